@@ -1,0 +1,1 @@
+"""Everloop: a self-hosted agent service."""

@@ -1,0 +1,1 @@
+"""Plain types and the rules between them. No I/O."""

@@ -1,0 +1,75 @@
+"""An input as users write it: text, or a list of OpenAI content parts."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from app.domain.fields import Shape
+from app.domain.jsontext import Json
+
+
+class TextPart(Shape):
+    type: Literal["text"]
+    text: str
+
+
+class ImageUrl(Shape):
+    url: str
+    detail: str | None = None
+
+
+class ImagePart(Shape):
+    type: Literal["image_url"]
+    image_url: ImageUrl
+
+
+class Audio(Shape):
+    data: str
+    format: str
+
+
+class AudioPart(Shape):
+    type: Literal["input_audio"]
+    input_audio: Audio
+
+
+class File(Shape):
+    file_data: str
+    filename: str | None = None
+
+
+class FilePart(Shape):
+    type: Literal["file"]
+    file: File
+
+
+Part = Annotated[TextPart | ImagePart | AudioPart | FilePart, Field(discriminator="type")]
+
+
+def text_parts(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text else []
+
+
+def text_of(content: list[Json]) -> str:
+    return "".join(part["text"] for part in content if part["type"] == "text")
+
+
+def plain(parts: list[Part]) -> list[Json]:
+    return [part.model_dump(exclude_none=True) for part in parts]
+
+
+def _as_parts(value: Any) -> Any:
+    if not isinstance(value, str | list):
+        raise ValueError("give text, or a list of content parts")
+    return text_parts(value) if isinstance(value, str) else value
+
+
+def _not_blank(parts: list[Part]) -> list[Part]:
+    if all(isinstance(part, TextPart) and not part.text.strip() for part in parts):
+        raise ValueError("the input is empty; give some text")
+    return parts
+
+
+Content = Annotated[
+    list[Part], BeforeValidator(_as_parts, json_schema_input_type=str | list[Part]), AfterValidator(_not_blank)
+]

@@ -1,0 +1,116 @@
+"""Every error that has a name outside the module that raises it.
+
+Problem                    a request cannot be served; carries its HTTP status
+├── BadRequest             400
+├── Unauthorized           401
+├── Forbidden              403
+├── NotFound               404
+├── Conflict               409
+├── TooLarge               413
+├── Invalid                422
+└── DatabaseUnavailable    503
+SendFailed                 the send ends as `failed`; `resume` can continue it
+SetupError                 the process cannot start; the message is for the operator
+"""
+
+from typing import Any, ClassVar, Literal
+
+ErrorCode = Literal[
+    "context_overflow",
+    "auth",
+    "quota",
+    "rate_limit",
+    "server",
+    "timeout",
+    "connection",
+    "empty_response",
+    "invalid_request",
+    "invalid_output",
+    "hook_failed",
+    "crash_loop",
+    "internal",
+]
+
+
+class Problem(Exception):
+    """The service failed."""
+
+    status: ClassVar[int] = 500
+
+    def __init__(self, code: str, detail: str, **extra: Any) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.extra = extra
+
+
+class BadRequest(Problem):
+    """The body is not JSON, or a cursor is not one that this route gave out."""
+
+    status = 400
+
+
+class Unauthorized(Problem):
+    """The key is missing or wrong."""
+
+    status = 401
+
+
+class Forbidden(Problem):
+    """The caller may not do this."""
+
+    status = 403
+
+
+class NotFound(Problem):
+    """There is no such thing in the caller's tenant."""
+
+    status = 404
+
+
+class Conflict(Problem):
+    """The present state does not allow this."""
+
+    status = 409
+
+
+class TooLarge(Problem):
+    """The body is over the size limit."""
+
+    status = 413
+
+
+class Invalid(Problem):
+    """A field is unknown, not built yet, or has a value that cannot work."""
+
+    status = 422
+
+    def __init__(self, *faults: tuple[str, str]) -> None:
+        detail = "; ".join(f"{field}: {message}" for field, message in faults)
+        errors = [{"field": field, "message": message} for field, message in faults]
+        super().__init__("invalid_request", detail, errors=errors)
+
+
+class DatabaseUnavailable(Problem):
+    """The database cannot be reached."""
+
+    status = 503
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("database_unavailable", f"The database cannot be reached ({cause}). Try again shortly.")
+        self.cause = cause
+
+
+class SendFailed(Exception):
+    def __init__(self, code: ErrorCode, message: str) -> None:
+        super().__init__(message)
+        self.code: ErrorCode = code
+        self.message = message
+
+
+class SetupError(Exception):
+    pass
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

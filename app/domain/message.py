@@ -1,0 +1,57 @@
+"""The rows of a session's log."""
+
+import secrets
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from app.domain.clock import now
+from app.domain.content import text_of, text_parts
+from app.domain.jsontext import Json
+
+Role = Literal["user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What a provider attached to a call. `opaque` goes back to that provider only."""
+
+    provider: str
+    id: str | None = None
+    opaque: Json | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str
+    """As the model wrote them, valid or not."""
+    origin: Origin | None = None
+    id: str = field(default_factory=lambda: f"call_{secrets.token_hex(12)}")
+
+
+@dataclass(slots=True)
+class Message:
+    role: Role
+    source: str
+    text: str
+    parts: list[Json] | None = None
+    """Set only when `text` alone does not say it all."""
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    is_error: bool = False
+    partial: bool = False
+    seq: int = 0
+    send_index: int = 0
+    round: int = 0
+    created_at: datetime = field(default_factory=now)
+    superseded: bool = False
+
+    @classmethod
+    def of_input(cls, content: list[Json], source: str) -> "Message":
+        text = text_of(content)
+        return cls("user", source, text, parts=None if content == text_parts(text) else content)
+
+    @property
+    def content(self) -> list[Json]:
+        return self.parts or text_parts(self.text)

@@ -1,0 +1,20 @@
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from pydantic import Field
+
+from app.domain.fields import Shape
+
+T = TypeVar("T")
+
+
+class Paging(Shape):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = Field(None, description="The `next_cursor` of the page before.")
+    order: Literal["asc", "desc"] | None = None
+
+
+@dataclass(slots=True)
+class Page(Generic[T]):
+    data: list[T]
+    next_cursor: str | None

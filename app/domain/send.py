@@ -1,0 +1,139 @@
+"""One input and all the work it causes."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from app.domain.call import Pending
+from app.domain.clock import now
+from app.domain.errors import ErrorCode
+from app.domain.fields import Moment, Seconds, Shape
+from app.domain.jsontext import Json
+
+Status = Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
+StopReason = Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
+Source = Literal["user", "timer", "task", "parent"]
+Phase = Literal["model", "tools"]
+OnBusy = Literal["queue", "reject", "interrupt", "steer"]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """An error or a warning."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """What a request set for its own send."""
+
+    instructions: str | None = None
+    tools: list[str] | None = None
+    after_send: int | None = None
+    metadata: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """Accepted, and not yet in the log."""
+
+    content: list[Json]
+    source: str
+    steer: Options | None = None
+    """Set on a steer: the options of the send that it becomes if it is never delivered."""
+
+
+@dataclass(slots=True)
+class Send:
+    public_session_id: str
+    index: int
+    source: Source
+    agent_id: int
+    first_event: int
+    options: Options = field(default_factory=Options)
+    inbox: list[Input] = field(default_factory=list)
+    urgent: bool = False
+    """It interrupted another, so it runs ahead of the queue."""
+    status: Status = "queued"
+    agent: str | None = None
+    agent_version: int | None = None
+    rounds: int = 0
+    usage: Usage = Usage()
+    pending: list[Pending] = field(default_factory=list)
+    ending: StopReason | None = None
+    """Why it will complete once its calls are closed, unless a steer comes first."""
+    abort_reason: str | None = None
+    error: Notice | None = None
+    warnings: list[Notice] = field(default_factory=list)
+    output_seq: int | None = None
+    output_text: str = ""
+    settled_event: int | None = None
+    """The event that closes its stream, for as long as it is waiting or over."""
+    superseded: bool = False
+    phase: Phase | None = None
+    worker: str | None = None
+    earlier_seconds: float = 0
+    """Time spent running before `running_since`. Waiting does not count."""
+    running_since: datetime | None = None
+    created_at: datetime = field(default_factory=now)
+    started_at: datetime | None = None
+    last_progress_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.status in ("completed", "failed", "aborted")
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        return self.ending if self.status == "completed" else None
+
+    def running_seconds(self) -> float:
+        return self.earlier_seconds + ((now() - self.running_since).total_seconds() if self.running_since else 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """The record of one model call: enough to rebuild its request and check it against the hash."""
+
+    send_index: int
+    round: int
+    agent_version: int
+    renderer_version: int
+    model: str
+    blocks: list[Json]
+    request_hash: str
+    usage: Usage
+    usage_estimated: bool
+    latency_ms: int
+    created_at: datetime = field(default_factory=now)
+
+
+class SendFilter(Shape):
+    status: Status | None = None
+    error_code: ErrorCode | None = None
+    agent: str | None = None
+    source: Source | None = None
+    since: Moment | None = Field(None, description="Created at or after.")
+    until: Moment | None = Field(None, description="Created before.")
+    stalled_seconds: Seconds | None = Field(None, description="Running, with no progress for this long.")

@@ -1,0 +1,284 @@
+"""Every way a session can change, as methods on its state in memory.
+
+A method changes the state and notes the rows and events that say so. The store writes those in one statement.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from app.domain.call import UNKNOWN_OUTCOME, Call, CallState, Pending, PendingKind, Result
+from app.domain.clock import now
+from app.domain.event import SETTLING, Event
+from app.domain.jsontext import Json
+from app.domain.message import Message
+from app.domain.send import Input, Notice, Options, Round, Send, Source, Status, StopReason
+from app.domain.session import Session
+from app.domain.text import shorten
+
+TITLE_LENGTH = 80
+PREVIEW_LENGTH = 160
+
+
+@dataclass(slots=True)
+class Writes:
+    sends: dict[int, Send] = field(default_factory=dict)
+    calls: dict[str, Call] = field(default_factory=dict)
+    messages: list[Message] = field(default_factory=list)
+    rounds: list[Round] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    renews_lease: bool = False
+    heard_from_user: bool = False
+    delay_seconds: float = 0
+    """How long workers should leave the session alone, if nobody holds it."""
+
+
+@dataclass(slots=True)
+class SessionState:
+    session: Session
+    send: Send | None = None
+    """The send that runs or waits."""
+    calls: dict[str, Call] = field(default_factory=dict)
+    """Its open calls, in call order."""
+    writes: Writes = field(default_factory=Writes)
+
+    @property
+    def current(self) -> Send:
+        assert self.send is not None
+        return self.send
+
+    def take_writes(self) -> Writes:
+        """Bring what is derived up to date, and hand over all that has to be stored."""
+        session, send = self.session, self.send
+        if send and send.status == "waiting":
+            session.status = "waiting"
+        else:
+            session.status = "running" if send or session.queued else "idle"
+        if send and send.status == "running" and (self.writes.renews_lease or send.worker != session.worker):
+            send.worker, send.last_progress_at = session.worker, now()
+            send.phase = "tools" if self.calls else "model"
+            self._touch(send)
+        writes, self.writes = self.writes, Writes()
+        return writes
+
+    # Ownership
+
+    def claim(self, worker: str) -> None:
+        if self.session.worker:
+            self.evict("takeover")
+            self.session.takeovers += 1
+        self.session.epoch += 1
+        self.session.worker = worker
+        self.writes.renews_lease = True
+
+    def evict(self, reason: str) -> None:
+        """Take the session from an owner that does not answer. Its draft is out of reach."""
+        if self.send and not self.calls:
+            self.reset_draft(reason)
+        self.session.epoch += 1
+        self.session.worker = None
+
+    def renew(self) -> None:
+        self.session.owner_commits += 1
+        self.writes.renews_lease = True
+
+    def release(self) -> None:
+        self.session.worker = None
+
+    # Input
+
+    def accept(self, first: Input, source: Source, options: Options, urgent: bool = False) -> Send:
+        """Number a new send. The caller goes on to `queue` or `start` it."""
+        session = self.session
+        session.last_send += 1
+        session.active_at = now()
+        send = Send(session.public_id, session.last_send, source, session.agent_id, session.last_event + 1, options)
+        send.inbox, send.urgent, send.agent = [first], urgent, session.agent
+        session.queued += 1
+        return self._touch(send)
+
+    def queue(self, send: Send) -> None:
+        self._announce("send.queued", send)
+
+    def steer(self, steer: Input) -> None:
+        self._touch(self.current).inbox.append(steer)
+
+    def requeue_steers(self, send: Send) -> None:
+        """The steers that the send will never hear become sends of their own."""
+        for waiting in send.inbox:
+            if waiting.steer:
+                self.queue(self.accept(replace(waiting, steer=None), "user", waiting.steer))
+        self._touch(send).inbox = [waiting for waiting in send.inbox if not waiting.steer]
+
+    def start(self, send: Send, agent_version: int, warnings: list[Notice]) -> None:
+        session = self.session
+        session.queued -= 1
+        session.last_started = send.index
+        send.agent_id, send.agent, send.agent_version = session.agent_id, session.agent, agent_version
+        send.started_at, send.warnings = now(), warnings
+        self._run(send, "send.started")
+
+    def deliver(self, content: list[Json]) -> None:
+        """Move the oldest input from the inbox to the log, as `content`."""
+        send = self._touch(self.current)
+        send.ending = None
+        message = Message.of_input(content, send.inbox.pop(0).source)
+        self._append(message, send.rounds + 1)
+        if self.session.title is None and message.text.strip():
+            self.session.title = shorten(message.text, TITLE_LENGTH)
+
+    # Rounds
+
+    def record_reply(self, reply: Message | None, record: Round | None, ending: StopReason | None) -> None:
+        send = self._touch(self.current)
+        send.rounds += 1
+        send.ending = ending
+        if record:
+            self.writes.rounds.append(record)
+            send.usage += record.usage
+            self.session.usage += record.usage
+        if reply:
+            self._append(reply, send.rounds)
+            for position, call in enumerate(reply.tool_calls or ()):
+                planned = Call(call.id, send.index, position, call.name, call.arguments)
+                self.calls[call.id] = self.writes.calls[call.id] = planned
+
+    def reset_draft(self, reason: str) -> None:
+        self.session.attempt += 1
+        self._emit("draft.reset", self.current.index, {"reason": reason})
+
+    def move_call(self, call_id: str, state: CallState, kind: PendingKind | None = None) -> Call:
+        call = self.writes.calls[call_id] = self.calls[call_id]
+        call.state, call.kind = state, kind
+        return call
+
+    def admit_call(self, call_id: str, arguments: str, read_only: bool, waits_as: PendingKind | None) -> None:
+        call = self.move_call(call_id, "pending" if waits_as else "ready", waits_as)
+        call.arguments, call.read_only = arguments, read_only
+
+    def start_calls(self, call_ids: Iterable[str]) -> None:
+        for call_id in call_ids:
+            call = self.move_call(call_id, "started")
+            call.attempts += 1
+            self._emit("tool.started", call.send_index, {"tool_call_id": call.id, "name": call.name})
+
+    def record_result(self, call_id: str, result: Result) -> None:
+        call = self.move_call(call_id, "done")
+        call.arguments, call.answer = "", None
+        del self.calls[call_id]
+        message = Message("tool", "tool", result.text, tool_call_id=call_id, is_error=result.is_error)
+        self._append(message, self.current.rounds)
+        if result.ends_send:
+            self._touch(self.current).ending = "end_turn"
+
+    def stop(self, reason: StopReason) -> None:
+        """Have the send complete without another round."""
+        self._close_calls(f"<stopped: {reason}>")
+        self._touch(self.current).ending = reason
+
+    # Waiting and ending
+
+    def park(self) -> None:
+        send = self.current
+        send.pending = [
+            Pending(call.id, call.kind, call.name, call.arguments) for call in self.calls.values() if call.kind
+        ]
+        self._settle(send, "waiting")
+
+    def resume(self, send: Send) -> None:
+        send.pending, send.error, send.ended_at = [], None, None
+        self._run(send, "send.resumed")
+
+    def complete(self) -> None:
+        self._end("completed")
+
+    def fail(self, error: Notice) -> None:
+        self._close_calls(f"<failed: {error.code}>")
+        self.current.error = error
+        self._end("failed")
+
+    def give_up(self, error: Notice) -> None:
+        """End the current send in place of its owner, and free the session."""
+        self.evict("failed")
+        if self.send and self.send.abort_reason:
+            self.abort()
+        elif self.send and self.send.status == "running":
+            self.fail(error)
+        self.session.takeovers = 0
+
+    def request_abort(self, reason: str) -> None:
+        send = self._touch(self.current)
+        send.abort_reason = send.abort_reason or reason
+
+    def abort(self, draft: str = "") -> None:
+        send = self.current
+        if draft:
+            self._append(Message("assistant", "model", draft, partial=True), send.rounds + 1)
+        self._close_calls(f"<aborted: {send.abort_reason}>")
+        self._end("aborted")
+
+    def drop(self, queued: Send, reason: str) -> None:
+        """Abort a send that never started. Its input stays in its inbox, out of the conversation."""
+        self.session.queued -= 1
+        queued.abort_reason, queued.ended_at = reason, now()
+        self._settle(queued, "aborted")
+
+    def _run(self, send: Send, event: str) -> None:
+        self.send, self.session.current_send = send, send.index
+        self.session.takeovers = 0
+        send.status, send.settled_event = "running", None
+        send.running_since = send.last_progress_at = now()
+        self._announce(event, send)
+
+    def _end(self, status: Status) -> None:
+        send = self.current
+        send.pending, send.ended_at = [], now()
+        self.send = self.session.current_send = None
+        self.requeue_steers(send)
+        self._settle(send, status)
+
+    def _settle(self, send: Send, status: Status) -> None:
+        send.earlier_seconds, send.running_since = send.running_seconds(), None
+        send.status, send.phase, send.worker = status, None, None
+        self.session.active_at = now()
+        self._announce(f"send.{status}", send)
+
+    def _close_calls(self, label: str) -> None:
+        for call in list(self.calls.values()):
+            if not call.attempts:
+                remark = "The call did not run."
+            else:
+                remark = "The call was cut short." if call.read_only else UNKNOWN_OUTCOME
+            if call.kind in ("client_tool", "question"):
+                remark = "No answer came." if call.read_only else UNKNOWN_OUTCOME
+            self.record_result(call.id, call.answer or Result.error(f"{label} {remark}"))
+
+    def _append(self, message: Message, round_: int) -> None:
+        session, send = self.session, self.current
+        session.last_seq += 1
+        session.takeovers = 0
+        message = replace(message, seq=session.last_seq, send_index=send.index, round=round_)
+        if message.role != "tool" and message.text:
+            session.preview = shorten(message.text, PREVIEW_LENGTH)
+        if message.role == "assistant":
+            session.attempt += 1
+            send.output_seq, send.output_text = message.seq, message.text
+        self.writes.messages.append(message)
+        self._emit("message.created", send.index, message=message)
+
+    def _announce(self, type_: str, send: Send) -> None:
+        if type_ in SETTLING:
+            send.settled_event = self.session.last_event + 1
+        self._touch(send)
+        moment = replace(send, inbox=[], phase=None, worker=None, last_progress_at=None)
+        self._emit(type_, send.index, send=moment)
+
+    def _emit(
+        self, type_: str, index: int, data: Json | None = None, message: Message | None = None, send: Send | None = None
+    ) -> None:
+        session = self.session
+        session.last_event += 1
+        self.writes.events.append(Event(session.last_event, session.attempt, type_, index, data or {}, message, send))
+
+    def _touch(self, send: Send) -> Send:
+        self.writes.sends[send.index] = send
+        return send

@@ -1,0 +1,92 @@
+"""When a session wakes itself."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, field_validator, model_validator
+
+from app.domain.clock import now
+from app.domain.fields import Moment, Seconds, Shape
+from app.domain.jsontext import Json
+
+
+def next_cron_time(line: str, timezone: str, after: datetime) -> datetime | None:
+    # During a repeated hour the library offers that hour's first pass, which is already behind us.
+    times = (local.astimezone(UTC) for local in CronSim(line, after.astimezone(ZoneInfo(timezone))))
+    return next((time for time in times if time > after), None)
+
+
+class Schedule(Shape):
+    delay_seconds: Seconds | None = Field(None, description="Fire this long from now.")
+    at: Moment | None = Field(None, description="Fire at this RFC 3339 time, with its offset.")
+    cron: str | None = Field(None, max_length=200, description="Fire by this line, such as `30 9 * * MON-FRI`.")
+    timezone: str = Field("UTC", max_length=100, description="The IANA time zone of `cron`.")
+    every_seconds: Seconds | None = Field(None, ge=0.1, description="Repeat at this interval.")
+
+    @field_validator("cron")
+    @classmethod
+    def _cron_fires(cls, line: str | None) -> str | None:
+        try:
+            if line is not None and next_cron_time(line, "UTC", now()) is None:
+                raise ValueError(f"the cron line {line!r} names no time that will come")
+        except CronSimError as error:
+            raise ValueError(f"{error} in the cron line {line!r}; write minute, hour, day, month, weekday") from None
+        return line
+
+    @field_validator("timezone")
+    @classmethod
+    def _zone_exists(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is no IANA time zone; write one such as Europe/Paris") from None
+        return name
+
+    @model_validator(mode="after")
+    def _one_start(self) -> "Schedule":
+        starts = sum(start is not None for start in (self.delay_seconds, self.at, self.cron))
+        if starts > 1 or (not starts and self.every_seconds is None):
+            raise ValueError("give one of delay_seconds, at and cron, or every_seconds alone")
+        if self.cron and self.every_seconds:
+            raise ValueError("cron already repeats; leave out every_seconds")
+        return self
+
+    def first_time(self) -> datetime:
+        if self.cron:
+            time = next_cron_time(self.cron, self.timezone, now())
+            assert time is not None
+            return time
+        delay = self.every_seconds if self.delay_seconds is None else self.delay_seconds
+        return self.at or now() + timedelta(seconds=delay or 0)
+
+
+@dataclass(slots=True)
+class Timer:
+    id: str
+    input: list[Json]
+    next_at: datetime
+    cron: str | None
+    timezone: str
+    every_seconds: float | None
+    created_by: Literal["api", "model"]
+    cancel_on_user_input: bool = False
+    last_send: int | None = None
+    created_at: datetime = field(default_factory=now)
+
+    @classmethod
+    def on(cls, schedule: Schedule, id_: str, input_: list[Json], created_by: Literal["api", "model"]) -> "Timer":
+        return cls(
+            id_, input_, schedule.first_time(), schedule.cron, schedule.timezone, schedule.every_seconds, created_by
+        )
+
+    def slot_after(self, time: datetime) -> datetime | None:
+        """The first slot later than `time`, so the slots that were missed collapse into one."""
+        if self.cron:
+            return next_cron_time(self.cron, self.timezone, time)
+        if not self.every_seconds:
+            return None
+        interval = timedelta(seconds=self.every_seconds)
+        return self.next_at + interval * max(0, (time - self.next_at) // interval + 1)

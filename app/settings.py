@@ -1,0 +1,164 @@
+"""Every setting, in one place."""
+
+import os
+from collections.abc import Iterator
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.domain.errors import SetupError
+from app.domain.secrets import MASK
+
+DEMO_MODEL = "demo"
+_PROVIDER_DEFAULT_MODEL = "gpt-5-mini"
+
+
+def _postgres_url(secret: SecretStr) -> SecretStr:
+    scheme, separator, rest = secret.get_secret_value().partition("://")
+    if not separator or scheme.partition("+")[0].lower() not in ("postgres", "postgresql"):
+        raise ValueError("give a URL such as postgres://user:password@host:5432/database")
+    return SecretStr(f"postgresql://{rest}")
+
+
+def _comma_separated(value: Any) -> Any:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+PostgresUrl = Annotated[SecretStr, AfterValidator(_postgres_url)]
+Names = Annotated[list[str], NoDecode, BeforeValidator(_comma_separated)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="EVERLOOP_", env_ignore_empty=True, frozen=True)
+
+    database_url: PostgresUrl | None = Field(
+        None,
+        validation_alias=AliasChoices("EVERLOOP_DATABASE_URL", "DATABASE_URL"),
+        description="A Postgres URL. Unset: the embedded Postgres",
+    )
+    database_pool_size: int = Field(
+        10, ge=2, le=1000, description="Connections for each process, besides one to listen"
+    )
+    data_dir: Path = Field(user_data_path("everloop"), description="Home of the embedded database")
+    postgres_bin: Path | None = Field(None, description="The folder of Postgres programs for the embedded database")
+    openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY", description="The provider's key")
+    openai_base_url: str | None = Field(
+        None, validation_alias="OPENAI_BASE_URL", description="Any OpenAI-compatible server"
+    )
+    model: str | None = Field(None, description="The model of agents that name none")
+    model_timeout_seconds: float = Field(300, gt=0, description="How long a provider may stay silent")
+    plugins: Names = Field([], description="Comma-separated modules or .py files")
+    api_key: SecretStr | None = Field(None, description="The admin key. Unset: no auth, loopback only")
+    outbound_allow: Names = Field([], description="Private hosts or ranges that tools may reach")
+    lease_seconds: float = Field(15, ge=0.5, le=3600, description="How long a dead process keeps its sends")
+    max_running_sends: int = Field(1000, ge=1, description="Sends that one process runs at once")
+    drain_seconds: float = Field(20, ge=0, le=3600, description="How long running tools get after SIGTERM")
+    bulk_resume_per_second: float = Field(20, ge=0.01, description="The rate at which a bulk resume restarts sends")
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least that is logged")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _trimmed(cls, value: Any) -> Any:
+        # An env file saved on Windows leaves a CR on every value.
+        return value.strip() if isinstance(value, str) else value
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_case(cls, value: str) -> str:
+        return value.lower()
+
+    @field_validator("api_key", "openai_api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is not None and not (key and key.get_secret_value().isascii() and key.get_secret_value().isprintable()):
+            raise ValueError("a key is one line of printable ASCII")
+        return key
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().resolve()
+
+    @field_validator("openai_base_url")
+    @classmethod
+    def _web_url(cls, url: str | None) -> str | None:
+        if url is not None and not ((parts := urlsplit(url)).scheme in ("http", "https") and parts.port != 0):
+            raise ValueError("give a URL such as http://127.0.0.1:8080/v1")
+        return url
+
+    @field_validator("outbound_allow")
+    @classmethod
+    def _hosts_or_ranges(cls, entries: list[str]) -> list[str]:
+        for entry in entries:
+            if any(mark in entry for mark in "/:* "):
+                try:
+                    ip_network(entry, strict=False)
+                except ValueError:
+                    raise ValueError(f"{entry!r} is no host name, address or range such as 10.0.0.0/8") from None
+        return entries
+
+    @property
+    def has_provider(self) -> bool:
+        return bool(self.openai_api_key or self.openai_base_url)
+
+    @property
+    def default_model(self) -> str:
+        return self.model or (_PROVIDER_DEFAULT_MODEL if self.has_provider else DEMO_MODEL)
+
+    def rows(self) -> Iterator[tuple[str, str, str, str | None]]:
+        """Each setting's variable, its value with secrets masked, where that came from, and what it means."""
+        for name, field in Settings.model_fields.items():
+            value: Any = self.default_model if name == "model" else getattr(self, name)
+            if name == "database_url" and value:
+                value = without_password(value.get_secret_value())
+            elif name == "openai_base_url" and value:
+                value = without_password(value)
+            elif isinstance(value, SecretStr):
+                value = MASK
+            elif isinstance(value, list):
+                value = ",".join(value)
+            source = next(
+                (f"from the environment, {variable}" for variable in variables(name) if os.environ.get(variable)),
+                "default",
+            )
+            yield variables(name)[0], "" if value is None else str(value), source, field.description
+
+
+def variables(name: str) -> list[str]:
+    match Settings.model_fields[name].validation_alias:
+        case AliasChoices(choices=choices):
+            return [str(choice) for choice in choices]
+        case str(alias):
+            return [alias]
+        case _:
+            return [f"EVERLOOP_{name.upper()}"]
+
+
+def unknown_variables() -> list[str]:
+    known = {variable for name in Settings.model_fields for variable in variables(name)}
+    return sorted(variable for variable in os.environ if variable.startswith("EVERLOOP_") and variable not in known)
+
+
+def without_password(url: str) -> str:
+    """Works on the text alone, because a URL that cannot be parsed gets shown too."""
+    scheme, _, rest = url.partition("://")
+    credentials, at, place = rest.rpartition("@")
+    user, colon, _ = credentials.partition(":")
+    return f"{scheme}://{user}{colon and ':' + MASK}{at}{place.partition('?')[0]}"
+
+
+def load() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        lines = []
+        for fault in error.errors():
+            name = str(fault["loc"][0])
+            variable = variables(name)[0] if name in Settings.model_fields else name
+            lines.append(f"{variable}: {fault['msg'].removeprefix('Value error, ')}")
+        raise SetupError("\n".join(lines)) from None
