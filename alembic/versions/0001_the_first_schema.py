@@ -1,0 +1,262 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "agents",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("latest_version", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("built_in", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("deleted", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("secrets", sa.JSON(), server_default=sa.text("'{}'"), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("agents_pkey")),
+        sa.UniqueConstraint("tenant_id", "name", name=op.f("agents_tenant_id_name_key")),
+        schema="everloop",
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("public_id", sa.Text(), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=True),
+        sa.Column("pinned_version", sa.Integer(), nullable=True),
+        sa.Column("instructions", sa.Text(), nullable=True),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("metadata", sa.JSON(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=True),
+        sa.Column("preview", sa.Text(), nullable=True),
+        sa.Column("status", sa.Text(), server_default=sa.text("'idle'"), nullable=False),
+        sa.Column("usage", sa.JSON(), server_default=sa.text("'{}'"), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("active_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("worker", sa.Text(), nullable=True),
+        sa.Column("revision", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("owner_commits", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("epoch", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("takeovers", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_send", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_started", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("current_send", sa.Integer(), nullable=True),
+        sa.Column("queued", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_seq", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_event", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("attempt", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("sessions_pkey")),
+        sa.UniqueConstraint("tenant_id", "public_id", name=op.f("sessions_tenant_id_public_id_key")),
+        schema="everloop",
+    )
+    op.create_index(
+        "sessions_due",
+        "sessions",
+        ["due_at"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        "sessions_of_user",
+        "sessions",
+        ["tenant_id", "user_id"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("user_id IS NOT NULL"),
+    )
+    op.create_index("sessions_recent", "sessions", ["tenant_id", "active_at", "id"], unique=False, schema="everloop")
+    op.create_table(
+        "agent_versions",
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("spec", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["agent_id"], ["everloop.agents.id"], name=op.f("agent_versions_agent_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("agent_id", "version", name=op.f("agent_versions_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "events",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("send_index", sa.Integer(), nullable=False),
+        sa.Column("message_seq", sa.Integer(), nullable=True),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("data", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("events_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "number", name=op.f("events_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "idempotency_keys",
+        sa.Column("tenant_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("digest", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.BigInteger(), nullable=True),
+        sa.Column("outcome", sa.JSON(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("idempotency_keys_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("tenant_id", "digest", name=op.f("idempotency_keys_pkey")),
+        schema="everloop",
+    )
+    op.create_index("idempotency_keys_age", "idempotency_keys", ["created_at"], unique=False, schema="everloop")
+    op.create_index("idempotency_keys_of_session", "idempotency_keys", ["session_id"], unique=False, schema="everloop")
+    op.create_table(
+        "messages",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("seq", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("send_index", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("round", sa.Integer(), nullable=False),
+        sa.Column("is_error", sa.Boolean(), nullable=False),
+        sa.Column("partial", sa.Boolean(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("parts", sa.JSON(), nullable=True),
+        sa.Column("tool_calls", sa.JSON(), nullable=True),
+        sa.Column("tool_call_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("messages_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "seq", name=op.f("messages_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "rounds",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("send_index", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("round", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("agent_version", sa.Integer(), nullable=False),
+        sa.Column("renderer_version", sa.Integer(), nullable=False),
+        sa.Column("latency_ms", sa.Integer(), nullable=False),
+        sa.Column("usage_estimated", sa.Boolean(), nullable=False),
+        sa.Column("usage", sa.JSON(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("blocks", sa.JSON(), nullable=False),
+        sa.Column("request_hash", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("rounds_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "send_index", "round", name=op.f("rounds_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "sends",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("index", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=True),
+        sa.Column("agent_version", sa.Integer(), nullable=True),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("inbox", sa.JSON(), nullable=False),
+        sa.Column("urgent", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("rounds", sa.Integer(), nullable=False),
+        sa.Column("usage", sa.JSON(), nullable=False),
+        sa.Column("pending", sa.JSON(), nullable=False),
+        sa.Column("ending", sa.Text(), nullable=True),
+        sa.Column("abort_reason", sa.Text(), nullable=True),
+        sa.Column("error", sa.JSON(), nullable=True),
+        sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.Column("output_seq", sa.Integer(), nullable=True),
+        sa.Column("first_event", sa.Integer(), nullable=False),
+        sa.Column("settled_event", sa.Integer(), nullable=True),
+        sa.Column("superseded", sa.Boolean(), nullable=False),
+        sa.Column("phase", sa.Text(), nullable=True),
+        sa.Column("worker", sa.Text(), nullable=True),
+        sa.Column("earlier_seconds", sa.Double(), nullable=False),
+        sa.Column("running_since", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("last_progress_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("sends_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "index", name=op.f("sends_pkey")),
+        schema="everloop",
+    )
+    op.create_index(
+        "sends_queue",
+        "sends",
+        ["session_id", sa.literal_column("urgent DESC"), "index"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("status = 'queued'"),
+    )
+    op.create_index("sends_recent", "sends", ["tenant_id", "created_at"], unique=False, schema="everloop")
+    op.create_index(
+        "sends_unusual",
+        "sends",
+        ["tenant_id", "status", "created_at"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("status <> 'completed'"),
+    )
+    op.create_table(
+        "timers",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("input", sa.JSON(), nullable=False),
+        sa.Column("next_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("cron", sa.Text(), nullable=True),
+        sa.Column("timezone", sa.Text(), nullable=False),
+        sa.Column("every_seconds", sa.Double(), nullable=True),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("cancel_on_user_input", sa.Boolean(), nullable=False),
+        sa.Column("last_send", sa.Integer(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("timers_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "id", name=op.f("timers_pkey")),
+        schema="everloop",
+    )
+    op.create_index("timers_due", "timers", ["next_at"], unique=False, schema="everloop")
+    op.create_table(
+        "tool_calls",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("send_index", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("arguments", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=True),
+        sa.Column("read_only", sa.Boolean(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("approved_by", sa.Text(), nullable=True),
+        sa.Column("answer", sa.JSON(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("tool_calls_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "id", name=op.f("tool_calls_pkey")),
+        schema="everloop",
+    )
+    op.create_index(
+        "tool_calls_open",
+        "tool_calls",
+        ["session_id"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("state <> 'done'"),
+    )

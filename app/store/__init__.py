@@ -1,0 +1,1 @@
+"""Tables, named queries and the embedded Postgres: the only place with SQL."""

@@ -1,0 +1,114 @@
+from pydantic import TypeAdapter
+from sqlalchemy import Integer, bindparam, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from app.domain.agent import AgentSpec, AgentVersion
+from app.domain.page import Page, Paging
+from app.domain.secrets import ToolSecrets
+from app.store.database import Executor, Query, Row, Rows, Transaction
+from app.store.paging import fetch_page
+from app.store.tables import agent_versions, agents
+
+Secrets = dict[str, ToolSecrets]
+
+_version = Rows(AgentVersion)
+_secrets = TypeAdapter(Secrets).validate_python
+
+_VERSIONS = select(agents.c.id, agents.c.name, agents.c.secrets, agent_versions).join_from(agents, agent_versions)
+_of_id = agents.c.id == bindparam("id")
+_named = (agents.c.tenant_id == bindparam("tenant"), agents.c.name == bindparam("agent"), ~agents.c.deleted)
+_wanted = agent_versions.c.version == func.coalesce(bindparam("version", type_=Integer), agents.c.latest_version)
+
+_new = insert(agents).values(tenant_id=bindparam("tenant"), name=bindparam("agent"))
+_LOCK = Query(
+    _new.on_conflict_do_update(index_elements=["tenant_id", "name"], set_={"name": _new.excluded.name}).returning(
+        agents
+    )
+)
+_ADD_VERSION = Query(
+    insert(agent_versions).values(agent_id=bindparam("id"), version=bindparam("number"), spec=bindparam("body"))
+)
+_SAVE = Query(
+    update(agents)
+    .where(agents.c.id == bindparam("agent_id"))
+    .values(latest_version=bindparam("number"), secrets=bindparam("kept"), built_in=bindparam("ours"), deleted=False)
+)
+_FIND = Query(_VERSIONS.where(*_named, _wanted))
+_FIND_ID = Query(select(agents.c.id, agents.c.latest_version).where(*_named))
+_GET = Query(_VERSIONS.where(_of_id, _wanted))
+_LATEST = Query(select(agents.c.latest_version).where(_of_id))
+_SECRETS = Query(select(agents.c.secrets).where(_of_id))
+_RETIRE = Query(update(agents).where(*_named).values(deleted=True).returning(agents.c.id))
+_DELETE_INLINE = Query(agents.delete().where(_of_id, agents.c.name.is_(None)))
+
+
+def _with_secrets(row: Row) -> tuple[AgentVersion, Secrets]:
+    return _version(row), _secrets(row["secrets"])
+
+
+async def lock(tx: Transaction, tenant_id: str, name: str | None) -> tuple[int, bool, Secrets]:
+    """Create the agent if need be. Gives its id, whether a user wrote what it holds, and its secrets."""
+    (row,) = await tx.all(_LOCK, tenant=tenant_id, agent=name)
+    in_use = row["latest_version"] and not row["deleted"]
+    return row["id"], bool(in_use and not row["built_in"]), _secrets(row["secrets"]) if in_use else {}
+
+
+async def save(tx: Transaction, agent_id: int, spec: AgentSpec, secrets: Secrets, built_in: bool) -> AgentVersion:
+    """Store the spec as a new version, unless the latest says the same."""
+    latest = await get(tx, agent_id)
+    number = latest.version if latest else 0
+    if not latest or latest.spec != spec:
+        number += 1
+        await tx.all(_ADD_VERSION, id=agent_id, number=number, body=spec.model_dump(mode="json"))
+    await tx.all(_SAVE, agent_id=agent_id, number=number, kept=secrets, ours=built_in)
+    return _version((await tx.all(_GET, id=agent_id, version=number))[0])
+
+
+async def find(db: Executor, tenant_id: str, name: str) -> tuple[AgentVersion, Secrets] | None:
+    row = await db.first(_FIND, tenant=tenant_id, agent=name, version=None)
+    return _with_secrets(row) if row else None
+
+
+async def find_id(db: Executor, tenant_id: str, name: str) -> tuple[int, int] | None:
+    """The agent's id and latest version."""
+    row = await db.first(_FIND_ID, tenant=tenant_id, agent=name)
+    return (row["id"], row["latest_version"]) if row else None
+
+
+async def get(db: Executor, agent_id: int, version: int | None = None) -> AgentVersion | None:
+    row = await db.first(_GET, id=agent_id, version=version)
+    return _version(row) if row else None
+
+
+async def latest_version(db: Executor, agent_id: int) -> int:
+    (row,) = await db.all(_LATEST, id=agent_id)
+    return int(row["latest_version"])
+
+
+async def secrets(db: Executor, agent_id: int) -> Secrets:
+    row = await db.first(_SECRETS, id=agent_id)
+    return _secrets(row["secrets"]) if row else {}
+
+
+async def page(db: Executor, tenant_id: str, paging: Paging) -> Page[tuple[AgentVersion, Secrets]]:
+    listed = _VERSIONS.where(
+        agents.c.tenant_id == tenant_id,
+        agents.c.name.is_not(None),
+        ~agents.c.deleted,
+        agent_versions.c.version == agents.c.latest_version,
+    )
+    return await fetch_page(db, listed, [agents.c.name], paging, _with_secrets)
+
+
+async def version_page(db: Executor, agent_id: int, paging: Paging) -> Page[tuple[AgentVersion, Secrets]]:
+    versions = _VERSIONS.where(agents.c.id == agent_id)
+    return await fetch_page(db, versions, [agent_versions.c.version], paging, _with_secrets)
+
+
+async def retire(db: Executor, tenant_id: str, name: str) -> bool:
+    """Hide the agent. Its versions stay, because sessions and their rounds refer to them."""
+    return bool(await db.first(_RETIRE, tenant=tenant_id, agent=name))
+
+
+async def delete_if_inline(db: Executor, agent_id: int) -> None:
+    await db.all(_DELETE_INLINE, id=agent_id)

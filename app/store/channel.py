@@ -1,0 +1,51 @@
+"""LISTEN and NOTIFY: short texts to every process on the database, with no promise that they arrive."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+from sqlalchemy import ARRAY, Text, bindparam, func, select
+
+from app.domain.errors import DatabaseUnavailable
+from app.store.database import Database, Query, outages
+
+log = structlog.get_logger()
+
+_NAME = "everloop"
+_RETRY_SECONDS = 0.5
+_PROBE_SECONDS = 15
+_NOTIFY = Query(select(func.pg_notify(_NAME, func.unnest(bindparam("payloads", type_=ARRAY(Text))))))
+
+
+class PostgresChannel:
+    max_bytes = 7900
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def send(self, payloads: list[str]) -> None:
+        with suppress(DatabaseUnavailable):
+            await self._db.all(_NOTIFY, payloads=payloads)
+
+    async def listen(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None:
+        while True:
+            with suppress(DatabaseUnavailable), outages():
+                await self._listen_until_lost(on_payload, on_connect)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _listen_until_lost(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None:
+        connection = await self._db.connect()
+        lost = asyncio.Event()
+        try:
+            connection.add_termination_listener(lambda _: lost.set())
+            await connection.add_listener(_NAME, lambda _connection, _pid, _name, payload: on_payload(str(payload)))
+            on_connect()
+            while not lost.is_set():
+                # A connection that the network dropped in silence shows it only when used.
+                await connection.execute("SELECT 1", timeout=_PROBE_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(lost.wait(), _PROBE_SECONDS)
+            log.warning("lost the connection that listens for other processes")
+        finally:
+            connection.terminate()

@@ -1,0 +1,177 @@
+"""Three locks, which the kernel drops when their holder dies, stand in for all bookkeeping.
+
+start.lock   exclusive, while a process starts or stops the server
+users.lock   shared by every process that uses it; the last one out stops it
+postgres/    the folder itself, held by the server's processes: a zombie or a reused pid cannot pass for alive
+"""
+
+import fcntl
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from app.domain.errors import SetupError
+from app.store.embedded.account import Account
+from app.store.embedded.programs import find_programs
+
+_ROLE = "postgres"
+_PATIENCE_SECONDS = 120
+_POLL_SECONDS = 0.02
+
+
+@contextmanager
+def embedded_postgres(data_dir: Path, programs: Path | None = None) -> Iterator[str]:
+    """Start the server or attach to it, and give its URL."""
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        server = Server(data_dir, programs)
+        with _locked(data_dir / "start.lock"):
+            users = (data_dir / "users.lock").open("a")
+            fcntl.flock(users, fcntl.LOCK_SH)
+            server.ensure_running()
+    except OSError as error:
+        raise SetupError(f"EVERLOOP_DATA_DIR: the embedded database cannot live in {data_dir}: {error}") from None
+    try:
+        yield f"postgresql://{_ROLE}@/postgres?host={server.socket_dir}&port=5432&sslmode=disable"
+    finally:
+        with _locked(data_dir / "start.lock"), users:
+            if _try_lock(users.fileno()):
+                server.stop()
+
+
+class Server:
+    def __init__(self, data_dir: Path, programs: Path | None) -> None:
+        self._folder = data_dir / "postgres"
+        self._log = data_dir / "postgres.log"
+        self._chosen_programs = programs
+        self._account = Account.for_folder(self._folder)
+        self._child: subprocess.Popen[bytes] | None = None
+        # A socket's path may be about 100 bytes long, so it cannot go in the data folder.
+        digest = sha256(os.fsencode(data_dir)).hexdigest()[:16]
+        self.socket_dir = Path(f"/tmp/everloop-{self._account.uid}-{digest}")
+
+    def ensure_running(self) -> None:
+        self._make_socket_dir()
+        if not (self._folder / "PG_VERSION").exists():
+            self._create()
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            if not self._is_alive():
+                if self._child:
+                    raise SetupError(f"The embedded Postgres did not start. From {self._log}:\n{self._log_tail()}")
+                self._start()
+            elif self._is_ready():
+                return
+            time.sleep(_POLL_SECONDS)
+        raise SetupError(f"A Postgres holds {self._folder} but does not answer in {self.socket_dir}. See {self._log}.")
+
+    def stop(self) -> None:
+        if self._is_alive():
+            with suppress(ProcessLookupError, IndexError):
+                os.kill(int(self._pid_file()[0]), signal.SIGINT)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._is_alive() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        if self._child:
+            self._child.poll()
+        shutil.rmtree(self.socket_dir, ignore_errors=True)
+
+    def _make_socket_dir(self) -> None:
+        self._account.make_folder(self.socket_dir)
+        status = self.socket_dir.lstat()
+        if status.st_uid != self._account.uid or not stat.S_ISDIR(status.st_mode) or status.st_mode & 0o077:
+            raise SetupError(f"{self.socket_dir} is not a folder private to user {self._account.uid}. Remove it.")
+
+    def _create(self) -> None:
+        # Made aside and then renamed, so that a start cut short leaves no half of a database.
+        draft = self._folder.with_name("postgres.new")
+        shutil.rmtree(draft, ignore_errors=True)
+        self._account.make_folder(draft)
+        initdb = find_programs(self._account, None, self._chosen_programs) / "initdb"
+        options = ("--username", _ROLE, "--auth", "trust", "--encoding", "UTF8", "--locale", "C")
+        with _opened(draft) as handle:
+            done = subprocess.run(
+                [initdb, "--pgdata", self._route(draft, handle), *options],
+                capture_output=True,
+                text=True,
+                pass_fds=[handle],
+                **self._account.process_options(),
+            )
+        if done.returncode:
+            raise SetupError(
+                f"EVERLOOP_DATA_DIR: user {self._account.uid} could not create a database in {draft.parent}. "
+                f"Name a folder that this user can reach.\n{done.stderr.strip()}"
+            )
+        draft.rename(self._folder)
+
+    def _start(self) -> None:
+        major = int((self._folder / "PG_VERSION").read_text())
+        postgres = find_programs(self._account, major, self._chosen_programs) / "postgres"
+        # Nothing is alive, but Postgres would judge that by the pids in these files.
+        for stale in (self._folder / "postmaster.pid", *self.socket_dir.iterdir()):
+            stale.unlink(missing_ok=True)
+        options = ("-k", self.socket_dir, "-p", "5432", "-c", "listen_addresses=", "-c", "jit=off")
+        with _opened(self._folder) as handle, self._log.open("ab") as log:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            self._child = subprocess.Popen(
+                [postgres, "-D", self._route(self._folder, handle), *options],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[handle],
+                start_new_session=True,
+                **self._account.process_options(),
+            )
+
+    def _route(self, folder: Path, handle: int) -> Path:
+        """Through an open handle the account reaches its folder even under /root, and no permission is loosened."""
+        by_handle = Path(f"/proc/self/fd/{handle}")
+        return by_handle if self._account.is_another and by_handle.exists() else folder
+
+    def _is_alive(self) -> bool:
+        with _opened(self._folder) as handle:
+            return not _try_lock(handle)
+
+    def _is_ready(self) -> bool:
+        lines = self._pid_file()
+        return len(lines) > 7 and lines[7].strip() == "ready" and (self.socket_dir / ".s.PGSQL.5432").exists()
+
+    def _pid_file(self) -> list[str]:
+        try:
+            return (self._folder / "postmaster.pid").read_text().splitlines()
+        except FileNotFoundError:
+            return []
+
+    def _log_tail(self) -> str:
+        return "\n".join(self._log.read_text(errors="replace").splitlines()[-5:])
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _try_lock(handle: int) -> bool:
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,51 @@
+"""A key is stored in the transaction that it guards, so either both happen or neither does."""
+
+from datetime import timedelta
+from hashlib import sha256
+from typing import Any
+
+from sqlalchemy import bindparam, func, select, tuple_, update
+from sqlalchemy.dialects.postgresql import insert
+
+from app.domain.caller import IdempotencyKey
+from app.domain.errors import Conflict
+from app.domain.jsontext import dump
+from app.store.database import Executor, Query, Transaction
+from app.store.tables import idempotency_keys as keys
+
+LIFETIME = timedelta(hours=25)
+
+_this = (keys.c.tenant_id == bindparam("tenant"), keys.c.digest == bindparam("key"))
+_new = insert(keys).values(tenant_id=bindparam("tenant"), digest=bindparam("key"), fingerprint=bindparam("body"))
+# The conflict makes a second request wait for the first one's transaction, and then return its row.
+_TAKE = Query(
+    _new.on_conflict_do_update(constraint=keys.primary_key, set_={"digest": _new.excluded.digest}).returning(keys)
+)
+_RECORD = Query(update(keys).where(*_this).values(outcome=bindparam("result"), session_id=bindparam("session")))
+_expired = select(keys.c.tenant_id, keys.c.digest).where(func.now() - LIFETIME > keys.c.created_at).limit(5000)
+_EXPIRE = Query(keys.delete().where(tuple_(keys.c.tenant_id, keys.c.digest).in_(_expired)).returning(keys.c.digest))
+
+
+def _identity(key: IdempotencyKey) -> dict[str, str]:
+    digest = sha256(dump([key.caller.name, key.route, key.key]).encode()).hexdigest()
+    return {"tenant": key.caller.tenant_id, "key": digest}
+
+
+async def first_outcome(tx: Transaction, key: IdempotencyKey | None) -> Any:
+    """What the first request with this key recorded. None if this is the first."""
+    if key is None:
+        return None
+    (row,) = await tx.all(_TAKE, **_identity(key), body=key.fingerprint)
+    if row["fingerprint"] != key.fingerprint:
+        raise Conflict("idempotency_conflict", "This Idempotency-Key came before with another body. Use a new key.")
+    return row["outcome"]
+
+
+async def record(tx: Transaction, key: IdempotencyKey | None, session_id: int, outcome: Any) -> None:
+    if key:
+        await tx.all(_RECORD, **_identity(key), result=outcome, session=session_id)
+
+
+async def expire(db: Executor) -> None:
+    while await db.all(_EXPIRE):
+        pass

@@ -1,0 +1,76 @@
+"""Bring the schema up to date. Any number of processes may do so at once."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import asyncpg
+from sqlalchemy import Connection, column, func, select, table, text
+from sqlalchemy.exc import DBAPIError
+
+from app.domain.errors import SetupError
+from app.store.database import Database, Query
+from app.store.tables import SCHEMA
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+HEAD = "0001"
+"""The newest revision. Knowing it spares a start with nothing to do from importing Alembic."""
+
+_LOCK = 0x65766572_6C6F6F70
+_REVISION = Query(select(table("alembic_version", column("version_num"), schema=SCHEMA)))
+
+
+def scripts() -> Path:
+    """The wheel carries the migrations inside the package; a checkout has them beside it."""
+    package = Path(__file__).parents[1]
+    return package / "migrations" if (package / "migrations").is_dir() else package.parent / "alembic"
+
+
+def config(connection: Connection | None = None) -> "Config":
+    from alembic.config import Config
+
+    settings = Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(scripts()).replace("%", "%%"))
+    return settings
+
+
+async def revision(db: Database) -> str | None:
+    try:
+        row = await db.first(_REVISION)
+    except (asyncpg.UndefinedTableError, asyncpg.InsufficientPrivilegeError):
+        return None
+    return row["version_num"] if row else None
+
+
+async def migrate(db: Database) -> None:
+    if await revision(db) == HEAD:
+        return
+    from sqlalchemy.ext.asyncio import create_async_engine
+
+    engine = create_async_engine("postgresql+asyncpg://", async_creator=db.connect, isolation_level="READ COMMITTED")
+    try:
+        async with engine.begin() as connection:
+            await connection.run_sync(_upgrade)
+    except DBAPIError as error:
+        raise SetupError(f"The database could not be migrated: {error.orig}") from None
+    finally:
+        await engine.dispose()
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command
+    from alembic.util import CommandError
+
+    if (connection.dialect.server_version_info or ()) < (15,):
+        raise SetupError("The database server is too old: Everloop needs Postgres 15 or later.")
+    if (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
+        raise SetupError(f"The database's encoding is {encoding}. Create one with ENCODING 'UTF8'.")
+    connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+    # IF NOT EXISTS would ask for the right to create schemas even when an admin has made this one for us.
+    if connection.scalar(select(func.to_regnamespace(SCHEMA).is_(None))):
+        connection.execute(text(f"CREATE SCHEMA {SCHEMA}"))
+    try:
+        command.upgrade(config(connection), "head")
+    except CommandError as error:
+        raise SetupError(f"A newer Everloop has migrated this database; upgrade this one. ({error})") from None

@@ -1,0 +1,134 @@
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import ARRAY, BigInteger, ColumnElement, Text, any_, bindparam, func, literal_column, select, update
+
+from app.domain.call import PendingInSession, PendingKind
+from app.domain.page import Page, Paging
+from app.domain.send import Send, SendFilter
+from app.store.database import Executor, Query, Rows, Transaction
+from app.store.paging import fetch_page
+from app.store.tables import messages, sends, sessions, tool_calls
+
+read_send = Rows(Send)
+
+_output = select(messages.c.text).where(
+    messages.c.session_id == sends.c.session_id, messages.c.seq == sends.c.output_seq
+)
+SENDS = select(
+    sends,
+    sessions.c.public_id.label("public_session_id"),
+    func.coalesce(_output.scalar_subquery(), "").label("output_text"),
+).join_from(sends, sessions)
+
+_of_session = sends.c.session_id == bindparam("session")
+
+
+def _is(status: str) -> ColumnElement[bool]:
+    """Written into the statement, since a partial index cannot be matched to a parameter."""
+    return sends.c.status == literal_column(f"'{status}'")
+
+
+_QUEUE = SENDS.where(_of_session, _is("queued")).order_by(sends.c.urgent.desc(), sends.c.index)
+_GET = Query(SENDS.where(_of_session, sends.c.index == bindparam("index")))
+_QUEUED = Query(_QUEUE)
+_NEXT = Query(_QUEUE.limit(1))
+_LAST = Query(
+    SENDS.where(sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))), sends.c.index == sessions.c.last_send)
+)
+_CURRENT = Query(
+    SENDS.where(
+        sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))), sends.c.index == sessions.c.current_send
+    )
+)
+_SUPERSEDE = Query(
+    update(sends)
+    .where(_of_session, sends.c.index > bindparam("after"), ~_is("queued"), ~sends.c.superseded)
+    .values(superseded=True)
+)
+
+
+async def get(db: Executor, session_id: int, index: int) -> Send | None:
+    row = await db.first(_GET, session=session_id, index=index)
+    return read_send(row) if row else None
+
+
+async def queued(db: Executor, session_id: int) -> list[Send]:
+    return [read_send(row) for row in await db.all(_QUEUED, session=session_id)]
+
+
+async def next_queued(db: Executor, session_id: int) -> Send | None:
+    row = await db.first(_NEXT, session=session_id)
+    return read_send(row) if row else None
+
+
+async def last_of(db: Executor, session_ids: Sequence[int]) -> dict[int, Send]:
+    return await _by_session(db, _LAST, session_ids)
+
+
+async def current_of(db: Executor, session_ids: Sequence[int]) -> dict[int, Send]:
+    return await _by_session(db, _CURRENT, session_ids)
+
+
+async def _by_session(db: Executor, query: Query, session_ids: Sequence[int]) -> dict[int, Send]:
+    rows = await db.all(query, ids=session_ids) if session_ids else []
+    return {row["session_id"]: read_send(row) for row in rows}
+
+
+async def supersede(tx: Transaction, session_id: int, after: int) -> None:
+    """Take the sends after that one out of the conversation. Those still queued are not in it yet."""
+    await tx.all(_SUPERSEDE, session=session_id, after=after)
+
+
+async def session_page(db: Executor, session_id: int, with_superseded: bool, paging: Paging) -> Page[Send]:
+    listed = SENDS.where(sends.c.session_id == session_id)
+    if not with_superseded:
+        listed = listed.where(~sends.c.superseded)
+    return await fetch_page(db, listed, [sends.c.index], paging, read_send)
+
+
+async def tenant_page(
+    db: Executor, tenant_id: str, wanted: SendFilter, paging: Paging, among: Sequence[str] = ()
+) -> Page[Send]:
+    listed = SENDS.where(sends.c.tenant_id == tenant_id, ~sends.c.superseded, *_conditions(wanted))
+    if among:
+        listed = listed.where(~_is("completed"), sends.c.status == any_(bindparam("among", among, ARRAY(Text))))
+    return await fetch_page(
+        db, listed, [sends.c.created_at, sends.c.session_id, sends.c.index], paging, read_send, "desc"
+    )
+
+
+def _conditions(wanted: SendFilter) -> Iterator[ColumnElement[Any]]:
+    if wanted.status:
+        yield _is(wanted.status)
+    if wanted.error_code:
+        yield _is("failed") & (sends.c.error.op("->>", return_type=Text)(literal_column("'code'")) == wanted.error_code)
+    if wanted.agent is not None:
+        yield sends.c.agent == wanted.agent
+    if wanted.source:
+        yield sends.c.source == wanted.source
+    if wanted.since:
+        yield sends.c.created_at >= wanted.since
+    if wanted.until:
+        yield sends.c.created_at < wanted.until
+    if wanted.stalled_seconds is not None:
+        yield _is("running") & (func.now() - sends.c.last_progress_at >= timedelta(seconds=wanted.stalled_seconds))
+
+
+_pending = Rows(PendingInSession)
+
+
+async def pending_page(
+    db: Executor, tenant_id: str, kind: PendingKind | None, paging: Paging
+) -> Page[PendingInSession]:
+    calls = tool_calls.c
+    listed = (
+        select(*calls["kind", "name", "arguments", "send_index", "created_at"])
+        .add_columns(calls.id.label("tool_call_id"), sessions.c.public_id.label("session_id"))
+        .select_from(sends.join(sessions).join(tool_calls, calls.session_id == sends.c.session_id))
+        .where(sends.c.tenant_id == tenant_id, _is("waiting"), calls.state == literal_column("'pending'"))
+    )
+    if kind:
+        listed = listed.where(calls.kind == kind)
+    return await fetch_page(db, listed, [calls.created_at, calls.id], paging, _pending)

@@ -1,0 +1,87 @@
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ARRAY, BigInteger, any_, bindparam, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from app.domain.page import Page, Paging
+from app.domain.session import Session, SessionFilter
+from app.store import agents, tables
+from app.store.database import Executor, Query, Rows, Transaction
+from app.store.paging import fetch_page
+from app.store.tables import sends, sessions
+
+read_session = Rows(Session)
+
+of_id = sessions.c.id == bindparam("session_id")
+of_public_id = (sessions.c.tenant_id == bindparam("tenant"), sessions.c.public_id == bindparam("public"))
+
+_GIVEN = (
+    "tenant_id",
+    "public_id",
+    "agent_id",
+    "agent",
+    "pinned_version",
+    "instructions",
+    "user_id",
+    "metadata",
+    "title",
+)
+_EDITABLE = ("agent_id", "agent", "pinned_version", "metadata")
+
+_CREATE = Query(
+    insert(sessions).values({name: bindparam(name) for name in _GIVEN}).on_conflict_do_nothing().returning(sessions)
+)
+_FIND = Query(select(sessions).where(*of_public_id))
+_GET = Query(select(sessions).where(of_id))
+_EDIT = Query(update(sessions).where(of_id).values({name: bindparam(name) for name in _EDITABLE}))
+_DELETE = Query(sessions.delete().where(of_id))
+_AGENTS_USED = Query(
+    select(sends.c.agent_id)
+    .join(tables.agents, tables.agents.c.id == sends.c.agent_id)
+    .where(sends.c.session_id == bindparam("session_id"), tables.agents.c.name.is_(None))
+    .distinct()
+)
+_HEADS = Query(
+    select(sessions.c.id, sessions.c.last_event).where(sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))))
+)
+
+
+async def create(db: Executor, **columns: Any) -> Session | None:
+    """None if the tenant has a session with that public id."""
+    row = await db.first(_CREATE, **columns)
+    return read_session(row) if row else None
+
+
+async def find(db: Executor, tenant_id: str, public_id: str) -> Session | None:
+    row = await db.first(_FIND, tenant=tenant_id, public=public_id)
+    return read_session(row) if row else None
+
+
+async def get(db: Executor, session_id: int) -> Session | None:
+    row = await db.first(_GET, session_id=session_id)
+    return read_session(row) if row else None
+
+
+async def page(db: Executor, tenant_id: str, wanted: SessionFilter, paging: Paging) -> Page[Session]:
+    filters = ((sessions.c.status, wanted.status), (sessions.c.user_id, wanted.user), (sessions.c.agent, wanted.agent))
+    listed = select(sessions).where(
+        sessions.c.tenant_id == tenant_id, *(column == value for column, value in filters if value is not None)
+    )
+    return await fetch_page(db, listed, [sessions.c.active_at, sessions.c.id], paging, read_session, "desc")
+
+
+async def edit(tx: Transaction, session: Session) -> None:
+    """Store the columns that only a PATCH changes."""
+    await tx.all(_EDIT, session_id=session.id, **{name: getattr(session, name) for name in _EDITABLE})
+
+
+async def delete(tx: Transaction, session: Session) -> None:
+    used = {row["agent_id"] for row in await tx.all(_AGENTS_USED, session_id=session.id)}
+    await tx.all(_DELETE, session_id=session.id)
+    for agent_id in used | {session.agent_id}:
+        await agents.delete_if_inline(tx, agent_id)
+
+
+async def last_events(db: Executor, session_ids: Collection[int]) -> dict[int, int]:
+    return {row["id"]: row["last_event"] for row in await db.all(_HEADS, ids=list(session_ids))}

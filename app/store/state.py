@@ -1,0 +1,136 @@
+"""Load a session's state under its row lock, and write a change to it in one statement."""
+
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Interval,
+    Table,
+    TableValuedAlias,
+    bindparam,
+    case,
+    exists,
+    func,
+    literal_column,
+    select,
+    true,
+    update,
+)
+from sqlalchemy.dialects.postgresql import insert
+
+from app.domain.call import Call
+from app.domain.session import Session
+from app.domain.state import SessionState, Writes
+from app.store import events as stored_events
+from app.store import sends as stored_sends
+from app.store.database import Executor, Query, Row, Rows, Transaction
+from app.store.sessions import of_id, of_public_id, read_session
+from app.store.tables import events, messages, rounds, sends, sessions, timers, tool_calls
+
+_COUNTERS = ("epoch", "owner_commits", "takeovers", "last_send", "last_started", "queued", "last_seq", "last_event")
+_CHANGING = (*_COUNTERS, "attempt", "current_send", "worker", "status", "title", "preview", "usage", "active_at")
+_UPDATED_IN_PLACE = (sends, tool_calls)
+
+_call = Rows(Call)
+
+# NO KEY UPDATE leaves other transactions free to insert rows that refer to the session.
+_LOCK = Query(select(sessions).where(of_id).with_for_update(key_share=True))
+_LOCK_NAMED = Query(select(sessions).where(*of_public_id).with_for_update(key_share=True))
+_LOCK_IF_FREE = Query(select(sessions).where(of_id).with_for_update(key_share=True, skip_locked=True))
+_LOCK_IF_DUE = Query(
+    select(sessions).where(of_id, sessions.c.due_at <= func.now()).with_for_update(key_share=True, skip_locked=True)
+)
+_OPEN_CALLS = Query(
+    select(tool_calls)
+    .where(tool_calls.c.session_id == bindparam("session_id"), tool_calls.c.state != literal_column("'done'"))
+    .order_by(tool_calls.c.position)
+)
+
+
+async def lock(tx: Transaction, session_id: int) -> SessionState | None:
+    return await _load(tx, await tx.first(_LOCK, session_id=session_id))
+
+
+async def lock_named(tx: Transaction, tenant_id: str, public_id: str) -> SessionState | None:
+    return await _load(tx, await tx.first(_LOCK_NAMED, tenant=tenant_id, public=public_id))
+
+
+async def lock_if_free(tx: Transaction, session_id: int) -> SessionState | None:
+    return await _load(tx, await tx.first(_LOCK_IF_FREE, session_id=session_id))
+
+
+async def lock_if_due(tx: Transaction, session_id: int) -> SessionState | None:
+    return await _load(tx, await tx.first(_LOCK_IF_DUE, session_id=session_id))
+
+
+async def _load(tx: Transaction, row: Row | None) -> SessionState | None:
+    if row is None:
+        return None
+    state = SessionState(session := read_session(row))
+    # Separate statements, because the one that waited for the lock still sees other tables as they were before.
+    if session.current_send:
+        state.send = await stored_sends.get(tx, session.id, session.current_send)
+        state.calls = {row["id"]: _call(row) for row in await tx.all(_OPEN_CALLS, session_id=session.id)}
+    return state
+
+
+async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: float) -> bool:
+    """Write it all, or nothing if someone else has written since `session` was read."""
+    rows: dict[Table, list[Any]] = {
+        sends: list(writes.sends.values()),
+        tool_calls: list(writes.calls.values()),
+        messages: writes.messages,
+        rounds: writes.rounds,
+        events: [stored_events.as_row(event) for event in writes.events],
+    }
+    written = await db.first(
+        _commit(tuple(table for table in rows if rows[table]), writes.heard_from_user),
+        session_id=session.id,
+        seen_revision=session.revision,
+        lease=timedelta(seconds=lease_seconds) if writes.renews_lease and session.worker else None,
+        delay=timedelta(seconds=writes.delay_seconds),
+        **{name: getattr(session, name) for name in _CHANGING},
+        **{f"new_{table.name}": listed for table, listed in rows.items()},
+    )
+    session.revision += 1
+    return written is not None
+
+
+@cache
+def _commit(tables: tuple[Table, ...], cancels_timers: bool) -> Query:
+    """Everything hangs on the UPDATE of the session's row: if that matches nothing, nothing is written."""
+    given = {name: bindparam(name, type_=sessions.c[name].type) for name in _CHANGING}
+    lease, clock = bindparam("lease", type_=Interval), func.statement_timestamp()
+    due_at = case(
+        (lease.is_not(None), clock + lease),
+        (given["worker"].is_not(None), sessions.c.due_at),
+        (given["status"] == "running", func.least(sessions.c.due_at, clock + bindparam("delay", type_=Interval))),
+    )
+    head = (
+        update(sessions)
+        .where(of_id, sessions.c.revision == bindparam("seen_revision"))
+        .values(**given, revision=sessions.c.revision + 1, due_at=due_at)
+        .returning(sessions.c.id.label("session_id"), sessions.c.tenant_id)
+        .cte("head")
+    )
+    statement = select(head.c.session_id)
+    for table in tables:
+        new = _rows_from_json(table)
+        values: list[ColumnElement[Any]] = [head.c.get(name, new.c[name]) for name in table.c.keys()]  # noqa: SIM118
+        write = insert(table).from_select(table.c.keys(), select(*values).select_from(head.join(new, true())))
+        if table in _UPDATED_IN_PLACE:
+            changed = {column.name: write.excluded[column.name] for column in table.c if not column.primary_key}
+            write = write.on_conflict_do_update(constraint=table.primary_key, set_=changed)
+        statement = statement.add_cte(write.cte(f"write_{table.name}"))
+    if cancels_timers:
+        doomed = timers.c.session_id == bindparam("session_id"), timers.c.cancel_on_user_input, exists(head.select())
+        statement = statement.add_cte(timers.delete().where(*doomed).cte("cancel_timers"))
+    return Query(statement)
+
+
+def _rows_from_json(table: Table) -> TableValuedAlias:
+    shape: ColumnElement[Any] = literal_column(f"NULL::{table.fullname}")
+    return func.json_populate_recordset(shape, bindparam(f"new_{table.name}", type_=JSON)).table_valued(*table.c.keys())

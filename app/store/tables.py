@@ -1,0 +1,244 @@
+"""The schema. What a session owns has `session_id` first in its key, which keeps it shardable.
+
+JSON columns are `json`, not `jsonb`: reordered keys would change prompts and break providers' caches.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Identity,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+SCHEMA = "everloop"
+
+metadata = MetaData(
+    schema=SCHEMA,
+    naming_convention={
+        "pk": "%(table_name)s_pkey",
+        "fk": "%(table_name)s_%(column_0_name)s_fkey",
+        "uq": "%(table_name)s_%(column_0_N_name)s_key",
+    },
+)
+
+Time = DateTime(timezone=True)
+
+
+def required(name: str, type_: Any, default: str | None = None) -> Column[Any]:
+    return Column(name, type_, nullable=False, server_default=None if default is None else text(default))
+
+
+def key(name: str, type_: Any) -> Column[Any]:
+    return Column(name, type_, primary_key=True, autoincrement=False)
+
+
+def owned_by(name: str, table: Table) -> Column[Any]:
+    return Column(name, BigInteger, ForeignKey(table.c.id, ondelete="CASCADE"), primary_key=True)
+
+
+agents = Table(
+    "agents",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    required("tenant_id", Text),
+    Column("name", Text),  # Null for a session's inline spec.
+    required("latest_version", Integer, "0"),
+    required("built_in", Boolean, "false"),
+    required("deleted", Boolean, "false"),
+    required("secrets", JSON, "'{}'"),
+    UniqueConstraint("tenant_id", "name"),
+)
+
+agent_versions = Table(
+    "agent_versions",
+    metadata,
+    owned_by("agent_id", agents),
+    key("version", Integer),
+    required("spec", JSON),
+    required("created_at", Time, "now()"),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    required("tenant_id", Text),
+    required("public_id", Text),
+    required("agent_id", BigInteger),
+    Column("agent", Text),
+    Column("pinned_version", Integer),
+    Column("instructions", Text),
+    Column("user_id", Text),
+    required("metadata", JSON),
+    Column("title", Text),
+    Column("preview", Text),
+    required("status", Text, "'idle'"),
+    required("usage", JSON, "'{}'"),
+    required("created_at", Time, "now()"),
+    required("active_at", Time, "now()"),
+    # When a worker may claim it: the end of the lease if `worker` is set. Null when there is nothing to do.
+    Column("due_at", Time),
+    Column("worker", Text),
+    required("revision", BigInteger, "0"),
+    required("owner_commits", BigInteger, "0"),
+    required("epoch", Integer, "0"),
+    required("takeovers", Integer, "0"),
+    required("last_send", Integer, "0"),
+    required("last_started", Integer, "0"),
+    Column("current_send", Integer),
+    required("queued", Integer, "0"),
+    required("last_seq", Integer, "0"),
+    required("last_event", Integer, "0"),
+    required("attempt", Integer, "0"),
+    UniqueConstraint("tenant_id", "public_id"),
+    Index("sessions_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+    Index("sessions_recent", "tenant_id", "active_at", "id"),
+    Index("sessions_of_user", "tenant_id", "user_id", postgresql_where=text("user_id IS NOT NULL")),
+)
+
+sends = Table(
+    "sends",
+    metadata,
+    owned_by("session_id", sessions),
+    key("index", Integer),
+    required("tenant_id", Text),
+    required("source", Text),
+    required("agent_id", BigInteger),
+    Column("agent", Text),
+    Column("agent_version", Integer),
+    required("options", JSON),
+    required("inbox", JSON),
+    required("urgent", Boolean),
+    required("status", Text),
+    required("rounds", Integer),
+    required("usage", JSON),
+    required("pending", JSON),
+    Column("ending", Text),
+    Column("abort_reason", Text),
+    Column("error", JSON),
+    required("warnings", JSON),
+    Column("output_seq", Integer),
+    required("first_event", Integer),
+    Column("settled_event", Integer),
+    required("superseded", Boolean),
+    Column("phase", Text),
+    Column("worker", Text),
+    required("earlier_seconds", Double),
+    Column("running_since", Time),
+    required("created_at", Time),
+    Column("started_at", Time),
+    Column("last_progress_at", Time),
+    Column("ended_at", Time),
+    Index("sends_queue", "session_id", text("urgent DESC"), "index", postgresql_where=text("status = 'queued'")),
+    Index("sends_recent", "tenant_id", "created_at"),
+    Index("sends_unusual", "tenant_id", "status", "created_at", postgresql_where=text("status <> 'completed'")),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    owned_by("session_id", sessions),
+    key("seq", Integer),
+    required("send_index", Integer),
+    required("created_at", Time),
+    required("round", Integer),
+    required("is_error", Boolean),
+    required("partial", Boolean),
+    required("role", Text),
+    required("source", Text),
+    required("text", Text),
+    Column("parts", JSON),
+    Column("tool_calls", JSON),
+    Column("tool_call_id", Text),
+)
+
+rounds = Table(
+    "rounds",
+    metadata,
+    owned_by("session_id", sessions),
+    key("send_index", Integer),
+    key("round", Integer),
+    required("created_at", Time),
+    required("agent_version", Integer),
+    required("renderer_version", Integer),
+    required("latency_ms", Integer),
+    required("usage_estimated", Boolean),
+    required("usage", JSON),
+    required("model", Text),
+    required("blocks", JSON),
+    required("request_hash", Text),
+)
+
+tool_calls = Table(
+    "tool_calls",
+    metadata,
+    owned_by("session_id", sessions),
+    key("id", Text),
+    required("send_index", Integer),
+    required("position", Integer),
+    required("name", Text),
+    required("arguments", Text),
+    required("state", Text),
+    Column("kind", Text),
+    required("read_only", Boolean),
+    required("attempts", Integer),
+    Column("approved_by", Text),
+    Column("answer", JSON),
+    required("created_at", Time),
+    Index("tool_calls_open", "session_id", postgresql_where=text("state <> 'done'")),
+)
+
+events = Table(
+    "events",
+    metadata,
+    owned_by("session_id", sessions),
+    key("number", Integer),
+    required("attempt", Integer),
+    required("send_index", Integer),
+    Column("message_seq", Integer),
+    required("type", Text),
+    Column("data", JSON),
+)
+
+timers = Table(
+    "timers",
+    metadata,
+    owned_by("session_id", sessions),
+    key("id", Text),
+    required("input", JSON),
+    required("next_at", Time),
+    Column("cron", Text),
+    required("timezone", Text),
+    Column("every_seconds", Double),
+    required("created_by", Text),
+    required("cancel_on_user_input", Boolean),
+    Column("last_send", Integer),
+    required("created_at", Time),
+    Index("timers_due", "next_at"),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    key("tenant_id", Text),
+    key("digest", Text),  # Of the caller, the route and the key.
+    required("fingerprint", Text),
+    Column("session_id", BigInteger, ForeignKey(sessions.c.id, ondelete="CASCADE")),
+    Column("outcome", JSON),
+    required("created_at", Time, "now()"),
+    Index("idempotency_keys_age", "created_at"),
+    Index("idempotency_keys_of_session", "session_id"),
+)
