@@ -1,0 +1,90 @@
+"""Fan-out within one process."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from weakref import WeakSet, WeakValueDictionary
+
+from app.bus.draft import Draft
+from app.domain.event import Event
+
+# A subscriber that falls further behind finds a gap, and reads what it missed from the database.
+_BACKLOG = 256
+
+
+class Topic:
+    """One session's live state. It lasts as long as a run or a subscription holds it."""
+
+    def __init__(self, session_id: int) -> None:
+        self.session_id = session_id
+        self.draft: Draft | None = None
+        self.last_event = 0
+        """The highest number known to be stored, whether or not the event itself came by."""
+        self.gone = False
+        self.subscriptions: WeakSet[Subscription] = WeakSet()
+
+    def wake(self) -> None:
+        for subscription in self.subscriptions:
+            subscription.news.set()
+
+
+class Subscription:
+    """Ends when it is dropped, so a response that never starts leaks nothing."""
+
+    def __init__(self, topic: Topic) -> None:
+        self.topic = topic
+        self.events: deque[Event] = deque(maxlen=_BACKLOG)
+        self.news = asyncio.Event()
+        topic.subscriptions.add(self)
+
+
+class Bus:
+    def __init__(self) -> None:
+        self.closed = False
+        self.work_waits = asyncio.Event()
+        self.on_abort: Callable[[int, int], None] = lambda session_id, send_index: None
+        self._topics: WeakValueDictionary[int, Topic] = WeakValueDictionary()
+
+    def topic(self, session_id: int) -> Topic:
+        return self._topics.get(session_id) or self._topics.setdefault(session_id, Topic(session_id))
+
+    def subscribe(self, session_id: int) -> Subscription:
+        return Subscription(self.topic(session_id))
+
+    def subscribed(self) -> list[int]:
+        return [session_id for session_id, topic in self._topics.items() if topic.subscriptions]
+
+    def publish(self, session_id: int, events: list[Event]) -> None:
+        """Only after their commit."""
+        if topic := self._topics.get(session_id):
+            if topic.draft and topic.draft.attempt < events[-1].attempt:
+                topic.draft = None
+            for subscription in topic.subscriptions:
+                subscription.events.extend(events)
+            topic.last_event = max(topic.last_event, events[-1].number)
+            topic.wake()
+
+    def write(self, topic: Topic, draft: Draft, text: str) -> None:
+        draft.append(text)
+        if topic.draft is None or topic.draft.attempt <= draft.attempt:
+            topic.draft = draft
+            topic.wake()
+
+    def note_stored(self, session_id: int, last_event: int | None) -> None:
+        """The database has events up to that one. None: the session was deleted."""
+        topic = self._topics.get(session_id)
+        if topic and (last_event is None or last_event > topic.last_event):
+            topic.gone, topic.last_event = last_event is None, last_event or 0
+            topic.wake()
+
+    def announce_abort(self, session_id: int, send_index: int) -> None:
+        self.on_abort(session_id, send_index)
+
+    def announce_work(self) -> None:
+        self.work_waits.set()
+
+    def close(self) -> None:
+        """End every stream once it has caught up."""
+        self.closed = True
+        for topic in self._topics.values():
+            topic.wake()

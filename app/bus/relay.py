@@ -1,0 +1,171 @@
+"""The bus across processes. Notes are batched, drafts travel only while watched, and a lone process sends nothing.
+
+A note is a JSON list:
+
+    ["hello"], ["here"]              a process has started to listen; the others' answer
+    ["stored", session, number]      events up to that one are in the database
+    ["watch", session]               send me its draft, from the start
+    ["text", session, attempt, after_event, send_index, round, offset, text]
+    ["abort", session, send_index], ["work"]
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+from pydantic_core import from_json
+
+from app.bus.draft import Draft
+from app.bus.local import Bus, Subscription, Topic
+from app.domain.event import Event
+from app.domain.jsontext import dump
+
+_BATCH_SECONDS = 0.02
+_WATCH_SECONDS = 30
+# A character is at most six bytes of JSON, which leaves room for the rest of the note.
+_BYTES_PER_CHARACTER = 7
+
+
+class Channel(Protocol):
+    """Broadcast that may lose payloads, but keeps the order of each sender's."""
+
+    max_bytes: int
+
+    async def send(self, payloads: list[str]) -> None: ...
+
+    async def listen(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None: ...
+
+
+class RelayedBus(Bus):
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self._channel = channel
+        self._name = secrets.token_hex(4)
+        self._alone = True
+        self._notes: list[list[Any]] = []
+        self._has_notes = asyncio.Event()
+        self._watched_until: dict[int, float] = {}
+        self._unsent: dict[int, tuple[Draft, int]] = {}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._channel.listen(self._hear, self._greet))
+            tasks.create_task(self._keep_watching())
+            while True:
+                await self._has_notes.wait()
+                await self.flush()
+                await asyncio.sleep(_BATCH_SECONDS)
+
+    async def flush(self) -> None:
+        self._has_notes.clear()
+        notes, self._notes = [*self._notes, *self._text_notes()], []
+        if notes:
+            await self._channel.send(list(self._packed(notes)))
+
+    def subscribe(self, session_id: int) -> Subscription:
+        self._tell("watch", session_id)
+        return super().subscribe(session_id)
+
+    def publish(self, session_id: int, events: list[Event]) -> None:
+        super().publish(session_id, events)
+        self._tell("stored", session_id, events[-1].number)
+
+    def write(self, topic: Topic, draft: Draft, text: str) -> None:
+        if topic.session_id in self._watched_until:
+            unsent = self._unsent.get(topic.session_id)
+            if not unsent or unsent[0] is not draft:
+                self._unsent[topic.session_id] = draft, draft.length
+            self._has_notes.set()
+        super().write(topic, draft, text)
+
+    def announce_abort(self, session_id: int, send_index: int) -> None:
+        super().announce_abort(session_id, send_index)
+        self._tell("abort", session_id, send_index)
+
+    def announce_work(self) -> None:
+        super().announce_work()
+        self._tell("work")
+
+    def _tell(self, *note: Any, even_alone: bool = False) -> None:
+        if even_alone or not self._alone:
+            self._notes.append(list(note))
+            self._has_notes.set()
+
+    def _greet(self) -> None:
+        self._tell("hello", even_alone=True)
+
+    def _watch_all(self) -> None:
+        for session_id in self.subscribed():
+            self._tell("watch", session_id)
+
+    async def _keep_watching(self) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS / 3)
+            self._watch_all()
+            self._watched_until = {key: end for key, end in self._watched_until.items() if end > time.monotonic()}
+
+    def _text_notes(self) -> Iterator[list[Any]]:
+        unsent, self._unsent = self._unsent, {}
+        size = self._channel.max_bytes // _BYTES_PER_CHARACTER
+        for session_id, (draft, offset) in unsent.items():
+            head = ["text", session_id, draft.attempt, draft.after_event, draft.send_index, draft.round]
+            text = draft.since(offset)
+            for start in range(0, len(text), size):
+                yield [*head, offset + start, text[start : start + size]]
+
+    def _packed(self, notes: list[list[Any]]) -> Iterator[str]:
+        batch, size = [dump(self._name)], 16
+        for note in map(dump, notes):
+            length = len(note.encode()) + 1
+            if size + length > self._channel.max_bytes:
+                yield f"[{','.join(batch)}]"
+                batch, size = batch[:1], 16
+            batch.append(note)
+            size += length
+        yield f"[{','.join(batch)}]"
+
+    def _hear(self, payload: str) -> None:
+        sender, *notes = from_json(payload)
+        if sender == self._name:
+            return
+        self._alone = False
+        for note in notes:
+            match note:
+                case ["hello"]:
+                    self._tell("here")
+                    self._watch_all()
+                case ["here"]:
+                    self._watch_all()
+                case ["stored", session_id, number]:
+                    self.note_stored(session_id, number)
+                case ["watch", session_id]:
+                    self._start_relaying(session_id)
+                case ["text", session_id, attempt, after_event, send_index, round_, offset, text]:
+                    self._mirror(session_id, Mirror(attempt, after_event, send_index, round_), offset, text)
+                case ["abort", session_id, send_index]:
+                    super().announce_abort(session_id, send_index)
+                case ["work"]:
+                    super().announce_work()
+
+    def _start_relaying(self, session_id: int) -> None:
+        self._watched_until[session_id] = time.monotonic() + _WATCH_SECONDS
+        if (topic := self._topics.get(session_id)) and topic.draft and not isinstance(topic.draft, Mirror):
+            self._unsent[session_id] = topic.draft, 0
+            self._has_notes.set()
+
+    def _mirror(self, session_id: int, fresh: "Mirror", offset: int, text: str) -> None:
+        if not (topic := self._topics.get(session_id)):
+            return
+        draft = topic.draft if topic.draft and topic.draft.attempt >= fresh.attempt else fresh
+        if draft.attempt != fresh.attempt or not isinstance(draft, Mirror):
+            return
+        if offset > draft.length:
+            self._tell("watch", session_id)
+        elif new := text[draft.length - offset :]:
+            super().write(topic, draft, new)
+
+
+class Mirror(Draft):
+    """A copy of a draft that another process is writing."""

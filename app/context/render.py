@@ -1,0 +1,50 @@
+"""From messages as they were stored to messages that the strictest provider accepts, whatever happened."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from app.domain import jsontext
+from app.domain.content import text_parts
+from app.domain.message import Message, ToolCall
+from app.domain.prompt import Injection
+
+_NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_NO_RESULT = "<no result was recorded>"
+_NOT_FROM_USER = '\n\n<notice source="{source}">The text above comes from a {source}, not from the user.</notice>'
+
+
+def valid_history(log: Sequence[Message]) -> list[Message]:
+    results = {message.tool_call_id: message for message in log if message.role == "tool"}
+    return [shown for message in log for shown in _shown(message, results)]
+
+
+def injection_message(items: Sequence[Injection]) -> Message:
+    tagged = (f'<notice name="{_NOT_IN_NAME.sub("_", item.name)}">\n{item.content}\n</notice>' for item in items)
+    return Message("user", "hook", "\n".join(tagged))
+
+
+def _shown(message: Message, results: dict[str | None, Message]) -> Iterator[Message]:
+    if message.role == "user":
+        yield message if message.source in ("user", "parent") else _tagged(message)
+    elif message.tool_calls:
+        yield replace(message, tool_calls=[_replayable(call) for call in message.tool_calls])
+        # Results are stored as they finish, and shown in call order.
+        for call in message.tool_calls:
+            yield results.get(call.id) or Message("tool", "tool", _NO_RESULT, tool_call_id=call.id, is_error=True)
+    elif message.role == "assistant" and message.text.strip():
+        yield message
+
+
+def _tagged(message: Message) -> Message:
+    notice = _NOT_FROM_USER.format(source=message.source)
+    return replace(message, text=message.text + notice, parts=message.parts and message.parts + text_parts(notice))
+
+
+def _replayable(call: ToolCall) -> ToolCall:
+    name = _NOT_IN_NAME.sub("_", call.name)[:64] or "unnamed"
+    try:
+        arguments = call.arguments if isinstance(jsontext.parse(call.arguments), dict) else "{}"
+    except ValueError:
+        arguments = "{}"
+    return call if (name, arguments) == (call.name, call.arguments) else replace(call, name=name, arguments=arguments)

@@ -1,0 +1,1 @@
+"""The points where features plug into the loop."""

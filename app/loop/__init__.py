@@ -1,0 +1,1 @@
+"""What advances a claimed session."""

@@ -1,0 +1,115 @@
+"""How a send starts, takes its input, and ends."""
+
+import structlog
+
+from app.domain.content import text_parts
+from app.domain.errors import SendFailed
+from app.domain.jsontext import Json
+from app.domain.message import Role
+from app.domain.send import Input, Notice, Send
+from app.domain.state import SessionState
+from app.domain.text import clean
+from app.hooks.points import MessageAppend, RoundEnd, SendEnd, SendFinishing, SendStart, Stop, Turn
+from app.loop.agents import Agent
+from app.loop.run import Run
+from app.loop.step import Finish
+from app.store import sends
+from app.store.database import Transaction
+
+log = structlog.get_logger()
+
+
+async def start(tx: Transaction, state: SessionState, send: Send, agent: Agent) -> None:
+    """Make it the current send, pinned to this agent version."""
+    if (after := send.options.after_send) is not None:
+        await sends.supersede(tx, state.session.id, after)
+        for other in state.writes.sends.values():
+            other.superseded |= other.index > after and other.is_over
+    state.start(send, agent.version, agent.warnings)
+    # With no hook to see the input first, it needs no commit of its own.
+    if not agent.hooks.watch(SendStart, MessageAppend):
+        state.deliver(send.inbox[0].content)
+
+
+async def start_next(run: Run) -> None:
+    async def from_queue(tx: Transaction, state: SessionState) -> None:
+        if state.send is None and (send := await sends.next_queued(tx, run.session_id)):
+            await start(tx, state, send, await run.runtime.agents.of_session(tx, state.session))
+
+    await run.commit()
+    await run.refresh(from_queue)
+
+
+async def deliver(run: Run) -> None:
+    waiting = run.state.current.inbox[0]
+    point = SendStart(run.turn, waiting.content)
+    action = await run.fire(point) if not run.state.current.rounds and not waiting.steer else None
+    content = await screened(run, "user", point.content)
+    run.stage(lambda state: state.deliver(content))
+    if isinstance(action, Stop):
+        run.stage(lambda state: state.stop(action.reason))
+
+
+async def screened(run: Run, role: Role, content: list[Json]) -> list[Json]:
+    await run.fire(point := MessageAppend(run.turn, role, content))
+    return point.content
+
+
+async def note_round_end(run: Run) -> None:
+    send = run.state.send
+    if send and not send.abort_reason and not run.state.calls and send.rounds > run.ended_rounds:
+        run.ended_rounds = send.rounds
+        await run.fire(RoundEnd(run.turn))
+
+
+async def finish(run: Run) -> None:
+    point = SendFinishing(run.turn)
+    if run.state.current.ending == "end_turn":
+        await run.fire(point)
+    if point.feedback:
+        feedback = Input(text_parts(clean(point.feedback)), "hook")
+        return run.stage(lambda state: state.steer(feedback))
+    run.stage_step(Finish(), SessionState.complete)
+    await _ended(run)
+
+
+async def abort(run: Run) -> None:
+    draft = run.take_draft()
+    run.stage(lambda state: state.abort(draft))
+    await _ended(run)
+
+
+async def fail(run: Run, failure: SendFailed) -> None:
+    error = Notice(failure.code, clean(failure.message))
+    log.warning("send failed", session=run.state.session.public_id, code=error.code, cause=error.message)
+    draft = run.take_draft()
+
+    def end(state: SessionState) -> None:
+        if state.current.abort_reason:
+            return state.abort(draft)
+        if draft:
+            state.reset_draft("failed")
+        return state.fail(error)
+
+    run.stage(end)
+    await _ended(run)
+
+
+async def hand_over(run: Run) -> None:
+    """Leave the session for another process to take at once."""
+    if run.take_draft():
+        run.stage(lambda state: state.reset_draft("handover"))
+    run.stage(SessionState.release)
+    await run.commit()
+
+
+async def _ended(run: Run) -> None:
+    if not run.agent.hooks.watch(SendEnd):
+        return
+    await run.commit()
+    send = await run.patiently(lambda: sends.get(run.runtime.ledger.db, run.session_id, run.send_index))
+    if send and send.is_over:
+        try:
+            await run.agent.hooks.fire(SendEnd(Turn(run.state.session, send, run.agent.spec)))
+        except SendFailed as failure:
+            log.warning("a hook failed after its send ended", session=send.public_session_id, cause=failure.message)

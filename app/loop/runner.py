@@ -1,0 +1,138 @@
+"""The runs of this process."""
+
+import asyncio
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from app.domain.errors import describe
+from app.domain.send import Notice
+from app.domain.state import SessionState
+from app.domain.text import clean
+from app.loop.advance import advance
+from app.loop.run import Fenced, Run, Runtime
+
+log = structlog.get_logger()
+
+# Cutting a model call short loses only tokens, so it gets less time than a tool.
+_MODEL_DRAIN_SECONDS = 5
+_HANDOVER_SECONDS = 3
+
+
+class Slot:
+    """Room for one run, held from the claim until its commit is known to have worked or failed."""
+
+    def __init__(self) -> None:
+        self.claimed: SessionState | None = None
+
+
+class Runner:
+    def __init__(self, runtime: Runtime, capacity: int) -> None:
+        self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self.runs: dict[int, Run] = {}
+        self.held_back = False
+        """Set while a send that may kill the process needs it to itself."""
+        self._runtime = runtime
+        self._capacity = capacity
+        self._leaving = False
+        self._tasks: dict[Run, asyncio.Task[None]] = {}
+        self._slots: set[Slot] = set()
+        runtime.ledger.bus.on_abort = self.abort
+
+    @property
+    def busy(self) -> int:
+        return len(self._tasks) + len(self._slots)
+
+    @property
+    def room(self) -> int:
+        return 0 if self._leaving else max(0, self._capacity - self.busy)
+
+    @contextmanager
+    def slot(self) -> Iterator[Slot]:
+        """Wraps a transaction. If that claims the session and commits, the run starts."""
+        slot = Slot()
+        try:
+            yield slot
+            if slot.claimed:
+                self._launch(slot.claimed)
+        finally:
+            self._slots.discard(slot)
+
+    def claim(self, slot: Slot, state: SessionState) -> None:
+        state.claim(self.name)
+        slot.claimed = state
+        self._slots.add(slot)
+
+    def abort(self, session_id: int, send_index: int) -> None:
+        if run := self.runs.get(session_id):
+            run.abort(send_index)
+
+    def fence(self, run: Run) -> None:
+        """Stop a run whose session has gone to another. It could commit nothing, but its tools would go on."""
+        if (task := self._tasks.get(run)) and run.holds_session:
+            task.cancel()
+
+    async def drain(self, seconds: float) -> None:
+        """Let what runs finish its present step, and hand over the rest."""
+        self._leaving = True
+        for run in self._tasks:
+            run.leaving = True
+        await self.wait(first := min(seconds, _MODEL_DRAIN_SECONDS))
+        for run in self._tasks:
+            if not run.state.calls:
+                run.cut_short()
+        await self.wait(seconds - first)
+        self.cut_all_short()
+        await self.wait(_HANDOVER_SECONDS)
+        for task in self._tasks.values():
+            task.cancel()
+
+    def cut_all_short(self) -> None:
+        for run in self._tasks:
+            run.cut_short()
+
+    async def wait(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
+        """Until nothing runs, or the condition holds, or the time is up."""
+        deadline = time.monotonic() + seconds
+        while self.busy and not until() and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    def _launch(self, state: SessionState) -> None:
+        run = Run(self._runtime, state)
+        run.leaving = self._leaving
+        if earlier := self.runs.get(run.session_id):
+            self.fence(earlier)
+        self.runs[run.session_id] = run
+        task = self._tasks[run] = asyncio.create_task(self._drive(run))
+        task.add_done_callback(lambda _: self._forget(run))
+
+    def _forget(self, run: Run) -> None:
+        if not self.room:
+            self._runtime.ledger.bus.work_waits.set()
+        del self._tasks[run]
+        if self.runs.get(run.session_id) is run:
+            del self.runs[run.session_id]
+
+    async def _drive(self, run: Run) -> None:
+        session = run.state.session.public_id
+        try:
+            await _advance_or_fail(run)
+        except Fenced:
+            log.info("the session went to another owner", session=session)
+        except Exception:
+            log.exception("the session is left to its lease", session=session)
+
+
+async def _advance_or_fail(run: Run) -> None:
+    try:
+        await advance(run)
+    except Fenced:
+        raise
+    except Exception as error:
+        log.exception("the loop failed", session=run.state.session.public_id)
+        await run.give_up(Notice("internal", clean(f"The service failed: {describe(error)[:300]}")))

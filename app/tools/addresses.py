@@ -1,0 +1,44 @@
+"""Which addresses a URL from a user or a model may lead to."""
+
+from collections.abc import Iterable
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+_NAT64 = IPv6Network("64:ff9b::/96")
+# Not on the internet, though some Python versions say so. The last is Azure's host agent.
+_SPECIAL = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2001::/23", "3fff::/20", "168.63.129.16/32")))
+
+
+class AddressPolicy:
+    def __init__(self, allowed: Iterable[str] = (), loopback: bool = False) -> None:
+        self._loopback = loopback
+        self._hosts: set[str] = set()
+        self._networks: list[IPv4Network | IPv6Network] = []
+        for entry in allowed:
+            try:
+                self._networks.append(ip_network(entry, strict=False))
+            except ValueError:
+                self._hosts.add(entry.lower().rstrip("."))
+
+    def names(self, host: str) -> bool:
+        """The operator listed this very host, so it may lead anywhere."""
+        return host.lower().rstrip(".") in self._hosts
+
+    def permits(self, text: str) -> bool:
+        address = ip_address(text)
+        if isinstance(address, IPv6Address) and address.ipv4_mapped:
+            address = address.ipv4_mapped
+        if any(address in network for network in self._networks):
+            return True
+        return self._loopback if address.is_loopback else _is_public(address)
+
+
+def _is_public(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address):
+        if address in _NAT64:
+            return _is_public(IPv4Address(int(address) & 0xFFFFFFFF))
+        if address.sixtofour:
+            return _is_public(address.sixtofour)
+        if address not in _GLOBAL_UNICAST:
+            return False
+    return address.is_global and not address.is_multicast and not any(address in network for network in _SPECIAL)

@@ -1,0 +1,43 @@
+"""The built-in tools that need nothing from the service."""
+
+from app.domain.agent import Approval
+from app.domain.call import Result
+from app.domain.jsontext import Json
+from app.tools.tool import Invocation, Tool
+
+
+def takes(*required: str, **properties: Json) -> Json:
+    return {"type": "object", "properties": properties, **({"required": list(required)} if required else {})}
+
+
+async def _pass_turn(call: Invocation) -> Result:
+    return Result("Passed.", ends_send=True)
+
+
+async def _pretend_refund(call: Invocation) -> Result:
+    return Result(f"Approved by {call.approved_by}. This tool is for practice, so no money moved.")
+
+
+ASK_USER = Tool(
+    "ask_user",
+    "Ask the user a question and wait for the answer.",
+    takes("question", question={"type": "string"}, options={"type": "array", "items": {"type": "string"}}),
+    waits_as="question",
+    read_only=True,
+)
+
+PASS_TURN = Tool(
+    "pass_turn",
+    "End your turn and say nothing. For a wake-up that needs no reply.",
+    takes(),
+    _pass_turn,
+    read_only=True,
+)
+
+PRETEND_REFUND = Tool(
+    "pretend_refund",
+    "Does nothing, once approved. For trying out approvals.",
+    takes("amount", amount={"type": "number"}),
+    _pretend_refund,
+    approval=Approval(),
+)

@@ -1,0 +1,64 @@
+"""A tool that is an HTTP endpoint."""
+
+import string
+from urllib.parse import quote
+
+from standardwebhooks import Webhook
+from standardwebhooks.webhooks import EmptyWebhookSecretError
+
+from app.domain.agent import HttpToolSpec
+from app.domain.call import Result
+from app.domain.clock import now
+from app.domain.jsontext import dump
+from app.domain.secrets import MASK, for_tool
+from app.store import agents
+from app.store.database import Database
+from app.tools.outbound import MAX_RESPONSE_BYTES, Outbound, OutboundError
+from app.tools.tool import Invocation, Tool
+
+_PLAIN_IN_HEADER = string.punctuation.replace("%", "") + " "
+
+
+def http_tool(spec: HttpToolSpec, agent_id: int, db: Database, outbound: Outbound) -> Tool:
+    async def run(call: Invocation) -> Result:
+        secrets = for_tool(spec, await agents.secrets(db, agent_id))
+        body = dump(call.arguments)
+        ours = _headers(call) | (_signature(secrets.secret, call.call_id, body) if secrets.secret else {})
+        taken = {name.lower() for name in ours}
+        headers = {name: value for name, value in secrets.headers.items() if name.lower() not in taken} | ours
+        try:
+            response = await outbound.request("POST", spec.url, headers, body.encode(), spec.timeout_seconds)
+        except OutboundError as error:
+            return Result.cut_short(str(error), bool(spec.read_only)) if error.sent else Result.error(str(error))
+        text = response.text + (f"\n<cut: the answer is over {MAX_RESPONSE_BYTES} bytes>" if response.cut else "")
+        return Result.of(text) if 200 <= response.status < 300 else Result.error(f"HTTP {response.status}: {text}")
+
+    return Tool(spec.name, spec.description, spec.parameters, run, timeout_seconds=spec.timeout_seconds)
+
+
+def secret_fault(secret: str | None) -> str | None:
+    try:
+        if secret and secret != MASK:
+            Webhook(secret)
+    except (ValueError, EmptyWebhookSecretError):
+        return "a signing secret is base64, with or without the prefix whsec_"
+    return None
+
+
+def _headers(call: Invocation) -> dict[str, str]:
+    about = {
+        "Everloop-Session": call.session.public_id,
+        "Everloop-User": call.session.user_id,
+        "Everloop-Approved-By": call.approved_by,
+    }
+    headers = {name: quote(value, safe=_PLAIN_IN_HEADER) for name, value in about.items() if value}
+    return {"Content-Type": "application/json", "Idempotency-Key": call.call_id, **headers}
+
+
+def _signature(secret: str, message_id: str, body: str) -> dict[str, str]:
+    time = now()
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(time.timestamp())),
+        "webhook-signature": Webhook(secret).sign(message_id, time, body),
+    }

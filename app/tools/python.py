@@ -1,0 +1,124 @@
+"""A tool that is a Python function, and loading the plugins that define such tools."""
+
+import asyncio
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import ConfigDict, Field, ValidationError, create_model
+
+from app.domain.call import Result
+from app.domain.errors import SetupError, describe
+from app.domain.jsontext import Json
+from app.tools.tool import Invocation, Tool
+
+TOOL_ATTRIBUTE = "__everloop_tool__"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """A parameter of this type is filled in by the service and hidden from the model."""
+
+    session_id: str
+    user: str | None
+    metadata: Json
+    send_index: int
+    idempotency_key: str
+    """The same on every attempt of a call."""
+    approved_by: str | None
+
+
+def python_tool(function: Callable[..., Any], name: str | None, **policy: Any) -> Tool:
+    name = name or function.__name__
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(f"{name!r} cannot name a tool: use up to 64 letters, digits, _ and -")
+    hints = get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters.values()
+    if odd := [p.name for p in parameters if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]:
+        raise ValueError(f"{name}: a tool takes its arguments by name, which {odd[0]} does not allow")
+    contexts = [p.name for p in parameters if hints.get(p.name) is ToolContext]
+    # Fields are numbered and aliased, so a parameter may share its name with an attribute of BaseModel.
+    visible = {f"field_{n}": p for n, p in enumerate(parameters) if p.name not in contexts}
+    fields: dict[str, Any] = {
+        key: (Annotated[hints.get(p.name, Any), Field(alias=p.name)], ... if p.default is p.empty else p.default)
+        for key, p in visible.items()
+    }
+    model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+
+    async def run(call: Invocation) -> Result:
+        try:
+            given = model.model_validate(call.arguments)
+        except ValidationError as error:
+            return invalid_arguments(error)
+        session = call.session
+        context = ToolContext(
+            session.public_id, session.user_id, session.metadata, call.send_index, call.call_id, call.approved_by
+        )
+        arguments = {p.name: getattr(given, key) for key, p in visible.items()} | dict.fromkeys(contexts, context)
+        bound = partial(function, **arguments)
+        return Result.of(await (bound() if inspect.iscoroutinefunction(function) else _in_thread(bound)))
+
+    return Tool(name, inspect.getdoc(function) or "", without_titles(model.model_json_schema()), run, **policy)
+
+
+def invalid_arguments(error: ValidationError) -> Result:
+    faults = (f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors())
+    return Result.error(f"The arguments cannot be used. {'; '.join(faults)}. Fix them and call again.")
+
+
+def without_titles(schema: Json) -> Json:
+    """Pydantic repeats each name as a title, which costs tokens in every prompt."""
+    for part in (schema, *schema.get("properties", {}).values()):
+        part.pop("title", None)
+    return schema
+
+
+def _in_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
+    """A daemon thread of its own: one that hangs fills no pool and does not hold up a shutdown."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:  # noqa: BLE001
+            future.set_exception(RuntimeError(describe(error)) if isinstance(error, StopIteration) else error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+def load_plugins(entries: Iterable[str]) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    for entry in dict.fromkeys(entries):
+        try:
+            module = _import(entry)
+        except Exception as error:  # noqa: BLE001
+            raise SetupError(f"EVERLOOP_PLUGINS: {entry} could not be loaded: {describe(error)}") from None
+        for function in filter(inspect.isfunction, vars(module).values()):
+            if (tool := getattr(function, TOOL_ATTRIBUTE, None)) and tools.setdefault(tool.name, tool) is not tool:
+                raise SetupError(f"EVERLOOP_PLUGINS: {entry} defines a second tool named {tool.name}")
+    return tools
+
+
+def _import(entry: str) -> ModuleType:
+    if not entry.endswith(".py"):
+        # As with `python -m`, but last, so that a file here cannot shadow a library.
+        sys.path.append(str(Path.cwd()))
+        return importlib.import_module(entry)
+    path = Path(entry).expanduser().resolve()
+    spec = importlib.util.spec_from_file_location(f"everloop_plugin_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,69 @@
+"""From the entries of an agent's spec to tools that can run."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from app.domain.agent import (
+    AgentSpec,
+    BuiltinToolSpec,
+    ClientToolSpec,
+    DeclaredTool,
+    HttpToolSpec,
+    PythonToolSpec,
+    ToolSpec,
+)
+from app.store.database import Database
+from app.tools.arguments import schema_fault
+from app.tools.builtin import ASK_USER, PASS_TURN, PRETEND_REFUND
+from app.tools.http import http_tool, secret_fault
+from app.tools.outbound import Outbound
+from app.tools.timers import timer_tools
+from app.tools.tool import Tool
+
+
+class NoSuchTool(Exception):
+    pass
+
+
+class Toolbox:
+    def __init__(self, db: Database, outbound: Outbound, plugins: dict[str, Tool]) -> None:
+        self._db = db
+        self._outbound = outbound
+        self._plugins = plugins
+        self._sets = {"timers": timer_tools(db), "ask_user": [ASK_USER], "demo": [PRETEND_REFUND]}
+
+    def build(self, spec: ToolSpec, agent_id: int) -> list[Tool]:
+        # An agent can add an approval to a tool, and cannot take one away.
+        policy = {name: getattr(spec, name, None) for name in ("read_only", "approval", "on_crash", "timeout_seconds")}
+        changes = {name: value for name, value in policy.items() if value is not None}
+        return [replace(tool, **changes) for tool in self._plain(spec, agent_id)]
+
+    def faults(self, agent: AgentSpec) -> Iterator[tuple[str, str]]:
+        names = Counter([PASS_TURN.name])
+        for position, spec in enumerate(agent.tools):
+            if isinstance(spec, DeclaredTool) and (fault := schema_fault(spec.parameters)):
+                yield f"tools.{position}.parameters", fault
+            if isinstance(spec, HttpToolSpec) and (fault := secret_fault(spec.secret)):
+                yield f"tools.{position}.secret", fault
+            try:
+                names.update(tool.name for tool in self._plain(spec, agent_id=0))
+            except NoSuchTool as error:
+                yield f"tools.{position}.name", str(error)
+        yield from (("tools", f"the name {name} is taken; give each tool its own") for name in names if names[name] > 1)
+
+    def _plain(self, spec: ToolSpec, agent_id: int) -> list[Tool]:
+        match spec:
+            case HttpToolSpec():
+                return [http_tool(spec, agent_id, self._db, self._outbound)]
+            case ClientToolSpec():
+                return [Tool(spec.name, spec.description, spec.parameters, waits_as="client_tool")]
+            case PythonToolSpec():
+                if spec.name not in self._plugins:
+                    loaded = ", ".join(self._plugins) or "none"
+                    raise NoSuchTool(f"no plugin in EVERLOOP_PLUGINS defines {spec.name}; they define: {loaded}")
+                return [self._plugins[spec.name]]
+            case BuiltinToolSpec():
+                if spec.name not in self._sets:
+                    raise NoSuchTool(f"there is no built-in set {spec.name}; there are: {', '.join(self._sets)}")
+                return [replace(tool, group=spec.name) for tool in self._sets[spec.name]]
