@@ -1,0 +1,25 @@
+from fastapi import APIRouter, Request
+from fastapi.responses import RedirectResponse
+
+from app.api.problems import documented
+from app.domain.errors import DatabaseUnavailable
+
+routes = APIRouter(tags=["health"])
+
+
+@routes.get("/healthz", openapi_extra={"security": []})
+async def check_alive() -> dict[str, str]:
+    """The process answers."""
+    return {"status": "ok"}
+
+
+@routes.get("/readyz", openapi_extra={"security": []}, responses=documented(DatabaseUnavailable))
+async def check_ready(request: Request) -> dict[str, str]:
+    """The process reaches its database."""
+    await request.app.state.services.upkeep.check_ready()
+    return {"status": "ok"}
+
+
+@routes.get("/", include_in_schema=False)
+async def home() -> RedirectResponse:
+    return RedirectResponse("/docs")

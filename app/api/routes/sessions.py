@@ -1,0 +1,65 @@
+from typing import Annotated
+
+from fastapi import Query
+
+from app.api.problems import documented
+from app.api.schemas.requests import LogQuery, NewSession, SessionEdit, SessionQuery
+from app.api.schemas.views import MessagePageView, PageView, SessionView
+from app.api.scope import Asking, Key, router
+from app.domain.agent import DEFAULT_AGENT
+from app.domain.errors import Conflict, NotFound
+from app.domain.jsontext import Json
+from app.domain.page import Page
+from app.services.sessions import Edits, Overview
+
+routes = router("sessions")
+
+
+@routes.post("/sessions", status_code=201, response_model=SessionView, responses=documented(NotFound, Conflict))
+async def create_session(ask: Asking, key: Key, body: NewSession = NewSession()) -> Overview:
+    return await ask.services.sessions.create(
+        ask.caller,
+        key,
+        public_id=body.id,
+        agent=body.agent or DEFAULT_AGENT,
+        instructions=body.instructions,
+        title=body.title,
+        user=body.user,
+        metadata=body.metadata or {},
+    )
+
+
+@routes.get("/sessions", response_model=PageView[SessionView])
+async def list_sessions(ask: Asking, query: Annotated[SessionQuery, Query()]) -> Page[Overview]:
+    """The most recently active first."""
+    return await ask.services.sessions.page(ask.caller, query, query)
+
+
+@routes.get("/sessions/{session_id}", response_model=SessionView, responses=documented(NotFound))
+async def get_session(ask: Asking, session_id: str) -> Overview:
+    return await ask.services.sessions.get(ask.caller, session_id)
+
+
+@routes.patch("/sessions/{session_id}", response_model=SessionView, responses=documented(NotFound))
+async def update_session(ask: Asking, session_id: str, body: SessionEdit) -> Overview:
+    """A new agent applies from the next send that starts."""
+    edits = Edits()
+    if "title" in body.model_fields_set:
+        edits["title"] = body.title
+    if "metadata" in body.model_fields_set:
+        edits["metadata"] = body.metadata or {}
+    if body.agent:
+        edits["agent"] = body.agent
+    return await ask.services.sessions.edit(ask.caller, session_id, edits)
+
+
+@routes.delete("/sessions/{session_id}", status_code=204, responses=documented(NotFound))
+async def delete_session(ask: Asking, session_id: str) -> None:
+    """Stop what it runs, and delete all that it owns."""
+    await ask.services.sessions.delete(ask.caller, session_id)
+
+
+@routes.get("/sessions/{session_id}/messages", response_model=MessagePageView, responses=documented(NotFound))
+async def list_messages(ask: Asking, session_id: str, query: Annotated[LogQuery, Query()]) -> Json:
+    page, cursor = await ask.services.sessions.messages(ask.caller, session_id, query.include_superseded, query)
+    return {"data": page.data, "next_cursor": page.next_cursor, "event_cursor": cursor}

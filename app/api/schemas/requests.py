@@ -1,0 +1,105 @@
+"""What the API accepts."""
+
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from app.domain.agent import DEFAULT_AGENT, AgentSpec
+from app.domain.call import Answer, PendingKind
+from app.domain.content import Content
+from app.domain.fields import MAX_INDEX, SendIndex, Shape, Unbuilt
+from app.domain.jsontext import Json
+from app.domain.page import Paging
+from app.domain.send import OnBusy, SendFilter
+from app.domain.session import SessionFilter
+from app.domain.timer import Schedule
+
+
+def _agent_form(value: Any) -> str:
+    return "<name>" if isinstance(value, str) else "<spec>"
+
+
+AgentChoice = Annotated[
+    Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}(@[0-9]{1,9})?$"), Tag("<name>")]
+    | Annotated[AgentSpec, Tag("<spec>")],
+    Discriminator(_agent_form),
+    Field(description="`support` follows the latest version, `support@7` pins one, and an object is an inline spec."),
+]
+Title = Annotated[str, Field(max_length=1000)]
+Reason = Annotated[str, Field(max_length=1000)]
+
+
+class NewSession(Shape):
+    id: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]{1,128}$")
+    agent: AgentChoice | None = DEFAULT_AGENT
+    instructions: str | None = None
+    title: Title | None = Field(None, description="By default, the start of the first input.")
+    user: str | None = Field(None, min_length=1, max_length=256)
+    metadata: Json | None = None
+
+
+class SessionEdit(Shape):
+    title: Title | None = None
+    metadata: Json | None = Field(None, description="Replaces the whole.")
+    agent: AgentChoice | None = None
+
+
+class Delivery(Shape):
+    stream: bool = Field(True, description="False: answer with the send as JSON, once it ends or waits.")
+    background: bool = Field(False, description="Answer with the send at once. Wins over `stream`.")
+
+
+class NewSend(Delivery):
+    input: Content
+    on_busy: OnBusy = "queue"
+    after_send: int | None = Field(None, ge=0, le=MAX_INDEX, description="Supersede the sends after this one.")
+    instructions: str | None = None
+    tools: list[str] | None = Field(None, description="Narrows the agent's tools to these tools and built-in sets.")
+    output_schema: Unbuilt = None
+    metadata: Json | None = None
+
+    @model_validator(mode="after")
+    def _steer_is_no_edit(self) -> "NewSend":
+        if self.on_busy == "steer" and self.after_send is not None:
+            raise ValueError("a steer joins the running send, so it cannot have after_send; use on_busy: interrupt")
+        return self
+
+
+class Resume(Delivery):
+    answers: list[Answer] = Field(default_factory=list)
+    send_index: SendIndex | None = Field(None, description="Refuse unless this is the send that would be resumed.")
+
+
+class Abort(Shape):
+    reason: Reason | None = None
+    queued: bool = Field(False, description="Also drop the queue.")
+
+
+class BulkResume(Shape):
+    filter: SendFilter = Field(default_factory=SendFilter)
+    dry_run: bool = False
+
+
+class BulkAbort(BulkResume):
+    reason: Reason | None = None
+
+
+class NewTimer(Schedule):
+    input: Content
+    cancel_on_user_input: bool = False
+
+
+class SessionQuery(SessionFilter, Paging):
+    pass
+
+
+class SendQuery(SendFilter, Paging):
+    pass
+
+
+class LogQuery(Paging):
+    include_superseded: bool = False
+
+
+class PendingQuery(Paging):
+    kind: PendingKind | None = None

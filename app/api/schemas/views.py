@@ -1,0 +1,212 @@
+"""What the API answers with. Enums are open: a later release may add values."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, TypeVar, get_args
+
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
+
+from app.domain.agent import AgentSpec
+from app.domain.call import PendingKind
+from app.domain.errors import ErrorCode
+from app.domain.jsontext import Json
+from app.domain.message import Role
+from app.domain.send import Phase, Source, Status, StopReason
+from app.domain.session import SessionStatus
+
+T = TypeVar("T")
+
+
+def one_of(values: Any) -> Any:
+    return Field(description=f"One of {', '.join(f'`{value}`' for value in get_args(values))}.")
+
+
+def at(*path: str, description: str | None = None) -> Any:
+    """The field's place in the object that it is read from."""
+    return Field(validation_alias=AliasPath(*path), description=description)
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        from_attributes=True,
+        json_schema_serialization_defaults_required=True,
+    )
+
+
+class PageView(View, Generic[T]):
+    data: list[T]
+    next_cursor: str | None
+
+
+class UsageView(View):
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float | None = Field(None, description="In US dollars. Null for a model with no price.")
+
+
+class PendingView(View):
+    tool_call_id: str
+    kind: str = one_of(PendingKind)
+    name: str
+    arguments: str = Field(description="A JSON object, as text: exactly what will run.")
+
+
+class PendingInSessionView(PendingView):
+    session_id: str
+    send_index: int
+    created_at: datetime
+
+
+class ErrorView(View):
+    code: str = one_of(ErrorCode)
+    message: str
+
+
+class WarningView(View):
+    code: str
+    message: str
+
+
+class InputView(View):
+    content: list[Json]
+
+
+class SendView(View):
+    session_id: str = at("public_session_id")
+    index: int
+    status: str = one_of(Status)
+    stop_reason: str | None = one_of(StopReason)
+    source: str = one_of(Source)
+    agent: str | None
+    agent_version: int | None
+    output_text: str = Field(description="The text of its last assistant message.")
+    output: Any = None
+    pending: list[PendingView]
+    error: ErrorView | None
+    abort_reason: str | None
+    warnings: list[WarningView]
+    usage: UsageView
+    rounds: int
+    superseded: bool = Field(description="A later send's `after_send` took it out of the conversation.")
+    inbox: list[InputView] = Field(description="Its inputs that are not in the log. Empty in events.")
+    metadata: Json = at("options", "metadata")
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    phase: str | None = one_of(Phase)
+    last_progress_at: datetime | None
+    worker: str | None
+
+
+class SessionView(View):
+    id: str = at("session", "public_id")
+    status: Annotated[str, one_of(SessionStatus)] = at("session", "status")
+    pending: list[PendingView]
+    title: str | None = at("session", "title")
+    preview: str | None = at("session", "preview", description="The start of the last thing said.")
+    last_send: SendView | None
+    queued: int = at("session", "queued")
+    usage: UsageView = at("session", "usage")
+    agent: str | None = at("session", "agent", description="Null for an inline spec.")
+    agent_version: int | None = at("session", "pinned_version", description="Null unless the session pins one.")
+    instructions: str | None = at("session", "instructions")
+    user: str | None = at("session", "user_id")
+    metadata: Json = at("session", "metadata")
+    created_at: datetime = at("session", "created_at")
+    last_active_at: datetime = at("session", "active_at")
+
+
+class ToolCallView(View):
+    id: str
+    name: str
+    arguments: str
+
+
+class MessageView(View):
+    seq: int
+    send_index: int
+    round: int
+    role: str = one_of(Role)
+    source: str = Field(description="An input's is its send's. Others are `model`, `tool` or `hook`.")
+    content: list[Json]
+    text: str
+    tool_calls: Annotated[list[ToolCallView], BeforeValidator(lambda calls: calls or [])]
+    tool_call_id: str | None
+    is_error: bool
+    partial: bool
+    superseded: bool
+    created_at: datetime
+
+
+class MessagePageView(PageView[MessageView]):
+    event_cursor: str = Field(description="Stream from here to hear all that came after this snapshot of the log.")
+
+
+class AgentView(View):
+    name: str
+    version: int
+    spec: AgentSpec
+    created_at: datetime
+
+
+class TimerView(View):
+    id: str
+    input: list[Json]
+    next_at: datetime
+    cron: str | None
+    timezone: str
+    every_seconds: float | None
+    cancel_on_user_input: bool
+    created_by: str = Field(description="`api` or `model`.")
+    last_send: int | None
+    created_at: datetime
+
+
+class SendRefView(View):
+    session_id: str
+    index: int
+
+
+class SkippedView(SendRefView):
+    reason: str
+
+
+class ReportView(View):
+    dry_run: bool
+    skipped: list[SkippedView]
+    more: bool = Field(description="The filter matches more sends than one call takes.")
+
+
+class ResumeReportView(ReportView):
+    resumed: list[SendRefView] = at("done")
+
+
+class AbortReportView(ReportView):
+    aborted: list[SendRefView] = at("done")
+
+
+class EventView(View):
+    """The `data` of one SSE frame. Which other fields it has depends on its type."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=False)
+
+    type: str
+    send_index: int
+    send: SendView | None = None
+    message: MessageView | None = None
+    text: str | None = None
+    round: int | None = None
+    reason: str | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
+
+
+class ProblemView(View):
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Stable: programs may branch on it.")
+    detail: str

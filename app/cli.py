@@ -1,0 +1,65 @@
+"""The `everloop` command. Each subcommand imports the server itself, which keeps `--help` and `config` quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from app import settings
+from app.domain.errors import SetupError
+
+cli = typer.Typer(
+    help="A self-hosted agent service. It is set up by environment variables: see `everloop config`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@cli.command()
+def serve(
+    host: Annotated[str, typer.Option(help="Anything but loopback needs EVERLOOP_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    model: Annotated[str | None, typer.Option(help="In place of EVERLOOP_MODEL.")] = None,
+    no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave sends and timers to other processes.")] = False,
+    ephemeral: Annotated[bool, typer.Option("--ephemeral", help="Use a new database, deleted on exit.")] = False,
+) -> None:
+    """Migrate the database, then run the API and a worker."""
+    loaded = settings.load()
+    from app import server
+
+    server.serve(loaded.model_copy(update={"model": model or loaded.model}), host, port, not no_worker, ephemeral)
+
+
+@cli.command()
+def worker() -> None:
+    """Run sends and fire timers, with no API."""
+    loaded = settings.load()
+    from app import server
+
+    server.work(loaded)
+
+
+@cli.command()
+def migrate() -> None:
+    """Bring the database's schema up to date."""
+    loaded = settings.load()
+    from app import server
+
+    server.migrate(loaded)
+
+
+@cli.command()
+def config() -> None:
+    """Show every setting and where its value came from, with secrets masked."""
+    for variable, value, source, meaning in settings.load().rows():
+        print(f"{variable}={value}\n    {meaning} ({source})")
+    for variable in settings.unknown_variables():
+        print(f"{variable} is set, and is not a setting.", file=sys.stderr)
+
+
+def main() -> None:
+    try:
+        cli()
+    except SetupError as error:
+        sys.exit(f"everloop: {error}")

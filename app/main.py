@@ -1,0 +1,93 @@
+"""The wiring: every object of a process is made here."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from app.bus.relay import RelayedBus
+from app.hooks.dispatch import Hooks
+from app.loop.agents import AgentCatalog
+from app.loop.guards import standard_hooks
+from app.loop.ledger import Ledger
+from app.loop.run import Runtime
+from app.loop.runner import Runner
+from app.providers.models import Models
+from app.services import (
+    Aborts,
+    Agents,
+    Bulk,
+    Claims,
+    Resumes,
+    Sends,
+    Services,
+    Sessions,
+    Streams,
+    Timers,
+    Upkeep,
+)
+from app.services.desk import Desk
+from app.settings import Settings
+from app.store.channel import PostgresChannel
+from app.store.database import Database
+from app.tools.addresses import AddressPolicy
+from app.tools.outbound import Outbound
+from app.tools.python import load_plugins
+from app.tools.toolbox import Toolbox
+from app.worker.jobs import stream_jobs, worker_jobs
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    settings: Settings
+    services: Services
+    runner: Runner
+    bus: RelayedBus
+
+    async def wind_down(self) -> None:
+        """Finish or hand over what runs, then end the streams, which have seen all that they can."""
+        await self.runner.drain(self.settings.drain_seconds)
+        await self.bus.flush()
+        self.bus.close()
+
+
+@asynccontextmanager
+async def process(settings: Settings, db: Database, works: bool, hooks: Hooks | None = None) -> AsyncIterator[Process]:
+    async with AsyncExitStack() as stack:
+        plugins = load_plugins(settings.plugins)
+        outbound = Outbound(AddressPolicy(settings.outbound_allow, loopback=settings.api_key is None))
+        stack.push_async_callback(outbound.close)
+        models = Models(settings)
+        stack.push_async_callback(models.close)
+        toolbox = Toolbox(db, outbound, plugins)
+        bus = RelayedBus(PostgresChannel(db))
+        runtime = Runtime(
+            Ledger(db, bus, settings.lease_seconds), AgentCatalog(toolbox, hooks or standard_hooks()), models
+        )
+        runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
+        services = _services(settings, Desk(runtime, runner), Agents(db, toolbox, models))
+
+        jobs = stream_jobs(services) + (worker_jobs(services, bus.work_waits, settings.lease_seconds) if works else [])
+        tasks = [asyncio.create_task(work) for work in (bus.run(), *(job.repeat() for job in jobs))]
+        try:
+            yield Process(settings, services, runner, bus)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)
+
+
+def _services(settings: Settings, desk: Desk, agents: Agents) -> Services:
+    aborts, resumes = Aborts(desk), Resumes(desk)
+    return Services(
+        agents=agents,
+        sessions=Sessions(desk, agents),
+        sends=Sends(desk, aborts),
+        resumes=resumes,
+        aborts=aborts,
+        bulk=Bulk(desk.db, resumes, aborts, settings.bulk_resume_per_second),
+        streams=Streams(desk),
+        timers=Timers(desk),
+        claims=Claims(desk),
+        upkeep=Upkeep(desk.db),
+    )

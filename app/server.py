@@ -1,0 +1,200 @@
+"""A process from start to stop: its database, its socket, its signals."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import structlog
+import uvicorn
+import uvloop
+from sse_starlette.sse import AppStatus
+
+from app.api.application import create_app
+from app.api.gate import is_loopback
+from app.domain.caller import DEFAULT_TENANT
+from app.domain.errors import DatabaseUnavailable, SetupError
+from app.main import Process, process
+from app.providers.models import NO_PROVIDER
+from app.settings import DEMO_MODEL, Settings, unknown_variables, without_password
+from app.store import migrate as migrations
+from app.store.database import Database
+from app.store.embedded import embedded_postgres
+
+log = structlog.get_logger()
+
+_CLOSE_SECONDS = 3
+
+
+def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool) -> None:
+    if not settings.api_key and not is_loopback(host):
+        raise SetupError(f"With no EVERLOOP_API_KEY anyone could use the service, so it will not listen on {host}.")
+    if works and settings.default_model != DEMO_MODEL and not settings.has_provider:
+        raise SetupError(f"EVERLOOP_MODEL or --model names {settings.default_model}, but {NO_PROVIDER}.")
+
+    async def main(db: Database, place: str) -> None:
+        async with process(settings, db, works) as running:
+            agent = await running.services.agents.provide_default(DEFAULT_TENANT)
+            url = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
+            banner = _banner(settings, url, place, agent.spec.model or settings.default_model)
+            await serve_http(running, listener, _until_signalled(running, banner))
+
+    with _listen(host, port) as listener:
+        _run(settings, main, ephemeral)
+
+
+def work(settings: Settings) -> None:
+    async def main(db: Database, place: str) -> None:
+        async with process(settings, db, works=True) as running:
+            await _until_signalled(running, f"Worker {running.runner.name} is ready. Database: {place}")
+            await running.wind_down()
+
+    _run(settings, main)
+
+
+def migrate(settings: Settings) -> None:
+    async def main(db: Database, place: str) -> None:
+        print(f"The database is at revision {await migrations.revision(db)}: {place}")
+
+    _run(settings, main)
+
+
+async def serve_http(running: Process, listener: socket.socket, until: Awaitable[object]) -> None:
+    key = running.settings.api_key
+    config = uvicorn.Config(
+        create_app(running.services, key.get_secret_value() if key else None),
+        lifespan="off",
+        ws="none",
+        access_log=False,
+        log_config=None,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_CLOSE_SECONDS,
+    )
+    server = _Server(config)
+    # Streams end when their sends are finished or handed over, not at the signal.
+    AppStatus.enable_automatic_graceful_drain = False
+    serving = asyncio.create_task(server.serve([listener]))
+    await until
+    for accepting in getattr(server, "servers", ()):
+        accepting.close()
+    await running.wind_down()
+    server.should_exit = True
+    await serving
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+async def _until_signalled(running: Process, banner: str) -> None:
+    stop = asyncio.Event()
+
+    def on_signal() -> None:
+        if stop.is_set():
+            running.runner.cut_all_short()
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    # What start-up made lives for ever, and each full collection would walk it.
+    gc.freeze()
+    print(banner, flush=True)
+    await stop.wait()
+    if running.runner.busy:
+        log.info("finishing or handing over; signal again to hand over now", sends=running.runner.busy)
+
+
+def _run(settings: Settings, main: Callable[[Database, str], Awaitable[None]], ephemeral: bool = False) -> None:
+    _set_up_logs(settings.log_level)
+    for variable in unknown_variables():
+        log.warning("not a setting; `everloop config` lists them", variable=variable)
+    # Until the loop takes over, a signal still has to stop the embedded database.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    async def with_database(url: str, place: str) -> None:
+        async with _migrated(settings, url, place) as db:
+            await main(db, place)
+
+    with _database_url(settings, ephemeral) as (url, place):
+        uvloop.run(with_database(url, place))
+
+
+@contextmanager
+def _database_url(settings: Settings, ephemeral: bool) -> Iterator[tuple[str, str]]:
+    """The URL, and how to tell a person where that is."""
+    if settings.database_url and not ephemeral:
+        url = settings.database_url.get_secret_value()
+        yield url, without_password(url)
+        return
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="everloop-"))) if ephemeral else settings.data_dir
+        url = stack.enter_context(embedded_postgres(folder, settings.postgres_bin))
+        yield url, "embedded Postgres, deleted on exit" if ephemeral else f"embedded Postgres in {folder}"
+
+
+@asynccontextmanager
+async def _migrated(settings: Settings, url: str, place: str) -> AsyncIterator[Database]:
+    async with Database(url, settings.database_pool_size, settings.lease_seconds) as db:
+        try:
+            await migrations.migrate(db)
+        except DatabaseUnavailable as outage:
+            variable = "EVERLOOP_DATABASE_URL (or DATABASE_URL)" if settings.database_url else "EVERLOOP_DATA_DIR"
+            raise SetupError(f"{variable}: cannot connect to the database, {place}: {outage.cause}") from None
+        yield db
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Try another --host or --port."
+        ) from None
+
+
+def _reachable(host: str) -> str:
+    return {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+
+
+def _banner(settings: Settings, url: str, place: str, model: str) -> str:
+    if model == DEMO_MODEL:
+        model += (
+            ", which is no language model and gives canned replies.\n"
+            "            To attach one, set OPENAI_API_KEY or OPENAI_BASE_URL, and EVERLOOP_MODEL."
+        )
+    curl = 'curl -H "Authorization: Bearer $EVERLOOP_API_KEY"' if settings.api_key else "curl"
+    return f"""Everloop is ready at {url} (API reference: {url}/docs)
+  Database: {place}
+  Model:    {model}
+
+Try it:
+  {curl} -so /dev/null {url}/v1/sessions -d '{{"id": "hello"}}' && \
+{curl} -N {url}/v1/sessions/hello/sends -d '{{"input": "What time is it?"}}'
+"""
+
+
+def _set_up_logs(level: str) -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s [%(levelname)s] %(name)s: %(message)s")
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            # The default traceback prints local variables, which hold secrets and people's words.
+            structlog.dev.ConsoleRenderer(
+                colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+            ),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )

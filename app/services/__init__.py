@@ -1,0 +1,42 @@
+"""Use cases. The API and the worker call only these."""
+
+from dataclasses import dataclass
+
+from app.services.aborts import Aborts
+from app.services.agents import Agents
+from app.services.bulk import Bulk
+from app.services.claims import Claims
+from app.services.resumes import Resumes
+from app.services.sends import Sends
+from app.services.sessions import Sessions
+from app.services.streams import Streams
+from app.services.timers import Timers
+from app.services.upkeep import Upkeep
+
+__all__ = [
+    "Aborts",
+    "Agents",
+    "Bulk",
+    "Claims",
+    "Resumes",
+    "Sends",
+    "Services",
+    "Sessions",
+    "Streams",
+    "Timers",
+    "Upkeep",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    agents: Agents
+    sessions: Sessions
+    sends: Sends
+    resumes: Resumes
+    aborts: Aborts
+    bulk: Bulk
+    streams: Streams
+    timers: Timers
+    claims: Claims
+    upkeep: Upkeep

@@ -1,0 +1,94 @@
+"""Storing and reading agents."""
+
+from dataclasses import dataclass, replace
+
+from app.domain import secrets
+from app.domain.agent import DEFAULT_AGENT, AgentSpec, AgentVersion
+from app.domain.caller import Caller
+from app.domain.errors import Invalid, NotFound
+from app.domain.page import Page, Paging
+from app.providers.models import Models
+from app.settings import DEMO_MODEL
+from app.store import agents
+from app.store.database import Database, Transaction
+from app.tools.toolbox import Toolbox
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """What a session keeps of its agent."""
+
+    agent_id: int
+    name: str | None
+    pinned_version: int | None
+
+
+class Agents:
+    def __init__(self, db: Database, toolbox: Toolbox, models: Models) -> None:
+        self._db = db
+        self._toolbox = toolbox
+        self._models = models
+
+    async def put(self, caller: Caller, name: str, spec: AgentSpec) -> AgentVersion:
+        self._check(spec, "")
+        async with self._db.transaction() as tx:
+            return await _store(tx, caller.tenant_id, name, spec)
+
+    async def provide_default(self, tenant_id: str) -> AgentVersion:
+        """The `default` agent follows the service's settings, until a user stores their own."""
+        sets = ["timers", "ask_user", "demo"] if self._models.default == DEMO_MODEL else ["timers"]
+        tools = [{"type": "builtin", "name": name} for name in sets]
+        spec = AgentSpec.model_validate({"model": self._models.default, "tools": tools})
+        async with self._db.transaction() as tx:
+            agent_id, users_own, _ = await agents.lock(tx, tenant_id, DEFAULT_AGENT)
+            kept = await agents.get(tx, agent_id) if users_own else None
+            return kept or await agents.save(tx, agent_id, spec, {}, built_in=True)
+
+    async def get(self, caller: Caller, name: str) -> AgentVersion:
+        if found := await agents.find(self._db, caller.tenant_id, name):
+            return _shown(*found)
+        raise _no_agent(name)
+
+    async def page(self, caller: Caller, paging: Paging) -> Page[AgentVersion]:
+        page = await agents.page(self._db, caller.tenant_id, paging)
+        return Page([_shown(*found) for found in page.data], page.next_cursor)
+
+    async def versions(self, caller: Caller, name: str, paging: Paging) -> Page[AgentVersion]:
+        page = await agents.version_page(self._db, (await self.get(caller, name)).id, paging)
+        return Page([_shown(*found) for found in page.data], page.next_cursor)
+
+    async def delete(self, caller: Caller, name: str) -> None:
+        if not await agents.retire(self._db, caller.tenant_id, name):
+            raise _no_agent(name)
+        if name == DEFAULT_AGENT:
+            await self.provide_default(caller.tenant_id)
+
+    async def bind(self, tx: Transaction, caller: Caller, agent: str | AgentSpec) -> Binding:
+        if isinstance(agent, AgentSpec):
+            self._check(agent, "agent.")
+            return Binding((await _store(tx, caller.tenant_id, None, agent)).id, None, None)
+        name, _, pin = agent.partition("@")
+        if not (found := await agents.find_id(tx, caller.tenant_id, name)):
+            raise _no_agent(name)
+        agent_id, latest = found
+        if pin and not 1 <= int(pin) <= latest:
+            raise NotFound("agent_not_found", f"The agent {name} has no version {pin}. Its latest is {latest}.")
+        return Binding(agent_id, name, int(pin) if pin else None)
+
+    def _check(self, spec: AgentSpec, prefix: str) -> None:
+        if faults := [*self._toolbox.faults(spec), *self._models.faults(spec)]:
+            raise Invalid(*((prefix + field, message) for field, message in faults))
+
+
+async def _store(tx: Transaction, tenant_id: str, name: str | None, spec: AgentSpec) -> AgentVersion:
+    agent_id, _, stored = await agents.lock(tx, tenant_id, name)
+    spec, kept = secrets.split(spec, stored)
+    return _shown(await agents.save(tx, agent_id, spec, kept, built_in=False), kept)
+
+
+def _shown(agent: AgentVersion, stored: agents.Secrets) -> AgentVersion:
+    return replace(agent, spec=secrets.masked(agent.spec, stored))
+
+
+def _no_agent(name: str) -> NotFound:
+    return NotFound("agent_not_found", f"There is no agent {name[:64]!r}. PUT /v1/agents/{{name}} stores one.")

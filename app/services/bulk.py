@@ -1,0 +1,98 @@
+"""Resume and abort across sessions, for whoever is on call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from app.domain.caller import Caller
+from app.domain.errors import Conflict, NotFound
+from app.domain.page import Paging
+from app.domain.send import Send, SendFilter
+from app.services.aborts import Aborts
+from app.services.resumes import Resumes
+from app.store import sends
+from app.store.database import Database
+
+MAX_SENDS = 10_000
+# An abort may wait two seconds for an owner, holding no connection meanwhile.
+_ABORTS_AT_ONCE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class SendRef:
+    session_id: str
+    index: int
+    reason: str | None = None
+
+
+@dataclass(slots=True)
+class Report:
+    dry_run: bool
+    more: bool
+    done: list[SendRef] = field(default_factory=list)
+    skipped: list[SendRef] = field(default_factory=list)
+
+
+class Bulk:
+    def __init__(self, db: Database, resumes: Resumes, aborts: Aborts, resumes_per_second: float) -> None:
+        self._db = db
+        self._resumes = resumes
+        self._aborts = aborts
+        self._resumes_per_second = resumes_per_second
+
+    async def resume(self, caller: Caller, wanted: SendFilter, dry_run: bool) -> Report:
+        found, report = await self._matching(caller, wanted, ["failed"], dry_run)
+
+        async def resume(send: Send) -> None:
+            if send.status != "failed":
+                raise Conflict("not_failed", "Bulk resume takes failed sends only.")
+            delay = len(report.done) / self._resumes_per_second
+            await self._resumes.resume_failed(caller, send.public_session_id, send.index, delay, dry_run)
+
+        for send in found:
+            await _attempt(resume, send, report)
+        return report
+
+    async def abort(self, caller: Caller, wanted: SendFilter, reason: str | None, dry_run: bool) -> Report:
+        found, report = await self._matching(caller, wanted, ["queued", "running", "waiting"], dry_run)
+        turn = asyncio.Semaphore(_ABORTS_AT_ONCE)
+
+        async def abort(send: Send) -> None:
+            over = send.is_over
+            if not (over or dry_run):
+                async with turn:
+                    ended = await self._aborts.abort_send(caller, send.public_session_id, send.index, reason, False)
+                over = ended.status != "aborted"
+            if over:
+                raise Conflict("already_ended", "The send has ended.")
+
+        # The queued go first, or each would start as the one before it ends.
+        for queued in (True, False):
+            await asyncio.gather(
+                *(_attempt(abort, send, report) for send in found if (send.status == "queued") == queued)
+            )
+        return report
+
+    async def _matching(
+        self, caller: Caller, wanted: SendFilter, statuses: Sequence[str], dry_run: bool
+    ) -> tuple[list[Send], Report]:
+        """A filter that names no status means those that the action applies to."""
+        found: list[Send] = []
+        paging = Paging(limit=1000)
+        while True:
+            page = await sends.tenant_page(
+                self._db, caller.tenant_id, wanted, paging, () if wanted.status else statuses
+            )
+            found += page.data
+            paging.cursor = page.next_cursor
+            if not page.next_cursor or len(found) >= MAX_SENDS:
+                return found, Report(dry_run, more=bool(page.next_cursor))
+
+
+async def _attempt(action: Callable[[Send], Awaitable[None]], send: Send, report: Report) -> None:
+    try:
+        await action(send)
+    except (Conflict, NotFound) as problem:
+        report.skipped.append(SendRef(send.public_session_id, send.index, problem.code))
+    else:
+        report.done.append(SendRef(send.public_session_id, send.index))

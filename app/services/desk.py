@@ -1,0 +1,98 @@
+"""Where a session is changed from outside its run. Work starts in this process when it can, with no queue hop."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from app.domain.caller import Caller
+from app.domain.errors import NotFound
+from app.domain.send import Send
+from app.domain.session import Session
+from app.domain.state import SessionState
+from app.loop import lifecycle
+from app.loop.agents import Agent
+from app.loop.ledger import Lock, NoSession
+from app.loop.run import Runtime
+from app.loop.runner import Runner, Slot
+from app.store import sends, sessions
+from app.store import state as stored
+from app.store.database import Executor, Transaction
+
+
+@dataclass(slots=True)
+class Change:
+    desk: "Desk"
+    tx: Transaction
+    state: SessionState
+    slot: Slot
+
+    @property
+    def session(self) -> Session:
+        return self.state.session
+
+    async def agent(self) -> Agent:
+        return await self.desk.agents.of_session(self.tx, self.session)
+
+    async def queue(self) -> list[Send]:
+        """The queued sends in the order they will run, with what this change has done to them."""
+        by_index = {send.index: send for send in await sends.queued(self.tx, self.session.id)} | self.state.writes.sends
+        return [send for send in by_index.values() if send.status == "queued"]
+
+    def claim_if_room(self) -> bool:
+        runner = self.desk.runner
+        if possible := bool(not self.session.worker and runner.room and not runner.held_back):
+            runner.claim(self.slot, self.state)
+        return possible
+
+    async def submit(self, send: Send) -> None:
+        """Start a send that was just accepted, or else queue it."""
+        is_next = self.state.send is None and (send.urgent or self.session.queued == 1)
+        if is_next and self.claim_if_room():
+            await lifecycle.start(self.tx, self.state, send, await self.agent())
+        else:
+            self.state.queue(send)
+
+    def abort_current(self, reason: str) -> None:
+        """Ask its owner to, or do it here if it has none."""
+        self.state.request_abort(reason)
+        if not self.session.worker:
+            self.state.abort()
+
+
+class Desk:
+    def __init__(self, runtime: Runtime, runner: Runner) -> None:
+        self.ledger = runtime.ledger
+        self.db = runtime.ledger.db
+        self.bus = runtime.ledger.bus
+        self.agents = runtime.agents
+        self.runner = runner
+
+    @asynccontextmanager
+    async def change(self, caller: Caller, public_id: str) -> AsyncIterator[Change]:
+        try:
+            async with self.change_by(partial(stored.lock_named, tenant_id=caller.tenant_id, public_id=public_id)) as c:
+                yield c
+        except NoSession:
+            raise no_session(public_id) from None
+
+    @asynccontextmanager
+    async def change_by(self, lock: Lock) -> AsyncIterator[Change]:
+        with self.runner.slot() as slot:
+            async with self.ledger.locked(lock) as (tx, state):
+                yield Change(self, tx, state, slot)
+
+    async def session(self, caller: Caller, public_id: str) -> Session:
+        if session := await sessions.find(self.db, caller.tenant_id, public_id):
+            return session
+        raise no_session(public_id)
+
+
+async def existing_send(db: Executor, session: Session, index: int) -> Send:
+    if send := await sends.get(db, session.id, index):
+        return send
+    raise NotFound("send_not_found", f"Session {session.public_id} has no send {index}. It has {session.last_send}.")
+
+
+def no_session(public_id: str) -> NotFound:
+    return NotFound("session_not_found", f"There is no session {public_id[:128]!r}. POST /v1/sessions creates one.")

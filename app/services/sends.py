@@ -1,0 +1,117 @@
+"""Accepting input, and reading what became of it."""
+
+from dataclasses import dataclass
+
+from app.domain.call import PendingInSession, PendingKind
+from app.domain.caller import Caller, IdempotencyKey
+from app.domain.errors import Conflict, Invalid
+from app.domain.event import Cursor
+from app.domain.jsontext import Json
+from app.domain.page import Page, Paging
+from app.domain.send import Input, OnBusy, Options, Send, SendFilter
+from app.services.aborts import Aborts
+from app.services.desk import Change, Desk, existing_send
+from app.services.stream import Stream
+from app.store import idempotency, sends
+
+# Each commit rewrites the send's inbox, so past this many, further steers queue as sends of their own.
+MAX_WAITING_STEERS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    send: Send
+    stream: Stream
+
+
+class Sends:
+    def __init__(self, desk: Desk, aborts: Aborts) -> None:
+        self._desk = desk
+        self._aborts = aborts
+
+    async def accept(
+        self,
+        caller: Caller,
+        public_id: str,
+        content: list[Json],
+        options: Options,
+        on_busy: OnBusy,
+        key: IdempotencyKey | None,
+    ) -> Receipt:
+        async with self._desk.change(caller, public_id) as change:
+            session, stored_events = change.session, Cursor.at_end(change.session)
+            if index := await idempotency.first_outcome(change.tx, key):
+                send = await existing_send(change.tx, session, index)
+            else:
+                await _check(change, options)
+                send = await _take_in(change, content, options, on_busy)
+                await idempotency.record(change.tx, key, session.id, send.index)
+            is_new = send.first_event > stored_events.event
+            cursor = stored_events if is_new else Cursor(send.first_event - 1)
+            stream = Stream(self._desk.db, self._desk.bus, session, cursor, send.index)
+        if on_busy == "interrupt" and (current := change.state.send) and current.abort_reason:
+            await self._aborts.see_through(session, current.index)
+        return Receipt(send, stream if is_new else stream.replaying())
+
+    async def get(self, caller: Caller, public_id: str, index: int) -> Send:
+        return await existing_send(self._desk.db, await self._desk.session(caller, public_id), index)
+
+    async def of_session(self, caller: Caller, public_id: str, with_superseded: bool, paging: Paging) -> Page[Send]:
+        session = await self._desk.session(caller, public_id)
+        return await sends.session_page(self._desk.db, session.id, with_superseded, paging)
+
+    async def of_tenant(self, caller: Caller, wanted: SendFilter, paging: Paging) -> Page[Send]:
+        return await sends.tenant_page(self._desk.db, caller.tenant_id, wanted, paging)
+
+    async def pending(self, caller: Caller, kind: PendingKind | None, paging: Paging) -> Page[PendingInSession]:
+        return await sends.pending_page(self._desk.db, caller.tenant_id, kind, paging)
+
+
+async def _check(change: Change, options: Options) -> None:
+    if (options.after_send or 0) > change.session.last_send:
+        raise Invalid(("after_send", f"the session's last send is {change.session.last_send}"))
+    if options.tools:
+        tools = (await change.agent()).tools
+        known = dict.fromkeys(name for tool in tools.values() for name in (tool.group, tool.name) if name)
+        if unknown := [name for name in options.tools if name not in known]:
+            raise Invalid(("tools", f"the agent has no {', '.join(unknown)}; it has: {', '.join(known) or 'none'}"))
+
+
+async def _take_in(change: Change, content: list[Json], options: Options, on_busy: OnBusy) -> Send:
+    state, current = change.state, change.state.send
+    waits = current is not None and current.status == "waiting"
+    # Nobody may be watching the approval that a timer asked for, and it must not lock the user out.
+    interrupts = on_busy == "interrupt" or (waits and state.current.source == "timer")
+    if waits and not interrupts:
+        raise _waiting(state.current)
+    if on_busy == "reject" and change.session.status == "running":
+        raise Conflict("session_busy", "A send is running. Wait for it, abort it, or set another on_busy.")
+    state.writes.heard_from_user = True
+    if current and interrupts:
+        change.abort_current("interrupted by a new send")
+    elif current and on_busy == "steer" and not current.abort_reason and len(current.inbox) < MAX_WAITING_STEERS:
+        state.steer(Input(content, "user", steer=options))
+        return current
+    if interrupts and options.after_send is not None:
+        await _supersede_queue(change, options.after_send)
+    send = state.accept(Input(content, "user"), "user", options, urgent=interrupts)
+    await change.submit(send)
+    return send
+
+
+async def _supersede_queue(change: Change, after: int) -> None:
+    """The edit jumps the queue, so the user's sends in it would follow a conversation that is gone."""
+    for send in await change.queue():
+        if send.index > after and send.source == "user":
+            send.superseded = True
+            change.state.drop(send, "superseded")
+
+
+def _waiting(send: Send) -> Conflict:
+    path = f"/v1/sessions/{send.public_session_id}"
+    calls = ", ".join(f"{call.kind} for {call.name}" for call in send.pending)
+    detail = (
+        f"Send {send.index} waits ({calls}). Answer with POST {path}/resume, end it with POST {path}/abort, "
+        'or send again with "on_busy": "interrupt".'
+    )
+    return Conflict("session_waiting", detail, send_index=send.index, pending=send.pending)

@@ -1,0 +1,112 @@
+"""Creating, reading, changing and deleting sessions."""
+
+import secrets
+from dataclasses import dataclass
+from typing import TypedDict
+
+from app.domain.agent import AgentSpec
+from app.domain.call import Pending
+from app.domain.caller import Caller, IdempotencyKey
+from app.domain.errors import Conflict
+from app.domain.event import Cursor, cursor_tag
+from app.domain.jsontext import Json
+from app.domain.message import Message
+from app.domain.page import Page, Paging
+from app.domain.send import Send
+from app.domain.session import Session, SessionFilter
+from app.services.agents import Agents
+from app.services.desk import Desk
+from app.store import idempotency, messages, sends, sessions
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    session: Session
+    last_send: Send | None
+    pending: list[Pending]
+
+
+class Edits(TypedDict, total=False):
+    title: str | None
+    metadata: Json
+    agent: str | AgentSpec
+
+
+class Sessions:
+    def __init__(self, desk: Desk, agents: Agents) -> None:
+        self._desk = desk
+        self._db = desk.db
+        self._agents = agents
+
+    async def create(
+        self,
+        caller: Caller,
+        key: IdempotencyKey | None,
+        *,
+        public_id: str | None,
+        agent: str | AgentSpec,
+        instructions: str | None,
+        title: str | None,
+        user: str | None,
+        metadata: Json,
+    ) -> Overview:
+        async with self._db.transaction() as tx:
+            if first := await idempotency.first_outcome(tx, key):
+                session = await sessions.get(tx, first)
+            else:
+                binding = await self._agents.bind(tx, caller, agent)
+                session = await sessions.create(
+                    tx,
+                    tenant_id=caller.tenant_id,
+                    public_id=public_id or f"ses_{secrets.token_hex(12)}",
+                    agent_id=binding.agent_id,
+                    agent=binding.name,
+                    pinned_version=binding.pinned_version,
+                    instructions=instructions,
+                    user_id=user,
+                    metadata=metadata,
+                    title=title,
+                )
+            if session is None:
+                raise Conflict("session_exists", f"There is already a session {public_id}. Use it, or give another id.")
+            await idempotency.record(tx, key, session.id, session.id)
+        return (await self._overviews([session]))[0]
+
+    async def get(self, caller: Caller, public_id: str) -> Overview:
+        return (await self._overviews([await self._desk.session(caller, public_id)]))[0]
+
+    async def page(self, caller: Caller, wanted: SessionFilter, paging: Paging) -> Page[Overview]:
+        page = await sessions.page(self._db, caller.tenant_id, wanted, paging)
+        return Page(await self._overviews(page.data), page.next_cursor)
+
+    async def edit(self, caller: Caller, public_id: str, edits: Edits) -> Overview:
+        async with self._desk.change(caller, public_id) as change:
+            session = change.session
+            session.title = edits.get("title", session.title)
+            session.metadata = edits.get("metadata", session.metadata)
+            if "agent" in edits:
+                binding = await self._agents.bind(change.tx, caller, edits["agent"])
+                session.agent_id, session.agent = binding.agent_id, binding.name
+                session.pinned_version = binding.pinned_version
+            await sessions.edit(change.tx, session)
+        return (await self._overviews([session]))[0]
+
+    async def delete(self, caller: Caller, public_id: str) -> None:
+        async with self._desk.change(caller, public_id) as change:
+            await sessions.delete(change.tx, change.session)
+        if change.session.current_send:
+            self._desk.bus.announce_abort(change.session.id, change.session.current_send)
+        self._desk.bus.note_stored(change.session.id, None)
+
+    async def messages(
+        self, caller: Caller, public_id: str, with_superseded: bool, paging: Paging
+    ) -> tuple[Page[Message], str]:
+        """A page, and the cursor from which events carry on where the log stood."""
+        session = await self._desk.session(caller, public_id)
+        page = await messages.page(self._db, session.id, session.last_seq, with_superseded, paging)
+        return page, Cursor.at_end(session).text(cursor_tag(session))
+
+    async def _overviews(self, found: list[Session]) -> list[Overview]:
+        last = await sends.last_of(self._db, [session.id for session in found if session.last_send])
+        waiting = await sends.current_of(self._db, [session.id for session in found if session.status == "waiting"])
+        return [Overview(s, last.get(s.id), waiting[s.id].pending if s.id in waiting else []) for s in found]

@@ -1,0 +1,123 @@
+"""One subscriber's view of a session: stored events and live text, in order, each character once."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from app.bus.local import Bus
+from app.domain.errors import DatabaseUnavailable
+from app.domain.event import SETTLING, Cursor, Event, cursor_tag
+from app.domain.send import Send
+from app.domain.session import Session
+from app.store import events, sessions
+from app.store.database import Database
+
+_PAGE = 100
+_RETRY_SECONDS = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    send_index: int
+    round: int
+    text: str
+
+
+Frame = tuple[Cursor, Event | Delta]
+
+
+class Stream:
+    def __init__(self, db: Database, bus: Bus, session: Session, cursor: Cursor, send_index: int | None = None) -> None:
+        """Follows the whole session, or one send until it waits or ends."""
+        self.tag = cursor_tag(session)
+        self.send_index = send_index
+        self._db = db
+        self._bus = bus
+        self._cursor = cursor
+        self._subscription = bus.subscribe(session.id)
+        self._topic = self._subscription.topic
+        self._must_read = False
+        self._ended = False
+        self._settled: Send | None = None
+
+    def replaying(self) -> "Stream":
+        """For a stream that was not opened at the session's end, under its lock."""
+        self._must_read = True
+        return self
+
+    async def batches(self, follow: bool = True) -> AsyncIterator[list[Frame]]:
+        """Whatever is waiting goes in one batch, and nothing waits for more."""
+        while not (self._ended or self._topic.gone):
+            self._subscription.news.clear()
+            frames = [] if self._must_read else list(self._live())
+            if self._is_behind() and not self._ended:
+                frames += await self._stored()
+            if frames := frames + self._draft():
+                yield frames
+            if self._is_behind() and not self._bus.closed:
+                continue
+            if self._ended or not follow or (self._bus.closed and not self._subscription.events):
+                return
+            await self._subscription.news.wait()
+
+    async def settle(self) -> Send | None:
+        """The send once it waits or ends. None if the process stops or the session is deleted first."""
+        async for _ in self.batches():
+            pass
+        return self._settled
+
+    def _is_behind(self) -> bool:
+        draft = self._topic.draft
+        return self._must_read or self._cursor.event < max(self._topic.last_event, draft.after_event if draft else 0)
+
+    def _live(self) -> Iterator[Frame]:
+        waiting = self._subscription.events
+        while waiting and waiting[0].number <= self._cursor.event + 1 and not self._ended:
+            if (event := waiting.popleft()).number > self._cursor.event:
+                yield from self._frames(event)
+
+    async def _stored(self) -> list[Frame]:
+        with suppress(DatabaseUnavailable):
+            if (session := await sessions.get(self._db, self._topic.session_id)) is None:
+                self._ended = True
+                return []
+            page = await events.page(
+                self._db, session.id, self._cursor.event, session.last_event, self.send_index, _PAGE
+            )
+            frames = [frame for event in page if not self._ended for frame in self._frames(event)]
+            self._must_read = len(page) == _PAGE
+            if not self._must_read:
+                self._move_to(session.last_event, session.attempt)
+                frames += self._live()
+            return frames
+        self._ended = self._bus.closed
+        await asyncio.sleep(_RETRY_SECONDS)
+        return []
+
+    def _frames(self, event: Event) -> Iterator[Frame]:
+        wanted = self.send_index in (None, event.send_index)
+        if wanted and (message := event.message) and message.role == "assistant":
+            heard = self._cursor.offset if self._cursor.attempt == event.attempt - 1 else 0
+            if rest := message.text[heard:]:
+                cursor = Cursor(event.number - 1, event.attempt - 1, len(message.text))
+                yield cursor, Delta(event.send_index, message.round, rest)
+        self._move_to(event.number, event.attempt)
+        settles = event.type in SETTLING
+        was_resumed = settles and event.send and event.send.settled_event != event.number
+        if wanted and not was_resumed:
+            if settles and self.send_index:
+                self._ended, self._settled = True, event.send
+            yield self._cursor, event
+
+    def _draft(self) -> list[Frame]:
+        draft, cursor = self._topic.draft, self._cursor
+        if self._ended or self._must_read or not draft or self.send_index not in (None, draft.send_index):
+            return []
+        if draft.attempt != cursor.attempt or draft.after_event > cursor.event or draft.length <= cursor.offset:
+            return []
+        self._cursor = cursor._replace(offset=draft.length)
+        return [(self._cursor, Delta(draft.send_index, draft.round, draft.since(cursor.offset)))]
+
+    def _move_to(self, event: int, attempt: int) -> None:
+        self._cursor = Cursor(event, attempt, self._cursor.offset if attempt == self._cursor.attempt else 0)

@@ -1,0 +1,39 @@
+"""Joining a session's or a send's events."""
+
+from app.domain.caller import Caller
+from app.domain.event import Cursor
+from app.domain.session import Session
+from app.services.desk import Desk, existing_send
+from app.services.stream import Stream
+from app.store import sessions
+
+
+class Streams:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    async def of_session(self, caller: Caller, public_id: str, after: str | None) -> Stream:
+        session = await self._desk.session(caller, public_id)
+        return Stream(self._desk.db, self._desk.bus, session, _cursor(after, session)).replaying()
+
+    async def of_send(self, caller: Caller, public_id: str, index: int, after: str | None) -> Stream | None:
+        """None if the cursor is already at the send's end."""
+        session = await self._desk.session(caller, public_id)
+        send = await existing_send(self._desk.db, session, index)
+        cursor = max(_cursor(after, session), Cursor(send.first_event - 1))
+        if send.settled_event and cursor.event >= send.settled_event:
+            return None
+        return Stream(self._desk.db, self._desk.bus, session, cursor, index).replaying()
+
+    async def look_for_missed_events(self) -> None:
+        """A lost notification only delays a subscriber, and a deleted session's streams end."""
+        if watched := self._desk.bus.subscribed():
+            last_events = await sessions.last_events(self._desk.db, watched)
+            for session_id in watched:
+                self._desk.bus.note_stored(session_id, last_events.get(session_id))
+
+
+def _cursor(after: str | None, session: Session) -> Cursor:
+    if not after:
+        return Cursor()
+    return Cursor.at_end(session) if after == "now" else Cursor.parse(after, session)

@@ -1,0 +1,52 @@
+"""Each job runs on its own, so a slow one cannot cost a lease."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import structlog
+
+from app.domain.errors import DatabaseUnavailable
+from app.services import Services
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    work: Callable[[], Awaitable[bool | None]]
+    """True if there is more to do at once."""
+    every_seconds: float
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def repeat(self) -> None:
+        database_was_up = True
+        while True:
+            self.wake.clear()
+            more = None
+            try:
+                more, database_was_up = await self.work(), True
+            except DatabaseUnavailable as outage:
+                if database_was_up:
+                    log.warning("waiting for the database", job=self.work.__name__, cause=outage.cause)
+                database_was_up = False
+            except Exception:
+                log.exception("a job failed", job=self.work.__name__)
+            if not more:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self.every_seconds):
+                        await self.wake.wait()
+
+
+def worker_jobs(services: Services, work_waits: asyncio.Event, lease_seconds: float) -> list[Job]:
+    return [
+        Job(services.claims.take_due, 0.5, work_waits),
+        Job(services.claims.renew, min(1, lease_seconds / 5)),
+        Job(services.timers.fire_due, 0.25),
+        Job(services.upkeep.expire_idempotency_keys, 600),
+    ]
+
+
+def stream_jobs(services: Services) -> list[Job]:
+    return [Job(services.streams.look_for_missed_events, 1)]

@@ -1,0 +1,60 @@
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from tests.support.model import Model
+from tests.support.postgres import running_postgres
+from tests.support.service import Service
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with running_postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def model():
+    with Model() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def usual_settings(model):
+    return {"OPENAI_BASE_URL": f"{model.url}/v1", "model": "scripted", "plugins": "tests.support.plugin"}
+
+
+@pytest.fixture(scope="session")
+def service(postgres, usual_settings):
+    """Shared by the tests that do it no harm."""
+    with Service(database_url=postgres.new_database(), **usual_settings) as running:
+        yield running
+        assert "the loop failed" not in running.output
+
+
+@pytest.fixture
+def api(service):
+    return service.api
+
+
+@pytest.fixture
+def database(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def launch(database, usual_settings):
+    """Starts processes that share a new database, with a short lease."""
+    with ExitStack() as stack:
+
+        def start(*arguments, wait=True, **changes):
+            service = Service(*arguments, **usual_settings | {"database_url": database, "lease_seconds": 1.5} | changes)
+            stack.callback(service.close)
+            stack.callback(lambda: print(service.output))
+            return service.ready() if wait else service
+
+        yield start

@@ -1,0 +1,48 @@
+"""Python tools for the tests."""
+
+import asyncio
+import os
+import signal
+import sys
+import time
+
+from app.plugin import ToolContext, tool
+
+
+@tool(read_only=True)
+async def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+@tool
+def whoami(context: ToolContext, schema: str = "none") -> dict:
+    return {"session": context.session_id, "user": context.user, "key": context.idempotency_key, "schema": schema}
+
+
+@tool
+async def misbehave(how: str) -> object:
+    if how == "exit":
+        sys.exit(3)
+    if how == "cancel":
+        raise asyncio.CancelledError
+    if how == "object":
+        return object()
+    if how == "nul":
+        return {"text": "a\x00b"}
+    raise ValueError("the ledger is \x00 closed")
+
+
+@tool(timeout_seconds=0.2)
+def hang() -> None:
+    time.sleep(3600)
+
+
+@tool(approval=True)
+async def guarded() -> str:
+    return "done"
+
+
+@tool(on_crash="retry")
+async def poison() -> None:
+    os.kill(os.getpid(), signal.SIGKILL)

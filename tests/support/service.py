@@ -1,0 +1,105 @@
+"""Real processes of the service."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from tests.support.client import Api
+from tests.support.waiting import until
+
+ROOT = Path(__file__).parents[2]
+EVERLOOP = Path(sys.executable).with_name("everloop")
+
+_NOT_INHERITED = ("EVERLOOP_", "OPENAI_", "ANTHROPIC_", "DATABASE_URL", "PG", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV")
+
+
+def environment(**settings):
+    """Lower-case names are EVERLOOP_ settings."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    given = {name if name.isupper() else f"EVERLOOP_{name.upper()}": value for name, value in settings.items()}
+    return inherited | {name: str(value) for name, value in given.items() if value is not None}
+
+
+def everloop(*arguments, **settings):
+    """Run a command to its end."""
+    return subprocess.run(
+        [EVERLOOP, *arguments], env=environment(**settings), capture_output=True, text=True, timeout=90
+    )
+
+
+class Service:
+    def __init__(self, *arguments, program=(EVERLOOP,), cwd=ROOT, **settings):
+        self.command = [*program, *(arguments or ["serve"])]
+        if "serve" in self.command:
+            self.command += ["--port", "0"]
+        self.cwd, self.settings = cwd, settings
+        self.api = None
+        self._output = NamedTemporaryFile(suffix=".log")  # noqa: SIM115
+        self._spawn()
+
+    def __enter__(self):
+        return self.ready()
+
+    def __exit__(self, *_):
+        self.close()
+
+    @property
+    def output(self):
+        return Path(self._output.name).read_text()
+
+    @property
+    def alive(self):
+        return self.process.poll() is None
+
+    def ready(self):
+        until(lambda: self.output.count(" is ready") > self._starts_before or not self.alive, 120)
+        assert self.output.count(" is ready") > self._starts_before, self.output
+        if found := re.findall(r"ready at (\S+)", self.output):
+            self.url = found[-1]
+            self.api = self.api or Api(self.url, self.settings.get("api_key"))
+            self.api.base_url = f"{self.url}/v1"
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def start(self, **settings):
+        """Again, after it died. Clients follow it to its new port."""
+        self.settings |= settings
+        self._spawn()
+        return self.ready()
+
+    def crash_and_restart(self):
+        self.kill()
+        return self.start()
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def close(self):
+        if self.api:
+            self.api.close()
+        if self.settings.get("database_url"):
+            self.kill()
+        elif self.alive:
+            # Only a clean stop takes the embedded database down with it.
+            self.thaw()
+            self.stop()
+
+    def _spawn(self):
+        self._starts_before = self.output.count(" is ready")
+        self.process = subprocess.Popen(
+            self.command, env=environment(**self.settings), cwd=self.cwd, stdout=self._output, stderr=self._output
+        )
