@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from app.bus.relay import RelayedBus
-from app.hooks.dispatch import Hooks
 from app.loop.agents import AgentCatalog
 from app.loop.guards import standard_hooks
 from app.loop.ledger import Ledger
@@ -52,7 +51,7 @@ class Process:
 
 
 @asynccontextmanager
-async def process(settings: Settings, db: Database, works: bool, hooks: Hooks | None = None) -> AsyncIterator[Process]:
+async def process(settings: Settings, db: Database, works: bool) -> AsyncIterator[Process]:
     async with AsyncExitStack() as stack:
         plugins = load_plugins(settings.plugins)
         outbound = Outbound(AddressPolicy(settings.outbound_allow, loopback=settings.api_key is None))
@@ -61,9 +60,7 @@ async def process(settings: Settings, db: Database, works: bool, hooks: Hooks | 
         stack.push_async_callback(models.close)
         toolbox = Toolbox(db, outbound, plugins)
         bus = RelayedBus(PostgresChannel(db))
-        runtime = Runtime(
-            Ledger(db, bus, settings.lease_seconds), AgentCatalog(toolbox, hooks or standard_hooks()), models
-        )
+        runtime = Runtime(Ledger(db, bus, settings.lease_seconds), AgentCatalog(toolbox, standard_hooks()), models)
         runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
         services = _services(settings, Desk(runtime, runner), Agents(db, toolbox, models))
 

@@ -10,6 +10,8 @@ from app.domain.event import Event
 
 # A subscriber that falls further behind finds a gap, and reads what it missed from the database.
 _BACKLOG = 256
+# A write to a socket costs more than all else that a token does. At this pace text still looks continuous.
+_TEXT_INTERVAL_SECONDS = 0.03
 
 
 class Topic:
@@ -22,6 +24,26 @@ class Topic:
         """The highest number known to be stored, whether or not the event itself came by."""
         self.gone = False
         self.subscriptions: WeakSet[Subscription] = WeakSet()
+        self._pause: asyncio.TimerHandle | None = None
+
+    def show(self, draft: Draft) -> None:
+        """Text after a silence goes out at once. What follows it closely is joined."""
+        if self._pause is None or draft is not self.draft:
+            self.draft = draft
+            self._wake_and_pause(draft)
+
+    def _wake_and_pause(self, draft: Draft) -> None:
+        if self._pause:
+            self._pause.cancel()
+        self._pause = asyncio.get_running_loop().call_later(
+            _TEXT_INTERVAL_SECONDS, self._end_pause, draft, draft.length
+        )
+        self.wake()
+
+    def _end_pause(self, draft: Draft, shown: int) -> None:
+        self._pause = None
+        if draft is self.draft and draft.length > shown:
+            self._wake_and_pause(draft)
 
     def wake(self) -> None:
         for subscription in self.subscriptions:
@@ -67,8 +89,7 @@ class Bus:
     def write(self, topic: Topic, draft: Draft, text: str) -> None:
         draft.append(text)
         if topic.draft is None or topic.draft.attempt <= draft.attempt:
-            topic.draft = draft
-            topic.wake()
+            topic.show(draft)
 
     def note_stored(self, session_id: int, last_event: int | None) -> None:
         """The database has events up to that one. None: the session was deleted."""

@@ -69,6 +69,10 @@ class Outbound:
             except aiohttp.ClientConnectorError as error:
                 cause = error.os_error.strerror or describe(error.os_error)
                 raise OutboundError(f"Could not connect to {url.host}: {cause}.", sent=hop > 0) from None
+            except aiohttp.InvalidURL as error:
+                raise OutboundError(
+                    f"The URL cannot be used: {error.description or 'it is malformed'}.", hop > 0
+                ) from None
             except (aiohttp.ClientError, ValueError) as error:
                 raise OutboundError(f"The exchange with {url.host} broke off: {_brief(error)}.", sent=True) from None
             url = target

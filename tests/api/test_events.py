@@ -15,7 +15,7 @@ def without_deltas(heard):
 
 def test_a_client_that_reconnects_at_any_cursor_gets_exactly_the_stored_text(api):
     session = api.session(ADD)
-    steps = {"text": AWKWARD, "delay_ms": 10, **calls("add", a=1, b=2)}, {"words": 15, "delay_ms": 10}
+    steps = {"text": AWKWARD, "delay_ms": 10, **calls("add", a=1, b=2)}, {"words": 15, "delay_ms": 20}
     with session.streaming(script(*steps)) as stream:
         heard = list(stream)
     assert replies(heard) == session.texts("assistant") == [AWKWARD, words(15)]
