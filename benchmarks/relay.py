@@ -1,0 +1,34 @@
+"""The yardstick: FastAPI, sse-starlette and the SDK's typed stream. It stores nothing."""
+
+import json
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+from openai import AsyncOpenAI
+from pydantic import BaseModel
+from sse_starlette import EventSourceResponse
+
+app = FastAPI()
+client = AsyncOpenAI(api_key="none")
+
+
+class Send(BaseModel):
+    input: str
+
+
+@app.post("/v1/sessions/{session_id}/sends")
+async def send(session_id: str, body: Send):
+    async def events():
+        messages = [{"role": "user", "content": body.input}]
+        async for chunk in await client.chat.completions.create(model="scripted", messages=messages, stream=True):
+            if chunk.choices and (text := chunk.choices[0].delta.content):
+                yield {"event": "text.delta", "data": json.dumps({"type": "text.delta", "text": text})}
+
+    return EventSourceResponse(events(), sep="\n")
+
+
+if __name__ == "__main__":
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(f"The relay is ready at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
