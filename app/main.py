@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 from app.bus.relay import RelayedBus
 from app.loop.agents import AgentCatalog
+from app.loop.folder import Folder
 from app.loop.guards import standard_hooks
 from app.loop.ledger import Ledger
+from app.loop.memory import Memory
 from app.loop.run import Runtime
 from app.loop.runner import Runner
 from app.providers.models import Models
@@ -17,6 +19,9 @@ from app.services import (
     Agents,
     Bulk,
     Claims,
+    Context,
+    Entries,
+    Histories,
     Resumes,
     Sends,
     Services,
@@ -31,7 +36,7 @@ from app.store.channel import PostgresChannel
 from app.store.database import Database
 from app.tools.addresses import AddressPolicy
 from app.tools.outbound import Outbound
-from app.tools.python import load_plugins
+from app.tools.plugins import load_plugins
 from app.tools.toolbox import Toolbox
 from app.worker.jobs import stream_jobs, worker_jobs
 
@@ -60,9 +65,13 @@ async def process(settings: Settings, db: Database, works: bool) -> AsyncIterato
         stack.push_async_callback(models.close)
         toolbox = Toolbox(db, outbound, plugins)
         bus = RelayedBus(PostgresChannel(db))
-        runtime = Runtime(Ledger(db, bus, settings.lease_seconds), AgentCatalog(toolbox, standard_hooks()), models)
+        ledger = Ledger(db, bus, settings.lease_seconds)
+        folder = Folder(ledger, models, write_entry=toolbox.memory[0])
+        stack.push_async_callback(folder.close)
+        catalog = AgentCatalog(toolbox, standard_hooks(), Memory(db, plugins.memories))
+        runtime = Runtime(ledger, catalog, models, toolbox, folder)
         runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
-        services = _services(settings, Desk(runtime, runner), Agents(db, toolbox, models))
+        services = _services(settings, runtime, runner)
 
         jobs = stream_jobs(services) + (worker_jobs(services, bus.work_waits, settings.lease_seconds) if works else [])
         tasks = [asyncio.create_task(work) for work in (bus.run(), *(job.repeat() for job in jobs))]
@@ -74,7 +83,9 @@ async def process(settings: Settings, db: Database, works: bool) -> AsyncIterato
             await asyncio.wait(tasks, timeout=1)
 
 
-def _services(settings: Settings, desk: Desk, agents: Agents) -> Services:
+def _services(settings: Settings, runtime: Runtime, runner: Runner) -> Services:
+    desk = Desk(runtime, runner)
+    agents = Agents(desk.db, runtime.toolbox, runtime.models)
     aborts, resumes = Aborts(desk), Resumes(desk)
     return Services(
         agents=agents,
@@ -85,6 +96,9 @@ def _services(settings: Settings, desk: Desk, agents: Agents) -> Services:
         bulk=Bulk(desk.db, resumes, aborts, settings.bulk_resume_per_second),
         streams=Streams(desk),
         timers=Timers(desk),
+        context=Context(desk, runtime),
+        entries=Entries(desk),
+        histories=Histories(desk, agents),
         claims=Claims(desk),
         upkeep=Upkeep(desk.db),
     )

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, get_args, overload
 
 from app.domain.agent import Approval, OnCrash
-from app.tools.python import TOOL_ATTRIBUTE, ToolContext, python_tool
+from app.tools.plugins import MARK, MemoryContext, MemoryProvider, NamedMemory
+from app.tools.python import ToolContext, guarded_projector, python_tool
 
-__all__ = ["ToolContext", "tool"]
+__all__ = ["MemoryContext", "MemoryProvider", "ToolContext", "memory_provider", "tool"]
 
 F = TypeVar("F", bound=Callable[..., Any])
+M = TypeVar("M", bound=type[MemoryProvider])
 
 
 @overload
@@ -23,6 +25,7 @@ def tool(
     approval: bool = False,
     on_crash: OnCrash | None = None,
     timeout_seconds: float = 300,
+    project: Callable[[Any, str], str] | None = None,
 ) -> Callable[[F], F]: ...
 
 
@@ -35,11 +38,13 @@ def tool(
     approval: bool = False,
     on_crash: OnCrash | None = None,
     timeout_seconds: float = 300,
+    project: Callable[[Any, str], str] | None = None,
 ) -> F | Callable[[F], F]:
     """Offer a function to agents as `{"type": "python", "name": ...}`.
 
     Its docstring is the description, and its annotations give the schema. It returns text or anything that
     can be written as JSON; an exception becomes an error result. A plain `def` runs in a thread.
+    `project` makes the short form of an old call from its arguments and its result.
     """
     if on_crash not in (None, *get_args(OnCrash)):
         raise ValueError(f"on_crash is one of {', '.join(get_args(OnCrash))}, not {on_crash!r}")
@@ -52,8 +57,19 @@ def tool(
             approval=Approval() if approval else None,
             on_crash=on_crash,
             timeout_seconds=timeout_seconds,
+            project=project and guarded_projector(project),
         )
-        setattr(target, TOOL_ATTRIBUTE, made)
+        setattr(target, MARK, made)
         return target
 
     return mark(function) if function else mark
+
+
+def memory_provider(name: str) -> Callable[[M], M]:
+    """Offer a class to agents as `"memory_provider": name`. One instance is made, with no arguments."""
+
+    def mark(target: M) -> M:
+        setattr(target, MARK, NamedMemory(name, target()))
+        return target
+
+    return mark

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
@@ -103,8 +104,10 @@ async def _until_signalled(running: Process, banner: str) -> None:
             running.runner.cut_all_short()
         stop.set()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup a hang-up is ignored, and stays so.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, on_signal)
     # What start-up made lives for ever, and each full collection would walk it.
     gc.freeze()
     print(banner, flush=True)
@@ -175,6 +178,7 @@ def _banner(settings: Settings, url: str, place: str, model: str) -> str:
         )
     curl = 'curl -H "Authorization: Bearer $EVERLOOP_API_KEY"' if settings.api_key else "curl"
     return f"""Everloop is ready at {url} (API reference: {url}/docs)
+  Process:  {os.getpid()}
   Database: {place}
   Model:    {model}
 

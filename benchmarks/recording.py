@@ -47,7 +47,7 @@ class Player(ThreadingHTTPServer):
     def cue(self, messages):
         self.lines = deque(message for message in messages if message["role"] != "user")
 
-    def reply_to(self, request, size):
+    def reply_to(self, request, body):
         return self.lines.popleft()
 
 
@@ -62,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(body)
         if reason := rejection(request):
             return self._answer(400, json.dumps({"error": {"message": reason}}))
-        message = self.server.reply_to(request, len(body))
+        message = self.server.reply_to(request, body)
         calls = [{"index": n, **call} for n, call in enumerate(message.get("tool_calls") or ())]
         choice = {"delta": {"content": message["content"], "tool_calls": calls}, "finish_reason": "stop"}
         usage = {"prompt_tokens": len(body) // 4, "completion_tokens": len(json.dumps(message)) // 4}

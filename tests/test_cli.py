@@ -46,6 +46,9 @@ def test_an_unreachable_database_and_a_taken_port_are_named():
         run = everloop("serve", "--port", "0", database_url=f"postgres://me:hunter2@{address}/x")
         assert_refused(run, "EVERLOOP_DATABASE_URL", address, "refused")
         assert "hunter2" not in run.stderr
+        run = everloop("migrate", database_url=f"postgres://me:hunter2/x@{address}/x")
+        assert_refused(run, "percent-encode")
+        assert "hunter2" not in run.stderr
         assert_refused(everloop("serve", "--port", str(taken.getsockname()[1])), "in use", "--port")
 
 

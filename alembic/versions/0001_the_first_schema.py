@@ -18,8 +18,15 @@ def upgrade() -> None:
         sa.Column("deleted", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("secrets", sa.JSON(), server_default=sa.text("'{}'"), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("agents_pkey")),
-        sa.UniqueConstraint("tenant_id", "name", name=op.f("agents_tenant_id_name_key")),
         schema="everloop",
+    )
+    op.create_index(
+        "agents_by_name",
+        "agents",
+        ["tenant_id", "name"],
+        unique=True,
+        schema="everloop",
+        postgresql_where=sa.text("NOT deleted"),
     )
     op.create_table(
         "sessions",
@@ -51,6 +58,8 @@ def upgrade() -> None:
         sa.Column("last_seq", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("last_event", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("attempt", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("horizon", sa.JSON(), server_default=sa.text("'{}'"), nullable=False),
+        sa.Column("has_entries", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("sessions_pkey")),
         sa.UniqueConstraint("tenant_id", "public_id", name=op.f("sessions_tenant_id_public_id_key")),
         schema="everloop",
@@ -85,6 +94,29 @@ def upgrade() -> None:
         schema="everloop",
     )
     op.create_table(
+        "entries",
+        sa.Column("tenant_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("scope", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("owner", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("path", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("session_id", sa.BigInteger(), nullable=True),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("pinned", sa.Boolean(), nullable=False),
+        sa.Column("fidelity", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("entries_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("tenant_id", "scope", "owner", "path", name=op.f("entries_pkey")),
+        schema="everloop",
+    )
+    op.create_index("entries_of_session", "entries", ["session_id"], unique=False, schema="everloop")
+    op.create_table(
         "events",
         sa.Column("session_id", sa.BigInteger(), nullable=False),
         sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
@@ -97,6 +129,24 @@ def upgrade() -> None:
             ["session_id"], ["everloop.sessions.id"], name=op.f("events_session_id_fkey"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("session_id", "number", name=op.f("events_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "folds",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("last_send", sa.Integer(), nullable=False),
+        sa.Column("last_seq", sa.Integer(), nullable=False),
+        sa.Column("strategy", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("usage", sa.JSON(), nullable=False),
+        sa.Column("discarded", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("folds_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "number", name=op.f("folds_pkey")),
         schema="everloop",
     )
     op.create_table(
@@ -115,6 +165,19 @@ def upgrade() -> None:
     )
     op.create_index("idempotency_keys_age", "idempotency_keys", ["created_at"], unique=False, schema="everloop")
     op.create_index("idempotency_keys_of_session", "idempotency_keys", ["session_id"], unique=False, schema="everloop")
+    op.create_table(
+        "message_terms",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("seq", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("terms", sa.ARRAY(sa.Integer()), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("message_terms_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "seq", name=op.f("message_terms_pkey")),
+        schema="everloop",
+    )
     op.create_table(
         "messages",
         sa.Column("session_id", sa.BigInteger(), nullable=False),
@@ -137,6 +200,31 @@ def upgrade() -> None:
         schema="everloop",
     )
     op.create_table(
+        "projections",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("send_index", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("first_seq", sa.Integer(), nullable=False),
+        sa.Column("last_seq", sa.Integer(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("projections_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "send_index", name=op.f("projections_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "prompt_texts",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("hash", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("prompt_texts_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "hash", name=op.f("prompt_texts_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
         "rounds",
         sa.Column("session_id", sa.BigInteger(), nullable=False),
         sa.Column("send_index", sa.Integer(), autoincrement=False, nullable=False),
@@ -148,7 +236,8 @@ def upgrade() -> None:
         sa.Column("usage_estimated", sa.Boolean(), nullable=False),
         sa.Column("usage", sa.JSON(), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
-        sa.Column("blocks", sa.JSON(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=False),
+        sa.Column("plan", sa.JSON(), nullable=False),
         sa.Column("request_hash", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
             ["session_id"], ["everloop.sessions.id"], name=op.f("rounds_session_id_fkey"), ondelete="CASCADE"
@@ -179,7 +268,9 @@ def upgrade() -> None:
         sa.Column("output_seq", sa.Integer(), nullable=True),
         sa.Column("first_event", sa.Integer(), nullable=False),
         sa.Column("settled_event", sa.Integer(), nullable=True),
-        sa.Column("superseded", sa.Boolean(), nullable=False),
+        sa.Column("first_seq", sa.Integer(), nullable=True),
+        sa.Column("last_seq", sa.Integer(), nullable=True),
+        sa.Column("superseded_at", sa.Integer(), nullable=True),
         sa.Column("phase", sa.Text(), nullable=True),
         sa.Column("worker", sa.Text(), nullable=True),
         sa.Column("earlier_seconds", sa.Double(), nullable=False),
@@ -194,6 +285,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("session_id", "index", name=op.f("sends_pkey")),
         schema="everloop",
     )
+    op.create_index("sends_in_log", "sends", ["session_id", "first_seq"], unique=False, schema="everloop")
     op.create_index(
         "sends_queue",
         "sends",
@@ -259,4 +351,14 @@ def upgrade() -> None:
         unique=False,
         schema="everloop",
         postgresql_where=sa.text("state <> 'done'"),
+    )
+    op.create_table(
+        "working_sets",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("working_sets_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", name=op.f("working_sets_pkey")),
+        schema="everloop",
     )

@@ -1,4 +1,4 @@
-"""Every body is JSON, whatever its Content-Type says, so that a bare `curl -d` works. No body means `{}`."""
+"""Every body is JSON, whatever its Content-Type says, so that a bare `curl -d` works."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -32,7 +32,11 @@ class JsonRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def parse_first(request: Request) -> Response:
-            body = await _read(request) or b"{}"
+            body = await _read(request)
+            # An empty file given to `curl -d @` must not replace an agent with a blank one.
+            if not body and request.method == "PUT":
+                raise Invalid(("body", "the body is empty; to store nothing on purpose, send {}"))
+            body = body or b"{}"
             return await handle(ParsedRequest(request, body, _parse(body)))
 
         return parse_first

@@ -19,6 +19,8 @@ def document(app: FastAPI) -> Json:
         components["schemas"] = schema.pop("$defs", {}) | components["schemas"] | {view.__name__: schema}
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     whole["security"] = [{"key": []}]
-    # `View` keeps our classes apart from the domain's. A generated client has no use for it.
-    named: Json = json.loads(re.sub(r"(?<=[a-z])View(?![a-z])", "", json.dumps(whole)))
+    # `View` keeps our classes apart from the domain's, which only an export shows. A client has no use for it.
+    exported = "|".join(name for name in components["schemas"] if f"{name}View" in components["schemas"])
+    text = re.sub(rf'(?<=["/])({exported})(?=")', r"Archived\1", json.dumps(whole))
+    named: Json = json.loads(re.sub(r"(?<=[a-z])View(?![a-z])", "", text))
     return named

@@ -52,7 +52,11 @@ def handle_errors(app: FastAPI) -> None:
 def _fault(fault: Json) -> tuple[str, str]:
     place, *path = fault["loc"]
     # In a list of tagged shapes the tag follows the position. It is not a field that the user wrote.
-    tags = {n + 1 for n, step in enumerate(path) if isinstance(step, int) and path[n - 1] in ("tools", "input")}
+    tags = {
+        n + 1
+        for n, step in enumerate(path)
+        if isinstance(step, int) and path[n - 1] in ("tools", "input", "content", "parts")
+    }
     steps = [str(step)[:80] for n, step in enumerate(path) if n not in tags and step not in ("<name>", "<spec>")]
     message = {
         "extra_forbidden": "unknown field",

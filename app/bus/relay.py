@@ -88,13 +88,14 @@ class RelayedBus(Bus):
         super().announce_work()
         self._tell("work")
 
-    def _tell(self, *note: Any, even_alone: bool = False) -> None:
-        if even_alone or not self._alone:
+    def _tell(self, *note: Any) -> None:
+        if not self._alone:
             self._notes.append(list(note))
             self._has_notes.set()
 
     def _greet(self) -> None:
-        self._tell("hello", even_alone=True)
+        self._notes.append(["hello"])
+        self._has_notes.set()
 
     def _watch_all(self) -> None:
         for session_id in self.subscribed():

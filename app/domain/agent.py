@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from yarl import URL
 
+from app.domain.context import ContextPolicy
 from app.domain.fields import Name, Shape, Unbuilt, not_built
 from app.domain.jsontext import Json
 
@@ -66,7 +67,7 @@ class HttpToolSpec(DeclaredTool):
     type: Literal["http"]
     url: Annotated[str, AfterValidator(_web_url)]
     headers: dict[HeaderName, HeaderValue] | None = Field(
-        None, description="Write-only. Left out, the stored ones are kept unless the URL changed."
+        None, max_length=100, description="Write-only. Left out, the stored ones are kept unless the URL changed."
     )
     secret: str | None = Field(None, description="Write-only. Signs each call by Standard Webhooks; empty removes it.")
     timeout_seconds: Timeout = 30
@@ -107,12 +108,15 @@ class AgentSpec(Shape):
     model: str | None = Field(None, min_length=1, description="Left out, the service's `EVERLOOP_MODEL`.")
     model_settings: Json = Field(default_factory=dict, description="Passed to the provider, as in `temperature`.")
     instructions: str | None = None
-    tools: list[ToolSpec] = Field(default_factory=list)
+    tools: list[ToolSpec] = Field(default_factory=list, max_length=1000, fail_fast=True)
     limits: Limits = Field(default_factory=Limits)
-    fallback_models: Annotated[list[str], not_built([])] = Field(default_factory=list)
+    context: ContextPolicy = Field(default_factory=ContextPolicy)
+    memory_provider: Name | None = Field(None, description="A plugin's, in place of the built-in one.")
+    fallback_models: list[str] = Field(
+        default_factory=list, max_length=10, fail_fast=True, description="Tried in turn when a call fails."
+    )
     output_schema: Unbuilt = None
     permissions: Annotated[str, not_built("auto")] = "auto"
-    context: Unbuilt = None
     hooks: Annotated[list[Json], not_built([])] = Field(default_factory=list)
     hook_audit: Annotated[str, not_built("metadata")] = "metadata"
 

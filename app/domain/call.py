@@ -1,14 +1,16 @@
 """A tool call on its way to a result."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
+from pydantic_core import to_jsonable_python
 
 from app.domain.clock import now
 from app.domain.fields import Shape
-from app.domain.jsontext import dump
 from app.domain.text import clean
 
 PendingKind = Literal["approval", "client_tool", "question", "interrupted"]
@@ -17,6 +19,8 @@ PendingKind = Literal["approval", "client_tool", "question", "interrupted"]
 #   ▲  └──▶ pending ◀────┘
 #   └──────────┘ (answered)
 CallState = Literal["planned", "ready", "pending", "started", "done"]
+
+_jsonable = partial(to_jsonable_python, fallback=str)
 
 UNKNOWN_OUTCOME = "The outcome is unknown: the call may or may not have taken effect. Check before you repeat it."
 
@@ -29,7 +33,13 @@ class Result:
 
     @classmethod
     def of(cls, output: Any, is_error: bool = False) -> "Result":
-        return cls(clean(output) if isinstance(output, str) else clean(dump(output)), is_error)
+        """Never fails: a tool that did its work must not be reported as failed."""
+        if not isinstance(output, str):
+            try:
+                output = json.dumps(output, ensure_ascii=False, separators=(",", ":"), default=_jsonable)
+            except (TypeError, ValueError, RecursionError):
+                output = repr(output)
+        return cls(clean(output), is_error)
 
     @classmethod
     def error(cls, text: str) -> "Result":
@@ -56,6 +66,12 @@ class Call:
     approved_by: str | None = None
     answer: Result | None = None
     created_at: datetime = field(default_factory=now)
+
+    def fate(self) -> str:
+        """What the model is told when the call is closed with no result."""
+        if not self.attempts and self.kind not in ("client_tool", "question"):
+            return "The call did not run."
+        return "No result came." if self.read_only else UNKNOWN_OUTCOME
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ class TextPart(Shape):
 
 
 class ImageUrl(Shape):
-    url: str
+    url: str = Field(pattern=r"^(https?://|data:).")
     detail: str | None = None
 
 
@@ -70,6 +70,15 @@ def _not_blank(parts: list[Part]) -> list[Part]:
     return parts
 
 
-Content = Annotated[
-    list[Part], BeforeValidator(_as_parts, json_schema_input_type=str | list[Part]), AfterValidator(_not_blank)
+def _without_empty_text(parts: list[Part]) -> list[Part]:
+    return [part for part in parts if not isinstance(part, TextPart) or part.text]
+
+
+# Failing fast keeps a long list of bad parts from costing an error for each.
+Parts = Annotated[
+    list[Part],
+    Field(fail_fast=True),
+    BeforeValidator(_as_parts, json_schema_input_type=str | list[Part]),
+    AfterValidator(_without_empty_text),
 ]
+Content = Annotated[Parts, AfterValidator(_not_blank)]

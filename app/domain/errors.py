@@ -10,6 +10,7 @@ Problem                    a request cannot be served; carries its HTTP status
 ├── Invalid                422
 └── DatabaseUnavailable    503
 SendFailed                 the send ends as `failed`; `resume` can continue it
+└── Overflow               the prompt is too large; the loop tries a smaller one first
 SetupError                 the process cannot start; the message is for the operator
 """
 
@@ -103,9 +104,16 @@ class DatabaseUnavailable(Problem):
 
 class SendFailed(Exception):
     def __init__(self, code: ErrorCode, message: str) -> None:
-        super().__init__(message)
+        super().__init__(code)
         self.code: ErrorCode = code
         self.message = message
+
+
+class Overflow(SendFailed):
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__("context_overflow", message)
+        self.window = window
+        """In tokens, if the provider named it."""
 
 
 class SetupError(Exception):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from app.domain.jsontext import Json
 from app.domain.message import Message, ToolCall
-from app.domain.send import Usage
+from app.domain.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,8 @@ class Injection:
 
     name: str
     content: str
+    kept: bool = False
+    """Stored with the round, so that its prompt can be shown exactly."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +30,6 @@ class Prompt:
     instructions: str | None
     messages: list[Message]
     tools: list[ToolOffer]
-    blocks: list[Json]
-    """Where each part came from, by reference."""
 
 
 @dataclass(slots=True)
@@ -39,4 +39,5 @@ class Reply:
     finish: Literal["end_turn", "length", "content_filter"] = "end_turn"
     usage: Usage = Usage()
     usage_estimated: bool = False
+    provider: str = ""
     request_hash: str = ""

@@ -22,7 +22,7 @@ def for_tool(tool: HttpToolSpec, stored: dict[str, ToolSecrets]) -> ToolSecrets:
 
 def split(spec: AgentSpec, stored: dict[str, ToolSecrets]) -> tuple[AgentSpec, dict[str, ToolSecrets]]:
     """Take the secrets out of a spec. One that is left out or masked keeps its stored value."""
-    spec, secrets = spec.model_copy(deep=True), dict(stored)
+    spec, secrets = spec.model_copy(deep=True), {}
     for tool in spec.tools:
         if isinstance(tool, HttpToolSpec):
             old = for_tool(tool, stored)

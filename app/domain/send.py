@@ -8,31 +8,17 @@ from pydantic import Field
 
 from app.domain.call import Pending
 from app.domain.clock import now
+from app.domain.context import Plan
 from app.domain.errors import ErrorCode
 from app.domain.fields import Moment, Seconds, Shape
 from app.domain.jsontext import Json
+from app.domain.usage import Usage
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
 StopReason = Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
 Source = Literal["user", "timer", "task", "parent"]
 Phase = Literal["model", "tools"]
 OnBusy = Literal["queue", "reject", "interrupt", "steer"]
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.reasoning_tokens + other.reasoning_tokens,
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +75,11 @@ class Send:
     output_text: str = ""
     settled_event: int | None = None
     """The event that closes its stream, for as long as it is waiting or over."""
-    superseded: bool = False
+    first_seq: int | None = None
+    last_seq: int | None = None
+    """Once it has started, its messages are those from `first_seq` to here, with no other send's among them."""
+    superseded_at: int | None = None
+    """The log's last `seq` when an edit took it out of the conversation."""
     phase: Phase | None = None
     worker: str | None = None
     earlier_seconds: float = 0
@@ -103,6 +93,10 @@ class Send:
     @property
     def is_over(self) -> bool:
         return self.status in ("completed", "failed", "aborted")
+
+    @property
+    def superseded(self) -> bool:
+        return self.superseded_at is not None
 
     @property
     def stop_reason(self) -> StopReason | None:
@@ -121,7 +115,8 @@ class Round:
     agent_version: int
     renderer_version: int
     model: str
-    blocks: list[Json]
+    provider: str
+    plan: Plan
     request_hash: str
     usage: Usage
     usage_estimated: bool

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from app.domain.context import Horizon
 from app.domain.fields import Shape
 from app.domain.jsontext import Json
-from app.domain.send import Usage
+from app.domain.usage import Usage
 
 SessionStatus = Literal["idle", "running", "waiting"]
 
@@ -48,6 +49,8 @@ class Session:
     last_event: int
     attempt: int
     """Numbers the drafts: raised by each event that ends one."""
+    horizon: Horizon
+    has_entries: bool
 
 
 class SessionFilter(Shape):

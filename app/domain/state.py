@@ -4,16 +4,21 @@ A method changes the state and notes the rows and events that say so. The store 
 """
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
 
-from app.domain.call import UNKNOWN_OUTCOME, Call, CallState, Pending, PendingKind, Result
+from app.domain.call import Call, CallState, Pending, PendingKind, Result
 from app.domain.clock import now
+from app.domain.context import Fold, Projection, WorkingSet
 from app.domain.event import SETTLING, Event
 from app.domain.jsontext import Json
 from app.domain.message import Message
 from app.domain.send import Input, Notice, Options, Round, Send, Source, Status, StopReason
 from app.domain.session import Session
 from app.domain.text import shorten
+from app.domain.usage import Usage
 
 TITLE_LENGTH = 80
 PREVIEW_LENGTH = 160
@@ -26,6 +31,10 @@ class Writes:
     messages: list[Message] = field(default_factory=list)
     rounds: list[Round] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    projections: dict[int, Projection] = field(default_factory=dict)
+    folds: list[Fold] = field(default_factory=list)
+    texts: dict[str, str] = field(default_factory=dict)
+    working_set: WorkingSet | None = None
     renews_lease: bool = False
     heard_from_user: bool = False
     delay_seconds: float = 0
@@ -115,16 +124,14 @@ class SessionState:
         session.last_started = send.index
         send.agent_id, send.agent, send.agent_version = session.agent_id, session.agent, agent_version
         send.started_at, send.warnings = now(), warnings
+        send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         self._run(send, "send.started")
 
     def deliver(self, content: list[Json]) -> None:
         """Move the oldest input from the inbox to the log, as `content`."""
         send = self._touch(self.current)
         send.ending = None
-        message = Message.of_input(content, send.inbox.pop(0).source)
-        self._append(message, send.rounds + 1)
-        if self.session.title is None and message.text.strip():
-            self.session.title = shorten(message.text, TITLE_LENGTH)
+        self._append(Message.of_input(content, send.inbox.pop(0).source), send.rounds + 1)
 
     # Rounds
 
@@ -134,8 +141,7 @@ class SessionState:
         send.ending = ending
         if record:
             self.writes.rounds.append(record)
-            send.usage += record.usage
-            self.session.usage += record.usage
+            self.spend(record.usage, by_send=True)
         if reply:
             self._append(reply, send.rounds)
             for position, call in enumerate(reply.tool_calls or ()):
@@ -174,6 +180,50 @@ class SessionState:
         """Have the send complete without another round."""
         self._close_calls(f"<stopped: {reason}>")
         self._touch(self.current).ending = reason
+
+    # Context
+
+    def move_horizon(self, **changes: Any) -> None:
+        self.session.horizon = replace(self.session.horizon, **changes)
+
+    def record_fold(self, fold: Fold) -> None:
+        self.move_horizon(fold=fold.number, last_fold=fold.number)
+        self.writes.folds.append(fold)
+        self.report("context.folded", {"through_send": fold.last_send, "strategy": fold.strategy})
+
+    def spend(self, usage: Usage, by_send: bool) -> None:
+        self.session.usage += usage
+        if by_send and self.send:
+            self._touch(self.send).usage += usage
+
+    def report(self, type_: str, data: Json) -> None:
+        self._emit(type_, self.session.last_started, data)
+
+    def restore(self, send: Send, messages: Iterable[Message], calls: Iterable[Call] = ()) -> None:
+        """Add a send that ran elsewhere, with the events that it would have had here. It ends as it ended there."""
+        session, then = self.session, copy(send)
+        session.last_send, session.active_at = max(session.last_send, send.index), now()
+        send.public_session_id, send.first_event = session.public_id, session.last_event + 1
+        if not send.started_at:
+            send.status, send.abort_reason = "aborted", send.abort_reason or "imported"
+            return self._announce("send.aborted", send)
+        session.last_started = send.index
+        send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
+        send.ending, send.error, send.ended_at, send.usage, send.rounds = None, None, None, Usage(), 0
+        self._run(send, "send.started")
+        for message in messages:
+            session.last_seq = max(session.last_seq, message.seq - 1)
+            self._append(message, message.round)
+        send.ending, send.error, send.usage, send.rounds = then.ending, then.error, then.usage, then.rounds
+        self.calls = {call.id: call for call in calls}
+        self.writes.calls |= self.calls
+        if then.status == "waiting":
+            self.park()
+        elif then.is_over:
+            self._end(then.status, then.ended_at)
+        else:
+            self.request_abort("imported")
+            self.abort()
 
     # Waiting and ending
 
@@ -229,9 +279,9 @@ class SessionState:
         send.running_since = send.last_progress_at = now()
         self._announce(event, send)
 
-    def _end(self, status: Status) -> None:
+    def _end(self, status: Status, time: datetime | None = None) -> None:
         send = self.current
-        send.pending, send.ended_at = [], now()
+        send.pending, send.ended_at = [], time or now()
         self.send = self.session.current_send = None
         self.requeue_steers(send)
         self._settle(send, status)
@@ -244,19 +294,15 @@ class SessionState:
 
     def _close_calls(self, label: str) -> None:
         for call in list(self.calls.values()):
-            if not call.attempts:
-                remark = "The call did not run."
-            else:
-                remark = "The call was cut short." if call.read_only else UNKNOWN_OUTCOME
-            if call.kind in ("client_tool", "question"):
-                remark = "No answer came." if call.read_only else UNKNOWN_OUTCOME
-            self.record_result(call.id, call.answer or Result.error(f"{label} {remark}"))
+            self.record_result(call.id, call.answer or Result.error(f"{label} {call.fate()}"))
 
     def _append(self, message: Message, round_: int) -> None:
-        session, send = self.session, self.current
-        session.last_seq += 1
+        session, send = self.session, self._touch(self.current)
+        session.last_seq = send.last_seq = session.last_seq + 1
         session.takeovers = 0
         message = replace(message, seq=session.last_seq, send_index=send.index, round=round_)
+        if message.role == "user" and session.title is None:
+            session.title = shorten(message.text, TITLE_LENGTH) or None
         if message.role != "tool" and message.text:
             session.preview = shorten(message.text, PREVIEW_LENGTH)
         if message.role == "assistant":

@@ -52,6 +52,8 @@ class Schedule(Shape):
             raise ValueError("give one of delay_seconds, at and cron, or every_seconds alone")
         if self.cron and self.every_seconds:
             raise ValueError("cron already repeats; leave out every_seconds")
+        if self.timezone != "UTC" and self.at is None and not self.cron:
+            raise ValueError("timezone applies to cron only")
         return self
 
     def first_time(self) -> datetime:

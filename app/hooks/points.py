@@ -1,7 +1,8 @@
 """A hook is given a point. It may change the fields below `turn`, and may return one of the point's actions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from app.domain.agent import AgentSpec
 from app.domain.call import Result
@@ -42,6 +43,10 @@ class Turn:
     session: Session
     send: Send
     agent: AgentSpec
+    report: Callable[[str, Json], None]
+    """Stages an event."""
+    scratch: dict[str, Any]
+    """Lasts as long as this process runs this send."""
 
 
 @dataclass

@@ -3,10 +3,12 @@
 from collections import OrderedDict
 from dataclasses import dataclass
 
+from app.context.project import Projector
 from app.domain.agent import AgentSpec
 from app.domain.send import Notice, Send
 from app.domain.session import Session
 from app.hooks.dispatch import Hooks
+from app.loop.memory import Memory
 from app.store import agents
 from app.store.database import Executor
 from app.tools.builtin import PASS_TURN
@@ -24,6 +26,7 @@ class Agent:
     tools: dict[str, Tool]
     hooks: Hooks
     warnings: list[Notice]
+    projector: Projector
 
     def tools_for(self, send: Send) -> dict[str, Tool]:
         tools = self.tools
@@ -31,17 +34,21 @@ class Agent:
             tools = {name: tool for name, tool in tools.items() if name in names or tool.group in names}
         return {**tools, PASS_TURN.name: PASS_TURN} if send.source in ("timer", "task") else dict(tools)
 
+    def instructions_for(self, session: Session, send: Send) -> str | None:
+        choices = (send.options.instructions, session.instructions, self.spec.instructions)
+        return next((text for text in choices if text is not None), None)
+
 
 class AgentCatalog:
-    def __init__(self, toolbox: Toolbox, hooks: Hooks) -> None:
+    def __init__(self, toolbox: Toolbox, hooks: Hooks, memory: Memory) -> None:
         self._toolbox = toolbox
         self._hooks = hooks
+        self._memory = memory
         self._cache: OrderedDict[tuple[int, int], Agent] = OrderedDict()
 
     async def of_session(self, db: Executor, session: Session) -> Agent:
         """The version that a send would start with now."""
-        inline = session.agent is None
-        version = session.pinned_version or (1 if inline else await agents.latest_version(db, session.agent_id))
+        version = session.pinned_version or await agents.latest_version(db, session.agent_id)
         return await self.version(db, session.agent_id, version)
 
     async def version(self, db: Executor, agent_id: int, version: int) -> Agent:
@@ -64,4 +71,8 @@ class AgentCatalog:
                 tools |= {tool.name: tool for tool in self._toolbox.build(entry, agent_id)}
             except NoSuchTool as error:
                 warnings.append(Notice("tool_unavailable", f"The model is not offered {entry.name}: {error}."))
-        return Agent(agent_id, version, spec, tools, self._hooks, warnings)
+        if spec.context.mode == "slice":
+            tools = {name: tool.with_note() for name, tool in tools.items()}
+        own = {name: tool.project for name, tool in tools.items() if tool.project}
+        hooks = self._memory.plug_into(self._hooks, spec)
+        return Agent(agent_id, version, spec, tools, hooks, warnings, Projector(spec.context.projection_chars, own))

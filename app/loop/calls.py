@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from functools import partial
 
 import structlog
 
@@ -37,7 +38,7 @@ class Outcome:
 async def prepare(run: Run, call_id: str) -> None:
     """Decide whether a planned call runs, waits for someone, or has its result already."""
     call = run.state.calls[call_id]
-    tool = run.tools.get(call.name)
+    tool = run.tool(call.name)
     if call.answer:
         return await _settle(run, call, call.answer)
     if tool is None:
@@ -48,7 +49,8 @@ async def prepare(run: Run, call_id: str) -> None:
     except BadArguments as fault:
         return await _settle(run, call, Result.error(str(fault)))
     # Hooks have had their say on an approved call, and must not change what was approved.
-    match None if call.approved_by else await run.fire(point):
+    action = None if call.approved_by else await run.fire(point)
+    match action:
         case Stop(reason):
             run.stage(lambda state: state.stop(reason))
         case Skip(result):
@@ -57,10 +59,16 @@ async def prepare(run: Run, call_id: str) -> None:
             unchanged = point.arguments == jsontext.parse(call.arguments)
             arguments = call.arguments if unchanged else jsontext.dump(point.arguments)
             waits_as: PendingKind | None = "approval" if point.ask_approval else tool.waits_as
+            if waits_as == "client_tool" and _follows_undecided_change(run, call):
+                waits_as = None
             run.stage(lambda state: state.admit_call(call_id, arguments, tool.read_only, waits_as))
 
 
 async def run_tools(run: Run, call_ids: tuple[str, ...]) -> None:
+    if for_client := [id_ for id_ in call_ids if (tool := run.tool(run.state.calls[id_].name)) and tool.waits_as]:
+        for call_id in for_client:
+            run.stage(partial(SessionState.move_call, call_id=call_id, state="pending", kind="client_tool"))
+        return
     # Only an abort can come between, and then `effect` raises before anything runs.
     run.stage_step(RunTools(call_ids), lambda state: state.start_calls(call_ids))
     outcomes: list[Outcome] = []
@@ -83,10 +91,16 @@ async def run_tools(run: Run, call_ids: tuple[str, ...]) -> None:
         run.stage(lambda state: state.stop(stop.reason))
 
 
+def _follows_undecided_change(run: Run, call: Call) -> bool:
+    """A client acts as soon as it hears of a call, so it must not hear of one before that call's turn."""
+    earlier = (other for other in run.state.calls.values() if other.position < call.position)
+    return any(other.kind in ("approval", "interrupted") and not other.read_only for other in earlier)
+
+
 def recover(run: Run, call_id: str) -> None:
     """The call was started by a process that is gone."""
     call = run.state.calls[call_id]
-    match tool.crash_policy if (tool := run.tools.get(call.name)) else "report":
+    match tool.crash_policy if (tool := run.tool(call.name)) else "report":
         case "retry":
             run.stage(lambda state: state.move_call(call_id, "ready"))
         case "pause":
@@ -107,7 +121,7 @@ def _collect(run: Run, tasks: list[asyncio.Task[Outcome]]) -> list[Outcome]:
 
 
 async def _execute(run: Run, turn: Turn, call: Call) -> Outcome:
-    tool = run.tools.get(call.name)
+    tool = run.tool(call.name)
     if tool is None or tool.run is None:
         return await _finalise(run, turn, call, Result.error(f"The tool {call.name} is no longer available."))
     invocation = Invocation(turn.session, call.send_index, call.id, jsontext.parse(call.arguments), call.approved_by)

@@ -2,7 +2,7 @@
 
 from app.domain.prompt import Injection
 from app.hooks.dispatch import Hooks
-from app.hooks.points import ModelBefore, RoundStart, Stop, ToolBefore
+from app.hooks.points import ModelBefore, RoundStart, Stop, ToolBefore, Turn
 
 _OUT_OF_ROUNDS = (
     "You have used all the rounds allowed for this request, and can call no more tools. "
@@ -16,17 +16,21 @@ def standard_hooks() -> Hooks:
     )
 
 
-def keep_to_budget(point: RoundStart) -> Stop | None:
-    limits, send = point.turn.agent.limits, point.turn.send
+def over_budget(turn: Turn) -> bool:
+    limits, send = turn.agent.limits, turn.send
     tokens = send.usage.input_tokens + send.usage.output_tokens
     spent = ((tokens, limits.max_total_tokens), (send.running_seconds(), limits.max_seconds))
-    return Stop("budget") if send.rounds and any(limit and used >= limit for used, limit in spent) else None
+    return send.rounds > 0 and any(limit and used >= limit for used, limit in spent)
+
+
+def keep_to_budget(point: RoundStart) -> Stop | None:
+    return Stop("budget") if over_budget(point.turn) else None
 
 
 def close_at_max_rounds(point: ModelBefore) -> None:
     if point.turn.send.rounds >= point.turn.agent.limits.max_rounds:
         point.closing = "max_rounds"
-        point.inject.append(Injection("max_rounds", _OUT_OF_ROUNDS))
+        point.inject.append(Injection("max_rounds", _OUT_OF_ROUNDS, kept=True))
 
 
 def ask_approval(point: ToolBefore) -> None:

@@ -9,12 +9,13 @@ from app.domain.message import Role
 from app.domain.send import Input, Notice, Send
 from app.domain.state import SessionState
 from app.domain.text import clean
-from app.hooks.points import MessageAppend, RoundEnd, SendEnd, SendFinishing, SendStart, Stop, Turn
+from app.hooks.points import MessageAppend, RoundEnd, SendEnd, SendFinishing, SendStart, Stop
 from app.loop.agents import Agent
+from app.loop.guards import over_budget
 from app.loop.run import Run
 from app.loop.step import Finish
-from app.store import sends
-from app.store.database import Transaction
+from app.store import sends, windows
+from app.store.database import Transaction, patiently
 
 log = structlog.get_logger()
 
@@ -22,13 +23,22 @@ log = structlog.get_logger()
 async def start(tx: Transaction, state: SessionState, send: Send, agent: Agent) -> None:
     """Make it the current send, pinned to this agent version."""
     if (after := send.options.after_send) is not None:
-        await sends.supersede(tx, state.session.id, after)
-        for other in state.writes.sends.values():
-            other.superseded |= other.index > after and other.is_over
+        await _supersede(tx, state, after)
     state.start(send, agent.version, agent.warnings)
     # With no hook to see the input first, it needs no commit of its own.
     if not agent.hooks.watch(SendStart, MessageAppend):
         state.deliver(send.inbox[0].content)
+
+
+async def _supersede(tx: Transaction, state: SessionState, after: int) -> None:
+    session = state.session
+    if first_lost := await sends.supersede(tx, session, after):
+        fold = await windows.discard_from(tx, session.id, first_lost)
+        state.move_horizon(fold=fold, last_fold=session.horizon.last_fold + 1)
+    # This change may have ended some, whose rows are yet to be written.
+    for other in state.writes.sends.values():
+        if other.index > after and other.is_over and not other.superseded:
+            other.superseded_at = session.last_seq
 
 
 async def start_next(run: Run) -> None:
@@ -42,6 +52,8 @@ async def start_next(run: Run) -> None:
 
 async def deliver(run: Run) -> None:
     waiting = run.state.current.inbox[0]
+    if waiting.steer and over_budget(run.turn):
+        return run.stage(lambda state: state.requeue_steers(state.current))
     point = SendStart(run.turn, waiting.content)
     action = await run.fire(point) if not run.state.current.rounds and not waiting.steer else None
     content = await screened(run, "user", point.content)
@@ -104,12 +116,15 @@ async def hand_over(run: Run) -> None:
 
 
 async def _ended(run: Run) -> None:
+    if run.sight.fold_soon:
+        await run.commit()
+        run.runtime.folder.soon(run.session_id, run.agent, run.sight.fold_soon)
     if not run.agent.hooks.watch(SendEnd):
         return
     await run.commit()
-    send = await run.patiently(lambda: sends.get(run.runtime.ledger.db, run.session_id, run.send_index))
+    send = await patiently(lambda: sends.get(run.runtime.ledger.db, run.session_id, run.send_index))
     if send and send.is_over:
         try:
-            await run.agent.hooks.fire(SendEnd(Turn(run.state.session, send, run.agent.spec)))
+            await run.agent.hooks.fire(SendEnd(run.turn_of(send)))
         except SendFailed as failure:
             log.warning("a hook failed after its send ended", session=send.public_session_id, cause=failure.message)

@@ -6,31 +6,31 @@ changes are applied to that; so a change looks things up in the state it is give
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 from app.bus.draft import Draft
 from app.domain.errors import DatabaseUnavailable
-from app.domain.message import Message
-from app.domain.send import Notice
+from app.domain.jsontext import Json
+from app.domain.send import Notice, Send
 from app.domain.state import SessionState
 from app.hooks.points import Action, Point, Turn
 from app.loop.agents import Agent, AgentCatalog
+from app.loop.folder import Folder
 from app.loop.ledger import Ledger, NoSession
+from app.loop.sight import Sight
 from app.loop.step import Step, next_step
 from app.providers.models import Models
-from app.store import messages
 from app.store import state as stored
-from app.store.database import Transaction
+from app.store.database import Transaction, patiently
 from app.tools.tool import Tool
+from app.tools.toolbox import Toolbox
 
-T = TypeVar("T")
 Change = Callable[[SessionState], object]
-
-_RETRY_SECONDS = 0.25
 
 
 class Fenced(Exception):
@@ -46,24 +46,28 @@ class Runtime:
     ledger: Ledger
     agents: AgentCatalog
     models: Models
+    toolbox: Toolbox
+    folder: Folder
 
 
 class Run:
     agent: Agent
     tools: dict[str, Tool]
+    sight: Sight
 
     def __init__(self, runtime: Runtime, state: SessionState) -> None:
         self.runtime = runtime
         self.state = state
         self.session_id = state.session.id
         self.epoch = state.session.epoch
+        self.began = time.monotonic()
         self.draft: Draft | None = None
         self.leaving = False
         """Set at shutdown: begin nothing new."""
         self.ended_rounds = 0
         self._topic = runtime.ledger.bus.topic(self.session_id)
         self.send_index = 0
-        self._log: list[Message] = []
+        self._scratch: dict[str, Any] = {}
         self._staged: list[Change] = []
         self._effect: asyncio.Timeout | None = None
         self._aborting = 0
@@ -79,7 +83,13 @@ class Run:
 
     @property
     def turn(self) -> Turn:
-        return Turn(self.state.session, self.state.current, self.agent.spec)
+        return self.turn_of(self.state.current)
+
+    def turn_of(self, send: Send) -> Turn:
+        def report(type_: str, data: Json) -> None:
+            self.stage(lambda state: state.report(type_, data))
+
+        return Turn(self.state.session, send, self.agent.spec, report, self._scratch)
 
     async def open_send(self) -> None:
         """Load what the current send needs, once."""
@@ -87,19 +97,16 @@ class Run:
         if send and send.index != self.send_index:
             assert send.agent_version
             read = partial(self.runtime.agents.version, self.runtime.ledger.db, send.agent_id, send.agent_version)
-            self.agent = await self.patiently(read)
+            self.agent = await patiently(read)
             self.tools = self.agent.tools_for(send)
-            self.ended_rounds = send.rounds - bool(self.state.calls)
+            self.ended_rounds = send.rounds - 1 if self.state.calls else send.rounds
+            self.sight, self._scratch = Sight(self.runtime.ledger.db, self.agent, send.index), {}
             self.send_index = send.index
-            if send.options.after_send is not None:
-                self._log = []
 
-    async def conversation(self) -> list[Message]:
-        """Only after a commit."""
-        session = self.state.session
-        if (known := self._log[-1].seq if self._log else 0) < session.last_seq:
-            self._log += await self.patiently(partial(messages.conversation, self.runtime.ledger.db, session.id, known))
-        return self._log
+    def tool(self, name: str) -> Tool | None:
+        """Recall is offered only when a prompt hides something, but can always be called."""
+        recall = self.runtime.toolbox.recall(self.state.session)
+        return self.tools.get(name) or next((tool for tool in recall if tool.name == name), None)
 
     # Drafts
 
@@ -120,7 +127,7 @@ class Run:
 
     def stage_step(self, step: Step, change: Change) -> None:
         """Stage a change that holds only while `step` is next. A steer, an abort or a new send may come first."""
-        self.stage(lambda state: next_step(state) == step and change(state))
+        self.stage(lambda state: change(state) if next_step(state) == step else None)
 
     async def commit(self) -> None:
         if not self._staged:
@@ -132,10 +139,11 @@ class Run:
         except DatabaseUnavailable:
             committed = False
         if not committed:
+            # `renew` has already given this commit its number.
             return await self._commit_under_lock(self.state.session.owner_commits)
         self._staged.clear()
-        if appended and self._log and appended[0].seq == self._log[-1].seq + 1:
-            self._log += appended
+        if appended:
+            self.sight.add(appended)
 
     async def refresh(self, under_lock: Callable[[Transaction, SessionState], Awaitable[None]] | None = None) -> None:
         """Commit, and see what others have written."""
@@ -167,18 +175,10 @@ class Run:
             return state
 
         try:
-            self.state = await self.patiently(attempt)
+            self.state = await patiently(attempt)
         except NoSession:
             raise Fenced from None
         self._staged.clear()
-
-    async def patiently(self, action: Callable[[], Awaitable[T]]) -> T:
-        """Wait out a database outage: giving up would throw away a reply or a tool's result."""
-        while True:
-            try:
-                return await action()
-            except DatabaseUnavailable:
-                await asyncio.sleep(_RETRY_SECONDS)
 
     # Effects
 

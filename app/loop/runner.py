@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import structlog
@@ -35,8 +35,6 @@ class Runner:
     def __init__(self, runtime: Runtime, capacity: int) -> None:
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.runs: dict[int, Run] = {}
-        self.held_back = False
-        """Set while a send that may kill the process needs it to itself."""
         self._runtime = runtime
         self._capacity = capacity
         self._leaving = False
@@ -82,13 +80,13 @@ class Runner:
         self._leaving = True
         for run in self._tasks:
             run.leaving = True
-        await self.wait(first := min(seconds, _MODEL_DRAIN_SECONDS))
+        await self._wait(first := min(seconds, _MODEL_DRAIN_SECONDS))
         for run in self._tasks:
             if not run.state.calls:
                 run.cut_short()
-        await self.wait(seconds - first)
+        await self._wait(seconds - first)
         self.cut_all_short()
-        await self.wait(_HANDOVER_SECONDS)
+        await self._wait(_HANDOVER_SECONDS)
         for task in self._tasks.values():
             task.cancel()
 
@@ -96,10 +94,10 @@ class Runner:
         for run in self._tasks:
             run.cut_short()
 
-    async def wait(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
-        """Until nothing runs, or the condition holds, or the time is up."""
+    async def _wait(self, seconds: float) -> None:
+        """Until nothing runs, or the time is up."""
         deadline = time.monotonic() + seconds
-        while self.busy and not until() and time.monotonic() < deadline:  # noqa: ASYNC110
+        while self.busy and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
 
     def _launch(self, state: SessionState) -> None:

@@ -3,8 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterator
-from hashlib import sha256
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
@@ -14,13 +13,15 @@ from app.domain.jsontext import Json, dump
 from app.domain.message import Message, ToolCall
 from app.domain.prompt import Reply
 from app.domain.text import shorten
-from app.providers.provider import ModelCall, estimated_usage
+from app.providers.openai.request import encode
+from app.providers.provider import ModelCall, estimated_usage, request_hash
+from app.settings import DEMO_MODEL
 
 _DISCLAIMER = (
     "(I am the demo model: canned replies, no language model. To attach one, set OPENAI_API_KEY "
     "or OPENAI_BASE_URL, and EVERLOOP_MODEL.)"
 )
-_PACE_MS = 25
+_PACE_MS, _SLOW_MS = 25, 300
 
 
 class ScriptedCall(Shape):
@@ -31,7 +32,7 @@ class ScriptedCall(Shape):
 class Step(Shape):
     when: str = ""
     text: str = ""
-    tools: list[ScriptedCall] = Field(default_factory=list)
+    tools: list[ScriptedCall] = Field(default_factory=list, fail_fast=True)
     error: ErrorCode | None = None
     delay_ms: float = Field(0, ge=0, le=600_000)
 
@@ -42,7 +43,7 @@ class Step(Shape):
         return self
 
 
-_SCRIPT = TypeAdapter(list[Step])
+_SCRIPT = TypeAdapter[list[Step]](Annotated[list[Step], Field(fail_fast=True)])
 
 # A pattern in the input, the tool that it shows off, the arguments, and a hint for the greeting.
 _TOUR: list[tuple[str, str, Json, str]] = [
@@ -76,8 +77,9 @@ class DemoProvider:
         if step.error:
             raise SendFailed(step.error, f"The script asked for the error {step.error}.")
         reply = Reply(step.text, [ToolCall(tool.name, dump(tool.args)) for tool in step.tools], usage_estimated=True)
-        request = dump([call.prompt.instructions, [message.text for message in call.prompt.messages]]).encode()
-        reply.usage, reply.request_hash = estimated_usage(request, reply), sha256(request).hexdigest()
+        request = encode(call, DEMO_MODEL)
+        reply.usage = estimated_usage(request, reply)
+        reply.provider, reply.request_hash = DEMO_MODEL, request_hash(request)
         return reply
 
     async def close(self) -> None:
@@ -99,6 +101,8 @@ def _canned(call: ModelCall, log: list[Message]) -> Step:
         said = f"The tool answered: {shorten(last.text, 300)}"
     elif last.source == "timer":
         said = f"A timer woke me: {shorten(last.text.partition('<notice')[0], 300)}"
+    elif re.search(r"\bslow", last.text, re.IGNORECASE):
+        return Step(text=" ".join([*map(str, range(1, 31)), _DISCLAIMER]), delay_ms=_SLOW_MS)
     else:
         for pattern, name, arguments, _ in tour:
             if re.search(pattern, last.text, re.IGNORECASE):

@@ -4,11 +4,16 @@ import json
 import re
 from typing import Any
 
-from app.domain.errors import ErrorCode, SendFailed
+from app.domain.errors import ErrorCode, Overflow, SendFailed
 from app.domain.text import clean, shorten
 
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size)|prompt is too long|maximum (prompt length|number of tokens)", re.I
+)
+_WINDOW = re.compile(
+    r"(?:(?:context|prompt) (?:length|window|size) (?:is |of |of only |\()"
+    r'|tokens > |tokens allowed \(|"n_ctx": )(\d[\d,]{2,9})',
+    re.I,
 )
 
 
@@ -20,7 +25,11 @@ def classify(status: int | None, body: Any) -> SendFailed:
         status = error["code"]
     whole = json.dumps(body)
     said = shorten(clean(message if isinstance(message, str) and message else whole), 500)
-    return SendFailed(_code(status, whole), f"The provider answered {status or 'with an error'}: {said}")
+    code, said = _code(status, whole), f"The provider answered {status or 'with an error'}: {said}"
+    if code != "context_overflow":
+        return SendFailed(code, said)
+    named = _WINDOW.search(whole)
+    return Overflow(said, int(named[1].replace(",", "")) if named else None)
 
 
 def _code(status: int | None, text: str) -> ErrorCode:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from app.domain.agent import AgentSpec
 from app.domain.errors import SendFailed
 from app.providers.demo import DemoProvider, script_faults
-from app.providers.provider import Provider
+from app.providers.openai.request import encode
+from app.providers.provider import ModelCall, Provider
 from app.settings import DEMO_MODEL, Settings
 
 NO_PROVIDER = "no provider is set up: set OPENAI_API_KEY, or OPENAI_BASE_URL for a compatible server"
@@ -29,6 +30,10 @@ class Models:
         if self._provider is None:
             raise SendFailed("auth", f"The model {model} cannot be called, because {NO_PROVIDER}.")
         return self._provider
+
+    def request(self, call: ModelCall, provider: str) -> bytes:
+        """The body that the named provider is sent for this call."""
+        return encode(call, provider)
 
     def faults(self, agent: AgentSpec) -> Iterator[tuple[str, str]]:
         if "script" in agent.model_settings:

@@ -1,10 +1,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Protocol
 
 from app.domain.jsontext import Json
 from app.domain.prompt import Prompt, Reply
-from app.domain.send import Usage
+from app.domain.usage import Usage
 
 _BYTES_PER_TOKEN = 4
 
@@ -23,6 +24,10 @@ class Provider(Protocol):
         """The pieces given to `on_text` add up to the reply's text. Raises SendFailed."""
 
     async def close(self) -> None: ...
+
+
+def request_hash(request: bytes) -> str:
+    return sha256(request).hexdigest()[:32]
 
 
 def estimated_usage(request: bytes, reply: Reply) -> Usage:

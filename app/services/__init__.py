@@ -6,6 +6,9 @@ from app.services.aborts import Aborts
 from app.services.agents import Agents
 from app.services.bulk import Bulk
 from app.services.claims import Claims
+from app.services.context import Context
+from app.services.entries import Entries
+from app.services.histories import Histories
 from app.services.resumes import Resumes
 from app.services.sends import Sends
 from app.services.sessions import Sessions
@@ -18,6 +21,9 @@ __all__ = [
     "Agents",
     "Bulk",
     "Claims",
+    "Context",
+    "Entries",
+    "Histories",
     "Resumes",
     "Sends",
     "Services",
@@ -38,5 +44,8 @@ class Services:
     bulk: Bulk
     streams: Streams
     timers: Timers
+    context: Context
+    entries: Entries
+    histories: Histories
     claims: Claims
     upkeep: Upkeep

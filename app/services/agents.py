@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 from app.domain import secrets
 from app.domain.agent import DEFAULT_AGENT, AgentSpec, AgentVersion
+from app.domain.archive import ArchivedAgent
 from app.domain.caller import Caller
 from app.domain.errors import Invalid, NotFound
 from app.domain.page import Page, Paging
+from app.domain.session import Session
 from app.providers.models import Models
 from app.settings import DEMO_MODEL
 from app.store import agents
@@ -75,15 +77,32 @@ class Agents:
             raise NotFound("agent_not_found", f"The agent {name} has no version {pin}. Its latest is {latest}.")
         return Binding(agent_id, name, int(pin) if pin else None)
 
+    async def adopt(self, tx: Transaction, caller: Caller, agent: ArchivedAgent, field: str) -> Binding:
+        """For an import: the tenant's agent of that name if it has that very version, else an inline copy."""
+        found = await agents.find_id(tx, caller.tenant_id, agent.name) if agent.name else None
+        own = await agents.get(tx, found[0], agent.version) if found else None
+        if own and own.spec == agent.spec:
+            return Binding(own.id, own.name, own.version)
+        self._check(agent.spec, field)
+        return Binding((await _store(tx, caller.tenant_id, None, agent.spec, agent.version)).id, None, None)
+
+    async def share(self, tx: Transaction, caller: Caller, session: Session, agent: ArchivedAgent) -> Binding:
+        """For a fork. An inline agent is deleted with its session, so the fork gets a copy, secrets and all."""
+        if session.agent:
+            return Binding(session.agent_id, session.agent, session.pinned_version)
+        agent_id, _, _ = await agents.lock(tx, caller.tenant_id, None)
+        await agents.save(tx, agent_id, agent.spec, await agents.secrets(tx, session.agent_id), False, agent.version)
+        return Binding(agent_id, None, None)
+
     def _check(self, spec: AgentSpec, prefix: str) -> None:
         if faults := [*self._toolbox.faults(spec), *self._models.faults(spec)]:
             raise Invalid(*((prefix + field, message) for field, message in faults))
 
 
-async def _store(tx: Transaction, tenant_id: str, name: str | None, spec: AgentSpec) -> AgentVersion:
+async def _store(tx: Transaction, tenant_id: str, name: str | None, spec: AgentSpec, first: int = 1) -> AgentVersion:
     agent_id, _, stored = await agents.lock(tx, tenant_id, name)
     spec, kept = secrets.split(spec, stored)
-    return _shown(await agents.save(tx, agent_id, spec, kept, built_in=False), kept)
+    return _shown(await agents.save(tx, agent_id, spec, kept, built_in=False, first=first), kept)
 
 
 def _shown(agent: AgentVersion, stored: agents.Secrets) -> AgentVersion:

@@ -1,5 +1,6 @@
 """Taking the sessions that need a worker, and keeping hold of them."""
 
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -15,7 +16,7 @@ log = structlog.get_logger()
 
 TAKEOVERS_BEFORE_LAST_TRY = 3
 _BATCH = 100
-# Bounds both the wait for other sends to end and the time that new ones are held back.
+# A run that has lasted this long is no longer thought to be about to kill the process.
 _ALONE_SECONDS = 15
 _CRASH_LOOP = Notice("crash_loop", "Each process that ran this send died before it made progress. Check its tools.")
 
@@ -28,11 +29,9 @@ class Claims:
     async def take_due(self) -> bool:
         """Queued sends, handovers and expired leases. Whether more may be due."""
         limit = min(self._runner.room, _BATCH)
-        due = await leases.due(self._desk.db, limit, besides=list(self._runner.runs)) if limit else []
-        for session in due:
-            if session.worker and session.takeovers == TAKEOVERS_BEFORE_LAST_TRY:
-                await self._try_alone(session.id)
-            else:
+        due = await leases.due(self._desk.db, limit, list(self._runner.runs), self._not_now()) if limit else []
+        for session in sorted(due, key=lambda session: session.takeovers):
+            if not session.worker or session.takeovers not in self._not_now():
                 await self._take(session.id)
         return len(due) == _BATCH
 
@@ -59,14 +58,14 @@ class Claims:
                         log.info("taking over", session=session.public_id, previous=session.worker)
                     self._runner.claim(change.slot, change.state)
 
-    async def _try_alone(self, session_id: int) -> None:
-        """So that a send which only shared a process with the culprit is not blamed for it."""
-        runner = self._runner
-        runner.held_back = True
-        try:
-            await runner.wait(_ALONE_SECONDS)
-            await self._take(session_id)
-            if run := runner.runs.get(session_id):
-                await runner.wait(_ALONE_SECONDS, until=lambda: not run.state.session.takeovers)
-        finally:
-            runner.held_back = False
+    def _not_now(self) -> list[int]:
+        """Counts of takeovers that must wait.
+
+        A last try runs apart from every other send whose process died, so that one which only shared a process with
+        the culprit is not blamed. New sends are not held up.
+        """
+        recent = (run for run in self._runner.runs.values() if time.monotonic() - run.began < _ALONE_SECONDS)
+        unproven = max((run.state.session.takeovers for run in recent), default=0)
+        if unproven > TAKEOVERS_BEFORE_LAST_TRY:
+            return list(range(TAKEOVERS_BEFORE_LAST_TRY + 1))
+        return [TAKEOVERS_BEFORE_LAST_TRY] if unproven else []

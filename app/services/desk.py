@@ -41,7 +41,7 @@ class Change:
 
     def claim_if_room(self) -> bool:
         runner = self.desk.runner
-        if possible := bool(not self.session.worker and runner.room and not runner.held_back):
+        if possible := bool(not self.session.worker and runner.room):
             runner.claim(self.slot, self.state)
         return possible
 

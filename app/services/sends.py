@@ -88,6 +88,8 @@ async def _take_in(change: Change, content: list[Json], options: Options, on_bus
         raise Conflict("session_busy", "A send is running. Wait for it, abort it, or set another on_busy.")
     state.writes.heard_from_user = True
     if current and interrupts:
+        if options.after_send is not None:
+            state.requeue_steers(current)
         change.abort_current("interrupted by a new send")
     elif current and on_busy == "steer" and not current.abort_reason and len(current.inbox) < MAX_WAITING_STEERS:
         state.steer(Input(content, "user", steer=options))
@@ -103,7 +105,7 @@ async def _supersede_queue(change: Change, after: int) -> None:
     """The edit jumps the queue, so the user's sends in it would follow a conversation that is gone."""
     for send in await change.queue():
         if send.index > after and send.source == "user":
-            send.superseded = True
+            send.superseded_at = change.session.last_seq
             change.state.drop(send, "superseded")
 
 

@@ -58,7 +58,7 @@ class Sessions:
                 session = await sessions.create(
                     tx,
                     tenant_id=caller.tenant_id,
-                    public_id=public_id or f"ses_{secrets.token_hex(12)}",
+                    public_id=public_id or new_id(),
                     agent_id=binding.agent_id,
                     agent=binding.name,
                     pinned_version=binding.pinned_version,
@@ -68,7 +68,7 @@ class Sessions:
                     title=title,
                 )
             if session is None:
-                raise Conflict("session_exists", f"There is already a session {public_id}. Use it, or give another id.")
+                raise exists(public_id)
             await idempotency.record(tx, key, session.id, session.id)
         return (await self._overviews([session]))[0]
 
@@ -110,3 +110,11 @@ class Sessions:
         last = await sends.last_of(self._db, [session.id for session in found if session.last_send])
         waiting = await sends.current_of(self._db, [session.id for session in found if session.status == "waiting"])
         return [Overview(s, last.get(s.id), waiting[s.id].pending if s.id in waiting else []) for s in found]
+
+
+def new_id() -> str:
+    return f"ses_{secrets.token_hex(12)}"
+
+
+def exists(public_id: str | None) -> Conflict:
+    return Conflict("session_exists", f"There is already a session {public_id}. Use it, or give another id.")

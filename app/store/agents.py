@@ -21,9 +21,9 @@ _wanted = agent_versions.c.version == func.coalesce(bindparam("version", type_=I
 
 _new = insert(agents).values(tenant_id=bindparam("tenant"), name=bindparam("agent"))
 _LOCK = Query(
-    _new.on_conflict_do_update(index_elements=["tenant_id", "name"], set_={"name": _new.excluded.name}).returning(
-        agents
-    )
+    _new.on_conflict_do_update(
+        index_elements=["tenant_id", "name"], index_where=~agents.c.deleted, set_={"name": _new.excluded.name}
+    ).returning(agents)
 )
 _ADD_VERSION = Query(
     insert(agent_versions).values(agent_id=bindparam("id"), version=bindparam("number"), spec=bindparam("body"))
@@ -31,14 +31,14 @@ _ADD_VERSION = Query(
 _SAVE = Query(
     update(agents)
     .where(agents.c.id == bindparam("agent_id"))
-    .values(latest_version=bindparam("number"), secrets=bindparam("kept"), built_in=bindparam("ours"), deleted=False)
+    .values(latest_version=bindparam("number"), secrets=bindparam("kept"), built_in=bindparam("ours"))
 )
 _FIND = Query(_VERSIONS.where(*_named, _wanted))
 _FIND_ID = Query(select(agents.c.id, agents.c.latest_version).where(*_named))
 _GET = Query(_VERSIONS.where(_of_id, _wanted))
 _LATEST = Query(select(agents.c.latest_version).where(_of_id))
 _SECRETS = Query(select(agents.c.secrets).where(_of_id))
-_RETIRE = Query(update(agents).where(*_named).values(deleted=True).returning(agents.c.id))
+_RETIRE = Query(update(agents).where(*_named).values(deleted=True, secrets={}).returning(agents.c.id))
 _DELETE_INLINE = Query(agents.delete().where(_of_id, agents.c.name.is_(None)))
 
 
@@ -49,14 +49,15 @@ def _with_secrets(row: Row) -> tuple[AgentVersion, Secrets]:
 async def lock(tx: Transaction, tenant_id: str, name: str | None) -> tuple[int, bool, Secrets]:
     """Create the agent if need be. Gives its id, whether a user wrote what it holds, and its secrets."""
     (row,) = await tx.all(_LOCK, tenant=tenant_id, agent=name)
-    in_use = row["latest_version"] and not row["deleted"]
-    return row["id"], bool(in_use and not row["built_in"]), _secrets(row["secrets"]) if in_use else {}
+    return row["id"], bool(row["latest_version"] and not row["built_in"]), _secrets(row["secrets"])
 
 
-async def save(tx: Transaction, agent_id: int, spec: AgentSpec, secrets: Secrets, built_in: bool) -> AgentVersion:
+async def save(
+    tx: Transaction, agent_id: int, spec: AgentSpec, secrets: Secrets, built_in: bool, first: int = 1
+) -> AgentVersion:
     """Store the spec as a new version, unless the latest says the same."""
     latest = await get(tx, agent_id)
-    number = latest.version if latest else 0
+    number = latest.version if latest else first - 1
     if not latest or latest.spec != spec:
         number += 1
         await tx.all(_ADD_VERSION, id=agent_id, number=number, body=spec.model_dump(mode="json"))
@@ -106,7 +107,7 @@ async def version_page(db: Executor, agent_id: int, paging: Paging) -> Page[tupl
 
 
 async def retire(db: Executor, tenant_id: str, name: str) -> bool:
-    """Hide the agent. Its versions stay, because sessions and their rounds refer to them."""
+    """Free the name and drop the secrets. Its versions stay, because sessions and their rounds refer to them."""
     return bool(await db.first(_RETIRE, tenant=tenant_id, agent=name))
 
 

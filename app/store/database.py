@@ -3,8 +3,9 @@
 That costs a third of the CPU of running them through an engine.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Generic, TypeAlias, TypeVar
 from urllib.parse import parse_qsl, urlencode
@@ -16,7 +17,7 @@ from sqlalchemy import ClauseElement, literal_column, select
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from app.domain.errors import DatabaseUnavailable, describe
+from app.domain.errors import DatabaseUnavailable, Invalid, describe
 from app.domain.jsontext import dump
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ Connection: TypeAlias = "asyncpg.Connection[Row]"
 
 _DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 _CONNECT_SECONDS = 10
+_RETRY_SECONDS = 0.25
 _STATEMENT_SECONDS = 60
 # Hosts print these in their URLs. asyncpg would pass them to the server, which refuses them.
 _CLIENT_OPTIONS = ("channel_binding", "connect_timeout", "pgbouncer", "connection_limit", "pool_timeout", "schema")
@@ -112,7 +114,11 @@ class Database(Executor):
                 command_timeout=_STATEMENT_SECONDS,
                 server_settings={"application_name": "everloop"},
             )
-        except (OSError, ValueError, OverflowError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        except (ValueError, OverflowError) as error:
+            # The parser's message may quote a part of the password.
+            cause = "the URL cannot be read; percent-encode any of / ? # @ in its password, and check its options"
+            raise DatabaseUnavailable(describe(error) if isinstance(error, OSError) else cause) from None
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise DatabaseUnavailable(describe(error)) from None
 
     async def all(self, query: Query, /, **given: Any) -> list[Row]:
@@ -120,12 +126,13 @@ class Database(Executor):
             return await self._pool.fetch(query.sql, *query.arguments(given))
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Transaction]:
+    async def transaction(self, snapshot: bool = False) -> AsyncIterator[Transaction]:
+        """With `snapshot`, for reading many tables as of one moment."""
         with outages():
             connection: Any = await self._pool.acquire()
         try:
             with outages():
-                await connection.execute(self._begin)
+                await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if snapshot else self._begin)
             yield Transaction(connection)
             with outages():
                 await connection.execute("COMMIT")
@@ -141,6 +148,15 @@ class Database(Executor):
         await self.all(_PING)
 
 
+async def patiently(action: Callable[[], Awaitable[T]]) -> T:
+    """Wait out an outage. For a running send, giving up would throw away a reply or a tool's result."""
+    while True:
+        try:
+            return await action()
+        except DatabaseUnavailable:
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
 @contextmanager
 def outages() -> Iterator[None]:
     try:
@@ -152,6 +168,15 @@ def outages() -> Iterator[None]:
         if isinstance(error, ValueError):
             raise
         raise DatabaseUnavailable(describe(error)) from None
+
+
+@contextmanager
+def in_range(field: str) -> Iterator[None]:
+    """For rows that come whole from a user."""
+    try:
+        yield
+    except (asyncpg.DataError, asyncpg.ProgramLimitExceededError) as error:
+        raise Invalid((field, f"a value does not fit: {error}"[:300])) from None
 
 
 async def _speak_json(connection: Connection) -> None:

@@ -29,6 +29,7 @@ _ids = bindparam("ids", type_=ARRAY(BigInteger))
 _DUE = Query(
     select(*sessions.c["id", "worker", "takeovers"])
     .where(sessions.c.due_at <= func.now(), sessions.c.id != all_(_ids))
+    .where(sessions.c.worker.is_(None) | (sessions.c.takeovers != all_(bindparam("not_now", type_=ARRAY(Integer)))))
     .order_by(sessions.c.due_at)
     .limit(bindparam("limit", type_=Integer))
 )
@@ -56,8 +57,9 @@ _RENEW = Query(
 )
 
 
-async def due(db: Executor, limit: int, besides: list[int]) -> list[Due]:
-    return [_due(row) for row in await db.all(_DUE, limit=limit, ids=besides)]
+async def due(db: Executor, limit: int, besides: list[int], not_now: list[int]) -> list[Due]:
+    """Leaves out expired leases whose count of takeovers is in `not_now`."""
+    return [_due(row) for row in await db.all(_DUE, limit=limit, ids=besides, not_now=not_now)]
 
 
 async def renew(db: Executor, epochs: dict[int, int], lease_seconds: float) -> dict[int, Held]:

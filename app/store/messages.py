@@ -1,5 +1,6 @@
-from sqlalchemy import and_, bindparam, select
+from sqlalchemy import ARRAY, Integer, and_, any_, bindparam, select
 
+from app.domain.fields import MAX_INDEX
 from app.domain.message import Message
 from app.domain.page import Page, Paging
 from app.store.database import Executor, Query, Rows
@@ -8,22 +9,39 @@ from app.store.tables import messages, sends
 
 read_message = Rows(Message)
 
-_MESSAGES = select(messages, sends.c.superseded).join(
+_MESSAGES = select(messages, sends.c.superseded_at.is_not(None).label("superseded")).join(
     sends, and_(sends.c.session_id == messages.c.session_id, sends.c.index == messages.c.send_index)
 )
-_CONVERSATION = Query(
-    _MESSAGES.where(
-        messages.c.session_id == bindparam("session"), messages.c.seq > bindparam("after"), ~sends.c.superseded
-    ).order_by(messages.c.seq)
+_of_session = messages.c.session_id == bindparam("session")
+_RANGE = select(messages).where(_of_session, messages.c.seq > bindparam("after"), messages.c.seq <= bindparam("until"))
+_BETWEEN = Query(_RANGE.order_by(messages.c.seq))
+# The bounds on the sends keep the cost of this from following the session's length.
+_SUPERSEDED = select(sends.c.index).where(
+    sends.c.session_id == bindparam("session"),
+    sends.c.first_seq > bindparam("after"),
+    sends.c.first_seq <= bindparam("until"),
+    sends.c.superseded_at < bindparam("as_of"),
 )
+_CONVERSATION = Query(_RANGE.where(messages.c.send_index.not_in(_SUPERSEDED)).order_by(messages.c.seq))
+_SOME = Query(_MESSAGES.where(_of_session, messages.c.seq == any_(bindparam("seqs", type_=ARRAY(Integer)))))
 
 
-async def conversation(db: Executor, session_id: int, after_seq: int = 0) -> list[Message]:
-    return [read_message(row) for row in await db.all(_CONVERSATION, session=session_id, after=after_seq)]
+async def between(db: Executor, session_id: int, after: int, until: int) -> list[Message]:
+    return [read_message(row) for row in await db.all(_BETWEEN, session=session_id, after=after, until=until)]
+
+
+async def conversation(db: Executor, session_id: int, after: int, until: int, as_of: int = MAX_INDEX) -> list[Message]:
+    """Without the sends that had been superseded when the log ended at `as_of`. `after` is the end of a send."""
+    rows = await db.all(_CONVERSATION, session=session_id, after=after, until=until, as_of=as_of)
+    return [read_message(row) for row in rows]
+
+
+async def some(db: Executor, session_id: int, seqs: list[int]) -> list[Message]:
+    return [read_message(row) for row in await db.all(_SOME, session=session_id, seqs=seqs)]
 
 
 async def page(db: Executor, session_id: int, last_seq: int, with_superseded: bool, paging: Paging) -> Page[Message]:
     listed = _MESSAGES.where(messages.c.session_id == session_id, messages.c.seq <= last_seq)
     if not with_superseded:
-        listed = listed.where(~sends.c.superseded)
+        listed = listed.where(sends.c.superseded_at.is_(None))
     return await fetch_page(db, listed, [messages.c.seq], paging, read_message)

@@ -7,6 +7,7 @@ from sqlalchemy import ARRAY, BigInteger, ColumnElement, Text, any_, bindparam, 
 from app.domain.call import PendingInSession, PendingKind
 from app.domain.page import Page, Paging
 from app.domain.send import Send, SendFilter
+from app.domain.session import Session
 from app.store.database import Executor, Query, Rows, Transaction
 from app.store.paging import fetch_page
 from app.store.tables import messages, sends, sessions, tool_calls
@@ -22,6 +23,7 @@ SENDS = select(
     func.coalesce(_output.scalar_subquery(), "").label("output_text"),
 ).join_from(sends, sessions)
 
+in_conversation = sends.c.superseded_at.is_(None)
 _of_session = sends.c.session_id == bindparam("session")
 
 
@@ -44,9 +46,11 @@ _CURRENT = Query(
 )
 _SUPERSEDE = Query(
     update(sends)
-    .where(_of_session, sends.c.index > bindparam("after"), ~_is("queued"), ~sends.c.superseded)
-    .values(superseded=True)
+    .where(_of_session, sends.c.index > bindparam("after"), ~_is("queued"), in_conversation)
+    .values(superseded_at=bindparam("at"))
+    .returning(sends.c.first_seq)
 )
+_ALL = Query(SENDS.where(_of_session).order_by(sends.c.first_seq, sends.c.last_seq, sends.c.index))
 
 
 async def get(db: Executor, session_id: int, index: int) -> Send | None:
@@ -76,22 +80,28 @@ async def _by_session(db: Executor, query: Query, session_ids: Sequence[int]) ->
     return {row["session_id"]: read_send(row) for row in rows}
 
 
-async def supersede(tx: Transaction, session_id: int, after: int) -> None:
-    """Take the sends after that one out of the conversation. Those still queued are not in it yet."""
-    await tx.all(_SUPERSEDE, session=session_id, after=after)
+async def in_log_order(db: Executor, session_id: int) -> list[Send]:
+    """Those that never started come last."""
+    return [read_send(row) for row in await db.all(_ALL, session=session_id)]
+
+
+async def supersede(tx: Transaction, session: Session, after: int) -> int | None:
+    """Take the sends after that one out of the conversation, but for those still queued. Gives the first `seq` lost."""
+    rows = await tx.all(_SUPERSEDE, session=session.id, after=after, at=session.last_seq)
+    return min((row["first_seq"] for row in rows if row["first_seq"]), default=None)
 
 
 async def session_page(db: Executor, session_id: int, with_superseded: bool, paging: Paging) -> Page[Send]:
     listed = SENDS.where(sends.c.session_id == session_id)
     if not with_superseded:
-        listed = listed.where(~sends.c.superseded)
+        listed = listed.where(in_conversation)
     return await fetch_page(db, listed, [sends.c.index], paging, read_send)
 
 
 async def tenant_page(
     db: Executor, tenant_id: str, wanted: SendFilter, paging: Paging, among: Sequence[str] = ()
 ) -> Page[Send]:
-    listed = SENDS.where(sends.c.tenant_id == tenant_id, ~sends.c.superseded, *_conditions(wanted))
+    listed = SENDS.where(sends.c.tenant_id == tenant_id, in_conversation, *_conditions(wanted))
     if among:
         listed = listed.where(~_is("completed"), sends.c.status == any_(bindparam("among", among, ARRAY(Text))))
     return await fetch_page(

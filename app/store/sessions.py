@@ -1,7 +1,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, any_, bindparam, select, update
+from sqlalchemy import ARRAY, BigInteger, Integer, any_, bindparam, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.page import Page, Paging
@@ -27,13 +27,19 @@ _GIVEN = (
     "metadata",
     "title",
 )
-_EDITABLE = ("agent_id", "agent", "pinned_version", "metadata")
+_EDITABLE = ("agent_id", "agent", "pinned_version", "metadata", "instructions")
 
 _CREATE = Query(
     insert(sessions).values({name: bindparam(name) for name in _GIVEN}).on_conflict_do_nothing().returning(sessions)
 )
 _FIND = Query(select(sessions).where(*of_public_id))
 _GET = Query(select(sessions).where(of_id))
+_OF_USER = Query(
+    select(sessions)
+    .where(sessions.c.tenant_id == bindparam("tenant"), sessions.c.user_id == bindparam("user"))
+    .order_by(sessions.c.active_at.desc())
+    .limit(bindparam("limit", type_=Integer))
+)
 _EDIT = Query(update(sessions).where(of_id).values({name: bindparam(name) for name in _EDITABLE}))
 _DELETE = Query(sessions.delete().where(of_id))
 _AGENTS_USED = Query(
@@ -58,6 +64,11 @@ async def find(db: Executor, tenant_id: str, public_id: str) -> Session | None:
     return read_session(row) if row else None
 
 
+async def recent_of_user(db: Executor, session: Session, limit: int) -> list[Session]:
+    rows = await db.all(_OF_USER, tenant=session.tenant_id, user=session.user_id, limit=limit)
+    return [read_session(row) for row in rows]
+
+
 async def get(db: Executor, session_id: int) -> Session | None:
     row = await db.first(_GET, session_id=session_id)
     return read_session(row) if row else None
@@ -72,7 +83,7 @@ async def page(db: Executor, tenant_id: str, wanted: SessionFilter, paging: Pagi
 
 
 async def edit(tx: Transaction, session: Session) -> None:
-    """Store the columns that only a PATCH changes."""
+    """Store the columns that no send changes."""
     await tx.all(_EDIT, session_id=session.id, **{name: getattr(session, name) for name in _EDITABLE})
 
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
 from sqlalchemy import (
     JSON,
     ColumnElement,
@@ -22,19 +23,44 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.call import Call
+from app.domain.send import Round
 from app.domain.session import Session
 from app.domain.state import SessionState, Writes
 from app.store import events as stored_events
 from app.store import sends as stored_sends
 from app.store.database import Executor, Query, Row, Rows, Transaction
 from app.store.sessions import of_id, of_public_id, read_session
-from app.store.tables import events, messages, rounds, sends, sessions, timers, tool_calls
+from app.store.tables import (
+    events,
+    folds,
+    messages,
+    projections,
+    prompt_texts,
+    rounds,
+    sends,
+    sessions,
+    timers,
+    tool_calls,
+    working_sets,
+)
 
 _COUNTERS = ("epoch", "owner_commits", "takeovers", "last_send", "last_started", "queued", "last_seq", "last_event")
-_CHANGING = (*_COUNTERS, "attempt", "current_send", "worker", "status", "title", "preview", "usage", "active_at")
-_UPDATED_IN_PLACE = (sends, tool_calls)
+_CHANGING = (
+    *_COUNTERS,
+    "attempt",
+    "current_send",
+    "worker",
+    "status",
+    "title",
+    "preview",
+    "usage",
+    "horizon",
+    "active_at",
+)
+_UPDATED_IN_PLACE = (sends, tool_calls, projections, working_sets, prompt_texts)
 
 _call = Rows(Call)
+_dump_round = TypeAdapter(Round).dump_python
 
 # NO KEY UPDATE leaves other transactions free to insert rows that refer to the session.
 _LOCK = Query(select(sessions).where(of_id).with_for_update(key_share=True))
@@ -73,8 +99,12 @@ async def _load(tx: Transaction, row: Row | None) -> SessionState | None:
     # Separate statements, because the one that waited for the lock still sees other tables as they were before.
     if session.current_send:
         state.send = await stored_sends.get(tx, session.id, session.current_send)
-        state.calls = {row["id"]: _call(row) for row in await tx.all(_OPEN_CALLS, session_id=session.id)}
+        state.calls = {call.id: call for call in await open_calls(tx, session.id)}
     return state
+
+
+async def open_calls(db: Executor, session_id: int) -> list[Call]:
+    return [_call(row) for row in await db.all(_OPEN_CALLS, session_id=session_id)]
 
 
 async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: float) -> bool:
@@ -83,7 +113,11 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
         sends: list(writes.sends.values()),
         tool_calls: list(writes.calls.values()),
         messages: writes.messages,
-        rounds: writes.rounds,
+        rounds: [_round_row(record) for record in writes.rounds],
+        projections: list(writes.projections.values()),
+        folds: writes.folds,
+        working_sets: [{"body": writes.working_set}] if writes.working_set else [],
+        prompt_texts: [{"hash": hash_, "text": text} for hash_, text in writes.texts.items()],
         events: [stored_events.as_row(event) for event in writes.events],
     }
     written = await db.first(
@@ -129,6 +163,11 @@ def _commit(tables: tuple[Table, ...], cancels_timers: bool) -> Query:
         doomed = timers.c.session_id == bindparam("session_id"), timers.c.cancel_on_user_input, exists(head.select())
         statement = statement.add_cte(timers.delete().where(*doomed).cte("cancel_timers"))
     return Query(statement)
+
+
+def _round_row(record: Round) -> Any:
+    """Most of a plan is defaults, and there is a row for every model call."""
+    return _dump_round(record, mode="json", exclude_defaults=True) | {"created_at": record.created_at}
 
 
 def _rows_from_json(table: Table) -> TableValuedAlias:

@@ -6,6 +6,7 @@ JSON columns are `json`, not `jsonb`: reordered keys would change prompts and br
 from typing import Any
 
 from sqlalchemy import (
+    ARRAY,
     JSON,
     BigInteger,
     Boolean,
@@ -59,7 +60,7 @@ agents = Table(
     required("built_in", Boolean, "false"),
     required("deleted", Boolean, "false"),
     required("secrets", JSON, "'{}'"),
-    UniqueConstraint("tenant_id", "name"),
+    Index("agents_by_name", "tenant_id", "name", unique=True, postgresql_where=text("NOT deleted")),
 )
 
 agent_versions = Table(
@@ -103,6 +104,8 @@ sessions = Table(
     required("last_seq", Integer, "0"),
     required("last_event", Integer, "0"),
     required("attempt", Integer, "0"),
+    required("horizon", JSON, "'{}'"),
+    required("has_entries", Boolean, "false"),
     UniqueConstraint("tenant_id", "public_id"),
     Index("sessions_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
     Index("sessions_recent", "tenant_id", "active_at", "id"),
@@ -133,7 +136,9 @@ sends = Table(
     Column("output_seq", Integer),
     required("first_event", Integer),
     Column("settled_event", Integer),
-    required("superseded", Boolean),
+    Column("first_seq", Integer),
+    Column("last_seq", Integer),
+    Column("superseded_at", Integer),
     Column("phase", Text),
     Column("worker", Text),
     required("earlier_seconds", Double),
@@ -143,6 +148,7 @@ sends = Table(
     Column("last_progress_at", Time),
     Column("ended_at", Time),
     Index("sends_queue", "session_id", text("urgent DESC"), "index", postgresql_where=text("status = 'queued'")),
+    Index("sends_in_log", "session_id", "first_seq"),
     Index("sends_recent", "tenant_id", "created_at"),
     Index("sends_unusual", "tenant_id", "status", "created_at", postgresql_where=text("status <> 'completed'")),
 )
@@ -178,7 +184,8 @@ rounds = Table(
     required("usage_estimated", Boolean),
     required("usage", JSON),
     required("model", Text),
-    required("blocks", JSON),
+    required("provider", Text),
+    required("plan", JSON),
     required("request_hash", Text),
 )
 
@@ -211,6 +218,69 @@ events = Table(
     Column("message_seq", Integer),
     required("type", Text),
     Column("data", JSON),
+)
+
+projections = Table(
+    "projections",
+    metadata,
+    owned_by("session_id", sessions),
+    key("send_index", Integer),
+    required("version", Integer),
+    required("first_seq", Integer),
+    required("last_seq", Integer),
+    required("text", Text),
+)
+
+folds = Table(
+    "folds",
+    metadata,
+    owned_by("session_id", sessions),
+    key("number", Integer),
+    required("last_send", Integer),
+    required("last_seq", Integer),
+    required("strategy", Text),
+    required("text", Text),
+    Column("model", Text),
+    required("usage", JSON),
+    required("discarded", Boolean),
+    required("created_at", Time),
+)
+
+working_sets = Table("working_sets", metadata, owned_by("session_id", sessions), required("body", JSON))
+
+# What was in a prompt and is in neither the log nor the agent. Rounds refer to it by hash.
+prompt_texts = Table(
+    "prompt_texts", metadata, owned_by("session_id", sessions), key("hash", Text), required("text", Text)
+)
+
+message_terms = Table(
+    "message_terms",
+    metadata,
+    owned_by("session_id", sessions),
+    key("seq", Integer),
+    required("version", Integer),
+    required("length", Integer),
+    required("terms", ARRAY(Integer)),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    key("tenant_id", Text),
+    key("scope", Text),
+    key("owner", Text),  # A session's id, or a user's.
+    key("path", Text),
+    Column("session_id", BigInteger, ForeignKey(sessions.c.id, ondelete="CASCADE")),
+    required("id", Text),
+    required("kind", Text),
+    required("body", Text),
+    required("summary", Text),
+    required("author", Text),
+    required("pinned", Boolean),
+    required("fidelity", Text),
+    required("created_at", Time),
+    required("updated_at", Time),
+    Index("entries_of_session", "session_id"),
 )
 
 timers = Table(

@@ -1,20 +1,27 @@
 """Checking a call's arguments against its tool's JSON Schema."""
 
 from collections.abc import Iterator
+from fractions import Fraction
+from functools import cache
 from itertools import islice
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.validators import validator_for
+import regex
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
+from jsonschema.protocols import Validator
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing.jsonschema import DRAFT202012, specification_with
 
 from app.domain import jsontext
+from app.domain.errors import describe
 from app.domain.jsontext import Json
 from app.domain.text import shorten
 
 _FAULTS_SHOWN = 5
+# An innocent pattern can backtrack for minutes on an innocent sentence, and this runs on the event loop.
+_PATTERN_SECONDS = 0.05
 
 
 class BadArguments(Exception):
@@ -22,9 +29,12 @@ class BadArguments(Exception):
 
 
 class ArgumentCheck:
-    def __init__(self, schema: Json) -> None:
-        # The library's default registry would fetch a remote $ref.
-        self._validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    def __init__(self, schema: Json, dropped: str | None = None) -> None:
+        self._dropped = dropped
+        # With its `$schema`, a `$ref` to the root would go back to the library's own keywords.
+        bare = {name: value for name, value in schema.items() if name != "$schema"}
+        # The library's default registry would fetch a remote `$ref`.
+        self._validator = _with_our_keywords(_draft(schema))(bare, registry=Registry())
 
     def __call__(self, text: str) -> Json:
         try:
@@ -33,10 +43,11 @@ class ArgumentCheck:
             raise BadArguments(f"The arguments are not valid JSON, or were cut off ({error}). Call again.") from None
         if not isinstance(arguments, dict):
             raise BadArguments("The arguments must be one JSON object. Call again.")
+        arguments.pop(self._dropped, None)
         try:
             faults = list(islice(self._validator.iter_errors(arguments), _FAULTS_SHOWN))
-        except (Unresolvable, RecursionError):
-            raise BadArguments("This tool cannot be called: a $ref in its schema leads nowhere.") from None
+        except Exception as error:  # noqa: BLE001
+            raise BadArguments(f"The tool's schema could not check these arguments: {describe(error)[:300]}") from None
         if faults:
             listed = "; ".join(f"{fault.json_path}: {shorten(fault.message, 300)}" for fault in faults)
             raise BadArguments(f"The arguments do not fit the tool's schema. {listed}. Fix them and call again.")
@@ -45,21 +56,43 @@ class ArgumentCheck:
 
 def schema_fault(schema: Json) -> str | None:
     """Why this cannot be a tool's `parameters`, if it cannot."""
-    if not isinstance(schema.get("$schema", ""), str):
-        return "$schema must be text"
+    formats = FormatChecker(formats=())
+    formats.checks("regex", raises=regex.error)(lambda text: not isinstance(text, str) or bool(regex.compile(text)))
+    reference = ""
     try:
-        validator_for(schema, Draft202012Validator).check_schema(schema)
+        _draft(schema).check_schema(schema, format_checker=formats)  # type: ignore[call-arg]
+        resource = specification_with(schema.get("$schema", ""), DRAFT202012).create_resource(schema)
+        for reference in _references(schema):
+            Registry().resolver_with_root(resource).lookup(reference)
     except SchemaError as error:
         return f"not a JSON Schema: {error.json_path}: {shorten(error.message, 300)}"
+    except Unresolvable:
+        return f"$ref {reference!r} is not inside this schema, and nothing is fetched"
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        return f"not a JSON Schema: {describe(error)[:300]}"
     if schema.get("type", "object") != "object":
         return 'a tool\'s arguments are one object, so its schema has "type": "object"'
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-    for reference in _references(schema):
-        try:
-            resolver.lookup(reference)
-        except (Unresolvable, ValueError, TypeError):
-            return f"$ref {reference!r} is not inside this schema, and nothing is fetched"
     return None
+
+
+def _draft(schema: Json) -> type[Validator]:
+    return validator_for(schema, Draft202012Validator)
+
+
+@cache
+def _with_our_keywords(draft: type[Validator]) -> Any:
+    return extend(draft, {"pattern": _pattern, "multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+
+
+def _pattern(validator: Validator, pattern: str, value: Any, schema: Json) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _multiple_of(validator: Validator, step: float, value: Any, schema: Json) -> Iterator[ValidationError]:
+    """In decimal, where 19.99 is a multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")
 
 
 def _references(value: Any) -> Iterator[str]:

@@ -16,7 +16,8 @@ MAX_RESPONSE_BYTES = 5 * 2**20
 MAX_REDIRECTS = 5
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_KEEP_METHOD = (307, 308)
+# Browsers follow these with a GET, whose answer would pass for the result of a call that never arrived.
+_DROP_BODY = (301, 302)
 # Under the five seconds after which many servers close an idle connection: a call that crosses with
 # that close has an unknown outcome.
 _KEEPALIVE_SECONDS = 2
@@ -64,6 +65,9 @@ class Outbound:
                     if response.status not in _REDIRECTS or "location" not in response.headers:
                         return await _read(response)
                     target = url.join(URL(response.headers["location"]))
+                    if method != "GET" and response.status in _DROP_BODY:
+                        moved = f"{target.origin()}{target.path}"
+                        raise OutboundError(f"The URL answered {response.status}, pointing to {moved}.", sent=True)
                     if target.origin() != url.origin():
                         headers = {name: value for name, value in headers.items() if name == "Content-Type"}
             except aiohttp.ClientConnectorError as error:
@@ -76,7 +80,7 @@ class Outbound:
             except (aiohttp.ClientError, ValueError) as error:
                 raise OutboundError(f"The exchange with {url.host} broke off: {_brief(error)}.", sent=True) from None
             url = target
-            if response.status not in _KEEP_METHOD:
+            if response.status == 303:
                 method, body = "GET", None
         raise OutboundError(f"The request was redirected more than {MAX_REDIRECTS} times.", sent=True)
 

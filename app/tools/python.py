@@ -1,28 +1,26 @@
-"""A tool that is a Python function, and loading the plugins that define such tools."""
+"""A tool that is a Python function."""
 
 import asyncio
-import importlib
-import importlib.util
 import inspect
 import re
-import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any, get_type_hints
 
+import structlog
 from pydantic import ConfigDict, Field, ValidationError, create_model
 
+from app.context.project import ToolProjector
 from app.domain.call import Result
-from app.domain.errors import SetupError, describe
-from app.domain.jsontext import Json
+from app.domain.errors import describe
+from app.domain.jsontext import Json, parse
+from app.domain.text import clean
 from app.tools.tool import Invocation, Tool
 
-TOOL_ATTRIBUTE = "__everloop_tool__"
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +69,17 @@ def python_tool(function: Callable[..., Any], name: str | None, **policy: Any) -
     return Tool(name, inspect.getdoc(function) or "", without_titles(model.model_json_schema()), run, **policy)
 
 
+def guarded_projector(project: Callable[[Any, str], str]) -> ToolProjector:
+    def run(arguments: str, result: str) -> str | None:
+        try:
+            return clean(project(parse(arguments), result))
+        except Exception as error:  # noqa: BLE001
+            log.warning("a tool's projector failed", cause=describe(error))
+            return None
+
+    return run
+
+
 def invalid_arguments(error: ValidationError) -> Result:
     faults = (f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors())
     return Result.error(f"The arguments cannot be used. {'; '.join(faults)}. Fix them and call again.")
@@ -96,29 +105,3 @@ def _in_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
 
     threading.Thread(target=work, daemon=True).start()
     return asyncio.wrap_future(future)
-
-
-def load_plugins(entries: Iterable[str]) -> dict[str, Tool]:
-    tools: dict[str, Tool] = {}
-    for entry in dict.fromkeys(entries):
-        try:
-            module = _import(entry)
-        except Exception as error:  # noqa: BLE001
-            raise SetupError(f"EVERLOOP_PLUGINS: {entry} could not be loaded: {describe(error)}") from None
-        for function in filter(inspect.isfunction, vars(module).values()):
-            if (tool := getattr(function, TOOL_ATTRIBUTE, None)) and tools.setdefault(tool.name, tool) is not tool:
-                raise SetupError(f"EVERLOOP_PLUGINS: {entry} defines a second tool named {tool.name}")
-    return tools
-
-
-def _import(entry: str) -> ModuleType:
-    if not entry.endswith(".py"):
-        # As with `python -m`, but last, so that a file here cannot shadow a library.
-        sys.path.append(str(Path.cwd()))
-        return importlib.import_module(entry)
-    path = Path(entry).expanduser().resolve()
-    spec = importlib.util.spec_from_file_location(f"everloop_plugin_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

@@ -1,5 +1,6 @@
 """The `timers` set: the model wakes itself later."""
 
+from datetime import timedelta
 from functools import partial
 
 from pydantic import ValidationError
@@ -9,7 +10,7 @@ from app.domain.clock import now
 from app.domain.content import text_of, text_parts
 from app.domain.jsontext import Json
 from app.domain.timer import Schedule, Timer
-from app.store import timers
+from app.store import sends, timers
 from app.store.database import Database
 from app.tools.builtin import takes
 from app.tools.python import invalid_arguments
@@ -62,6 +63,9 @@ async def _schedule(db: Database, call: Invocation) -> Result:
     if schedule.at and schedule.at < now():
         return Result.error(f"That time has passed. It is now {now():%Y-%m-%dT%H:%M:%SZ}.")
     timer = Timer.on(schedule, timer_id, text_parts(call.arguments["note"]), "model")
+    # Otherwise each wake-up could arm the next at once, and no limit on a send would stop that.
+    if (send := await sends.get(db, call.session.id, call.send_index)) and send.source == "timer":
+        timer.next_at = max(timer.next_at, send.created_at + timedelta(seconds=MIN_INTERVAL_SECONDS))
     await timers.add(db, call.session.id, timer)
     return Result.of(_shown(timer))
 

@@ -1,9 +1,11 @@
 """The one shape that every kind of tool takes."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from app.context.project import ToolProjector
+from app.context.slice import NOTE_SCHEMA
 from app.domain.agent import Approval, OnCrash
 from app.domain.call import PendingKind, Result
 from app.domain.jsontext import Json
@@ -36,6 +38,9 @@ class Tool:
     timeout_seconds: float = 300
     group: str | None = None
     """The built-in set that it belongs to."""
+    project: ToolProjector | None = None
+    takes_note: bool = False
+    """In `slice` mode: the model may add a `note`, which is for the log and not for the tool."""
 
     @property
     def crash_policy(self) -> OnCrash:
@@ -43,8 +48,14 @@ class Tool:
 
     @cached_property
     def offer(self) -> ToolOffer:
-        return ToolOffer(self.name, self.description, self.parameters)
+        parameters = self.parameters
+        if self.takes_note:
+            parameters = parameters | {"properties": parameters.get("properties", {}) | {"note": NOTE_SCHEMA}}
+        return ToolOffer(self.name, self.description, parameters)
+
+    def with_note(self) -> "Tool":
+        return replace(self, takes_note="note" not in self.parameters.get("properties", {}))
 
     @cached_property
     def check(self) -> ArgumentCheck:
-        return ArgumentCheck(self.parameters)
+        return ArgumentCheck(self.parameters, dropped="note" if self.takes_note else None)

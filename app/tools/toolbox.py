@@ -13,11 +13,16 @@ from app.domain.agent import (
     PythonToolSpec,
     ToolSpec,
 )
+from app.domain.session import Session
 from app.store.database import Database
+from app.store.search import RECALL_TOOLS
 from app.tools.arguments import schema_fault
 from app.tools.builtin import ASK_USER, PASS_TURN, PRETEND_REFUND
 from app.tools.http import http_tool, secret_fault
+from app.tools.memory import memory_tools
 from app.tools.outbound import Outbound
+from app.tools.plugins import Plugins
+from app.tools.recall import recall_tools
 from app.tools.timers import timer_tools
 from app.tools.tool import Tool
 
@@ -27,11 +32,23 @@ class NoSuchTool(Exception):
 
 
 class Toolbox:
-    def __init__(self, db: Database, outbound: Outbound, plugins: dict[str, Tool]) -> None:
+    def __init__(self, db: Database, outbound: Outbound, plugins: Plugins) -> None:
         self._db = db
         self._outbound = outbound
-        self._plugins = plugins
-        self._sets = {"timers": timer_tools(db), "ask_user": [ASK_USER], "demo": [PRETEND_REFUND]}
+        self._plugins = plugins.tools
+        self._memories = plugins.memories
+        self._recall = {across: recall_tools(db, across) for across in (False, True)}
+        self.memory = memory_tools(db)
+        self._sets = {
+            "timers": timer_tools(db),
+            "ask_user": [ASK_USER],
+            "memory": self.memory,
+            "recall": self._recall[True],
+            "demo": [PRETEND_REFUND],
+        }
+
+    def recall(self, session: Session) -> list[Tool]:
+        return self._recall[session.user_id is not None]
 
     def build(self, spec: ToolSpec, agent_id: int) -> list[Tool]:
         # An agent can add an approval to a tool, and cannot take one away.
@@ -40,7 +57,10 @@ class Toolbox:
         return [replace(tool, **changes) for tool in self._plain(spec, agent_id)]
 
     def faults(self, agent: AgentSpec) -> Iterator[tuple[str, str]]:
-        names = Counter([PASS_TURN.name])
+        if agent.memory_provider and agent.memory_provider not in self._memories:
+            yield "memory_provider", f"no plugin in EVERLOOP_PLUGINS defines {agent.memory_provider}"
+        has_recall = any(spec.type == "builtin" and spec.name == "recall" for spec in agent.tools)
+        names = Counter([PASS_TURN.name, *(() if has_recall else RECALL_TOOLS)])
         for position, spec in enumerate(agent.tools):
             if isinstance(spec, DeclaredTool) and (fault := schema_fault(spec.parameters)):
                 yield f"tools.{position}.parameters", fault

@@ -48,7 +48,9 @@ def test_a_deleted_agent_takes_no_new_sessions_and_its_old_ones_go_on(api, put):
     ok(api.delete(put.path), 204)
     problem(api.get(put.path), 404, "agent_not_found")
     problem(api.post("/sessions", json={"agent": put.name}), 404, "agent_not_found")
-    session.assert_still_works()
+    put(instructions="A stranger with the same name.")
+    assert session.send("hi")["agent_version"] == 1
+    assert ok(api.get(put.path))["version"] == 1
 
 
 def test_secrets_are_write_only_and_a_rotation_reaches_pinned_sessions(api, put, model):
@@ -62,6 +64,13 @@ def test_secrets_are_write_only_and_a_rotation_reaches_pinned_sessions(api, put,
         session.send(script(calls("act", n=1)))
     assert [call["headers"]["authorization"] for call in act.calls()] == ["old-token", "old-token", "new"]
     assert [Webhook(secret).verify(call["body"], call["headers"]) for call in act.calls()] == [{"n": 1}] * 3
+
+
+def test_secrets_go_with_their_tool_and_an_empty_body_replaces_nothing(api, put, model):
+    put(tools=[model.endpoint().tool(url="http://127.0.0.1/", headers={"Authorization": "old"})])
+    problem(api.put(put.path), 422, "invalid_request")
+    put()
+    assert put(tools=[HTTP | {"name": "act"}])["spec"]["tools"][0]["headers"] == {}
 
 
 def test_secrets_do_not_follow_a_tool_to_another_url(api, put, model):
@@ -98,6 +107,10 @@ HTTP = {"type": "http", "name": "t", "url": "http://127.0.0.1/"}
         ({"tools": [HTTP | {"secret": "whsec_"}]}, "tools.0.secret"),
         ({"tools": [HTTP | {"approval": {"background": True}}]}, "tools.0.approval.background"),
         ({"tools": [HTTP | {"parameters": {"type": "objekt"}}]}, "tools.0.parameters: not a JSON Schema"),
+        ({"tools": [HTTP | {"parameters": {"$schema": "http://[x"}}]}, "tools.0.parameters: not a JSON Schema"),
+        ({"tools": [HTTP | {"name": "recall"}]}, "the name recall is taken"),
+        ({"context": {"mode": "short"}}, "context.mode"),
+        ({"memory_provider": "absent"}, "memory_provider: no plugin"),
         ({"tools": [HTTP | {"parameters": {"$ref": "http://127.0.0.1/s"}}]}, "nothing is fetched"),
     ],
 )

@@ -34,6 +34,12 @@ def test_a_bad_send_is_told_its_cause_and_changes_nothing(api, body, status, cod
     assert session.send("hello")["index"] == 1
 
 
+def test_many_faults_cost_no_more_than_a_few(api):
+    session = api.session()
+    for body in ({"input": [1] * 100_000}, {f"k{n}": 1 for n in range(100_000)}):
+        assert len(problem(session.post("/sends", **body), 422, "invalid_request")["errors"]) == 1
+
+
 def test_a_body_of_no_declared_length_is_held_to_the_limit_too(api):
     problem(api.post("/sessions", content=(b" " * 2**20 for _ in range(21))), 413, "body_too_large")
 

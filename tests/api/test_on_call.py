@@ -65,7 +65,7 @@ def test_sends_are_filtered_by_time_source_and_lack_of_progress(api, agent):
 
 def test_pending_lists_every_waiting_call_by_kind(api):
     session = api.session({"type": "python", "name": "guarded"}, {"type": "client", "name": "pick"})
-    session.send(script(calls("guarded", "pick")))
+    session.send(script(calls("pick", "guarded")))
 
     def mine(**params):
         return [call["name"] for call in api.all("/pending", **params) if call["session_id"] == session.id]

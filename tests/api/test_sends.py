@@ -161,6 +161,7 @@ def test_an_edit_that_interrupts_supersedes_the_send_it_ends(api, first):
         session.wait()
     else:
         session.start("queued")
+        session.start("a steer", on_busy="steer")
     assert session.send("edited", after_send=0, on_busy="interrupt")["output_text"] == "Plain reply to 1 messages."
     assert len(session.get("/sends")["data"]) == 1
     assert session.get()["status"] == "idle"
@@ -193,6 +194,13 @@ def test_content_parts_reach_the_model_unchanged(api, model):
     session = api.session()
     session.send(parts)
     assert model.requests(parts[0]["text"])[0]["messages"][0]["content"] == parts == session.messages()[0]["content"]
+
+
+def test_media_that_no_model_answered_is_a_label_in_later_prompts(api, model):
+    session, refused = api.session(), script({"fail": [{"status": 400, "body": "bad image"}]})
+    session.send([{"type": "text", "text": refused}, {"type": "image_url", "image_url": {"url": "data:,"}}])
+    session.assert_still_works()
+    assert model.requests(refused)[-1]["messages"][0]["content"] == f"{refused} <image>"
 
 
 def test_a_repeat_with_the_same_key_is_one_send_and_rejoins_its_stream(api, model):

@@ -1,6 +1,6 @@
 import time
 
-from tests.support.model import calls, script
+from tests.support.model import calls, script, unique
 
 ADD = {"type": "python", "name": "add"}
 SUM = calls("add", a=1, b=1)
@@ -26,6 +26,14 @@ def test_the_token_limit_is_checked_between_rounds_and_survives_a_resume(api, mo
     assert (send["status"], send["stop_reason"], len(model.requests(text))) == ("completed", "budget", 1)
     assert session.texts("tool") == ["2"]
     session.assert_still_works()
+
+
+def test_a_steer_that_comes_when_the_budget_is_spent_gets_a_send_of_its_own(api, model):
+    session, gate = api.session(limits={"max_total_tokens": 1}), unique()
+    session.start(script({"words": 2, "hold": [gate, 1]}))
+    session.start(script({"text": "Heard."}), on_busy="steer")
+    model.release(gate)
+    assert (session.wait()["stop_reason"], session.wait(2)["output_text"]) == ("end_turn", "Heard.")
 
 
 def test_the_time_limit_counts_tools(api, model):

@@ -70,7 +70,6 @@ def test_a_changing_call_with_no_answer_has_an_unknown_outcome(api, model, behav
     [
         (calls("misbehave", how="exit"), "SystemExit: 3"),
         (calls("misbehave", how="cancel"), "CancelledError"),
-        (calls("misbehave", how="object"), "serialize"),
         (calls("hang"), "timed out after 0.2 seconds"),
     ],
 )
@@ -79,6 +78,30 @@ def test_a_python_tool_that_misbehaves_gives_an_error_result(api, step, told):
     assert session.send(script(step))["status"] == "completed"
     (result,) = session.messages("tool")
     assert result["is_error"] and told in result["text"]
+
+
+def test_whatever_a_python_tool_returns_is_a_success(api):
+    session = api.session(python("misbehave"))
+    session.send(script(calls("misbehave", how="object"), calls("misbehave", how="nul")))
+    opaque, odd = session.messages("tool")
+    assert "object object" in opaque["text"] and not opaque["is_error"]
+    assert (json.loads(odd["text"]), odd["is_error"]) == ({"text": "a\x00b\ufffd"}, False)
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "runs"),
+    [
+        ({"multipleOf": 0.01}, 19.99, 1),
+        ({"multipleOf": 0.01}, 19.995, 0),
+        ({"pattern": r"^\p{L}+$"}, "Zoë", 1),
+        ({"pattern": r"^(\w+\s?)*$"}, "Please refund the whole of the customer's order today, with thanks.", 0),
+        ({"$ref": "#/description"}, 1, 0),
+    ],
+)
+def test_schemas_as_people_write_them_are_checked_rightly_and_in_time(api, model, schema, value, runs):
+    act = model.endpoint()
+    session = api.session(act.tool(parameters={"description": "x", "properties": {"v": schema}}))
+    assert (session.send(script(calls("act", v=value)))["status"], len(act.calls())) == ("completed", runs)
 
 
 def test_a_python_tool_is_described_by_its_signature_and_given_its_context(api, model):
@@ -141,20 +164,27 @@ def test_answers_may_come_one_at_a_time_and_nothing_overtakes_a_changing_call(ap
     guarded, after = model.endpoint("guarded"), model.endpoint("after")
     tools = guarded.tool(approval=True), {"type": "client", "name": "pick"}, {"type": "builtin", "name": "ask_user"}
     session = api.session(*tools, after.tool())
-    pending = session.send(script(calls("guarded", "pick", "ask_user", "after", question="Which?")))["pending"]
-    assert [call["kind"] for call in pending] == ["approval", "client_tool", "question"]
-    approval, pick, question = ({"tool_call_id": call["tool_call_id"]} for call in pending)
+    pending = session.send(script(calls("pick", "guarded", "ask_user", "after", question="Which?")))["pending"]
+    assert [call["kind"] for call in pending] == ["client_tool", "approval", "question"]
+    pick, approval, question = ({"tool_call_id": call["tool_call_id"]} for call in pending)
 
-    assert session.resume(pick | {"output": {"file": None}})["pending"] == [pending[0], pending[2]]
+    assert session.resume(pick | {"output": {"file": None}})["pending"] == pending[1:]
     assert session.resume(approval | {"approve": False, "reason": "too much"})["status"] == "waiting"
     assert after.calls() == []
     assert session.resume(question | {"output": "Tea."})["status"] == "completed"
     assert session.texts("tool")[:3] == [
-        "The call was denied and did not run. Reason: too much",
         '{"file":null}',
+        "The call was denied and did not run. Reason: too much",
         "Tea.",
     ]
     assert (len(guarded.calls()), len(after.calls())) == (0, 1)
+
+
+def test_a_client_does_not_hear_of_its_call_until_the_approval_before_it_is_decided(api):
+    session = api.session(python("guarded"), {"type": "client", "name": "ship"})
+    (approval,) = session.send(script(calls("guarded", "ship")))["pending"]
+    (ship,) = session.resume({"tool_call_id": approval["tool_call_id"], "approve": True})["pending"]
+    assert (ship["kind"], session.texts("tool")) == ("client_tool", ["done"])
 
 
 def test_a_client_tool_with_an_approval_is_approved_before_the_client_hears_of_it(api):

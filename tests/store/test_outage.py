@@ -1,6 +1,7 @@
 """Postgres goes away under a running service."""
 
 import asyncio
+import fcntl
 import threading
 from contextlib import contextmanager
 from urllib.parse import parse_qs, urlsplit
@@ -23,13 +24,15 @@ def test_a_restart_during_a_model_call_and_a_tool_loses_neither(launch, model, t
         act.wait_for_call()
         with talking.streaming(text := script({"words": 6, "hold": [gate, 3]})) as stream:
             heard = take_until(stream, "text.delta")
-            Server(tmp_path, None).stop()
-            model.release(gate)
-            act.release()
-            problem(talking.post("/sends", input="now?"), 503, "database_unavailable")
-            problem(httpx.get(f"{front.url}/readyz"), 503, "database_unavailable")
-            ok(httpx.get(f"{front.url}/healthz"))
-            Server(tmp_path, None).ensure_running()
+            # The launcher starts it again as soon as it can take this lock.
+            with (tmp_path / "start.lock").open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                Server(tmp_path, None).stop()
+                model.release(gate)
+                act.release()
+                problem(talking.post("/sends", input="now?"), 503, "database_unavailable")
+                problem(httpx.get(f"{front.url}/readyz"), 503, "database_unavailable")
+                ok(httpx.get(f"{front.url}/healthz"))
             heard += stream
         assert replies(heard) == [words(6)] and len(model.requests(text)) == 1
         assert working.wait()["status"] == "completed" and working.texts("tool") == ["kept"]

@@ -102,7 +102,7 @@ class Session:
     def through(self, service):
         return Session(service.api, self.id)
 
-    def post(self, path, headers=None, **body):
+    def post(self, path, headers=None, /, **body):
         return self.api.post(self.path + path, json=body or None, headers=headers)
 
     def get(self, path="", **params):
@@ -144,6 +144,15 @@ class Session:
     def events(self, path="/events", after=None, follow=False):
         with self.listening(path, after, follow=follow) as stream:
             return list(stream)
+
+    def add_history(self, *messages):
+        return ok(self.post("/messages", messages=messages), 201)
+
+    def prompt(self, index, round_=1):
+        return self.get(f"/sends/{index}/rounds/{round_}/prompt")
+
+    def sources(self, index, round_=1):
+        return [block["source"] for block in self.prompt(index, round_)["blocks"]]
 
     def assert_still_works(self):
         """The scripted model is strict, so this also proves that the history makes a valid prompt."""

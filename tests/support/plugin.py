@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 
-from app.plugin import ToolContext, tool
+from app.plugin import ToolContext, memory_provider, tool
 
 
 @tool(read_only=True)
@@ -29,7 +29,7 @@ async def misbehave(how: str) -> object:
     if how == "object":
         return object()
     if how == "nul":
-        return {"text": "a\x00b"}
+        return {"text": "a\x00b\ud800"}
     raise ValueError("the ledger is \x00 closed")
 
 
@@ -46,3 +46,25 @@ async def guarded() -> str:
 @tool(on_crash="retry")
 async def poison() -> None:
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@tool(read_only=True, project=lambda arguments, result: f"{len(result) // arguments['per']} pages")
+async def read_book(per: int) -> str:
+    return "word " * 400
+
+
+@memory_provider("diary")
+class Diary:
+    def __init__(self):
+        self.pages, self.recalls = [], 0
+
+    async def recall(self, context, query):
+        if context.metadata.get("break"):
+            raise RuntimeError("the diary is locked")
+        self.recalls += 1
+        return [f"recall {self.recalls}", *(text for user, text in self.pages if user == context.user)]
+
+    async def remember(self, context, messages):
+        if context.metadata.get("break"):
+            raise RuntimeError("the pen is dry")
+        self.pages.append((context.user, messages[-1]["text"]))

@@ -57,6 +57,11 @@ def test_a_redirect_that_leads_nowhere_is_an_error(model, location, told):
         post(model.endpoint(status=307, location=location).url)
 
 
+def test_a_redirect_that_would_drop_the_body_is_not_followed(model):
+    with pytest.raises(OutboundError, match="301, pointing to"):
+        post(model.endpoint(status=301, location=model.endpoint().url).url)
+
+
 def test_size_and_time_are_bounded(model):
     response = post(model.endpoint(bytes=2 * MAX_RESPONSE_BYTES).url)
     assert response.cut and len(response.text) == MAX_RESPONSE_BYTES

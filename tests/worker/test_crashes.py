@@ -74,14 +74,15 @@ def test_a_call_cut_by_a_crash_follows_its_on_crash_and_finished_calls_never_run
 def test_an_approval_a_timer_and_an_idempotency_key_survive_a_crash(launch, model):
     service, guarded, timed = launch(), model.endpoint(), model.endpoint()
     asking, sleeping = service.api.session(guarded.tool(approval=True)), service.api.session(timed.tool())
-    request = {"input": script(calls("act")), "stream": False, "headers": {"Idempotency-Key": "k"}}
-    (pending,) = ok(asking.post("/sends", **request))["pending"]
+    request = {"input": script(calls("act")), "stream": False}
+    key = {"Idempotency-Key": "k"}
+    (pending,) = ok(asking.post("/sends", key, **request))["pending"]
     ok(sleeping.post("/timers", input=script(calls("act")), delay_seconds=1.5), 201)
     service.kill()
     assert timed.calls() == []
     service.start()
 
-    assert ok(asking.post("/sends", **request))["pending"] == asking.get()["pending"] == [pending]
+    assert ok(asking.post("/sends", key, **request))["pending"] == asking.get()["pending"] == [pending]
     assert guarded.calls() == []
     assert asking.resume({"tool_call_id": pending["tool_call_id"], "approve": True})["status"] == "completed"
     until(lambda: sleeping.get()["last_send"])

@@ -11,8 +11,8 @@ from tests.support.waiting import until
 TIMERS = {"type": "builtin", "name": "timers"}
 
 
-def arm(session, **timer):
-    return ok(session.post("/timers", **{"input": "tick"} | timer), 201)
+def arm(session, headers=None, **timer):
+    return ok(session.post("/timers", headers, **{"input": "tick"} | timer), 201)
 
 
 def fire(session, timer):
@@ -104,6 +104,9 @@ def test_a_repeat_with_the_same_key_is_one_timer(api):
         ({"at": "2999-01-01T09:00:00"}, "at: Input should have timezone"),
         ({"at": "2999-01-01T09:00:00Z", "delay_seconds": 1}, "give one of"),
         ({}, "give one of"),
+        ({"at": 5}, "at: give an RFC 3339 time"),
+        ({"delay_seconds": True}, "delay_seconds: give a number"),
+        ({"delay_seconds": 5, "timezone": "Asia/Tokyo"}, "timezone applies to cron"),
         ({"delay_seconds": 1e30}, "delay_seconds"),
         ({"every_seconds": 0}, "every_seconds"),
     ],
@@ -125,6 +128,18 @@ def test_the_model_schedules_lists_and_cancels_only_its_own_wakeups(api):
     session.send(script(calls("cancel_wakeup", id=operators["id"]), calls("cancel_wakeup", id=wakeup["id"])))
     assert [message["is_error"] for message in session.messages("tool")[3:]] == [True, False]
     assert session.get("/timers")["data"] == [operators]
+
+
+def test_a_wakeup_cannot_arm_the_next_one_sooner_than_a_minute(api):
+    session = api.session(TIMERS)
+    woken = fire(
+        session, arm(session, input=script(calls("schedule_wakeup", note="n", delay_seconds=0)), delay_seconds=99)
+    )
+    session.wait()
+    gap = datetime.fromisoformat(session.get("/timers")["data"][0]["next_at"]) - datetime.fromisoformat(
+        woken["created_at"]
+    )
+    assert gap.total_seconds() == 60
 
 
 def test_the_model_may_arm_ten_wakeups_and_none_faster_than_a_minute(api):

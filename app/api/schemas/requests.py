@@ -13,6 +13,7 @@ from app.domain.page import Paging
 from app.domain.send import OnBusy, SendFilter
 from app.domain.session import SessionFilter
 from app.domain.timer import Schedule
+from app.domain.transcript import MAX_MESSAGES, ChatMessage
 
 
 def _agent_form(value: Any) -> str:
@@ -25,12 +26,13 @@ AgentChoice = Annotated[
     Discriminator(_agent_form),
     Field(description="`support` follows the latest version, `support@7` pins one, and an object is an inline spec."),
 ]
+SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 Title = Annotated[str, Field(max_length=1000)]
 Reason = Annotated[str, Field(max_length=1000)]
 
 
 class NewSession(Shape):
-    id: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]{1,128}$")
+    id: SessionId | None = None
     agent: AgentChoice | None = DEFAULT_AGENT
     instructions: str | None = None
     title: Title | None = Field(None, description="By default, the start of the first input.")
@@ -44,6 +46,15 @@ class SessionEdit(Shape):
     agent: AgentChoice | None = None
 
 
+class Transcript(Shape):
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
+
+
+class Fork(Shape):
+    send_index: int | None = Field(None, ge=0, le=MAX_INDEX, description="By default, the last send that started.")
+    id: SessionId | None = None
+
+
 class Delivery(Shape):
     stream: bool = Field(True, description="False: answer with the send as JSON, once it ends or waits.")
     background: bool = Field(False, description="Answer with the send at once. Wins over `stream`.")
@@ -54,7 +65,9 @@ class NewSend(Delivery):
     on_busy: OnBusy = "queue"
     after_send: int | None = Field(None, ge=0, le=MAX_INDEX, description="Supersede the sends after this one.")
     instructions: str | None = None
-    tools: list[str] | None = Field(None, description="Narrows the agent's tools to these tools and built-in sets.")
+    tools: list[str] | None = Field(
+        None, fail_fast=True, description="Narrows the agent's tools to these tools and built-in sets."
+    )
     output_schema: Unbuilt = None
     metadata: Json | None = None
 
@@ -66,7 +79,7 @@ class NewSend(Delivery):
 
 
 class Resume(Delivery):
-    answers: list[Answer] = Field(default_factory=list)
+    answers: list[Answer] = Field(default_factory=list, fail_fast=True)
     send_index: SendIndex | None = Field(None, description="Refuse unless this is the send that would be resumed.")
 
 

@@ -200,6 +200,10 @@ class EventView(View):
     reason: str | None = None
     tool_call_id: str | None = None
     name: str | None = None
+    model: str | None = None
+    operation: str | None = None
+    strategy: str | None = None
+    through_send: int | None = None
 
 
 class ProblemView(View):

@@ -1,19 +1,17 @@
 """The SDK sends the request and types its errors. We encode and decode the bytes, for a tenth of the CPU."""
 
 from collections.abc import Callable
-from hashlib import sha256
 
 import httpx2
 import openai
-from pydantic_core import to_json
 
 from app.domain.errors import SendFailed, describe
 from app.domain.prompt import Reply
 from app.domain.secrets import MASK
 from app.providers.errors import classify
-from app.providers.openai.request import request_body
+from app.providers.openai.request import encode
 from app.providers.openai.stream import ReplyStream
-from app.providers.provider import ModelCall, estimated_usage
+from app.providers.provider import ModelCall, estimated_usage, request_hash
 
 _CONNECT_SECONDS = 10
 # Under the five seconds after which many servers close an idle connection.
@@ -34,13 +32,14 @@ class OpenAIProvider:
         self._name = self._client.base_url.netloc.decode()
 
     async def complete(self, call: ModelCall, on_text: Callable[[str], None]) -> Reply:
-        request = to_json(request_body(call, self._name))
+        request = encode(call, self._name)
         try:
             reply = await self._stream(request, ReplyStream(self._name, on_text))
         except SendFailed as failure:
-            message = failure.message.replace(self._key, MASK) if self._key and len(self._key) >= 8 else failure.message
-            raise SendFailed(failure.code, message) from None
-        reply.request_hash = sha256(request).hexdigest()
+            if self._key and len(self._key) >= 8:
+                failure.message = failure.message.replace(self._key, MASK)
+            raise
+        reply.provider, reply.request_hash = self._name, request_hash(request)
         if reply.usage_estimated:
             reply.usage = estimated_usage(request, reply)
         return reply

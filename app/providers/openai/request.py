@@ -1,5 +1,7 @@
 """A prompt as the body of a Chat Completions request."""
 
+from pydantic_core import to_json
+
 from app.domain.jsontext import Json
 from app.domain.message import Message, ToolCall
 from app.providers.provider import ModelCall
@@ -7,15 +9,16 @@ from app.providers.provider import ModelCall
 _ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
-def request_body(call: ModelCall, provider: str) -> Json:
+def encode(call: ModelCall, provider: str) -> bytes:
     prompt = call.prompt
     body: Json = {"model": call.model, "stream": True, "stream_options": {"include_usage": True}}
     body |= {name: value for name, value in call.settings.items() if prompt.tools or name not in _ONLY_WITH_TOOLS}
+    body.pop("script", None)
     if prompt.tools:
         body["tools"] = [{"type": "function", "function": tool} for tool in prompt.tools]
     system = [{"role": "system", "content": prompt.instructions}] if prompt.instructions else []
     body["messages"] = system + [_message(message, provider) for message in prompt.messages]
-    return body
+    return to_json(body)
 
 
 def _message(message: Message, provider: str) -> Json:

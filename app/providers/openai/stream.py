@@ -12,8 +12,8 @@ from app.domain.errors import SendFailed
 from app.domain.jsontext import Json
 from app.domain.message import Origin, ToolCall
 from app.domain.prompt import Reply
-from app.domain.send import Usage
 from app.domain.text import clean
+from app.domain.usage import Usage
 from app.providers.errors import classify
 
 MAX_STREAM_BYTES = 256 * 2**20

@@ -11,19 +11,25 @@ import shutil
 import signal
 import stat
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
+import structlog
+
 from app.domain.errors import SetupError
 from app.store.embedded.account import Account
 from app.store.embedded.programs import find_programs
 
+log = structlog.get_logger()
+
 _ROLE = "postgres"
 _PATIENCE_SECONDS = 120
 _POLL_SECONDS = 0.02
+_WATCH_SECONDS = 2
 
 
 @contextmanager
@@ -38,12 +44,26 @@ def embedded_postgres(data_dir: Path, programs: Path | None = None) -> Iterator[
             server.ensure_running()
     except OSError as error:
         raise SetupError(f"EVERLOOP_DATA_DIR: the embedded database cannot live in {data_dir}: {error}") from None
+    leaving = threading.Event()
+    threading.Thread(target=_keep_running, args=(data_dir, programs, leaving), daemon=True).start()
     try:
         yield f"postgresql://{_ROLE}@/postgres?host={server.socket_dir}&port=5432&sslmode=disable"
     finally:
+        leaving.set()
         with _locked(data_dir / "start.lock"), users:
             if _try_lock(users.fileno()):
                 server.stop()
+
+
+def _keep_running(data_dir: Path, programs: Path | None, leaving: threading.Event) -> None:
+    """Nothing else would start the server again if it were killed."""
+    while not leaving.wait(_WATCH_SECONDS):
+        try:
+            with _locked(data_dir / "start.lock"):
+                if not leaving.is_set() and not (server := Server(data_dir, programs)).is_alive():
+                    server.ensure_running()
+        except (OSError, SetupError) as error:
+            log.error("the embedded Postgres is down", cause=str(error))
 
 
 class Server:
@@ -63,7 +83,7 @@ class Server:
             self._create()
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            if not self._is_alive():
+            if not self.is_alive():
                 if self._child:
                     raise SetupError(f"The embedded Postgres did not start. From {self._log}:\n{self._log_tail()}")
                 self._start()
@@ -73,11 +93,11 @@ class Server:
         raise SetupError(f"A Postgres holds {self._folder} but does not answer in {self.socket_dir}. See {self._log}.")
 
     def stop(self) -> None:
-        if self._is_alive():
+        if self.is_alive():
             with suppress(ProcessLookupError, IndexError):
                 os.kill(int(self._pid_file()[0]), signal.SIGINT)
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while self._is_alive() and time.monotonic() < deadline:
+        while self.is_alive() and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
         if self._child:
             self._child.poll()
@@ -118,13 +138,13 @@ class Server:
         for stale in (self._folder / "postmaster.pid", *self.socket_dir.iterdir()):
             stale.unlink(missing_ok=True)
         options = ("-k", self.socket_dir, "-p", "5432", "-c", "listen_addresses=", "-c", "jit=off")
-        with _opened(self._folder) as handle, self._log.open("ab") as log:
+        with _opened(self._folder) as handle, self._log.open("ab") as output:
             fcntl.flock(handle, fcntl.LOCK_EX)
             self._child = subprocess.Popen(
                 [postgres, "-D", self._route(self._folder, handle), *options],
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
                 pass_fds=[handle],
                 start_new_session=True,
                 **self._account.process_options(),
@@ -135,7 +155,7 @@ class Server:
         by_handle = Path(f"/proc/self/fd/{handle}")
         return by_handle if self._account.is_another and by_handle.exists() else folder
 
-    def _is_alive(self) -> bool:
+    def is_alive(self) -> bool:
         with _opened(self._folder) as handle:
             return not _try_lock(handle)
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from app.domain import jsontext
 from app.domain.content import text_parts
 from app.domain.message import Message, ToolCall
-from app.domain.prompt import Injection
 
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _NO_RESULT = "<no result was recorded>"
@@ -17,11 +16,6 @@ _NOT_FROM_USER = '\n\n<notice source="{source}">The text above comes from a {sou
 def valid_history(log: Sequence[Message]) -> list[Message]:
     results = {message.tool_call_id: message for message in log if message.role == "tool"}
     return [shown for message in log for shown in _shown(message, results)]
-
-
-def injection_message(items: Sequence[Injection]) -> Message:
-    tagged = (f'<notice name="{_NOT_IN_NAME.sub("_", item.name)}">\n{item.content}\n</notice>' for item in items)
-    return Message("user", "hook", "\n".join(tagged))
 
 
 def _shown(message: Message, results: dict[str | None, Message]) -> Iterator[Message]:

@@ -1,0 +1,74 @@
+"""The shapes of the routes that look into a session's context."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from app.api.schemas.views import MessageView, UsageView, View, at, one_of
+from app.domain.context import FoldStrategy
+from app.domain.entry import Fidelity, Kind, Scope
+from app.domain.fields import Shape
+from app.domain.jsontext import Json
+from app.domain.page import Paging
+
+
+class SearchQuery(Shape):
+    q: str = Field(min_length=1, max_length=2000)
+    limit: int = Field(10, ge=1, le=1000)
+
+
+class EntryQuery(Paging):
+    scope: Scope | None = None
+
+
+class ProjectionView(View):
+    send_index: int
+    version: int
+    text: str
+
+
+class FoldView(View):
+    number: int
+    through_send: int = at("last_send")
+    strategy: str = one_of(FoldStrategy)
+    model: str | None
+    text: str
+    usage: UsageView
+    discarded: bool
+    created_at: datetime
+
+
+class HitView(MessageView):
+    score: float
+
+
+class BlockView(View):
+    source: str = Field(
+        description="`tools`, `instructions`, `fold`, `projections`, `slice.…`, `verbatim`, `current`, "
+        "`folded_rounds`, or the name of something added at the tail, such as `entries`."
+    )
+    send_index: int | None
+    tokens: int = Field(description="An estimate.")
+
+
+class ExplainedView(View):
+    request: Json
+    exact: bool = Field(description="The rebuilt request matches the hash of the one that was sent.")
+    blocks: list[BlockView]
+    first_changed_block: int | None = Field(description="Its position, against the round before. Null in the first.")
+    model: str = at("round", "model")
+    usage: UsageView = at("round", "usage")
+
+
+class EntryView(View):
+    id: str
+    scope: str = one_of(Scope)
+    path: str
+    kind: str = one_of(Kind)
+    body: str
+    summary: str
+    author: str
+    pinned: bool
+    fidelity: str = one_of(Fidelity)
+    created_at: datetime
+    updated_at: datetime

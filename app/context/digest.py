@@ -1,0 +1,110 @@
+"""Shortening text without a model. What a later call needs of it is mostly identifiers, so those go last."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from app.domain import jsontext
+from app.domain.text import shorten
+
+# Past this, a text is read only at its ends, so the cost of a digest is bounded.
+_READ_CHARS = 200_000
+_LONGEST_VALUE = 80
+HEAD_SHARE = 0.67
+
+_WORD = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_.@/#-]|:(?=/)|(?<=\d):(?=\d))*[A-Za-z0-9]")
+_TIME = re.compile(r"[\d:.TZ+-]*\d:\d\d[\d:.Z+-]*|\d+(st|nd|rd|th|am|pm)", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{4,}|[A-Z]{5,}|[\d-]{5,}|.*[@/].*\..*")
+_NAMING_KEY = re.compile(r"(^|[_.-])(id|key|code|number|ref|sku|slug|path|url)s?$|[a-z]I[dD]s?$")
+
+
+def is_identifier(word: str) -> bool:
+    return len(word) <= _LONGEST_VALUE and " " not in word and bool(_CODE.fullmatch(word)) and not _TIME.fullmatch(word)
+
+
+def identifiers(text: str) -> list[str]:
+    return [word for word in dict.fromkeys(_WORD.findall(head_and_tail(text, _READ_CHARS, " "))) if is_identifier(word)]
+
+
+def head_and_tail(text: str, limit: int, gap: str, head_share: float = HEAD_SHARE) -> str:
+    head = int(limit * head_share)
+    return text if len(text) <= limit else f"{text[:head]}{gap}{text[len(text) - limit + head :]}"
+
+
+def digest(text: str, limit: int, known: str = "") -> str:
+    """At most `limit` characters. What `known` already shows gives way to what it does not."""
+    if len(text) <= limit:
+        return text
+    if len(text) <= _READ_CHARS and text.lstrip()[:1] in ("{", "["):
+        try:
+            return _of_json(jsontext.parse(text), limit, known)
+        except ValueError:
+            pass
+    return _of_prose(text, limit, known)
+
+
+def joined(words: list[str], limit: int) -> str:
+    """As many of the first words as fit."""
+    count = 0
+    for word in words:
+        if (limit := limit - len(word) - 1) < -1:
+            break
+        count += 1
+    return " ".join(words[:count])
+
+
+def _of_prose(text: str, limit: int, known: str) -> str:
+    shown = shorten(text, limit // 2)
+    rest = joined([word for word in identifiers(text) if word not in shown and word not in known], limit // 2 - 1)
+    return f"{shorten(text, limit - len(rest) - 1)} {rest}".rstrip()
+
+
+def _of_json(value: Any, limit: int, known: str) -> str:
+    """`{key: value value, …}`: the distinct values under each key, as many as fit, the most telling first."""
+    if len(whole := jsontext.dump(value)) <= limit:
+        return whole
+    leaves: dict[str, str] = {}
+    for key, leaf in _leaves(value, ""):
+        leaves.setdefault(shorten(leaf, _LONGEST_VALUE), key)
+    shape = f"{len(value)} items " if isinstance(value, list) else ""
+    room = limit - len(shape) - 2
+    keys: set[str] = set()
+    kept: set[str] = set()
+    for leaf in sorted(leaves, key=lambda leaf: _rank(leaves[leaf], leaf, known)):
+        cost = len(leaf) + 1 + (0 if leaves[leaf] in keys else len(leaves[leaf]) + 2)
+        if cost <= room:
+            room -= cost
+            keys.add(leaves[leaf])
+            kept.add(leaf)
+    by_key: dict[str, list[str]] = {}
+    for leaf, key in leaves.items():
+        if leaf in kept:
+            by_key.setdefault(key, []).append(leaf)
+    return shape + "{" + ", ".join(f"{key}:{' '.join(found)}".removeprefix(":") for key, found in by_key.items()) + "}"
+
+
+def _leaves(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            # In a map from ids to records, the keys are data.
+            if is_identifier(name) and isinstance(item, dict | list):
+                yield key, name
+            yield from _leaves(item, shorten(name, 30))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, key)
+    elif value not in (None, ""):
+        yield key, value if isinstance(value, str) else jsontext.dump(value)
+
+
+def _rank(key: str, leaf: str, known: str) -> int:
+    if len(leaf) > 3 and leaf in known:
+        return 5
+    if _DATE.fullmatch(leaf):
+        return 1
+    if _NAMING_KEY.search(key) or is_identifier(leaf):
+        return 0
+    if _TIME.fullmatch(leaf) or len(leaf) > 30:
+        return 4
+    return 2 if leaf[:1].isalpha() else 3

@@ -1,0 +1,122 @@
+"""From a window and a plan to the blocks of a prompt. The same two always give the same blocks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from app.context import slice as slices
+from app.context import tokens
+from app.context.digest import HEAD_SHARE, head_and_tail
+from app.context.project import Projector, cut, pointer, said
+from app.context.repair import valid_history
+from app.context.window import Window
+from app.domain.context import Plan
+from app.domain.message import Message
+from app.domain.prompt import Injection
+
+VERSION = 1
+"""Recorded on each round. Raise it when the same window and plan would give another prompt."""
+
+_POINTER_CHARS = 300
+_LARGE_RESULT_CHARS = 500
+_OUR_CLOSING_TAGS = re.compile(r"</(?=\s*(?:record|notice)\b)", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Block:
+    source: str
+    messages: list[Message]
+    send_index: int | None = None
+    hides: bool = False
+    """It shows less than the log has."""
+    tokens: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.tokens = tokens.of_messages(self.messages)
+
+
+def size(blocks: Sequence[Block]) -> int:
+    return sum(block.tokens for block in blocks)
+
+
+def history(window: Window, plan: Plan) -> list[Block]:
+    """The finished sends."""
+    blocks = []
+    if window.working_set:
+        for name, text in slices.regions(window.working_set, plan.summary_chars):
+            blocks.append(_record(f"slice.{name}", name, text))
+    if fold := window.fold:
+        text = fold.text if plan.summary_chars is None else head_and_tail(fold.text, plan.summary_chars, "…")
+        blocks.append(_record("fold", f"sends up to #{fold.last_send}, summarised", text))
+    if window.projections:
+        text = "\n".join(projection.text for projection in window.projections)
+        blocks.append(_record("projections", "earlier sends, shortened", text))
+    return blocks + [verbatim(window, plan, send) for send in window.finished]
+
+
+def running(window: Window, plan: Plan) -> list[Block]:
+    send = window.running
+    folded = [message for message in send if message.seq <= plan.rounds_folded and message.role != "user"]
+    if not folded:
+        return [verbatim(window, plan, send, "current")]
+    inputs = [message for message in send if message.seq <= plan.rounds_folded and message.role == "user"]
+    text = "\n".join(Projector(_POINTER_CHARS).lines(folded))
+    return [
+        verbatim(window, plan, inputs, "current"),
+        _record("folded_rounds", "your work so far on this send", head_and_tail(text, plan.spill_chars, "\n…\n")),
+        verbatim(window, plan, [message for message in send if message.seq > plan.rounds_folded], "current"),
+    ]
+
+
+def tail(items: Sequence[Injection]) -> list[Block]:
+    """One block for each, though `messages` joins them."""
+    return [
+        Block(item.name, [Message("user", "tail", _tagged("notice", "name", item.name, item.content))])
+        for item in items
+    ]
+
+
+def messages(blocks: Sequence[Block]) -> list[Message]:
+    """What the service says in a row is one message, because some chat templates insist that roles take turns."""
+    joined: list[Message] = []
+    for message in (message for block in blocks for message in block.messages):
+        if joined and message.source == joined[-1].source and message.source in ("record", "tail"):
+            joined[-1] = replace(message, text=f"{joined[-1].text}\n{message.text}")
+        else:
+            joined.append(message)
+    return joined
+
+
+def verbatim(window: Window, plan: Plan, send: list[Message], source: str = "verbatim") -> Block:
+    shown = list(_spilled(window, plan, send))
+    hides = any(short is not whole for short, whole in zip(shown, send, strict=True))
+    return Block(source, valid_history(shown), send[0].send_index if send else window.send_index, hides)
+
+
+def _spilled(window: Window, plan: Plan, send: list[Message]) -> Iterator[Message]:
+    answered = max((message.seq for message in send if message.role == "assistant"), default=0)
+    for message in send:
+        length = len(message.text) if message.role == "tool" else 0
+        if length > _LARGE_RESULT_CHARS and message.seq <= plan.shrunk:
+            if message.seq not in window.pointers:
+                window.pointers[message.seq] = replace(message, text=cut(message, _POINTER_CHARS))
+            yield window.pointers[message.seq]
+        elif length > plan.spill_chars:
+            start = int(plan.spill_chars * HEAD_SHARE)
+            gap = f"\n…{length - plan.spill_chars} characters from offset {start}{pointer(message)}…\n"
+            yield replace(message, text=head_and_tail(message.text, plan.spill_chars, gap))
+        elif message.parts and message.seq > answered and message.send_index != window.send_index:
+            # No model ever answered this. If its media were refused, they would be in every later prompt too.
+            yield replace(message, text=said(message, len(message.text)), parts=None)
+        else:
+            yield message
+
+
+def _record(source: str, of: str, text: str) -> Block:
+    return Block(source, [Message("user", "record", _tagged("record", "of", of, text))], hides=True)
+
+
+def _tagged(tag: str, attribute: str, label: str, text: str) -> str:
+    """Text from users and tools cannot close the tag that it is quoted in."""
+    label, text = re.sub(r'["<>]', "_", label), _OUR_CLOSING_TAGS.sub(r"<\\/", text)
+    return f'<{tag} {attribute}="{label}">\n{text}\n</{tag}>'

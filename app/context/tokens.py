@@ -1,0 +1,36 @@
+"""Token counts by rule of thumb. A session corrects them by what its provider reports."""
+
+from collections.abc import Iterable
+
+from app.domain.jsontext import dump
+from app.domain.message import Message
+from app.domain.prompt import ToolOffer
+
+CHARS_PER_TOKEN = 4
+
+_PER_MESSAGE = 8
+_PER_CALL = 24
+_PER_MEDIA_PART = 1000
+
+
+def of_text(text: str) -> int:
+    # Quotes and line breaks stand for the punctuation that makes JSON and code dearer than prose.
+    size = len(text) if text.isascii() else len(text.encode())
+    return (size + text.count('"') + text.count("\n")) // CHARS_PER_TOKEN + 1
+
+
+def of_message(message: Message) -> int:
+    tokens = _PER_MESSAGE * (2 if message.tool_call_id else 1) + of_text(message.text)
+    for call in message.tool_calls or ():
+        tokens += _PER_CALL + of_text(call.name + call.arguments)
+    for part in message.parts or ():
+        tokens += _PER_MEDIA_PART * (part["type"] != "text")
+    return tokens
+
+
+def of_messages(messages: Iterable[Message]) -> int:
+    return sum(map(of_message, messages))
+
+
+def of_tools(tools: list[ToolOffer]) -> int:
+    return len(dump(tools)) // CHARS_PER_TOKEN + _PER_MESSAGE * len(tools) if tools else 0

@@ -1,0 +1,160 @@
+"""The export format: a whole session as one JSON document. Fields may be added to it, and none changed."""
+
+from collections import Counter
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import ConfigDict, Field, model_validator
+
+from app.domain.agent import AgentSpec
+from app.domain.call import Call
+from app.domain.content import Parts
+from app.domain.context import Fold
+from app.domain.entry import NewEntry
+from app.domain.fields import Moment, Name, Shape
+from app.domain.jsontext import Json
+from app.domain.message import Role, ToolCall
+from app.domain.send import Notice, Options, Round, Source, Status, StopReason
+from app.domain.timer import Schedule
+from app.domain.usage import Usage
+
+T = TypeVar("T")
+
+# Far below what a column holds, so that the session has room to go on.
+Count = Annotated[int, Field(ge=0, le=10**9)]
+Number = Annotated[int, Field(ge=1, le=10**9)]
+Many = Annotated[list[T], Field(fail_fast=True)]
+
+
+class Archived(Shape):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class ArchivedAgent(Archived):
+    name: Name | None
+    version: Number
+    spec: AgentSpec
+
+
+class ArchivedSession(Archived):
+    id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")
+    agent: Count = Field(description="A position in `agents`.")
+    pinned: bool
+    instructions: str | None
+    title: str | None
+    user: str | None = Field(min_length=1, max_length=256)
+    metadata: Json
+    usage: Usage
+    projected_through: Count
+
+
+class ArchivedMessage(Archived):
+    seq: Number
+    round: Count
+    role: Role
+    source: Literal["user", "timer", "task", "parent", "hook", "model", "tool"]
+    text: str
+    parts: Parts | None
+    tool_calls: Many[ToolCall] | None
+    tool_call_id: str | None
+    is_error: bool
+    partial: bool
+    created_at: Moment
+
+
+class ArchivedSend(Archived):
+    index: Number
+    agent: Count = Field(description="A position in `agents`.")
+    source: Source
+    status: Status
+    ending: StopReason | None
+    abort_reason: str | None
+    error: Notice | None
+    warnings: Many[Notice]
+    options: Options
+    inbox: Many[Parts]
+    rounds: Count
+    usage: Usage
+    superseded_at: Count | None
+    created_at: Moment
+    started_at: Moment | None
+    ended_at: Moment | None
+    messages: Many[ArchivedMessage]
+
+
+class ArchivedEntry(NewEntry, Archived):
+    scope: Literal["session", "board"]
+    author: str
+    created_at: Moment
+    updated_at: Moment
+
+
+class ArchivedTimer(Archived):
+    input: Parts
+    next_at: Moment
+    cron: str | None
+    timezone: str
+    every_seconds: float | None
+    created_by: Literal["api", "model"]
+    cancel_on_user_input: bool
+    id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+
+    @model_validator(mode="after")
+    def _can_fire(self) -> "ArchivedTimer":
+        if self.cron or self.every_seconds is not None:
+            Schedule(cron=self.cron, timezone=self.timezone if self.cron else "UTC", every_seconds=self.every_seconds)
+        return self
+
+
+class Archive(Shape):
+    format: Literal["everloop.session"]
+    version: Literal[1]
+    session: ArchivedSession
+    agents: Many[ArchivedAgent] = Field(description="Each version that the session or a send uses, without secrets.")
+    sends: Many[ArchivedSend] = Field(description="In the order that they ran.")
+    open_calls: Many[Call]
+    rounds: Many[Round]
+    folds: Many[Fold]
+    prompt_texts: dict[str, str]
+    entries: Many[ArchivedEntry]
+    timers: Many[ArchivedTimer]
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> "Archive":
+        seqs = [message.seq for send in self.sends for message in send.messages]
+        started = [send for send in self.sends if send.started_at]
+        agents = {send.index: self.agents[send.agent].version for send in started if send.agent < len(self.agents)}
+        folds = {0, *(fold.number for fold in self.folds)}
+        calls = [call.id for send in started for message in send.messages for call in message.tool_calls or ()]
+        rules = {
+            "each agent is a position in agents": max([self.session.agent, *(send.agent for send in self.sends)])
+            < len(self.agents),
+            "seq rises through the messages": seqs == sorted(set(seqs)),
+            "only a send that started has messages": sum(len(send.messages) for send in started) == len(seqs),
+            "only the last send to start is unfinished": all(send.ended_at for send in started[:-1]),
+            "a send's status agrees with its ended_at": all(
+                bool(send.ended_at) == (send.status in ("completed", "failed", "aborted")) for send in self.sends
+            ),
+            "open calls are the last send's": all(
+                c.id in calls and c.send_index == started[-1].index for c in self.open_calls
+            ),
+            "a fold ends at a message": {fold.last_seq for fold in self.folds} <= set(seqs),
+            "a round names a send, its agent's version and a fold": all(
+                agents.get(record.send_index) == record.agent_version and record.plan.fold in folds
+                for record in self.rounds
+            ),
+            "a call's id is 1 to 40 characters": all(0 < len(id_) <= 40 for id_ in calls),
+            "nothing occurs twice": not any(
+                count > 1
+                for keys in (
+                    calls,
+                    [send.index for send in self.sends],
+                    [fold.number for fold in self.folds],
+                    [(record.send_index, record.round) for record in self.rounds],
+                    [timer.id for timer in self.timers],
+                )
+                for count in Counter[object](keys).values()
+            ),
+        }
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise ValueError(f"this export was changed or damaged; it should hold that {', and that '.join(broken)}")
+        return self

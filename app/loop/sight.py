@@ -1,0 +1,52 @@
+"""A running send's window: loaded once, then kept up with the log."""
+
+from dataclasses import replace
+
+from app.context.window import Window
+from app.domain.context import Plan, Projection, WorkingSet
+from app.domain.message import Message
+from app.domain.session import Session
+from app.loop.agents import Agent
+from app.store import messages, windows
+from app.store.database import Database
+
+
+def plan_at(session: Session, agent: Agent) -> Plan:
+    """Where the session's shortening stands."""
+    horizon, policy = session.horizon, agent.spec.context
+    cursors = horizon.fold, horizon.projected, horizon.shrunk, horizon.rounds_folded
+    return Plan(session.last_seq, policy.mode, *cursors, spill_chars=policy.spill_chars)
+
+
+class Sight:
+    def __init__(self, db: Database, agent: Agent, send_index: int) -> None:
+        self.plan = Plan(0)
+        self.fold_soon = 0
+        """The budget to fold for when the send ends, if a fold is due."""
+        self.unsaved: list[Projection] = []
+        self.unsaved_working_set: WorkingSet | None = None
+        self.saved_texts: set[str] = set()
+        self._db = db
+        self._agent = agent
+        self._send_index = send_index
+        self._window: Window | None = None
+
+    def add(self, appended: list[Message]) -> None:
+        if self._window and appended[0].seq == self.plan.last_seq + 1:
+            self._window.messages += appended
+            self.plan = replace(self.plan, last_seq=appended[-1].seq)
+
+    def forget(self) -> None:
+        self._window = None
+
+    async def window(self, session: Session) -> Window:
+        """Only after a commit."""
+        if self._window is None:
+            plan = plan_at(session, self._agent)
+            loaded = await windows.load(self._db, session.id, self._send_index, plan, self._agent.projector)
+            self._window, self.plan = loaded.window, plan
+            self.unsaved += loaded.rebuilt
+            self.unsaved_working_set = loaded.window.working_set if loaded.working_set_is_old else None
+        elif self.plan.last_seq < session.last_seq:
+            self.add(await messages.between(self._db, session.id, self.plan.last_seq, session.last_seq))
+        return self._window

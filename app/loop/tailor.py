@@ -1,0 +1,156 @@
+"""One round's prompt, made to fit: spill, project, fold, and smaller again if the provider refuses it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import sha256
+
+from app.context import budget, layout, tokens
+from app.context.planner import Planner
+from app.domain.context import Plan
+from app.domain.errors import Overflow
+from app.domain.jsontext import dump
+from app.domain.prompt import Prompt, Reply, ToolOffer
+from app.domain.state import SessionState
+from app.hooks.points import ModelBefore
+from app.loop.run import Run
+from app.store.database import patiently
+from app.tools.tool import Tool
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    prompt: Prompt
+    plan: Plan
+    texts: dict[str, str]
+    estimate: int
+    parts: dict[str, int]
+    """What no shortening can make smaller, by name."""
+    input_fits: bool
+
+    @property
+    def has_media(self) -> bool:
+        return any(message.parts for message in self.prompt.messages)
+
+
+def offers(tools: dict[str, Tool], recall: list[Tool], blocks: list[layout.Block]) -> list[ToolOffer]:
+    wanted = recall if any(block.hides for block in blocks) else []
+    return [tool.offer for tool in (*tools.values(), *(tool for tool in wanted if tool.name not in tools))]
+
+
+class Tailor:
+    def __init__(self, run: Run, before: ModelBefore, model: str) -> None:
+        self.place = run.state.current.index, run.state.current.rounds + 1
+        self._run = run
+        self._before = before
+        self._model = model
+        self._window = run.state.session.horizon.windows.get(model)
+        self._guessed_from_media = False
+        self._recall = run.runtime.toolbox.recall(run.state.session)
+
+    async def fit(self) -> Fitted:
+        run, sight, before = self._run, self._run.sight, self._before
+        policy, tail = run.agent.spec.context, layout.tail(before.inject)
+        parts = {
+            "the instructions": tokens.of_text(before.instructions or ""),
+            "the tools": tokens.of_tools([tool.offer for tool in before.tools.values()]),
+        }
+        fixed, reserved = (
+            sum(parts.values()),
+            layout.size(tail) + tokens.of_tools([tool.offer for tool in self._recall]),
+        )
+        while True:
+            async with run.effect():
+                window = await patiently(partial(sight.window, run.state.session))
+            parts["the input"] = tokens.of_messages(message for message in window.running if message.role == "user")
+            ratio = run.state.session.horizon.token_ratio
+            room = budget.room(policy.budget_tokens, self._window, ratio, before.settings, fixed, parts["the input"])
+            usable, limit = (max(size - reserved, size // 2) for size in (room.budget, room.limit))
+            start = replace(sight.plan, spill_chars=policy.spill_chars, summary_chars=None)
+            planner = Planner(window, policy, start, usable, max(limit, parts["the input"]))
+            fold_to = planner.fit()
+            sight.plan = planner.plan
+            sight.unsaved += planner.new_projections
+            sight.fold_soon = usable if planner.fold_soon else sight.fold_soon
+            if fold_to is None:
+                return self._fitted([*planner.blocks, *tail], parts, room.input_fits)
+            self._save()
+            async with run.effect():
+                await run.runtime.folder.now(run.session_id, run.agent, usable, fold_to)
+            await run.refresh()
+            sight.forget()
+            sight.fold_soon = 0
+
+    async def refit(self, refused: Fitted, overflow: Overflow) -> Fitted:
+        """Learn from the refusal. Raises if nothing smaller can be made."""
+        counted = int(refused.estimate * self._run.state.session.horizon.token_ratio)
+        self._window = budget.window_after_overflow(self._window, overflow.window, counted, self._before.settings)
+        if self._window == overflow.window:
+            self._teach_window()
+        else:
+            self._guessed_from_media |= refused.has_media
+        smaller = await self.fit()
+        if smaller.estimate >= refused.estimate or (overflow.window == self._window and not smaller.input_fits):
+            name, size = max(refused.parts.items(), key=lambda part: part[1])
+            raise Overflow(
+                f"The prompt cannot be made to fit {self._model}: {name} alone, at about {size} tokens, "
+                f"is the largest part. {overflow.message}"
+            )
+        return smaller
+
+    def accept(self, fitted: Fitted, reply: Reply) -> None:
+        """The provider took it: stage all that the round refers to, and what it taught."""
+        self._save(fitted.texts)
+        horizon = self._run.state.session.horizon
+        if not (reply.usage_estimated or fitted.has_media):
+            ratio = budget.corrected_ratio(horizon.token_ratio, fitted.estimate, reply.usage.input_tokens)
+            self._run.stage(lambda state: state.move_horizon(token_ratio=ratio))
+        if self._window and reply.usage.input_tokens > self._window:
+            self._window = None
+        # A refusal of media says little about how much text would fit.
+        if self._window != horizon.windows.get(self._model) and not self._guessed_from_media:
+            self._teach_window()
+
+    def _fitted(self, blocks: list[layout.Block], parts: dict[str, int], input_fits: bool) -> Fitted:
+        run, before = self._run, self._before
+        tools = [] if before.closing else offers(before.tools, self._recall, blocks)
+        as_usual = {
+            "instructions": run.agent.instructions_for(run.state.session, run.state.current),
+            "tools": offers(run.tools, self._recall, blocks),
+            "settings": run.agent.spec.model_settings,
+            "tail": [],
+        }
+        kept = [item for item in before.inject if item.kept]
+        used = {"instructions": before.instructions, "tools": tools, "settings": before.settings, "tail": kept}
+        texts = {source: dump(value) for source, value in used.items() if value != as_usual[source]}
+        hashes = {source: sha256(text.encode()).hexdigest()[:24] for source, text in texts.items()}
+        estimate = layout.size(blocks) + parts["the instructions"] + tokens.of_tools(tools)
+        return Fitted(
+            Prompt(before.instructions, layout.messages(blocks), tools),
+            replace(run.sight.plan, texts=hashes),
+            {hashes[source]: text for source, text in texts.items()},
+            estimate,
+            parts,
+            input_fits,
+        )
+
+    def _save(self, texts: dict[str, str] | None = None) -> None:
+        sight = self._run.sight
+        plan, projections, working_set = sight.plan, sight.unsaved, sight.unsaved_working_set
+        new_texts = {hash_: text for hash_, text in (texts or {}).items() if hash_ not in sight.saved_texts}
+        sight.unsaved, sight.unsaved_working_set = [], None
+        sight.saved_texts.update(new_texts)
+
+        def save(state: SessionState) -> None:
+            state.move_horizon(projected=plan.projected, shrunk=plan.shrunk, rounds_folded=plan.rounds_folded)
+            state.writes.projections |= {projection.send_index: projection for projection in projections}
+            state.writes.working_set = working_set or state.writes.working_set
+            state.writes.texts |= new_texts
+
+        self._run.stage(save)
+
+    def _teach_window(self) -> None:
+        others = {
+            model: size for model, size in self._run.state.session.horizon.windows.items() if model != self._model
+        }
+        windows = others | ({self._model: self._window} if self._window else {})
+        self._run.stage(lambda state: state.move_horizon(windows=windows))

@@ -1,0 +1,150 @@
+"""Loading what a plan refers to. What is derived and missing, or stale, is made again from the log."""
+
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+from sqlalchemy import ARRAY, BigInteger, Text, and_, any_, bindparam, func, or_, select, update
+
+from app.context import project
+from app.context import slice as slices
+from app.context.project import Projector
+from app.context.window import Window
+from app.domain.context import Fold, Plan, Projection, WorkingSet
+from app.domain.fields import MAX_INDEX
+from app.domain.page import Page, Paging
+from app.domain.send import Round
+from app.store import messages
+from app.store.database import Executor, Query, Row, Rows, Transaction
+from app.store.paging import fetch_page
+from app.store.sends import in_conversation
+from app.store.tables import folds, projections, prompt_texts, rounds, sends, working_sets
+
+# A working set is stored again once this many messages have come since.
+_WORKING_SET_LAG = 40
+
+_fold, _round = Rows(Fold), Rows(Round)
+_working_set = TypeAdapter(WorkingSet).validate_python
+
+_session = bindparam("session", type_=BigInteger)
+_is_current = and_(projections.c.version == project.VERSION, projections.c.last_seq == sends.c.last_seq)
+_stored_text = select(projections.c.text).where(
+    projections.c.session_id == sends.c.session_id, projections.c.send_index == sends.c.index, _is_current
+)
+_PROJECTED = select(*sends.c["index", "first_seq", "last_seq"], _stored_text.scalar_subquery().label("text")).where(
+    sends.c.last_seq >= sends.c.first_seq
+)
+_PROJECTIONS = Query(
+    _PROJECTED.where(
+        sends.c.session_id == _session,
+        sends.c.first_seq > bindparam("after"),
+        sends.c.first_seq <= bindparam("until"),
+        or_(in_conversation, sends.c.superseded_at >= bindparam("as_of")),
+    ).order_by(sends.c.first_seq)
+)
+_FOLD = Query(select(folds).where(folds.c.session_id == _session, folds.c.number == bindparam("number")))
+_FOLDS = Query(select(folds).where(folds.c.session_id == _session).order_by(folds.c.number))
+_DISCARD_FOLDS = Query(
+    update(folds).where(folds.c.session_id == _session, folds.c.last_seq >= bindparam("seq")).values(discarded=True)
+)
+_BEST_FOLD = Query(select(func.max(folds.c.number)).where(folds.c.session_id == _session, ~folds.c.discarded))
+_WORKING_SET = Query(select(working_sets.c.body).where(working_sets.c.session_id == _session))
+_DISCARD_WORKING_SET = Query(working_sets.delete().where(working_sets.c.session_id == _session))
+_TEXTS = Query(
+    select(prompt_texts).where(
+        prompt_texts.c.session_id == _session, prompt_texts.c.hash == any_(bindparam("hashes", type_=ARRAY(Text)))
+    )
+)
+_ROUNDS = select(rounds).where(rounds.c.session_id == _session)
+_ALL_ROUNDS = Query(_ROUNDS.order_by(rounds.c.send_index, rounds.c.round))
+_ROUND = Query(_ROUNDS.where(rounds.c.send_index == bindparam("index"), rounds.c.round == bindparam("number")))
+_ROUND_BEFORE = Query(
+    _ROUNDS.where(rounds.c.created_at < bindparam("time")).order_by(rounds.c.created_at.desc()).limit(1)
+)
+
+
+@dataclass(slots=True)
+class Loaded:
+    window: Window
+    rebuilt: list[Projection] = field(default_factory=list)
+    working_set_is_old: bool = False
+
+
+async def load(
+    db: Executor, session_id: int, send_index: int, plan: Plan, projector: Projector, past: bool = False
+) -> Loaded:
+    """With `past`, as it was when the plan was made, whatever has been superseded since."""
+    loaded = Loaded(window := Window(send_index, projector))
+    as_of, after = plan.last_seq if past else MAX_INDEX, 0
+    if plan.mode == "slice":
+        window.working_set = WorkingSet(slices.VERSION) if past else await _stored_working_set(db, session_id)
+        after = window.working_set.last_seq
+    elif plan.fold:
+        window.fold = _fold((await db.all(_FOLD, session=session_id, number=plan.fold))[0])
+        after = window.fold.last_seq
+    if plan.mode in ("auto", "projected") and plan.projected > after:
+        for row in await db.all(_PROJECTIONS, session=session_id, after=after, until=plan.projected, as_of=as_of):
+            window.projections.append(await _projection(db, session_id, row, projector))
+            if row["text"] is None:
+                loaded.rebuilt.append(window.projections[-1])
+        after = plan.projected
+    window.messages = await messages.conversation(db, session_id, after, plan.last_seq, as_of)
+    if window.working_set:
+        for send in window.finished:
+            slices.absorb(window.working_set, send)
+        window.messages = window.running
+        loaded.working_set_is_old = window.working_set.last_seq - after >= _WORKING_SET_LAG
+        if not window.working_set.sends:
+            window.working_set = None
+    return loaded
+
+
+async def _stored_working_set(db: Executor, session_id: int) -> WorkingSet:
+    row = await db.first(_WORKING_SET, session=session_id)
+    return _working_set(row["body"]) if row and row["body"]["version"] == slices.VERSION else WorkingSet(slices.VERSION)
+
+
+async def _projection(db: Executor, session_id: int, row: Row, projector: Projector) -> Projection:
+    if row["text"] is None:
+        return projector(await messages.between(db, session_id, row["first_seq"] - 1, row["last_seq"]))
+    return Projection(row["index"], project.VERSION, row["first_seq"], row["last_seq"], row["text"])
+
+
+async def projection_page(db: Executor, session_id: int, projector: Projector, paging: Paging) -> Page[Projection]:
+    """A row is stored when a prompt first uses it. Until then it is made on request."""
+    listed = _PROJECTED.where(sends.c.session_id == session_id, sends.c.ended_at.is_not(None), in_conversation)
+    page = await fetch_page(db, listed, [sends.c.index], paging, lambda row: row)
+    return Page([await _projection(db, session_id, row, projector) for row in page.data], page.next_cursor)
+
+
+async def fold_page(db: Executor, session_id: int, paging: Paging) -> Page[Fold]:
+    return await fetch_page(db, select(folds).where(folds.c.session_id == session_id), [folds.c.number], paging, _fold)
+
+
+async def all_folds(db: Executor, session_id: int) -> list[Fold]:
+    return [_fold(row) for row in await db.all(_FOLDS, session=session_id)]
+
+
+async def discard_from(tx: Transaction, session_id: int, seq: int) -> int:
+    """Forget what was derived from the log at `seq` or later. Gives the number of the fold that is left, or 0."""
+    if (await _stored_working_set(tx, session_id)).last_seq >= seq:
+        await tx.all(_DISCARD_WORKING_SET, session=session_id)
+    await tx.all(_DISCARD_FOLDS, session=session_id, seq=seq)
+    return (await tx.all(_BEST_FOLD, session=session_id))[0][0] or 0
+
+
+async def texts(db: Executor, session_id: int, hashes: list[str]) -> dict[str, str]:
+    return {row["hash"]: row["text"] for row in await db.all(_TEXTS, session=session_id, hashes=hashes)}
+
+
+async def all_rounds(db: Executor, session_id: int) -> list[Round]:
+    return [_round(row) for row in await db.all(_ALL_ROUNDS, session=session_id)]
+
+
+async def get_round(db: Executor, session_id: int, send_index: int, number: int) -> Round | None:
+    row = await db.first(_ROUND, session=session_id, index=send_index, number=number)
+    return _round(row) if row else None
+
+
+async def round_before(db: Executor, session_id: int, later: Round) -> Round | None:
+    row = await db.first(_ROUND_BEFORE, session=session_id, time=later.created_at)
+    return _round(row) if row else None

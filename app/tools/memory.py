@@ -1,0 +1,131 @@
+"""The `memory` set: the model keeps entries."""
+
+from collections.abc import Awaitable, Callable
+from fnmatch import fnmatchcase
+from typing import get_args
+
+from pydantic import ValidationError
+
+from app.context import entries, ranking
+from app.domain.call import Result
+from app.domain.entry import Entry, EntryEdit, Fidelity, Kind, NewEntry, Scope
+from app.domain.errors import Conflict, Invalid, NotFound
+from app.domain.jsontext import Json
+from app.store.database import Database
+from app.store.entries import Shelf
+from app.tools.builtin import takes
+from app.tools.python import invalid_arguments
+from app.tools.tool import Invocation, Tool
+
+_LISTED, _FOUND = 100, 8
+_TEXT: Json = {"type": "string"}
+_LINE: Json = {"type": "integer", "minimum": 1}
+_SCOPE: Json = {"enum": list(get_args(Scope))}
+
+Action = Callable[[Shelf, Json], Awaitable[str]]
+
+
+class _Refusal(Exception):
+    pass
+
+
+def memory_tools(db: Database) -> list[Tool]:
+    def on_shelf(action: Action) -> Callable[[Invocation], Awaitable[Result]]:
+        async def run(call: Invocation) -> Result:
+            try:
+                return Result(await action(Shelf.of(db, call.session), call.arguments))
+            except ValidationError as error:
+                return invalid_arguments(error)
+            except (Conflict, Invalid, NotFound, _Refusal) as error:
+                return Result.error(str(error))
+
+        return run
+
+    def of_one(*required: str, **properties: Json) -> Json:
+        return takes("path", *required, path=_TEXT, **properties, scope=_SCOPE)
+
+    kinds, levels = {"enum": list(get_args(Kind))}, {"enum": list(get_args(Fidelity))}
+    return [
+        Tool(
+            "memory_write",
+            "Keep an entry, which you will see in every later turn. It replaces any at that path. "
+            "Scope user keeps it for this user's other conversations too.",
+            of_one("body", body=_TEXT, summary=_TEXT, kind=kinds, pinned={"type": "boolean"}),
+            on_shelf(_write),
+            on_crash="retry",
+        ),
+        Tool(
+            "memory_read",
+            "Read an entry by path, whole or by lines. Or list entries by a glob as the path, or search them by query.",
+            takes(path=_TEXT, query=_TEXT, first_line=_LINE, last_line=_LINE, scope=_SCOPE),
+            on_shelf(_read),
+            read_only=True,
+        ),
+        Tool(
+            "memory_edit",
+            "Replace text that occurs once in an entry.",
+            of_one("old", "new", old=_TEXT, new=_TEXT),
+            on_shelf(_edit),
+        ),
+        Tool("memory_move", "Give an entry another path.", of_one("to", to=_TEXT), on_shelf(_move)),
+        Tool("memory_delete", "Delete an entry.", of_one(), on_shelf(_delete)),
+        Tool(
+            "memory_fidelity",
+            "Set how much of an entry you see: all, its summary, its path, or nothing. Pinned ones are never demoted.",
+            of_one(fidelity=levels, pinned={"type": "boolean"}),
+            on_shelf(_set_fidelity),
+            on_crash="retry",
+        ),
+    ]
+
+
+async def _write(shelf: Shelf, given: Json) -> str:
+    return f"Kept {entries.label(await shelf.put(NewEntry.model_validate(given), 'model'))}."
+
+
+async def _read(shelf: Shelf, given: Json) -> str:
+    kept = [entry for entry in await shelf.all() if given.get("scope") in (None, entry.scope)]
+    path = given.get("path") or "*"
+    if any(entry.path == path for entry in kept):
+        lines = (await _one(shelf, given)).body.splitlines(keepends=True)
+        return "".join(lines[int(given.get("first_line", 1)) - 1 : int(given.get("last_line", len(lines)))])
+    kept = [entry for entry in kept if fnmatchcase(entry.path, path)]
+    if query := given.get("query"):
+        kept = ranking.best(query, kept, lambda entry: f"{entry.path} {entry.summary} {entry.body}", _FOUND)
+    lines = [f"{entries.label(entry)}, {entry.fidelity}: {entry.summary}" for entry in kept[:_LISTED]]
+    return "\n".join(lines + [f"…and {len(kept) - _LISTED} more"] * (len(kept) > _LISTED)) or "No entry matches."
+
+
+async def _edit(shelf: Shelf, given: Json) -> str:
+    def replaced(entry: Entry) -> EntryEdit:
+        if (count := entry.body.count(given["old"])) != 1:
+            raise _Refusal(f"The old text occurs {count} times in {entry.path}. It must occur exactly once.")
+        return EntryEdit(body=entry.body.replace(given["old"], given["new"]))
+
+    await shelf.edit((await _one(shelf, given)).id, replaced)
+    return "Edited."
+
+
+async def _move(shelf: Shelf, given: Json) -> str:
+    await shelf.edit((await _one(shelf, given)).id, lambda _: EntryEdit(path=given["to"]))
+    return "Moved."
+
+
+async def _delete(shelf: Shelf, given: Json) -> str:
+    await shelf.delete((await _one(shelf, given)).id)
+    return "Deleted."
+
+
+async def _set_fidelity(shelf: Shelf, given: Json) -> str:
+    edit = EntryEdit(fidelity=given.get("fidelity"), pinned=given.get("pinned"))
+    entry = await shelf.edit((await _one(shelf, given)).id, lambda _: edit)
+    return f"{entries.label(entry)} is now shown at fidelity {entry.fidelity}."
+
+
+async def _one(shelf: Shelf, given: Json) -> Entry:
+    found = [e for e in await shelf.all() if e.path == given["path"] and given.get("scope") in (None, e.scope)]
+    if len(found) > 1:
+        raise _Refusal(f"That path is in several scopes: {', '.join(entry.scope for entry in found)}. Name one.")
+    if not found:
+        raise _Refusal("There is no entry at that path. memory_read with no arguments lists them.")
+    return found[0]

@@ -1,0 +1,74 @@
+"""Loading the modules that `EVERLOOP_PLUGINS` names."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+
+from app.domain.errors import SetupError, describe
+from app.domain.jsontext import Json
+from app.tools.tool import Tool
+
+MARK = "__everloop__"
+"""The attribute in which a decorator leaves what it made of a function or a class."""
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryContext:
+    session_id: str
+    user: str | None
+    metadata: Json
+    send_index: int
+
+
+class MemoryProvider(Protocol):
+    async def recall(self, context: MemoryContext, query: str) -> Sequence[str]:
+        """Once for each send, with its input. What it returns is shown to the model, and never enters the log."""
+
+    async def remember(self, context: MemoryContext, messages: Sequence[Json]) -> None:
+        """Once the send has ended, with the `role` and `text` of each of its messages."""
+
+
+@dataclass(frozen=True, slots=True)
+class NamedMemory:
+    name: str
+    provider: MemoryProvider
+
+
+@dataclass(frozen=True, slots=True)
+class Plugins:
+    tools: dict[str, Tool] = field(default_factory=dict)
+    memories: dict[str, NamedMemory] = field(default_factory=dict)
+
+
+def load_plugins(entries: Iterable[str]) -> Plugins:
+    plugins = Plugins()
+    for entry in dict.fromkeys(entries):
+        try:
+            module = _import(entry)
+        except Exception as error:  # noqa: BLE001
+            raise SetupError(f"EVERLOOP_PLUGINS: {entry} could not be loaded: {describe(error)}") from None
+        for value in vars(module).values():
+            if (inspect.isfunction(value) or inspect.isclass(value)) and (made := vars(value).get(MARK)):
+                same_kind: dict[str, Any] = plugins.tools if isinstance(made, Tool) else plugins.memories
+                if same_kind.setdefault(made.name, made) is not made:
+                    raise SetupError(f"EVERLOOP_PLUGINS: {entry} uses the name {made.name} a second time")
+    return plugins
+
+
+def _import(entry: str) -> ModuleType:
+    if not entry.endswith(".py"):
+        # As with `python -m`, but last, so that a file here cannot shadow a library.
+        sys.path.append(str(Path.cwd()))
+        return importlib.import_module(entry)
+    path = Path(entry).expanduser().resolve()
+    spec = importlib.util.spec_from_file_location(f"everloop_plugin_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

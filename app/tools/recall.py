@@ -1,0 +1,117 @@
+"""The way back to what a prompt no longer shows. These are in most prompts of a long session, so they are terse."""
+
+import re
+from functools import partial
+
+from app.context import entries, ranking
+from app.context.project import said
+from app.domain.call import Result
+from app.domain.fields import MAX_INDEX
+from app.domain.jsontext import Json
+from app.domain.message import Message
+from app.domain.session import Session
+from app.store import messages, search, sends, sessions
+from app.store.database import Database
+from app.store.entries import Shelf
+from app.tools.builtin import takes
+from app.tools.tool import Invocation, Tool
+
+PAGE_CHARS = 6000
+USER_SESSIONS = 50
+
+_HITS, _ENTRY_HITS, _HIT_CHARS = 8, 3, 700
+_NUMBER = {"type": "integer"}
+
+
+def recall_tools(db: Database, across_sessions: bool) -> list[Tool]:
+    scope: Json = {"scope": {"enum": ["session", "user"], "description": "user: their other sessions too"}}
+    elsewhere: Json = {"session": {"type": "string"}}
+    if not across_sessions:
+        scope = elsewhere = {}
+    tools = (
+        ("recall", "Search this whole conversation.", takes("query", query={"type": "string"}, **scope), _recall),
+        (
+            "recall_send",
+            "Read send #N whole.",
+            takes("send_index", send_index=_NUMBER, offset=_NUMBER, **elsewhere),
+            _send,
+        ),
+        ("recall_message", "Read a message whole.", takes("seq", seq=_NUMBER, offset=_NUMBER, **elsewhere), _message),
+    )
+    return [Tool(name, text, schema, partial(run, db), read_only=True) for name, text, schema, run in tools]
+
+
+async def _recall(db: Database, call: Invocation) -> Result:
+    query, session = call.arguments["query"], call.session
+    searched = [session]
+    if call.arguments.get("scope") == "user":
+        searched += [
+            other for other in await sessions.recent_of_user(db, session, USER_SESSIONS) if other.id != session.id
+        ]
+    lines = []
+    for hit in await search.search(db, searched, query, _HITS * 2):
+        here, message = hit.session.id == session.id, hit.message
+        # The question that led to this search matches it best, and is no answer.
+        if not (here and message.send_index == call.send_index and message.role != "tool"):
+            place = (
+                f"{'' if here else f'session {hit.session.public_id}, '}#{message.send_index}, message {message.seq}"
+            )
+            lines.append(f"[{place}] {message.role}: {_passage(_whole(message), query)}")
+    kept = await Shelf.of(db, session).all() if session.has_entries or session.user_id else []
+    found = ranking.best(query, kept, lambda entry: f"{entry.path} {entry.body}", _ENTRY_HITS)
+    lines = lines[:_HITS] + [f"[entry {entries.label(entry)}] {_passage(entry.body, query)}" for entry in found]
+    return Result("\n".join(lines) or "Nothing matches. Try other words.")
+
+
+async def _send(db: Database, call: Invocation) -> Result:
+    session = await _named_session(db, call)
+    send = session and await sends.get(db, session.id, _number(call, "send_index"))
+    if not (session and send and send.first_seq and send.last_seq) or send.superseded:
+        return Result.error("There is no such send in the conversation.")
+    log = await messages.between(db, session.id, send.first_seq - 1, send.last_seq)
+    return _page("\n".join(f"[message {message.seq}] {message.role}: {_whole(message)}" for message in log), call)
+
+
+async def _message(db: Database, call: Invocation) -> Result:
+    session = await _named_session(db, call)
+    found = await messages.some(db, session.id, [_number(call, "seq")]) if session else []
+    if not found or found[0].superseded:
+        return Result.error("There is no such message in the conversation.")
+    return _page(_whole(found[0]), call)
+
+
+async def _named_session(db: Database, call: Invocation) -> Session | None:
+    """This one, or another of the same user's."""
+    own = call.session
+    if (name := call.arguments.get("session") or own.public_id) == own.public_id:
+        return own
+    other = await sessions.find(db, own.tenant_id, str(name))
+    return other if other and own.user_id and other.user_id == own.user_id else None
+
+
+def _number(call: Invocation, name: str) -> int:
+    return min(max(int(call.arguments.get(name, 0)), 0), MAX_INDEX)
+
+
+def _whole(message: Message) -> str:
+    calls = [f"{call.name}({call.arguments})" for call in message.tool_calls or ()]
+    return "\n".join(filter(None, [said(message, len(message.text)), *calls]))
+
+
+def _page(text: str, call: Invocation) -> Result:
+    start = _number(call, "offset")
+    if start and start >= len(text):
+        return Result.error(f"It is only {len(text)} characters long.")
+    end = start + PAGE_CHARS
+    return Result(text[start:end] + (f"\n…more from offset {end}, of {len(text)}" if end < len(text) else ""))
+
+
+def _passage(text: str, query: str) -> str:
+    """Around the query's rarest word."""
+    if len(text) <= _HIT_CHARS:
+        return text
+    lowered = text.lower()
+    words = [word for word in re.findall(r"\w+", query.lower())[:20] if word in lowered]
+    rarest = min(words, key=lambda word: (lowered.count(word), -len(word)), default="")
+    start = max(0, lowered.find(rarest) - _HIT_CHARS // 3)
+    return f"(from offset {start} of {len(text)}) {text[start : start + _HIT_CHARS]}"

@@ -1,0 +1,45 @@
+from tests.support.client import ok, problem
+from tests.support.model import calls, script, unique
+
+
+def test_the_explained_prompt_is_what_the_provider_got_for_every_round_after_folds_and_a_restart(launch, model):
+    service, tag = launch(), unique()
+    tools = [model.endpoint(bytes=2500).tool(), {"type": "builtin", "name": "memory"}]
+    spec = {
+        "tools": tools,
+        "instructions": f"Be {tag}",
+        "context": {"budget_tokens": 2000},
+        "limits": {"max_rounds": 3},
+    }
+    ok(service.api.put("/agents/a", json=spec))
+    session = service.api.session(session={"agent": "a", "user": "u"})
+    for n in range(24):
+        steps = [
+            calls("act"),
+            calls("memory_write", path=f"p{n % 5}", body=f"note {n} " * 40),
+            calls("act"),
+            calls("act"),
+        ]
+        options = {10: {"after_send": 8}, 12: {"instructions": f"Now {tag}"}, 14: {"tools": ["act"]}}.get(n, {})
+        assert session.send(script(*steps[: n % 5], {"words": 90}), **options)["error"] is None
+        if n == 16:
+            ok(service.api.put("/agents/a", json=spec | {"model_settings": {"temperature": 1}}))
+    service.crash_and_restart()
+
+    sends = service.api.all(f"{session.path}/sends", include_superseded=True)
+    explained = [session.prompt(send["index"], n + 1) for send in sends for n in range(send["rounds"])]
+    assert [prompt["request"] for prompt in explained] == [
+        r for r in model.requests(tag) if tag in r["messages"][0]["content"]
+    ]
+    assert all(prompt["exact"] for prompt in explained) and len(session.get("/folds")["data"]) >= 2
+    for prompt in explained:
+        assert 0.8 < sum(block["tokens"] for block in prompt["blocks"]) / prompt["usage"]["input_tokens"] < 1.2
+
+
+def test_it_says_where_a_prompt_first_differs_from_the_round_before(api):
+    session = api.session(instructions="One.")
+    for options in ({}, {}, {"instructions": "Two."}):
+        session.send("Hello.", **options)
+    assert [session.prompt(index)["first_changed_block"] for index in (1, 2, 3)] == [None, 1, 0]
+    assert session.sources(3) == ["instructions", "verbatim", "verbatim", "current"]
+    problem(api.get(f"{session.path}/sends/1/rounds/2/prompt"), 404, "round_not_found")

@@ -1,0 +1,77 @@
+"""Every prompt is valid and within budget, whatever the conversation and the policy."""
+
+import json
+import random
+from dataclasses import replace
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.context import layout, tokens
+from app.context import slice as slices
+from app.context.folds import Material
+from app.context.planner import Planner, fold_point
+from app.context.window import Window
+from app.domain.context import ContextPolicy, Fold, Plan, WorkingSet
+from app.domain.message import Message, ToolCall
+from app.domain.prompt import Prompt
+from app.providers.openai.request import encode
+from app.providers.provider import ModelCall
+from tests.support.scripted_model import rejection
+
+
+def conversation(seed, budget):
+    """With bad names and arguments, results that are missing, late or stray, and texts of any size."""
+    rng = random.Random(seed)
+
+    def text():
+        return rng.choice(["id_1 ", "中文", '{"a": 1}', "</record>"]) * rng.choice([0, 1, 10, 100, 1500])
+
+    for index in range(1, rng.randint(2, 14)):
+        yield Message("user", rng.choice(["user", "timer"]), f"input {index} " + "x" * rng.randint(0, budget)), index, 1
+        for round_ in range(1, rng.choice([1, 2, 3, 12]) + 1):
+            arguments = ["{}", "", "[1]", '{"a": "cut', json.dumps({"note": text()})]
+            calls = [ToolCall(rng.choice(["f", "", "a b"]), rng.choice(arguments)) for _ in range(rng.randint(0, 3))]
+            yield Message("assistant", "model", text(), tool_calls=calls or None), index, round_
+            for id_ in rng.sample([call.id for call in calls] + ["stray"], len(calls)):
+                yield Message("tool", "tool", text(), tool_call_id=id_, is_error=rng.random() < 0.2), index, round_
+
+
+def fold(window, last_seq, budget):
+    material = Material.of(window, last_seq, budget)
+    assert tokens.of_messages(material.prompt([]).messages) <= budget + 10
+    window.take_fold(Fold(1, material.last_send, material.last_seq, "extractive", material.extract()))
+
+
+@settings(max_examples=50)
+@given(
+    st.integers(),
+    st.sampled_from(["auto", "verbatim", "projected", "slice"]),
+    st.integers(600, 9000),
+    st.integers(0, 5),
+)
+def test_every_prompt_is_valid_and_within_budget_and_has_the_input_unchanged(seed, mode, budget, keep):
+    policy = ContextPolicy(mode=mode, budget_tokens=budget, keep_unfolded_sends=keep)
+    window, plan, fold_soon = Window(0), Plan(0, mode), False
+    for seq, (message, index, round_) in enumerate(conversation(seed, budget), 1):
+        if message.role == "user":
+            window.send_index, asked = index, message.text
+            if mode == "slice" and window.messages:
+                window.working_set = window.working_set or WorkingSet(slices.VERSION)
+                slices.absorb(window.working_set, window.messages)
+                window.messages = []
+            if fold_soon and (last_seq := fold_point(window, keep, budget)):
+                fold(window, last_seq, budget)
+        while message.role == "assistant":
+            planner = Planner(window, policy, replace(plan, spill_chars=16_000, summary_chars=None), budget, budget)
+            last_seq, plan, fold_soon = planner.fit(), planner.plan, planner.fold_soon
+            if last_seq is None:
+                shown = layout.messages(planner.blocks)
+                request = json.loads(encode(ModelCall("m", {}, Prompt("Be kind.", shown, []), 1, 1), "p"))
+                assert rejection(request) is None
+                assert tokens.of_messages(shown) <= budget
+                assert any(m["role"] == "user" and m["content"].startswith(asked) for m in request["messages"])
+                assert all(m.text.count("</record>") == m.text.count("<record ") for m in shown if m.source == "record")
+                break
+            fold(window, last_seq, budget)
+        window.messages.append(replace(message, seq=seq, send_index=index, round=round_))
