@@ -10,7 +10,7 @@ from app.domain.message import Message
 from app.domain.prompt import Prompt, ToolOffer
 
 # Of the budget.
-_SUMMARY_SHARE = 0.125
+_SUMMARY_SHARE = 0.08
 _MOST_SUMMARY_CHARS = 8000
 _CHARS_PER_WORD = 7
 _VERBATIM_CHARS = 2000

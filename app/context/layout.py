@@ -51,7 +51,9 @@ def history(window: Window, plan: Plan) -> list[Block]:
     if window.projections:
         text = "\n".join(projection.text for projection in window.projections)
         blocks.append(_record("projections", "earlier sends, shortened", text))
-    return blocks + [verbatim(window, plan, send) for send in window.finished]
+    sends = {(send[0].seq, min(plan.shrunk, send[-1].seq), plan.spill_chars): send for send in window.finished}
+    window.blocks = {key: window.blocks.get(key) or verbatim(window, plan, send) for key, send in sends.items()}
+    return blocks + list(window.blocks.values())
 
 
 def running(window: Window, plan: Plan) -> list[Block]:

@@ -8,7 +8,10 @@ from app.domain.context import ContextPolicy, Plan, Projection
 
 # Shares of the budget.
 SHORTEN_AT = 0.75
+# A fold runs in the background, so once a session needs them, batches come earlier and give it a head start.
+SHORTEN_AT_ONCE_FOLDED = 0.5
 SHORTEN_TO = 0.3
+LAST_SEND_SHARE = 0.1
 FOLD_LEAVES = 0.1
 RUNNING_SHARE = 0.6
 
@@ -51,12 +54,17 @@ class Planner:
         return None
 
     def _keep_history_short(self) -> None:
-        keep = self._policy.keep_verbatim_sends
-        if self._policy.mode == "projected":
+        mode, keep = self._policy.mode, self._policy.keep_verbatim_sends
+        if mode == "projected":
             self._project(keep := keep or 0, down_to=0)
-        if self._policy.mode != "slice" and layout.size(self.blocks) >= self._budget * SHORTEN_AT:
-            self._project(1 if keep is None else keep, down_to=self._budget * SHORTEN_TO)
-            self.fold_soon = layout.size(self._history) > self._budget * SHORTEN_TO
+        threshold = SHORTEN_AT_ONCE_FOLDED if self._window.fold else SHORTEN_AT
+        if mode == "slice" or not self._history or layout.size(self.blocks) < self._budget * threshold:
+            return
+        if keep is None:
+            # The next input most often refers to the last reply.
+            keep = int(self._history[-1].tokens <= self._budget * LAST_SEND_SHARE)
+        self._project(keep, down_to=self._budget * SHORTEN_TO)
+        self.fold_soon = layout.size(self._history) > self._budget * SHORTEN_TO
 
     def _project(self, keep: int, down_to: float) -> None:
         if self._policy.mode not in ("auto", "projected"):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from app.domain import jsontext
+from pydantic_core import from_json
+
 from app.domain.content import text_parts
 from app.domain.message import Message, ToolCall
 
@@ -22,7 +23,8 @@ def _shown(message: Message, results: dict[str | None, Message]) -> Iterator[Mes
     if message.role == "user":
         yield message if message.source in ("user", "parent") else _tagged(message)
     elif message.tool_calls:
-        yield replace(message, tool_calls=[_replayable(call) for call in message.tool_calls])
+        calls = [_replayable(call) for call in message.tool_calls]
+        yield message if calls == message.tool_calls else replace(message, tool_calls=calls)
         # Results are stored as they finish, and shown in call order.
         for call in message.tool_calls:
             yield results.get(call.id) or Message("tool", "tool", _NO_RESULT, tool_call_id=call.id, is_error=True)
@@ -38,7 +40,7 @@ def _tagged(message: Message) -> Message:
 def _replayable(call: ToolCall) -> ToolCall:
     name = _NOT_IN_NAME.sub("_", call.name)[:64] or "unnamed"
     try:
-        arguments = call.arguments if isinstance(jsontext.parse(call.arguments), dict) else "{}"
+        arguments = call.arguments if isinstance(from_json(call.arguments, allow_inf_nan=False), dict) else "{}"
     except ValueError:
         arguments = "{}"
     return call if (name, arguments) == (call.name, call.arguments) else replace(call, name=name, arguments=arguments)

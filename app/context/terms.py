@@ -39,12 +39,13 @@ def readable(text: str) -> str:
 
 
 def of_text(text: str) -> list[int]:
-    return _hashed(list(_words(text)))
+    """Function words count only in a text that has nothing else."""
+    words = list(_words(text))
+    return _hashed([word for word in words if word not in _FUNCTION_WORDS] or words)
 
 
 def of_query(text: str) -> list[int]:
-    words = list(dict.fromkeys(_words(text)))
-    return list(dict.fromkeys(_hashed([word for word in words if word not in _FUNCTION_WORDS] or words)))
+    return list(dict.fromkeys(of_text(text)))
 
 
 def _words(text: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The part of a session that a prompt can draw on. Its size follows the budget, not the session's length."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from app.context.project import Projector, by_send
 from app.domain.context import Fold, Projection, WorkingSet
@@ -19,6 +20,8 @@ class Window:
     """Those that nothing above stands in for. The running send's come last."""
     pointers: dict[int, Message] = field(default_factory=dict)
     """Shrunk results by `seq`, so that each is digested once and not in every round."""
+    blocks: dict[tuple[int, int, int], Any] = field(default_factory=dict)
+    """Finished sends as they were last laid out, for the same reason."""
 
     @property
     def finished(self) -> list[list[Message]]:

@@ -20,7 +20,7 @@ class ContextPolicy(Shape):
     mode: Mode = "auto"
     budget_tokens: int = Field(24_000, ge=200, le=10**7, description="For all but instructions, tools and output.")
     keep_verbatim_sends: int | None = Field(
-        None, ge=0, le=1000, description="The newest sends, left whole while they fit: 1 in `auto`, 0 in `projected`."
+        None, ge=0, le=1000, description="The newest sends, left whole while they fit. In `auto`, one if it is small."
     )
     keep_unfolded_sends: int = Field(4, ge=0, le=1000, description="The newest sends are not folded while they fit.")
     fold_strategy: FoldStrategy = "summary"

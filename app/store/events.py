@@ -14,6 +14,7 @@ from app.store.tables import events, messages, sends
 _CHANGING = {"status", "ending", "error", "pending", "warnings", "usage", "rounds", "output_seq", "ended_at"}
 _CHANGING_IF_QUEUED = {"started_at", "agent_version"}
 _NOT_IN_EVENTS = {"inbox", "phase", "worker", "last_progress_at", "output_text"}
+_STATUS = {"send.started": "running", "send.resumed": "running"}
 _dump_send = TypeAdapter(Send).dump_python
 
 _about_send = events.c.type.like(literal_column("'send.%'"))
@@ -48,6 +49,8 @@ def as_row(event: Event) -> Json:
     if event.send:
         data = _dump_send(event.send, mode="json", include=_CHANGING - {"output_seq"}, exclude_defaults=True)
         seq = event.send.output_seq
+        # The event's type says it.
+        data.pop("status", None)
     return {
         "number": event.number,
         "attempt": event.attempt,
@@ -69,6 +72,7 @@ def _event(row: Row) -> Event:
         return Event(*head, data=row["data"] or {}, message=row["message"] and read_message(row["message"]))
     stale = _CHANGING | _NOT_IN_EVENTS | (_CHANGING_IF_QUEUED if row["type"] == "send.queued" else set())
     then = {name: value for name, value in row["send"].items() if name not in stale} | (row["data"] or {})
+    then["status"] = _STATUS.get(row["type"]) or row["type"].removeprefix("send.")
     if row["message"]:
         then |= {"output_seq": row["message_seq"], "output_text": row["message"]["text"]}
     return Event(*head, send=read_send(then))

@@ -20,7 +20,7 @@ RECALL_TOOLS = ("recall", "recall_send", "recall_message")
 
 _BATCH = 200
 # BM25 gives little for further repeats, and a large result would fill the index with them.
-_MOST_REPEATS = 3
+_MOST_REPEATS = 2
 _MOST_QUERY_TERMS = 200
 
 _rows = message_terms.c

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.call import Call
-from app.domain.send import Round
+from app.domain.send import Options, Round, Send
 from app.domain.session import Session
 from app.domain.state import SessionState, Writes
 from app.store import events as stored_events
@@ -57,9 +57,11 @@ _CHANGING = (
     "horizon",
     "active_at",
 )
+_SEND_COLUMNS = [column.name for column in sends.c if column.name in Send.__slots__]
 _UPDATED_IN_PLACE = (sends, tool_calls, projections, working_sets, prompt_texts)
 
 _call = Rows(Call)
+_dump_options = TypeAdapter(Options).dump_python
 _dump_round = TypeAdapter(Round).dump_python
 
 # NO KEY UPDATE leaves other transactions free to insert rows that refer to the session.
@@ -110,7 +112,7 @@ async def open_calls(db: Executor, session_id: int) -> list[Call]:
 async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: float) -> bool:
     """Write it all, or nothing if someone else has written since `session` was read."""
     rows: dict[Table, list[Any]] = {
-        sends: list(writes.sends.values()),
+        sends: [_send_row(send) for send in writes.sends.values()],
         tool_calls: list(writes.calls.values()),
         messages: writes.messages,
         rounds: [_round_row(record) for record in writes.rounds],
@@ -163,6 +165,11 @@ def _commit(tables: tuple[Table, ...], cancels_timers: bool) -> Query:
         doomed = timers.c.session_id == bindparam("session_id"), timers.c.cancel_on_user_input, exists(head.select())
         statement = statement.add_cte(timers.delete().where(*doomed).cte("cancel_timers"))
     return Query(statement)
+
+
+def _send_row(send: Send) -> Any:
+    row = {name: getattr(send, name) for name in _SEND_COLUMNS}
+    return row | {"options": _dump_options(send.options, exclude_defaults=True)}
 
 
 def _round_row(record: Round) -> Any:

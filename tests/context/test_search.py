@@ -16,7 +16,7 @@ TEXTS = [
     "Le café était très bon à Besançon.",
     "She was painting sunrises all summer.",
     "Write to ana.ruiz@example.com, then read src/app/main.py.",
-    "To be or not to be",
+    "It is what it is",
     "서울에서 만나요",
 ]
 
@@ -47,7 +47,7 @@ def searched(service):
             ("ホテル", 3),
         ),
         *(("เชียงใหม่", 4), ("гостиница", 5), ("दिल्ली", 6), ("CAFE besancon", 7), ("who painted a sunrise", 8)),
-        *(("ana.ruiz@example.com", 9), ("main.py", 9), ("to be", 10), ("서울", 11), ("ＨＡＴ１３６", 0)),  # noqa: RUF001
+        *(("ana.ruiz@example.com", 9), ("main.py", 9), ("what is it", 10), ("서울", 11), ("ＨＡＴ１３６", 0)),  # noqa: RUF001
     ],
 )
 def test_identifiers_and_words_in_any_script_are_found_first(searched, query, position):
