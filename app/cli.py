@@ -1,12 +1,16 @@
 """The `everloop` command. Each subcommand imports the server itself, which keeps `--help` and `config` quick."""
 
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 from app import settings
+from app.config import load as load_config
 from app.domain.errors import SetupError
+from app.domain.secrets import MASK
+from app.providers.endpoints import endpoints
 
 cli = typer.Typer(
     help="A self-hosted agent service. It is set up by environment variables: see `everloop config`.",
@@ -52,8 +56,12 @@ def migrate() -> None:
 @cli.command()
 def config() -> None:
     """Show every setting and where its value came from, with secrets masked."""
-    for variable, value, source, meaning in settings.load().rows():
+    loaded = settings.load()
+    for variable, value, source, meaning in loaded.rows():
         print(f"{variable}={value}\n    {meaning} ({source})")
+    for name, endpoint in endpoints(load_config(loaded.config), os.environ).items():
+        print(f"{name.upper()}_BASE_URL={settings.without_password(endpoint.base_url)}")
+        print(f"{name.upper()}_API_KEY={MASK if endpoint.api_key else ''}\n    The provider {name}")
     for variable in settings.unknown_variables():
         print(f"{variable} is set, and is not a setting.", file=sys.stderr)
 

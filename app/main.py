@@ -11,7 +11,7 @@ from app.loop.folder import Folder
 from app.loop.guards import standard_hooks
 from app.loop.ledger import Ledger
 from app.loop.memory import Memory
-from app.loop.run import Runtime
+from app.loop.run import Retries, Runtime
 from app.loop.runner import Runner
 from app.providers.models import Models
 from app.services import (
@@ -21,11 +21,13 @@ from app.services import (
     Claims,
     Context,
     Entries,
+    Files,
     Histories,
     Resumes,
     Sends,
     Services,
     Sessions,
+    Spending,
     Streams,
     Timers,
     Upkeep,
@@ -56,20 +58,21 @@ class Process:
 
 
 @asynccontextmanager
-async def process(settings: Settings, db: Database, works: bool) -> AsyncIterator[Process]:
+async def process(settings: Settings, db: Database, models: Models, works: bool) -> AsyncIterator[Process]:
     async with AsyncExitStack() as stack:
         plugins = load_plugins(settings.plugins)
         outbound = Outbound(AddressPolicy(settings.outbound_allow, loopback=settings.api_key is None))
         stack.push_async_callback(outbound.close)
-        models = Models(settings)
         stack.push_async_callback(models.close)
         toolbox = Toolbox(db, outbound, plugins)
         bus = RelayedBus(PostgresChannel(db))
         ledger = Ledger(db, bus, settings.lease_seconds)
         folder = Folder(ledger, models, write_entry=toolbox.memory[0])
         stack.push_async_callback(folder.close)
-        catalog = AgentCatalog(toolbox, standard_hooks(), Memory(db, plugins.memories))
-        runtime = Runtime(ledger, catalog, models, toolbox, folder)
+        catalog = AgentCatalog(toolbox, standard_hooks(db), Memory(db, plugins.memories))
+        runtime = Runtime(
+            ledger, catalog, models, toolbox, folder, Retries(settings.model_retries, settings.model_retry_seconds)
+        )
         runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
         services = _services(settings, runtime, runner)
 
@@ -99,6 +102,8 @@ def _services(settings: Settings, runtime: Runtime, runner: Runner) -> Services:
         context=Context(desk, runtime),
         entries=Entries(desk),
         histories=Histories(desk, agents),
+        files=Files(desk),
+        spending=Spending(desk),
         claims=Claims(desk),
         upkeep=Upkeep(desk.db),
     )

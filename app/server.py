@@ -19,10 +19,13 @@ from sse_starlette.sse import AppStatus
 
 from app.api.application import create_app
 from app.api.gate import is_loopback
+from app.config import Config
+from app.config import load as load_config
 from app.domain.caller import DEFAULT_TENANT
 from app.domain.errors import DatabaseUnavailable, SetupError
+from app.domain.model import Model
 from app.main import Process, process
-from app.providers.models import NO_PROVIDER
+from app.providers.models import Models
 from app.settings import DEMO_MODEL, Settings, unknown_variables, without_password
 from app.store import migrate as migrations
 from app.store.database import Database
@@ -36,14 +39,16 @@ _CLOSE_SECONDS = 3
 def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool) -> None:
     if not settings.api_key and not is_loopback(host):
         raise SetupError(f"With no EVERLOOP_API_KEY anyone could use the service, so it will not listen on {host}.")
-    if works and settings.default_model != DEMO_MODEL and not settings.has_provider:
-        raise SetupError(f"EVERLOOP_MODEL or --model names {settings.default_model}, but {NO_PROVIDER}.")
+    models, config = _models(settings)
+    if works and (fault := models.missing_provider(models.describe(models.default))):
+        raise SetupError(f"EVERLOOP_MODEL or --model: {fault}")
 
     async def main(db: Database, place: str) -> None:
-        async with process(settings, db, works) as running:
-            agent = await running.services.agents.provide_default(DEFAULT_TENANT)
+        async with process(settings, db, models, works) as running:
+            remark = await models.look_around()
+            agent = await running.services.agents.provide(DEFAULT_TENANT, config.agents)
             url = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
-            banner = _banner(settings, url, place, agent.spec.model or settings.default_model)
+            banner = _banner(settings, url, place, models.describe(agent.spec.model or models.default), remark)
             await serve_http(running, listener, _until_signalled(running, banner))
 
     with _listen(host, port) as listener:
@@ -51,8 +56,12 @@ def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool
 
 
 def work(settings: Settings) -> None:
+    models, _ = _models(settings)
+
     async def main(db: Database, place: str) -> None:
-        async with process(settings, db, works=True) as running:
+        async with process(settings, db, models, works=True) as running:
+            if remark := await models.look_around():
+                log.warning(remark)
             await _until_signalled(running, f"Worker {running.runner.name} is ready. Database: {place}")
             await running.wind_down()
 
@@ -64,6 +73,11 @@ def migrate(settings: Settings) -> None:
         print(f"The database is at revision {await migrations.revision(db)}: {place}")
 
     _run(settings, main)
+
+
+def _models(settings: Settings) -> tuple[Models, Config]:
+    config = load_config(settings.config)
+    return Models(settings, config), config
 
 
 async def serve_http(running: Process, listener: socket.socket, until: Awaitable[object]) -> None:
@@ -170,12 +184,14 @@ def _reachable(host: str) -> str:
     return {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
 
 
-def _banner(settings: Settings, url: str, place: str, model: str) -> str:
-    if model == DEMO_MODEL:
+def _banner(settings: Settings, url: str, place: str, chosen: Model, remark: str | None) -> str:
+    model = chosen.name + (f", with a window of {chosen.window} tokens" if chosen.window else "")
+    if chosen.provider == DEMO_MODEL:
         model += (
             ", which is no language model and gives canned replies.\n"
-            "            To attach one, set OPENAI_API_KEY or OPENAI_BASE_URL, and EVERLOOP_MODEL."
+            "            To attach one, set OPENAI_API_KEY or ANTHROPIC_API_KEY, or pass --model ollama/NAME."
         )
+    model += f"\n  Warning:  {remark}" if remark else ""
     curl = 'curl -H "Authorization: Bearer $EVERLOOP_API_KEY"' if settings.api_key else "curl"
     return f"""Everloop is ready at {url} (API reference: {url}/docs)
   Process:  {os.getpid()}

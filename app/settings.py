@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, SecretStr, ValidationError, field_validator
@@ -15,7 +14,6 @@ from app.domain.errors import SetupError
 from app.domain.secrets import MASK
 
 DEMO_MODEL = "demo"
-_PROVIDER_DEFAULT_MODEL = "gpt-5-mini"
 
 
 def _postgres_url(secret: SecretStr) -> SecretStr:
@@ -46,12 +44,14 @@ class Settings(BaseSettings):
     )
     data_dir: Path = Field(user_data_path("everloop"), description="Home of the embedded database")
     postgres_bin: Path | None = Field(None, description="The folder of Postgres programs for the embedded database")
-    openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY", description="The provider's key")
-    openai_base_url: str | None = Field(
-        None, validation_alias="OPENAI_BASE_URL", description="Any OpenAI-compatible server"
-    )
+    config: Path | None = Field(None, description="Providers, model aliases and agents. By default ./everloop.toml")
     model: str | None = Field(None, description="The model of agents that name none")
-    model_timeout_seconds: float = Field(300, gt=0, description="How long a provider may stay silent")
+    model_timeout_seconds: float = Field(300, gt=0, description="How long a provider has for its first token")
+    model_stall_seconds: float = Field(120, gt=0, description="How long a reply may make no progress")
+    model_retries: int = Field(3, ge=0, le=20, description="Further tries of a model call that may work later")
+    model_retry_seconds: float = Field(
+        0.5, ge=0, le=60, description="The first wait before one; each next is twice as long"
+    )
     plugins: Names = Field([], description="Comma-separated modules or .py files")
     api_key: SecretStr | None = Field(None, description="The admin key. Unset: no auth, loopback only")
     outbound_allow: Names = Field([], description="Private hosts or ranges that tools may reach")
@@ -72,24 +72,17 @@ class Settings(BaseSettings):
     def _any_case(cls, value: str) -> str:
         return value.lower()
 
-    @field_validator("api_key", "openai_api_key")
+    @field_validator("api_key")
     @classmethod
     def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
         if key is not None and not (key and key.get_secret_value().isascii() and key.get_secret_value().isprintable()):
             raise ValueError("a key is one line of printable ASCII")
         return key
 
-    @field_validator("data_dir")
+    @field_validator("data_dir", "config")
     @classmethod
-    def _absolute(cls, path: Path) -> Path:
-        return path.expanduser().resolve()
-
-    @field_validator("openai_base_url")
-    @classmethod
-    def _web_url(cls, url: str | None) -> str | None:
-        if url is not None and not ((parts := urlsplit(url)).scheme in ("http", "https") and parts.port != 0):
-            raise ValueError("give a URL such as http://127.0.0.1:8080/v1")
-        return url
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().resolve()
 
     @field_validator("outbound_allow")
     @classmethod
@@ -102,22 +95,12 @@ class Settings(BaseSettings):
                     raise ValueError(f"{entry!r} is no host name, address or range such as 10.0.0.0/8") from None
         return entries
 
-    @property
-    def has_provider(self) -> bool:
-        return bool(self.openai_api_key or self.openai_base_url)
-
-    @property
-    def default_model(self) -> str:
-        return self.model or (_PROVIDER_DEFAULT_MODEL if self.has_provider else DEMO_MODEL)
-
     def rows(self) -> Iterator[tuple[str, str, str, str | None]]:
         """Each setting's variable, its value with secrets masked, where that came from, and what it means."""
         for name, field in Settings.model_fields.items():
-            value: Any = self.default_model if name == "model" else getattr(self, name)
+            value: Any = getattr(self, name)
             if name == "database_url" and value:
                 value = without_password(value.get_secret_value())
-            elif name == "openai_base_url" and value:
-                value = without_password(value)
             elif isinstance(value, SecretStr):
                 value = MASK
             elif isinstance(value, list):
@@ -133,8 +116,6 @@ def variables(name: str) -> list[str]:
     match Settings.model_fields[name].validation_alias:
         case AliasChoices(choices=choices):
             return [str(choice) for choice in choices]
-        case str(alias):
-            return [alias]
         case _:
             return [f"EVERLOOP_{name.upper()}"]
 

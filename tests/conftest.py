@@ -25,7 +25,12 @@ def model():
 
 @pytest.fixture(scope="session")
 def usual_settings(model):
-    return {"OPENAI_BASE_URL": f"{model.url}/v1", "model": "scripted", "plugins": "tests.support.plugin"}
+    return {
+        "OPENAI_BASE_URL": f"{model.url}/v1",
+        "model": "scripted",
+        "model_retry_seconds": 0.01,
+        "plugins": "tests.support.plugin",
+    }
 
 
 @pytest.fixture(scope="session")

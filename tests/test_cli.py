@@ -23,7 +23,7 @@ def test_config_shows_each_setting_with_its_source_and_no_secret():
         r"EVERLOOP_DATABASE_URL=postgresql://me:\*+@db.example/x\n.*environment, DATABASE_URL", shown.stdout
     )
     assert "EVERLOOP_LEASE_SECONDS=30" in shown.stdout
-    assert re.search(r"EVERLOOP_MODEL=gpt-5-mini\n.*default", shown.stdout)
+    assert re.search(r"EVERLOOP_MODEL=\n.*default", shown.stdout) and "OPENAI_API_KEY=****" in shown.stdout
     assert "EVERLOOP_LEESE_SECONDS" in shown.stderr
 
 
@@ -34,8 +34,9 @@ def assert_refused(run, *named):
 
 def test_every_bad_setting_is_named_at_once():
     settings = {"lease_seconds": "soon", "outbound_allow": "10.0.0.0/99", "DATABASE_URL": "mysql://me:hunter2@db"}
-    run = everloop("serve", OPENAI_BASE_URL="localhost:8080", **settings)
-    assert_refused(run, "EVERLOOP_LEASE_SECONDS", "EVERLOOP_OUTBOUND_ALLOW", "DATABASE_URL", "OPENAI_BASE_URL")
+    assert_refused(everloop("serve", OPENAI_BASE_URL="localhost:8080"), "OPENAI_BASE_URL")
+    run = everloop("serve", **settings)
+    assert_refused(run, "EVERLOOP_LEASE_SECONDS", "EVERLOOP_OUTBOUND_ALLOW", "DATABASE_URL")
     assert "hunter2" not in run.stderr
 
 

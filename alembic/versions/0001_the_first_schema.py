@@ -94,6 +94,18 @@ def upgrade() -> None:
         schema="everloop",
     )
     op.create_table(
+        "daily_costs",
+        sa.Column("agent_id", sa.BigInteger(), nullable=False),
+        sa.Column("day", sa.Date(), autoincrement=False, nullable=False),
+        sa.Column("shard", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("cost", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["agent_id"], ["everloop.agents.id"], name=op.f("daily_costs_agent_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("agent_id", "day", "shard", name=op.f("daily_costs_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
         "entries",
         sa.Column("tenant_id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("scope", sa.Text(), autoincrement=False, nullable=False),
@@ -129,6 +141,20 @@ def upgrade() -> None:
             ["session_id"], ["everloop.sessions.id"], name=op.f("events_session_id_fkey"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("session_id", "number", name=op.f("events_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "files",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("filename", sa.Text(), nullable=False),
+        sa.Column("media_type", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["everloop.sessions.id"], name=op.f("files_session_id_fkey"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("session_id", "id", name=op.f("files_pkey")),
         schema="everloop",
     )
     op.create_table(
@@ -193,6 +219,8 @@ def upgrade() -> None:
         sa.Column("parts", sa.JSON(), nullable=True),
         sa.Column("tool_calls", sa.JSON(), nullable=True),
         sa.Column("tool_call_id", sa.Text(), nullable=True),
+        sa.Column("reasoning", sa.Text(), nullable=True),
+        sa.Column("origin", sa.JSON(), nullable=True),
         sa.ForeignKeyConstraint(
             ["session_id"], ["everloop.sessions.id"], name=op.f("messages_session_id_fkey"), ondelete="CASCADE"
         ),
@@ -233,7 +261,8 @@ def upgrade() -> None:
         sa.Column("agent_version", sa.Integer(), nullable=False),
         sa.Column("renderer_version", sa.Integer(), nullable=False),
         sa.Column("latency_ms", sa.Integer(), nullable=False),
-        sa.Column("usage_estimated", sa.Boolean(), nullable=False),
+        sa.Column("window", sa.Integer(), nullable=True),
+        sa.Column("adjustments", sa.JSON(), nullable=True),
         sa.Column("usage", sa.JSON(), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("provider", sa.Text(), nullable=False),
@@ -266,6 +295,8 @@ def upgrade() -> None:
         sa.Column("error", sa.JSON(), nullable=True),
         sa.Column("warnings", sa.JSON(), nullable=False),
         sa.Column("output_seq", sa.Integer(), nullable=True),
+        sa.Column("output", sa.JSON(), nullable=True),
+        sa.Column("corrections", sa.Integer(), nullable=False),
         sa.Column("first_event", sa.Integer(), nullable=False),
         sa.Column("settled_event", sa.Integer(), nullable=True),
         sa.Column("first_seq", sa.Integer(), nullable=True),

@@ -6,7 +6,20 @@ from fastapi import FastAPI
 from app.api.gate import Gate
 from app.api.openapi import document
 from app.api.problems import handle_errors
-from app.api.routes import agents, context, entries, events, health, histories, on_call, sends, sessions, timers
+from app.api.routes import (
+    agents,
+    context,
+    entries,
+    events,
+    files,
+    health,
+    histories,
+    on_call,
+    sends,
+    sessions,
+    timers,
+    usage,
+)
 from app.services import Services
 
 
@@ -21,7 +34,7 @@ def create_app(services: Services | None = None, api_key: str | None = None) -> 
         separate_input_output_schemas=True,
     )
     app.state.services = services
-    for module in (sends, sessions, events, timers, context, entries, histories, agents, on_call, health):
+    for module in (sends, sessions, events, timers, context, entries, histories, files, usage, agents, on_call, health):
         app.include_router(module.routes)
     handle_errors(app)
     app.add_middleware(Gate, api_key=api_key)

@@ -1,6 +1,6 @@
 """Every body is JSON, whatever its Content-Type says, so that a bare `curl -d` works."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
 from fastapi import Request, Response
@@ -12,13 +12,18 @@ from app.domain import jsontext
 from app.domain.errors import BadRequest, Invalid, TooLarge
 
 MAX_BODY_BYTES = 20 * 2**20
+# A session is built by many bodies, and has to come back in one.
+MAX_IMPORT_BYTES = 200 * 2**20
 
 
 class ParsedRequest(Request):
     def __init__(self, request: Request, body: bytes, value: Any) -> None:
-        MutableHeaders(scope=request.scope)["content-type"] = "application/json"
         super().__init__(request.scope, request.receive)
         self._read, self._value = body, value
+
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        yield self._read
+        yield b""
 
     async def body(self) -> bytes:
         return self._read
@@ -32,31 +37,33 @@ class JsonRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def parse_first(request: Request) -> Response:
-            body = await _read(request)
+            body = (await read_body(request)).strip()
             # An empty file given to `curl -d @` must not replace an agent with a blank one.
             if not body and request.method == "PUT":
                 raise Invalid(("body", "the body is empty; to store nothing on purpose, send {}"))
             body = body or b"{}"
+            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
             return await handle(ParsedRequest(request, body, _parse(body)))
 
         return parse_first
 
 
-async def _read(request: Request) -> bytes:
+async def read_body(request: Request) -> bytes:
     body = bytearray()
-    _check_size(int(request.headers.get("content-length", 0)))
+    limit = MAX_IMPORT_BYTES if request.scope["path"] == "/v1/sessions/import" else MAX_BODY_BYTES
+    _check_size(int(request.headers.get("content-length", 0)), limit)
     try:
         async for chunk in request.stream():
             body += chunk
-            _check_size(len(body))
+            _check_size(len(body), limit)
     except ClientDisconnect:
         raise BadRequest("invalid_json", "The connection closed before the body was whole.") from None
-    return bytes(body.strip())
+    return bytes(body)
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise TooLarge("body_too_large", f"A body may be at most {MAX_BODY_BYTES // 2**20} MB.")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge("body_too_large", f"A body may be at most {limit // 2**20} MB.")
 
 
 def _parse(body: bytes) -> Any:

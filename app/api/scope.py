@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Path, Request
+from fastapi.routing import APIRoute
 
 from app.api.body import JsonRoute
 from app.api.problems import documented
@@ -42,6 +43,6 @@ Key = Annotated[IdempotencyKey | None, Depends(_idempotency_key)]
 Index = Annotated[int, Path(ge=0, le=MAX_INDEX)]
 
 
-def router(tag: str) -> APIRouter:
+def router(tag: str, route_class: type[APIRoute] = JsonRoute) -> APIRouter:
     anywhere = documented(BadRequest, Unauthorized, Forbidden, TooLarge, Invalid, DatabaseUnavailable)
-    return APIRouter(prefix="/v1", tags=[tag], route_class=JsonRoute, responses=anywhere)
+    return APIRouter(prefix="/v1", tags=[tag], route_class=route_class, responses=anywhere)

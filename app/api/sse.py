@@ -26,7 +26,7 @@ def _encode(tag: str, frame: Frame) -> str:
     cursor, item = frame
     data: Json
     if isinstance(item, Delta):
-        data = {"type": "text.delta", "send_index": item.send_index, "round": item.round, "text": item.text}
+        data = {"type": f"{item.channel}.delta", "send_index": item.send_index, "round": item.round, "text": item.text}
     else:
         data = {"type": item.type, "send_index": item.send_index, **item.data}
         if item.message:
@@ -35,4 +35,4 @@ def _encode(tag: str, frame: Frame) -> str:
             data["send"] = SendView.model_validate(item.send)
     # JSON may hold these raw, but clients that split lines by Unicode's rules would break the frame at them.
     text = dump(data).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
-    return f"id: {cursor.text(tag)}\nevent: {data['type']}\ndata: {text}\n\n"
+    return f"id: {cursor.id(tag)}\nevent: {data['type']}\ndata: {text}\n\n"

@@ -1,14 +1,11 @@
 from io import StringIO
+from typing import get_args
+
+from app.domain.event import Channel
 
 
-class Draft:
-    """The text of a round so far. Subscribers read it at their own pace, so a slow one costs nothing."""
-
-    def __init__(self, attempt: int, after_event: int, send_index: int, round_: int) -> None:
-        self.attempt = attempt
-        self.after_event = after_event
-        self.send_index = send_index
-        self.round = round_
+class Text:
+    def __init__(self) -> None:
         self.length = 0
         self._buffer = StringIO(newline="")
 
@@ -19,3 +16,18 @@ class Draft:
     def since(self, offset: int) -> str:
         self._buffer.seek(offset)
         return self._buffer.read()
+
+
+class Draft:
+    """A round's reasoning and text so far. Subscribers read at their own pace, so a slow one costs nothing."""
+
+    def __init__(self, attempt: int, after_event: int, send_index: int, round_: int) -> None:
+        self.attempt = attempt
+        self.after_event = after_event
+        self.send_index = send_index
+        self.round = round_
+        self.channels: dict[Channel, Text] = {channel: Text() for channel in get_args(Channel)}
+
+    @property
+    def length(self) -> int:
+        return sum(text.length for text in self.channels.values())

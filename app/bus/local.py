@@ -6,7 +6,7 @@ from collections.abc import Callable
 from weakref import WeakSet, WeakValueDictionary
 
 from app.bus.draft import Draft
-from app.domain.event import Event
+from app.domain.event import Channel, Event
 
 # A subscriber that falls further behind finds a gap, and reads what it missed from the database.
 _BACKLOG = 256
@@ -86,8 +86,8 @@ class Bus:
             topic.last_event = max(topic.last_event, events[-1].number)
             topic.wake()
 
-    def write(self, topic: Topic, draft: Draft, text: str) -> None:
-        draft.append(text)
+    def write(self, topic: Topic, draft: Draft, channel: Channel, text: str) -> None:
+        draft.channels[channel].append(text)
         if topic.draft is None or topic.draft.attempt <= draft.attempt:
             topic.show(draft)
 

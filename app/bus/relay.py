@@ -5,7 +5,7 @@ A note is a JSON list:
     ["hello"], ["here"]              a process has started to listen; the others' answer
     ["stored", session, number]      events up to that one are in the database
     ["watch", session]               send me its draft, from the start
-    ["text", session, attempt, after_event, send_index, round, offset, text]
+    ["text", session, attempt, after_event, send_index, round, channel, offset, text]
     ["abort", session, send_index], ["work"]
 """
 
@@ -19,7 +19,7 @@ from pydantic_core import from_json
 
 from app.bus.draft import Draft
 from app.bus.local import Bus, Subscription, Topic
-from app.domain.event import Event
+from app.domain.event import Channel, Event
 from app.domain.jsontext import dump
 
 _BATCH_SECONDS = 0.02
@@ -28,7 +28,7 @@ _WATCH_SECONDS = 30
 _BYTES_PER_CHARACTER = 7
 
 
-class Channel(Protocol):
+class Link(Protocol):
     """Broadcast that may lose payloads, but keeps the order of each sender's."""
 
     max_bytes: int
@@ -39,19 +39,19 @@ class Channel(Protocol):
 
 
 class RelayedBus(Bus):
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, link: Link) -> None:
         super().__init__()
-        self._channel = channel
+        self._link = link
         self._name = secrets.token_hex(4)
         self._alone = True
         self._notes: list[list[Any]] = []
         self._has_notes = asyncio.Event()
         self._watched_until: dict[int, float] = {}
-        self._unsent: dict[int, tuple[Draft, int]] = {}
+        self._unsent: dict[tuple[int, Channel], tuple[Draft, int]] = {}
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._channel.listen(self._hear, self._greet))
+            tasks.create_task(self._link.listen(self._hear, self._greet))
             tasks.create_task(self._keep_watching())
             while True:
                 await self._has_notes.wait()
@@ -62,7 +62,7 @@ class RelayedBus(Bus):
         self._has_notes.clear()
         notes, self._notes = [*self._notes, *self._text_notes()], []
         if notes:
-            await self._channel.send(list(self._packed(notes)))
+            await self._link.send(list(self._packed(notes)))
 
     def subscribe(self, session_id: int) -> Subscription:
         self._tell("watch", session_id)
@@ -72,13 +72,13 @@ class RelayedBus(Bus):
         super().publish(session_id, events)
         self._tell("stored", session_id, events[-1].number)
 
-    def write(self, topic: Topic, draft: Draft, text: str) -> None:
+    def write(self, topic: Topic, draft: Draft, channel: Channel, text: str) -> None:
         if topic.session_id in self._watched_until:
-            unsent = self._unsent.get(topic.session_id)
+            unsent = self._unsent.get((topic.session_id, channel))
             if not unsent or unsent[0] is not draft:
-                self._unsent[topic.session_id] = draft, draft.length
+                self._unsent[topic.session_id, channel] = draft, draft.channels[channel].length
             self._has_notes.set()
-        super().write(topic, draft, text)
+        super().write(topic, draft, channel, text)
 
     def announce_abort(self, session_id: int, send_index: int) -> None:
         super().announce_abort(session_id, send_index)
@@ -109,10 +109,10 @@ class RelayedBus(Bus):
 
     def _text_notes(self) -> Iterator[list[Any]]:
         unsent, self._unsent = self._unsent, {}
-        size = self._channel.max_bytes // _BYTES_PER_CHARACTER
-        for session_id, (draft, offset) in unsent.items():
-            head = ["text", session_id, draft.attempt, draft.after_event, draft.send_index, draft.round]
-            text = draft.since(offset)
+        size = self._link.max_bytes // _BYTES_PER_CHARACTER
+        for (session_id, channel), (draft, offset) in unsent.items():
+            head = ["text", session_id, draft.attempt, draft.after_event, draft.send_index, draft.round, channel]
+            text = draft.channels[channel].since(offset)
             for start in range(0, len(text), size):
                 yield [*head, offset + start, text[start : start + size]]
 
@@ -120,7 +120,7 @@ class RelayedBus(Bus):
         batch, size = [dump(self._name)], 16
         for note in map(dump, notes):
             length = len(note.encode()) + 1
-            if size + length > self._channel.max_bytes:
+            if size + length > self._link.max_bytes:
                 yield f"[{','.join(batch)}]"
                 batch, size = batch[:1], 16
             batch.append(note)
@@ -143,8 +143,8 @@ class RelayedBus(Bus):
                     self.note_stored(session_id, number)
                 case ["watch", session_id]:
                     self._start_relaying(session_id)
-                case ["text", session_id, attempt, after_event, send_index, round_, offset, text]:
-                    self._mirror(session_id, Mirror(attempt, after_event, send_index, round_), offset, text)
+                case ["text", session_id, attempt, after_event, send_index, round_, channel, offset, text]:
+                    self._mirror(session_id, Mirror(attempt, after_event, send_index, round_), channel, offset, text)
                 case ["abort", session_id, send_index]:
                     super().announce_abort(session_id, send_index)
                 case ["work"]:
@@ -153,19 +153,19 @@ class RelayedBus(Bus):
     def _start_relaying(self, session_id: int) -> None:
         self._watched_until[session_id] = time.monotonic() + _WATCH_SECONDS
         if (topic := self._topics.get(session_id)) and topic.draft and not isinstance(topic.draft, Mirror):
-            self._unsent[session_id] = topic.draft, 0
+            self._unsent |= {(session_id, channel): (topic.draft, 0) for channel in topic.draft.channels}
             self._has_notes.set()
 
-    def _mirror(self, session_id: int, fresh: "Mirror", offset: int, text: str) -> None:
+    def _mirror(self, session_id: int, fresh: "Mirror", channel: Channel, offset: int, text: str) -> None:
         if not (topic := self._topics.get(session_id)):
             return
         draft = topic.draft if topic.draft and topic.draft.attempt >= fresh.attempt else fresh
         if draft.attempt != fresh.attempt or not isinstance(draft, Mirror):
             return
-        if offset > draft.length:
+        if offset > (length := draft.channels[channel].length):
             self._tell("watch", session_id)
-        elif new := text[draft.length - offset :]:
-            super().write(topic, draft, new)
+        elif new := text[length - offset :]:
+            super().write(topic, draft, channel, new)
 
 
 class Mirror(Draft):

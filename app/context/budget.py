@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from app.domain.jsontext import Json
-
 _MOST_OUTPUT_RESERVED = 4096
 _MARGIN = 0.95
-_GUESS = 0.75
+_GUESS, _GROWTH = 0.75, 1.1
+_LEAST_GUESS, _MOST_GUESS = 2048, 2**21
 _LEAST_RATIO, _MOST_RATIO = 0.7, 4
 # Added to both sides, because in a short prompt a chat template's own tokens would pass for a ratio.
 _DAMPING_TOKENS = 100
@@ -22,14 +21,20 @@ class Room:
     input_fits: bool
 
 
-def room(budget_tokens: int, window: int | None, ratio: float, settings: Json, fixed: int, inputs: int) -> Room:
-    """`fixed` is what instructions and tools take."""
+def room(budget_tokens: int, window: int | None, ratio: float, cap: int | None, fixed: int, inputs: int) -> Room:
+    """`fixed` is what instructions and tools take, and `cap` the limit on output."""
     budget = int(budget_tokens / ratio)
-    free = int((window * _MARGIN - _output_reserved(window, settings)) / ratio) - fixed if window else None
-    if free is None or inputs > free:
-        return Room(budget, max(budget, inputs + budget // 2), input_fits=free is None)
+    if not window or inputs > window / ratio - fixed:
+        # Shortening history cannot help an input that is too large by itself.
+        return Room(budget, max(budget, inputs + budget // 2), input_fits=not window)
+    free = max(int((window * _MARGIN - _output_reserved(window, cap)) / ratio) - fixed, inputs)
     budget = min(budget, free)
     return Room(budget, min(free, max(budget, inputs + budget // 2)), input_fits=True)
+
+
+def widened(guess: int) -> int | None:
+    """A guessed window grows with each prompt that is accepted, so one stray refusal does not cramp a session."""
+    return max(int(guess * _GROWTH), _LEAST_GUESS) if guess < _MOST_GUESS else None
 
 
 def corrected_ratio(ratio: float, estimated: int, counted: int) -> float:
@@ -37,13 +42,12 @@ def corrected_ratio(ratio: float, estimated: int, counted: int) -> float:
     return round(seen, 2) if abs(seen - ratio) > 0.02 else ratio
 
 
-def window_after_overflow(known: int | None, named: int | None, refused: int, settings: Json) -> int:
+def window_after_overflow(known: int | None, named: int | None, refused: int, cap: int | None) -> int:
     """`refused` is our estimate of the prompt. If that should have fitted the named window, we count too few."""
-    if named and named < (known or named + 1) and refused > named * _MARGIN - _output_reserved(named, settings):
+    if named and named < (known or named + 1) and refused > named * _MARGIN - _output_reserved(named, cap):
         return named
-    return int(refused * _GUESS) + _output_reserved(known or named or refused, settings)
+    return int(refused * _GUESS) + _output_reserved(known or named or refused, cap)
 
 
-def _output_reserved(window: int, settings: Json) -> int:
-    cap = settings.get("max_completion_tokens") or settings.get("max_tokens")
-    return cap if isinstance(cap, int) and 0 < cap < window else min(_MOST_OUTPUT_RESERVED, window // 8)
+def _output_reserved(window: int, cap: int | None) -> int:
+    return cap if cap and 0 < cap <= window // 2 else min(_MOST_OUTPUT_RESERVED, window // 8)

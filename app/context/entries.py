@@ -21,7 +21,9 @@ def show(entries: Sequence[Entry], budget: int, regions: dict[Kind, int]) -> tup
         entry.id for kind, most in regions.items() for entry in [e for e in oldest_first if e.kind == kind][:-most]
     }
     oldest_first = [entry for entry in oldest_first if entry.id not in crowded_out]
-    used = sum(_cost(entry, entry.fidelity) for entry in oldest_first)
+    # One that could not fit even alone must not push the others out first.
+    levels |= {entry.id: "summary" for entry in entries if entry.fidelity == "full" and _cost(entry, "full") > budget}
+    used = sum(_cost(entry, levels[entry.id]) for entry in oldest_first)
     for pinned in (False, True):
         for higher, lower in pairwise(get_args(Fidelity)):
             for entry in oldest_first:
@@ -29,7 +31,7 @@ def show(entries: Sequence[Entry], budget: int, regions: dict[Kind, int]) -> tup
                     used -= _cost(entry, higher) - _cost(entry, lower)
                     levels[entry.id] = lower
     lines = [_line(entry, levels[entry.id]) for entry in entries if entry.id not in crowded_out]
-    meter = f"Your entries use {used} of {budget} tokens. Past that, the oldest unpinned are shown more briefly."
+    meter = f"These entries use {used} of {budget} tokens. Past that, the oldest unpinned are shown more briefly."
     demoted = {
         entry.id: levels[entry.id] for entry in entries if levels[entry.id] != entry.fidelity and not entry.pinned
     }

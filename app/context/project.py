@@ -6,13 +6,13 @@ from itertools import groupby
 
 from app.context.digest import digest, head_and_tail
 from app.domain.context import SPILL_CHARS, Projection
+from app.domain.file import medium
 from app.domain.message import Message, ToolCall
 
 VERSION = 1
 """Raise it when the same send would give another projection. Stored rows are then made again."""
 
 _FIRST_CALLS, _LAST_CALLS = 5, 25
-_MEDIA = {"image_url": "image", "input_audio": "audio"}
 
 ToolProjector = Callable[[str, str], str | None]
 """From a call's arguments and result to its short form. None leaves it to the usual one."""
@@ -72,5 +72,5 @@ def cut(message: Message, limit: int, known: str = "") -> str:
 
 def said(message: Message, limit: int) -> str:
     """An input in its own words, with a label for each piece of media. Only one of great length loses its middle."""
-    labels = [f" <{_MEDIA.get(part['type'], part['type'])}>" for part in message.parts or () if part["type"] != "text"]
+    labels = [f" <{medium(part)}>" for part in message.parts or () if part["type"] != "text"]
     return head_and_tail(message.text, limit, f"…{pointer(message)}…") + "".join(labels)

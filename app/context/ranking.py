@@ -41,7 +41,7 @@ def with_neighbours(scored: Mapping[tuple[int, int], float]) -> dict[tuple[int, 
 
 
 def best(query: str, items: Sequence[T], text_of: Callable[[T], str], limit: int) -> list[T]:
-    """For a few things that have no stored index."""
+    """For things that have no stored index. It reads all their text, so it belongs in a thread."""
     wanted = set(terms.of_query(query))
     documents = [terms.of_text(text_of(item)) for item in items]
     matches = {n: (len(all_), found) for n, all_ in enumerate(documents) if (found := [t for t in all_ if t in wanted])}

@@ -21,6 +21,7 @@ def valid_history(log: Sequence[Message]) -> list[Message]:
 
 def _shown(message: Message, results: dict[str | None, Message]) -> Iterator[Message]:
     if message.role == "user":
+        message = message if message.parts or message.text.strip() else replace(message, text="(empty)")
         yield message if message.source in ("user", "parent") else _tagged(message)
     elif message.tool_calls:
         calls = [_replayable(call) for call in message.tool_calls]

@@ -23,6 +23,11 @@ _TRACKED_ACTIONS = 50
 _MARKED = re.compile(r"\s*(goal|require|plan|done)\s*:\s*(.+)", re.IGNORECASE)
 
 
+def absorb_all(kept: WorkingSet, sends: Sequence[Sequence[Message]]) -> None:
+    for send in sends:
+        absorb(kept, send)
+
+
 def absorb(kept: WorkingSet, send: Sequence[Message]) -> None:
     """Take in one finished send."""
     tag = f"[#{send[0].send_index}]"

@@ -21,6 +21,8 @@ def of_text(text: str) -> int:
 
 def of_message(message: Message) -> int:
     tokens = _PER_MESSAGE * (2 if message.tool_call_id else 1) + of_text(message.text)
+    if message.tool_calls and message.reasoning:
+        tokens += of_text(message.reasoning)
     for call in message.tool_calls or ():
         tokens += _PER_CALL + of_text(call.name + call.arguments)
     for part in message.parts or ():

@@ -32,11 +32,6 @@ def _web_url(text: str) -> str:
     return text
 
 
-def _priced(limit: float | None) -> None:
-    if limit is not None:
-        raise ValueError("a cost limit needs a model with a price, and none has one; use max_total_tokens")
-
-
 class Approval(Shape):
     by: Literal["operator", "user"] = "operator"
     expires_seconds: Unbuilt = None
@@ -100,8 +95,8 @@ class Limits(Shape):
     max_rounds: int = Field(24, ge=1, le=10_000)
     max_total_tokens: int | None = Field(None, ge=1)
     max_seconds: float | None = Field(None, gt=0, description="Time spent waiting for a person does not count.")
-    max_cost: Annotated[float | None, AfterValidator(_priced)] = None
-    max_cost_per_day: Annotated[float | None, AfterValidator(_priced)] = None
+    max_cost: float | None = Field(None, gt=0, description="For a send, in US dollars.")
+    max_cost_per_day: float | None = Field(None, gt=0, description="For the agent, in a UTC day.")
 
 
 class AgentSpec(Shape):
@@ -115,7 +110,7 @@ class AgentSpec(Shape):
     fallback_models: list[str] = Field(
         default_factory=list, max_length=10, fail_fast=True, description="Tried in turn when a call fails."
     )
-    output_schema: Unbuilt = None
+    output_schema: Json | None = None
     permissions: Annotated[str, not_built("auto")] = "auto"
     hooks: Annotated[list[Json], not_built([])] = Field(default_factory=list)
     hook_audit: Annotated[str, not_built("metadata")] = "metadata"

@@ -1,18 +1,24 @@
 """The export format: a whole session as one JSON document. Fields may be added to it, and none changed."""
 
+import re
 from collections import Counter
-from typing import Annotated, Literal, TypeVar
+from dataclasses import astuple
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, TypeAdapter, model_validator
 
 from app.domain.agent import AgentSpec
 from app.domain.call import Call
 from app.domain.content import Parts
-from app.domain.context import Fold
+from app.domain.context import Fold, Projection
 from app.domain.entry import NewEntry
 from app.domain.fields import Moment, Name, Shape
-from app.domain.jsontext import Json
-from app.domain.message import Role, ToolCall
+from app.domain.file import MEDIA_TYPE
+from app.domain.jsontext import Json, dump, parse
+from app.domain.message import Origin, Role, ToolCall
+from app.domain.model import Profile
+from app.domain.prompt import MEMORIES, USER_ENTRIES, Injection, ToolOffer
+from app.domain.secrets import MASK
 from app.domain.send import Notice, Options, Round, Source, Status, StopReason
 from app.domain.timer import Schedule
 from app.domain.usage import Usage
@@ -23,6 +29,15 @@ T = TypeVar("T")
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Number = Annotated[int, Field(ge=1, le=10**9)]
 Many = Annotated[list[T], Field(fail_fast=True)]
+
+_KEY_IN_URL = re.compile(r"([?&][\w-]*(?:key|token|secret|sig|signature|password|auth|code)=)[^&#]*", re.IGNORECASE)
+_TEXT_SHAPES: dict[str, TypeAdapter[Any]] = {
+    "instructions": TypeAdapter(str | None),
+    "tools": TypeAdapter(list[ToolOffer]),
+    "settings": TypeAdapter(Json),
+    "tail": TypeAdapter(list[Injection]),
+    "output_schema": TypeAdapter(Json | None),
+}
 
 
 class Archived(Shape):
@@ -56,6 +71,8 @@ class ArchivedMessage(Archived):
     parts: Parts | None
     tool_calls: Many[ToolCall] | None
     tool_call_id: str | None
+    reasoning: str | None
+    origin: Origin | None
     is_error: bool
     partial: bool
     created_at: Moment
@@ -73,6 +90,7 @@ class ArchivedSend(Archived):
     options: Options
     inbox: Many[Parts]
     rounds: Count
+    output: Any
     usage: Usage
     superseded_at: Count | None
     created_at: Moment
@@ -105,6 +123,16 @@ class ArchivedTimer(Archived):
         return self
 
 
+class ArchivedFile(Archived):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    id: str = Field(max_length=64)
+    filename: str = Field(max_length=255)
+    media_type: str = Field(pattern=MEDIA_TYPE)
+    data: bytes
+    created_at: Moment
+
+
 class Archive(Shape):
     format: Literal["everloop.session"]
     version: Literal[1]
@@ -113,10 +141,34 @@ class Archive(Shape):
     sends: Many[ArchivedSend] = Field(description="In the order that they ran.")
     open_calls: Many[Call]
     rounds: Many[Round]
+    projections: Many[Projection]
     folds: Many[Fold]
     prompt_texts: dict[str, str]
     entries: Many[ArchivedEntry]
     timers: Many[ArchivedTimer]
+    files: Many[ArchivedFile]
+
+    def for_outside(self) -> "Archive":
+        """Without what is the user's and not the session's, and without the keys that people put in URLs."""
+        for hash_ in {hash_ for record in self.rounds if (hash_ := record.plan.texts.get("tail"))} & set(
+            self.prompt_texts
+        ):
+            tail = parse(self.prompt_texts[hash_])
+            self.prompt_texts[hash_] = dump([item for item in tail if item["name"] not in (USER_ENTRIES, MEMORIES)])
+        for tool in (tool for agent in self.agents for tool in agent.spec.tools if tool.type == "http"):
+            tool.url = _KEY_IN_URL.sub(rf"\1{MASK}", tool.url)
+        return self
+
+    @model_validator(mode="after")
+    def _rounds_can_be_rebuilt(self) -> "Archive":
+        for source, hash_ in {item for record in self.rounds for item in record.plan.texts.items()}:
+            if source in _TEXT_SHAPES and hash_ in self.prompt_texts:
+                _TEXT_SHAPES[source].validate_json(self.prompt_texts[hash_])
+        for record in self.rounds:
+            Profile.model_validate(record.adjustments or {})
+            if not all(0 <= value <= 10**9 for value in astuple(record.plan) if isinstance(value, int)):
+                raise ValueError("a round's plan is out of range")
+        return self
 
     @model_validator(mode="after")
     def _holds_together(self) -> "Archive":
@@ -137,7 +189,7 @@ class Archive(Shape):
             "open calls are the last send's": all(
                 c.id in calls and c.send_index == started[-1].index for c in self.open_calls
             ),
-            "a fold ends at a message": {fold.last_seq for fold in self.folds} <= set(seqs),
+            "a fold ends at a message before the last": {fold.last_seq for fold in self.folds} <= set(seqs[:-1]),
             "a round names a send, its agent's version and a fold": all(
                 agents.get(record.send_index) == record.agent_version and record.plan.fold in folds
                 for record in self.rounds

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from app.domain.fields import Shape
 from app.domain.jsontext import Json
@@ -34,8 +34,15 @@ class AudioPart(Shape):
 
 
 class File(Shape):
-    file_data: str
+    file_data: str | None = None
+    file_id: str | None = Field(None, description="Of an upload to this session.")
     filename: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "File":
+        if bool(self.file_data) == bool(self.file_id):
+            raise ValueError("give one of file_data and file_id")
+        return self
 
 
 class FilePart(Shape):

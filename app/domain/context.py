@@ -47,7 +47,9 @@ class Horizon:
     token_ratio: float = 1
     """Tokens that the provider counted, for each that we estimated."""
     windows: dict[str, int] = field(default_factory=dict)
-    """What overflow errors have taught, by model."""
+    """What overflow errors have said, by model."""
+    guessed_windows: dict[str, int] = field(default_factory=dict)
+    """Where they named no size."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,8 @@ Problem                    a request cannot be served; carries its HTTP status
 ├── Invalid                422
 └── DatabaseUnavailable    503
 SendFailed                 the send ends as `failed`; `resume` can continue it
-└── Overflow               the prompt is too large; the loop tries a smaller one first
+├── Overflow               the prompt is too large; the loop tries a smaller one first
+└── Misfit                 the refusal says how to ask; the loop tries that first
 SetupError                 the process cannot start; the message is for the operator
 """
 
@@ -103,10 +104,11 @@ class DatabaseUnavailable(Problem):
 
 
 class SendFailed(Exception):
-    def __init__(self, code: ErrorCode, message: str) -> None:
+    def __init__(self, code: ErrorCode, message: str, retry_after: float | None = None) -> None:
         super().__init__(code)
         self.code: ErrorCode = code
         self.message = message
+        self.retry_after = retry_after
 
 
 class Overflow(SendFailed):
@@ -114,6 +116,15 @@ class Overflow(SendFailed):
         super().__init__("context_overflow", message)
         self.window = window
         """In tokens, if the provider named it."""
+
+
+class Misfit(SendFailed):
+    def __init__(self, message: str, changes: dict[str, Any] | None = None, feedback: str | None = None) -> None:
+        super().__init__("invalid_request", message)
+        self.changes = changes or {}
+        """To the model's profile."""
+        self.feedback = feedback
+        """For the model."""
 
 
 class SetupError(Exception):

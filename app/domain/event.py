@@ -3,13 +3,15 @@
 import re
 import zlib
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from app.domain.errors import BadRequest
 from app.domain.jsontext import Json
 from app.domain.message import Message
 from app.domain.send import Send
 from app.domain.session import Session
+
+Channel = Literal["reasoning", "text"]
 
 SETTLING = frozenset({"send.waiting", "send.completed", "send.failed", "send.aborted"})
 
@@ -28,11 +30,12 @@ class Event:
 
 
 class Cursor(NamedTuple):
-    """All events up to `event` have been heard, and `offset` characters of draft number `attempt`."""
+    """All events up to `event` have been heard, and so many characters of each channel of draft `attempt`."""
 
     event: int = 0
     attempt: int = 0
-    offset: int = 0
+    reasoning: int = 0
+    text: int = 0
 
     @classmethod
     def at_end(cls, session: Session) -> "Cursor":
@@ -40,7 +43,7 @@ class Cursor(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, session: Session) -> "Cursor":
-        if found := re.fullmatch(rf"{cursor_tag(session)}-([0-9]{{1,10}})-([0-9]{{1,10}})-([0-9]{{1,10}})", text):
+        if found := re.fullmatch(cursor_tag(session) + "-([0-9]{1,10})" * len(cls._fields), text):
             cursor = cls(*map(int, found.groups()))
             if cursor.event <= session.last_event and cursor.attempt <= session.attempt:
                 return cursor
@@ -49,8 +52,14 @@ class Cursor(NamedTuple):
             f"{text[:80]!r} is not a cursor of this session. Use the id of one of its events, `now`, or none at all.",
         )
 
-    def text(self, tag: str) -> str:
-        return f"{tag}-{self.event}-{self.attempt}-{self.offset}"
+    def heard(self, channel: Channel) -> int:
+        return self.text if channel == "text" else self.reasoning
+
+    def having_heard(self, channel: Channel, length: int) -> "Cursor":
+        return self._replace(text=length) if channel == "text" else self._replace(reasoning=length)
+
+    def id(self, tag: str) -> str:
+        return f"{tag}-{self.event}-{self.attempt}-{self.reasoning}-{self.text}"
 
 
 def cursor_tag(session: Session) -> str:

@@ -14,7 +14,7 @@ Role = Literal["user", "assistant", "tool"]
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """What a provider attached to a call. `opaque` goes back to that provider only."""
+    """What a provider attached to a call or a message. `opaque` goes back to that provider only."""
 
     provider: str
     id: str | None = None
@@ -39,6 +39,8 @@ class Message:
     """Set only when `text` alone does not say it all."""
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
+    reasoning: str | None = None
+    origin: Origin | None = None
     is_error: bool = False
     partial: bool = False
     seq: int = 0

@@ -4,8 +4,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from app.domain.jsontext import Json
-from app.domain.message import Message, ToolCall
+from app.domain.message import Message, Origin, ToolCall
 from app.domain.usage import Usage
+
+# The names of the injections that hold what belongs to a user and not to the session.
+USER_ENTRIES, MEMORIES = "user_entries", "memories"
+
+Finish = Literal["end_turn", "length", "content_filter"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +35,16 @@ class Prompt:
     instructions: str | None
     messages: list[Message]
     tools: list[ToolOffer]
+    output_schema: Json | None = None
 
 
 @dataclass(slots=True)
 class Reply:
     text: str
     calls: list[ToolCall] = field(default_factory=list)
-    finish: Literal["end_turn", "length", "content_filter"] = "end_turn"
+    finish: Finish = "end_turn"
+    reasoning: str = ""
+    origin: Origin | None = None
     usage: Usage = Usage()
-    usage_estimated: bool = False
-    provider: str = ""
+    cache_writes: int = 0
     request_hash: str = ""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -37,6 +37,7 @@ class Options:
     tools: list[str] | None = None
     after_send: int | None = None
     metadata: Json = field(default_factory=dict)
+    output_schema: Json | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,9 @@ class Send:
     warnings: list[Notice] = field(default_factory=list)
     output_seq: int | None = None
     output_text: str = ""
+    output: Any = None
+    corrections: int = 0
+    """How often a hook has sent the model back to work."""
     settled_event: int | None = None
     """The event that closes its stream, for as long as it is waiting or over."""
     first_seq: int | None = None
@@ -119,9 +123,14 @@ class Round:
     plan: Plan
     request_hash: str
     usage: Usage
-    usage_estimated: bool
     latency_ms: int
+    window: int | None = None
+    adjustments: Json | None = None
     created_at: datetime = field(default_factory=now)
+
+    @property
+    def context_fill(self) -> float | None:
+        return round(self.usage.input_tokens / self.window, 4) if self.window else None
 
 
 class SendFilter(Shape):

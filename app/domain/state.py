@@ -35,6 +35,9 @@ class Writes:
     folds: list[Fold] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
     working_set: WorkingSet | None = None
+    cost: float = 0
+    agent_id: int | None = None
+    """Whose day the cost counts toward."""
     renews_lease: bool = False
     heard_from_user: bool = False
     delay_seconds: float = 0
@@ -193,8 +196,18 @@ class SessionState:
 
     def spend(self, usage: Usage, by_send: bool) -> None:
         self.session.usage += usage
+        self.writes.cost += usage.cost or 0
+        self.writes.agent_id = self.send.agent_id if by_send and self.send else self.session.agent_id
         if by_send and self.send:
             self._touch(self.send).usage += usage
+
+    def warn(self, warning: Notice) -> None:
+        send = self._touch(self.current)
+        send.warnings = list(dict.fromkeys([*send.warnings, warning]))
+
+    def correct(self, feedback: Input) -> None:
+        self.steer(feedback)
+        self.current.corrections += 1
 
     def report(self, type_: str, data: Json) -> None:
         self._emit(type_, self.session.last_started, data)
@@ -210,11 +223,13 @@ class SessionState:
         session.last_started = send.index
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         send.ending, send.error, send.ended_at, send.usage, send.rounds = None, None, None, Usage(), 0
+        send.output = None
         self._run(send, "send.started")
         for message in messages:
             session.last_seq = max(session.last_seq, message.seq - 1)
             self._append(message, message.round)
         send.ending, send.error, send.usage, send.rounds = then.ending, then.error, then.usage, then.rounds
+        send.output = then.output
         self.calls = {call.id: call for call in calls}
         self.writes.calls |= self.calls
         if then.status == "waiting":
@@ -235,10 +250,11 @@ class SessionState:
         self._settle(send, "waiting")
 
     def resume(self, send: Send) -> None:
-        send.pending, send.error, send.ended_at = [], None, None
+        send.pending, send.error, send.ended_at, send.corrections = [], None, None, 0
         self._run(send, "send.resumed")
 
-    def complete(self) -> None:
+    def complete(self, output: Any = None) -> None:
+        self.current.output = output
         self._end("completed")
 
     def fail(self, error: Notice) -> None:
@@ -259,10 +275,10 @@ class SessionState:
         send = self._touch(self.current)
         send.abort_reason = send.abort_reason or reason
 
-    def abort(self, draft: str = "") -> None:
+    def abort(self, draft: Message | None = None) -> None:
         send = self.current
         if draft:
-            self._append(Message("assistant", "model", draft, partial=True), send.rounds + 1)
+            self._append(draft, send.rounds + 1)
         self._close_calls(f"<aborted: {send.abort_reason}>")
         self._end("aborted")
 

@@ -1,6 +1,7 @@
 """History in OpenAI's chat format, as sends of ours."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -36,6 +37,7 @@ class ChatMessage(Shape):
     tool_call_id: str | None = None
     name: str | None = Field(None, description="Not kept.")
     refusal: str | None = None
+    reasoning_content: str | None = None
     # The SDKs write these into every message that they dump.
     annotations: list[Any] | None = Field(None, description="Not kept.")
     audio: None = None
@@ -55,12 +57,13 @@ class ChatMessage(Shape):
 
 
 def as_sends(transcript: Sequence[ChatMessage]) -> list[list[Message]]:
-    """Each user message opens a send. Calls and results are stored as they came, paired or not."""
+    """Each user message opens a send, unless it parts a call from its result. Nothing is repaired here."""
     sends: list[list[Message]] = []
     open_calls: list[ToolCall] = []
     round_ = 0
-    for given in transcript:
-        if given.role == "user" or not sends:
+    for given, following in zip_longest(transcript, transcript[1:]):
+        interjects = open_calls and following and following.role == "tool"
+        if (given.role == "user" and not interjects) or not sends:
             sends.append([])
             round_ = 0
         if given.role == "user":
@@ -70,6 +73,7 @@ def as_sends(transcript: Sequence[ChatMessage]) -> list[list[Message]]:
                 ToolCall(c.function.name, c.function.arguments, Origin("import", c.id)) for c in given.tool_calls or ()
             ]
             message, round_ = Message("assistant", "model", given.text, tool_calls=calls or None), round_ + 1
+            message.reasoning = given.reasoning_content
             open_calls = list(calls) or open_calls
         else:
             # Providers reuse ids, so a result belongs to the first open call that has its id.

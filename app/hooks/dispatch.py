@@ -31,6 +31,8 @@ class Hooks:
                 action = hook(point)
                 if inspect.isawaitable(action):
                     action = await action
+            except SendFailed:
+                raise
             except Exception as error:
                 raise SendFailed("hook_failed", f"A {point.name} hook failed: {describe(error)}") from error
             if action is None:

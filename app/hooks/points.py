@@ -77,6 +77,7 @@ class ModelBefore(Point):
     tools: dict[str, Tool]
     settings: Json
     inject: list[Injection] = field(default_factory=list)
+    output_schema: Json | None = None
     closing: StopReason | None = None
     """Makes this the send's last call: no tools are offered, and it completes for this reason."""
 
@@ -132,7 +133,8 @@ class SendFinishing(Point):
     name = "send.finishing"
 
     feedback: str | None = None
-    """Enters the log, and makes the send go on."""
+    """Enters the log and makes the send go on, if it was ending by `end_turn`."""
+    output: Any = None
 
 
 @dataclass

@@ -19,7 +19,7 @@ from app.loop.agents import Agent
 from app.loop.ledger import Ledger, NoSession
 from app.loop.sight import plan_at
 from app.providers.models import Models
-from app.providers.provider import ModelCall
+from app.providers.provider import ModelCall, ignore
 from app.settings import DEMO_MODEL
 from app.store import sessions, windows
 from app.store import state as stored
@@ -87,7 +87,7 @@ class Folder:
         material, spent = await asyncio.to_thread(Material.of, window, last_seq, budget), _Spent()
         model = policy.fold_model or agent.spec.model or self._models.default
         written = ""
-        if policy.fold_strategy != "extractive" and model != DEMO_MODEL:
+        if policy.fold_strategy != "extractive" and self._models.describe(model).provider != DEMO_MODEL:
             tools = [self._write_entry] if policy.fold_strategy == "agentic" else []
             written = await self._summarise(session, model, material, tools, spent)
         fold = Fold(
@@ -111,15 +111,18 @@ class Folder:
         prompt = await asyncio.to_thread(material.prompt, [tool.offer for tool in tools])
         try:
             async with asyncio.timeout(_SUMMARY_SECONDS):
+                resolved = await self._models.resolve(model)
                 for round_ in range(1, _AGENTIC_ROUNDS + 1):
                     asked = replace(prompt, tools=[]) if round_ == _AGENTIC_ROUNDS else prompt
-                    reply = await self._models.provider(model).complete(
-                        ModelCall(model, {}, asked, 0, round_), lambda _: None
-                    )
+                    reply = await self._models.complete(ModelCall(resolved, {}, asked, 0, round_), ignore)
                     spent.usage += reply.usage
                     if not (asked.tools and reply.calls):
                         return reply.text.strip()
-                    said = [Message("assistant", "model", reply.text, tool_calls=reply.calls)]
+                    said = [
+                        Message(
+                            "assistant", "model", reply.text, None, reply.calls, None, reply.reasoning, reply.origin
+                        )
+                    ]
                     for call in reply.calls:
                         said.append(
                             Message("tool", "tool", (await self._write(session, call)).text, tool_call_id=call.id)

@@ -75,13 +75,11 @@ async def note_round_end(run: Run) -> None:
 
 
 async def finish(run: Run) -> None:
-    point = SendFinishing(run.turn)
-    if run.state.current.ending == "end_turn":
-        await run.fire(point)
-    if point.feedback:
+    await run.fire(point := SendFinishing(run.turn))
+    if point.feedback and run.state.current.ending == "end_turn":
         feedback = Input(text_parts(clean(point.feedback)), "hook")
-        return run.stage(lambda state: state.steer(feedback))
-    run.stage_step(Finish(), SessionState.complete)
+        return run.stage(lambda state: state.correct(feedback))
+    run.stage_step(Finish(), lambda state: state.complete(point.output))
     await _ended(run)
 
 

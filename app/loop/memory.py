@@ -10,11 +10,12 @@ from app.context.digest import head_and_tail
 from app.context.lessons import lessons
 from app.context.tokens import CHARS_PER_TOKEN
 from app.domain.agent import AgentSpec
+from app.domain.context import ContextPolicy
 from app.domain.entry import NewEntry, Scope
 from app.domain.errors import describe
 from app.domain.jsontext import Json
 from app.domain.message import Message
-from app.domain.prompt import Injection
+from app.domain.prompt import MEMORIES, USER_ENTRIES, Injection
 from app.domain.text import clean, shorten
 from app.hooks.dispatch import Hooks
 from app.hooks.points import ModelBefore, SendEnd, SendFinishing, Turn
@@ -50,17 +51,24 @@ class Memory:
         session, policy = point.turn.session, point.turn.agent.context
         shelf = Shelf.of(self._db, session)
         if (session.has_entries or session.user_id) and (kept := await patiently(shelf.shown)):
-            regions = entries.SLICE_REGIONS if policy.mode == "slice" else {}
-            text, demoted = entries.show(kept, _entries_budget(point.turn), regions)
+            regions, room = entries.SLICE_REGIONS if policy.mode == "slice" else {}, _entries_budget(point.turn)
+            users, own = ([entry for entry in kept if (entry.scope == "user") == shared] for shared in (True, False))
+            share = room // 2 if users and own else room
+            text, demoted = entries.show(own, share, regions)
+            shown = [Injection("entries", text, kept=True)] if own else []
+            if users:
+                shown.insert(0, Injection(USER_ENTRIES, entries.show(users, share, regions)[0], kept=True))
+                # Other sessions share these, so a small budget in this one demotes none of them for good.
+                demoted |= entries.show(users, max(room, ContextPolicy().entries_tokens), {})[1]
             await patiently(partial(shelf.demote, demoted))
-            point.inject.insert(0, Injection("entries", text, kept=True))
+            point.inject[:0] = shown
 
     async def _show_recalled(self, point: ModelBefore) -> None:
         turn = point.turn
         if "recalled" not in turn.scratch:
             turn.scratch["recalled"] = await _or_report(turn, "recall", self._recall(turn)) or ""
         if text := turn.scratch["recalled"]:
-            point.inject.append(Injection("memories", text, kept=not turn.agent.memory_provider))
+            point.inject.append(Injection(MEMORIES, text, kept=not turn.agent.memory_provider))
 
     async def _recall(self, turn: Turn) -> str:
         query = next((message.text for message in await self._log(turn) if message.role == "user"), "")

@@ -16,6 +16,7 @@ from typing import Any
 from app.bus.draft import Draft
 from app.domain.errors import DatabaseUnavailable
 from app.domain.jsontext import Json
+from app.domain.message import Message
 from app.domain.send import Notice, Send
 from app.domain.state import SessionState
 from app.hooks.points import Action, Point, Turn
@@ -25,6 +26,7 @@ from app.loop.ledger import Ledger, NoSession
 from app.loop.sight import Sight
 from app.loop.step import Step, next_step
 from app.providers.models import Models
+from app.providers.provider import OnDelta
 from app.store import state as stored
 from app.store.database import Transaction, patiently
 from app.tools.tool import Tool
@@ -42,12 +44,19 @@ class Interrupted(Exception):
 
 
 @dataclass(frozen=True, slots=True)
+class Retries:
+    times: int
+    first_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
 class Runtime:
     ledger: Ledger
     agents: AgentCatalog
     models: Models
     toolbox: Toolbox
     folder: Folder
+    retries: Retries
 
 
 class Run:
@@ -110,14 +119,18 @@ class Run:
 
     # Drafts
 
-    def begin_draft(self) -> Callable[[str], None]:
+    def begin_draft(self) -> OnDelta:
         session, send = self.state.session, self.state.current
         self.draft = Draft(session.attempt, session.last_event, send.index, send.rounds + 1)
         return partial(self.runtime.ledger.bus.write, self._topic, self.draft)
 
-    def take_draft(self) -> str:
+    def take_draft(self) -> Message | None:
+        """As a partial message, if anything of it has gone out."""
         draft, self.draft = self.draft, None
-        return draft.since(0) if draft else ""
+        if not (draft and draft.length):
+            return None
+        text, reasoning = draft.channels["text"].since(0), draft.channels["reasoning"].since(0)
+        return Message("assistant", "model", text, reasoning=reasoning or None, partial=True)
 
     # Commits
 

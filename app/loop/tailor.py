@@ -1,5 +1,6 @@
 """One round's prompt, made to fit: spill, project, fold, and smaller again if the provider refuses it."""
 
+import asyncio
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
@@ -9,12 +10,15 @@ from app.context.planner import Planner
 from app.domain.context import Plan
 from app.domain.errors import Overflow
 from app.domain.jsontext import dump
+from app.domain.model import Model
 from app.domain.prompt import Prompt, Reply, ToolOffer
 from app.domain.state import SessionState
 from app.hooks.points import ModelBefore
 from app.loop.run import Run
 from app.store.database import patiently
 from app.tools.tool import Tool
+
+_MOST_MESSAGES_IN_LINE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +30,7 @@ class Fitted:
     parts: dict[str, int]
     """What no shortening can make smaller, by name."""
     input_fits: bool
+    window: int | None
 
     @property
     def has_media(self) -> bool:
@@ -38,14 +43,19 @@ def offers(tools: dict[str, Tool], recall: list[Tool], blocks: list[layout.Block
 
 
 class Tailor:
-    def __init__(self, run: Run, before: ModelBefore, model: str) -> None:
-        self.place = run.state.current.index, run.state.current.rounds + 1
+    def __init__(self, run: Run, before: ModelBefore, model: Model) -> None:
         self._run = run
         self._before = before
-        self._model = model
-        self._window = run.state.session.horizon.windows.get(model)
-        self._guessed_from_media = False
+        self._model = model.name
+        self._stated = model.window
+        self._cap = model.output_limit(before.settings)
+        self._learned = run.state.session.horizon.windows.get(model.name)
+        self._guess = run.state.session.horizon.guessed_windows.get(model.name)
         self._recall = run.runtime.toolbox.recall(run.state.session)
+
+    @property
+    def _window(self) -> int | None:
+        return min(filter(None, (self._stated, self._learned, self._guess)), default=None)
 
     async def fit(self) -> Fitted:
         run, sight, before = self._run, self._run.sight, self._before
@@ -63,11 +73,13 @@ class Tailor:
                 window = await patiently(partial(sight.window, run.state.session))
             parts["the input"] = tokens.of_messages(message for message in window.running if message.role == "user")
             ratio = run.state.session.horizon.token_ratio
-            room = budget.room(policy.budget_tokens, self._window, ratio, before.settings, fixed, parts["the input"])
+            room = budget.room(policy.budget_tokens, self._window, ratio, self._cap, fixed, parts["the input"])
             usable, limit = (max(size - reserved, size // 2) for size in (room.budget, room.limit))
             start = replace(sight.plan, spill_chars=policy.spill_chars, summary_chars=None)
             planner = Planner(window, policy, start, usable, max(limit, parts["the input"]))
-            fold_to = planner.fit()
+            # A long history that was just imported takes seconds.
+            is_long = len(window.messages) > _MOST_MESSAGES_IN_LINE
+            fold_to = await asyncio.to_thread(planner.fit) if is_long else planner.fit()
             sight.plan = planner.plan
             sight.unsaved += planner.new_projections
             sight.fold_soon = usable if planner.fold_soon else sight.fold_soon
@@ -83,11 +95,12 @@ class Tailor:
     async def refit(self, refused: Fitted, overflow: Overflow) -> Fitted:
         """Learn from the refusal. Raises if nothing smaller can be made."""
         counted = int(refused.estimate * self._run.state.session.horizon.token_ratio)
-        self._window = budget.window_after_overflow(self._window, overflow.window, counted, self._before.settings)
-        if self._window == overflow.window:
-            self._teach_window()
+        window = budget.window_after_overflow(self._window, overflow.window, counted, self._cap)
+        if window == overflow.window:
+            self._learned = window
+            self._teach(guess=None)
         else:
-            self._guessed_from_media |= refused.has_media
+            self._guess = window
         smaller = await self.fit()
         if smaller.estimate >= refused.estimate or (overflow.window == self._window and not smaller.input_fits):
             name, size = max(refused.parts.items(), key=lambda part: part[1])
@@ -97,18 +110,24 @@ class Tailor:
             )
         return smaller
 
+    async def refit_if_possible(self, cut: Fitted, counted: int) -> Fitted | None:
+        """For a provider that read only `counted` tokens of the prompt, which is then about its window."""
+        known, self._learned = self._learned, counted
+        if (smaller := await self.fit()).input_fits and smaller.estimate < cut.estimate:
+            return smaller
+        self._learned = known
+        return None
+
     def accept(self, fitted: Fitted, reply: Reply) -> None:
         """The provider took it: stage all that the round refers to, and what it taught."""
         self._save(fitted.texts)
         horizon = self._run.state.session.horizon
-        if not (reply.usage_estimated or fitted.has_media):
+        if not (reply.usage.estimated or fitted.has_media):
             ratio = budget.corrected_ratio(horizon.token_ratio, fitted.estimate, reply.usage.input_tokens)
             self._run.stage(lambda state: state.move_horizon(token_ratio=ratio))
-        if self._window and reply.usage.input_tokens > self._window:
-            self._window = None
-        # A refusal of media says little about how much text would fit.
-        if self._window != horizon.windows.get(self._model) and not self._guessed_from_media:
-            self._teach_window()
+        if self._learned and reply.usage.input_tokens > self._learned:
+            self._learned = None
+        self._teach(self._guess and budget.widened(self._guess))
 
     def _fitted(self, blocks: list[layout.Block], parts: dict[str, int], input_fits: bool) -> Fitted:
         run, before = self._run, self._before
@@ -118,19 +137,22 @@ class Tailor:
             "tools": offers(run.tools, self._recall, blocks),
             "settings": run.agent.spec.model_settings,
             "tail": [],
+            "output_schema": None,
         }
         kept = [item for item in before.inject if item.kept]
         used = {"instructions": before.instructions, "tools": tools, "settings": before.settings, "tail": kept}
+        used["output_schema"] = before.output_schema
         texts = {source: dump(value) for source, value in used.items() if value != as_usual[source]}
         hashes = {source: sha256(text.encode()).hexdigest()[:24] for source, text in texts.items()}
         estimate = layout.size(blocks) + parts["the instructions"] + tokens.of_tools(tools)
         return Fitted(
-            Prompt(before.instructions, layout.messages(blocks), tools),
+            Prompt(before.instructions, layout.messages(blocks), tools, before.output_schema),
             replace(run.sight.plan, texts=hashes),
             {hashes[source]: text for source, text in texts.items()},
             estimate,
             parts,
             input_fits,
+            self._window,
         )
 
     def _save(self, texts: dict[str, str] | None = None) -> None:
@@ -148,9 +170,10 @@ class Tailor:
 
         self._run.stage(save)
 
-    def _teach_window(self) -> None:
-        others = {
-            model: size for model, size in self._run.state.session.horizon.windows.items() if model != self._model
-        }
-        windows = others | ({self._model: self._window} if self._window else {})
-        self._run.stage(lambda state: state.move_horizon(windows=windows))
+    def _teach(self, guess: int | None) -> None:
+        horizon = self._run.state.session.horizon
+        windows, guessed = (
+            {model: size for model, size in (sizes | {self._model: own}).items() if size}
+            for sizes, own in ((horizon.windows, self._learned), (horizon.guessed_windows, guess))
+        )
+        self._run.stage(lambda state: state.move_horizon(windows=windows, guessed_windows=guessed))

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
@@ -13,13 +13,11 @@ from app.domain.jsontext import Json, dump
 from app.domain.message import Message, ToolCall
 from app.domain.prompt import Reply
 from app.domain.text import shorten
-from app.providers.openai.request import encode
-from app.providers.provider import ModelCall, estimated_usage, request_hash
-from app.settings import DEMO_MODEL
+from app.providers.provider import ModelCall, OnDelta
 
 _DISCLAIMER = (
-    "(I am the demo model: canned replies, no language model. To attach one, set OPENAI_API_KEY "
-    "or OPENAI_BASE_URL, and EVERLOOP_MODEL.)"
+    "(I am the demo model: canned replies, no language model. To attach one, set OPENAI_API_KEY, "
+    "ANTHROPIC_API_KEY or OPENAI_BASE_URL.)"
 )
 _PACE_MS, _SLOW_MS = 25, 300
 
@@ -68,19 +66,15 @@ def script_faults(script: Any) -> Iterator[tuple[str, str]]:
 
 
 class DemoProvider:
-    async def complete(self, call: ModelCall, on_text: Callable[[str], None]) -> Reply:
+    async def complete(self, call: ModelCall, request: bytes, on_delta: OnDelta) -> Reply:
         log = [message for message in call.prompt.messages if message.send_index == call.send_index]
         step = _scripted(call, log) if "script" in call.settings else _canned(call, log)
         for word in re.findall(r"\S+\s*|\s+", step.text):
             await asyncio.sleep(step.delay_ms / 1000)
-            on_text(word)
+            on_delta("text", word)
         if step.error:
             raise SendFailed(step.error, f"The script asked for the error {step.error}.")
-        reply = Reply(step.text, [ToolCall(tool.name, dump(tool.args)) for tool in step.tools], usage_estimated=True)
-        request = encode(call, DEMO_MODEL)
-        reply.usage = estimated_usage(request, reply)
-        reply.provider, reply.request_hash = DEMO_MODEL, request_hash(request)
-        return reply
+        return Reply(step.text, [ToolCall(tool.name, dump(tool.args)) for tool in step.tools])
 
     async def close(self) -> None:
         pass

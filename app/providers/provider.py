@@ -3,16 +3,17 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Protocol
 
+from app.domain.event import Channel
 from app.domain.jsontext import Json
+from app.domain.model import Model
 from app.domain.prompt import Prompt, Reply
-from app.domain.usage import Usage
 
-_BYTES_PER_TOKEN = 4
+OnDelta = Callable[[Channel, str], None]
 
 
 @dataclass(frozen=True, slots=True)
 class ModelCall:
-    model: str
+    model: Model
     settings: Json
     prompt: Prompt
     send_index: int
@@ -20,8 +21,8 @@ class ModelCall:
 
 
 class Provider(Protocol):
-    async def complete(self, call: ModelCall, on_text: Callable[[str], None]) -> Reply:
-        """The pieces given to `on_text` add up to the reply's text. Raises SendFailed."""
+    async def complete(self, call: ModelCall, request: bytes, on_delta: OnDelta) -> Reply:
+        """The pieces given to `on_delta` add up to the reply's text and its reasoning. Raises SendFailed."""
 
     async def close(self) -> None: ...
 
@@ -30,6 +31,5 @@ def request_hash(request: bytes) -> str:
     return sha256(request).hexdigest()[:32]
 
 
-def estimated_usage(request: bytes, reply: Reply) -> Usage:
-    written = len(reply.text.encode()) + sum(len(call.name) + len(call.arguments) for call in reply.calls)
-    return Usage(-(-len(request) // _BYTES_PER_TOKEN), -(-written // _BYTES_PER_TOKEN))
+def ignore(channel: Channel, text: str) -> None:
+    pass

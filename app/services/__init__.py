@@ -8,6 +8,7 @@ from app.services.bulk import Bulk
 from app.services.claims import Claims
 from app.services.context import Context
 from app.services.entries import Entries
+from app.services.files import Files
 from app.services.histories import Histories
 from app.services.resumes import Resumes
 from app.services.sends import Sends
@@ -15,6 +16,7 @@ from app.services.sessions import Sessions
 from app.services.streams import Streams
 from app.services.timers import Timers
 from app.services.upkeep import Upkeep
+from app.services.usage import Spending
 
 __all__ = [
     "Aborts",
@@ -23,11 +25,13 @@ __all__ = [
     "Claims",
     "Context",
     "Entries",
+    "Files",
     "Histories",
     "Resumes",
     "Sends",
     "Services",
     "Sessions",
+    "Spending",
     "Streams",
     "Timers",
     "Upkeep",
@@ -47,5 +51,7 @@ class Services:
     context: Context
     entries: Entries
     histories: Histories
+    files: Files
+    spending: Spending
     claims: Claims
     upkeep: Upkeep

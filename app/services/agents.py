@@ -6,7 +6,7 @@ from app.domain import secrets
 from app.domain.agent import DEFAULT_AGENT, AgentSpec, AgentVersion
 from app.domain.archive import ArchivedAgent
 from app.domain.caller import Caller
-from app.domain.errors import Invalid, NotFound
+from app.domain.errors import Invalid, NotFound, SetupError
 from app.domain.page import Page, Paging
 from app.domain.session import Session
 from app.providers.models import Models
@@ -35,6 +35,17 @@ class Agents:
         self._check(spec, "")
         async with self._db.transaction() as tx:
             return await _store(tx, caller.tenant_id, name, spec)
+
+    async def provide(self, tenant_id: str, configured: dict[str, AgentSpec]) -> AgentVersion:
+        """At start-up: store the agents of `everloop.toml`. Gives the default one."""
+        for name, spec in configured.items():
+            try:
+                self._check(spec, f"agents.{name}.")
+            except Invalid as fault:
+                raise SetupError(f"EVERLOOP_CONFIG: {fault.detail}") from None
+            async with self._db.transaction() as tx:
+                await _store(tx, tenant_id, name, spec)
+        return await self.provide_default(tenant_id)
 
     async def provide_default(self, tenant_id: str) -> AgentVersion:
         """The `default` agent follows the service's settings, until a user stores their own."""

@@ -14,6 +14,7 @@ from app.domain.page import Page, Paging
 from app.domain.prompt import Injection, Prompt, ToolOffer
 from app.domain.send import Round
 from app.domain.session import Session
+from app.loop.media import with_media
 from app.loop.run import Runtime
 from app.loop.tailor import offers
 from app.providers.provider import ModelCall, request_hash
@@ -86,17 +87,17 @@ class Context:
         instructions = unusual.get("instructions", agent.instructions_for(session, send))
         usual_tools = offers(agent.tools_for(send), self._runtime.toolbox.recall(session), blocks)
         tools = _offers(unusual["tools"]) if "tools" in unusual else usual_tools
-        prompt = Prompt(instructions, layout.messages(blocks), tools)
-        call = ModelCall(
-            record.model, unusual.get("settings", agent.spec.model_settings), prompt, send.index, record.round
-        )
+        model = self._runtime.models.describe(record.model).adjusted(record.adjustments or {})
+        prompt = Prompt(instructions, layout.messages(blocks), tools, unusual.get("output_schema"))
+        prompt = await with_media(db, session.id, prompt, model, send_index=-1)
+        call = ModelCall(model, unusual.get("settings", agent.spec.model_settings), prompt, send.index, record.round)
 
         parts = [Part("tools", None, tokens.of_tools(tools), dump(tools))] if tools else []
         parts += [Part("instructions", None, tokens.of_text(instructions), instructions)] if instructions else []
         for block in (block for block in blocks if block.messages):
             content = "".join(f"{m.role}{m.text}{m.tool_calls or ''}" for m in block.messages)
             parts.append(Part(block.source, block.send_index, block.tokens, content))
-        return self._runtime.models.request(call, record.provider), parts
+        return self._runtime.models.request(call), parts
 
 
 def _first_change(parts: list[Part], earlier: list[Part]) -> int:

@@ -66,6 +66,7 @@ class Desk:
         self.db = runtime.ledger.db
         self.bus = runtime.ledger.bus
         self.agents = runtime.agents
+        self.models = runtime.models
         self.runner = runner
 
     @asynccontextmanager

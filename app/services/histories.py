@@ -9,6 +9,7 @@ from app.domain.clock import now
 from app.domain.content import plain
 from app.domain.entry import Entry
 from app.domain.errors import Conflict, Invalid, NotFound
+from app.domain.file import Upload
 from app.domain.message import Message
 from app.domain.send import Input, Send
 from app.domain.session import Session
@@ -19,7 +20,7 @@ from app.domain.usage import Usage
 from app.services.agents import Agents, Binding
 from app.services.desk import Desk, no_session
 from app.services.sessions import exists, new_id
-from app.store import archives, idempotency, sessions, timers
+from app.store import archives, files, idempotency, sessions, timers
 from app.store import state as stored
 from app.store.database import Transaction, in_range
 from app.store.entries import Shelf
@@ -54,7 +55,7 @@ class Histories:
             await idempotency.record(change.tx, key, session.id, True)
 
     async def export(self, caller: Caller, public_id: str) -> Archive:
-        return (await self._read(caller, public_id))[1]
+        return (await self._read(caller, public_id))[1].for_outside()
 
     async def import_(self, caller: Caller, archive: Archive, public_id: str | None, key: IdempotencyKey | None) -> str:
         """Gives the new session's id: the one asked for, else the archive's if it is free, else a new one."""
@@ -102,6 +103,7 @@ class Histories:
         session.usage = archive.session.usage
         writes = state.writes
         writes.rounds, writes.folds, writes.texts = archive.rounds, archive.folds, archive.prompt_texts
+        writes.projections = {projection.send_index: projection for projection in archive.projections}
         state.move_horizon(
             fold=max((fold.number for fold in archive.folds if not fold.discarded), default=0),
             last_fold=max((fold.number for fold in archive.folds), default=0),
@@ -112,6 +114,8 @@ class Histories:
             await Shelf.of(self._db, session).store(
                 tx, Entry(**entry.model_dump(exclude={"summary"}), summary=entry.summary or "")
             )
+        for file in archive.files:
+            await files.add(tx, session.id, Upload(**dict(file)))
         for timer in archive.timers:
             await timers.add(tx, session.id, Timer(**timer.model_dump(exclude={"input"}), input=plain(timer.input)))
         return session
@@ -119,13 +123,15 @@ class Histories:
 
 def _take_instructions(session: Session, transcript: Sequence[ChatMessage]) -> bool:
     """A prompt has one system message, so only a transcript that opens a session can bring its own."""
-    for position, message in enumerate(transcript):
-        if message.role in ("system", "developer") and message.text != session.instructions:
-            if position or session.last_send or session.instructions is not None:
-                advice = "a system message can only open a session that has no instructions; leave it out"
-                raise Invalid((f"messages.{position}", advice))
-            session.instructions = message.text
-    return bool(transcript) and transcript[0].role in ("system", "developer")
+    system = [n for n, message in enumerate(transcript) if message.role in ("system", "developer")]
+    text = "\n\n".join(transcript[n].text for n in system)
+    if not system or text == session.instructions:
+        return False
+    if system[-1] >= len(system) or session.last_send or session.instructions is not None:
+        advice = "a system message can only open a session that has no instructions; leave it out"
+        raise Invalid((f"messages.{system[-1]}", advice))
+    session.instructions = text
+    return True
 
 
 def _cut(archive: Archive, index: int) -> None:
@@ -140,10 +146,10 @@ def _cut(archive: Archive, index: int) -> None:
         send.agent, send.inbox = 0, []
         send.status = "running" if send.status == "waiting" else send.status
         send.superseded_at = send.superseded_at if (send.superseded_at or 0) < end else None
-    archive.folds = [fold for fold in archive.folds if fold.last_seq <= end and not fold.discarded]
+    archive.folds = [fold for fold in archive.folds if fold.last_seq < end and not fold.discarded]
     if later and later[0].started_at:
-        archive.entries = [entry for entry in archive.entries if entry.created_at < later[0].started_at]
-    archive.rounds, archive.prompt_texts, archive.timers = [], {}, []
+        archive.entries = [entry for entry in archive.entries if entry.updated_at < later[0].started_at]
+    archive.rounds, archive.prompt_texts, archive.timers, archive.projections = [], {}, [], []
     archive.session.usage, archive.session.projected_through = Usage(), 0
 
 

@@ -9,10 +9,12 @@ from app.domain.event import Cursor
 from app.domain.jsontext import Json
 from app.domain.page import Page, Paging
 from app.domain.send import Input, OnBusy, Options, Send, SendFilter
+from app.loop import media
 from app.services.aborts import Aborts
 from app.services.desk import Change, Desk, existing_send
 from app.services.stream import Stream
 from app.store import idempotency, sends
+from app.tools.arguments import schema_fault
 
 # Each commit rewrites the send's inbox, so past this many, further steers queue as sends of their own.
 MAX_WAITING_STEERS = 32
@@ -44,6 +46,7 @@ class Sends:
                 send = await existing_send(change.tx, session, index)
             else:
                 await _check(change, options)
+                await check_media(change, content, "input")
                 send = await _take_in(change, content, options, on_busy)
                 await idempotency.record(change.tx, key, session.id, send.index)
             is_new = send.first_event > stored_events.event
@@ -70,11 +73,22 @@ class Sends:
 async def _check(change: Change, options: Options) -> None:
     if (options.after_send or 0) > change.session.last_send:
         raise Invalid(("after_send", f"the session's last send is {change.session.last_send}"))
+    if options.output_schema is not None and (fault := schema_fault(options.output_schema)):
+        raise Invalid(("output_schema", fault))
     if options.tools:
         tools = (await change.agent()).tools
         known = dict.fromkeys(name for tool in tools.values() for name in (tool.group, tool.name) if name)
         if unknown := [name for name in options.tools if name not in known]:
             raise Invalid(("tools", f"the agent has no {', '.join(unknown)}; it has: {', '.join(known) or 'none'}"))
+
+
+async def check_media(change: Change, content: list[Json], field: str) -> None:
+    for position, given in enumerate(content):
+        if given["type"] != "text":
+            models, part = change.desk.models, await media.inlined(change.tx, change.session.id, given)
+            model = models.describe((await change.agent()).spec.model or models.default)
+            if fault := media.refusal(model, part) if part else "this session has no such file; upload it first":
+                raise Invalid((f"{field}.{position}", fault))
 
 
 async def _take_in(change: Change, content: list[Json], options: Options, on_busy: OnBusy) -> Send:

@@ -104,7 +104,7 @@ class Sessions:
         """A page, and the cursor from which events carry on where the log stood."""
         session = await self._desk.session(caller, public_id)
         page = await messages.page(self._db, session.id, session.last_seq, with_superseded, paging)
-        return page, Cursor.at_end(session).text(cursor_tag(session))
+        return page, Cursor.at_end(session).id(cursor_tag(session))
 
     async def _overviews(self, found: list[Session]) -> list[Overview]:
         last = await sends.last_of(self._db, [session.id for session in found if session.last_send])

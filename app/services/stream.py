@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from app.bus.local import Bus
 from app.domain.errors import DatabaseUnavailable
-from app.domain.event import SETTLING, Cursor, Event, cursor_tag
+from app.domain.event import SETTLING, Channel, Cursor, Event, cursor_tag
+from app.domain.message import Message
 from app.domain.send import Send
 from app.domain.session import Session
 from app.store import events, sessions
@@ -21,6 +22,7 @@ _RETRY_SECONDS = 0.5
 class Delta:
     send_index: int
     round: int
+    channel: Channel
     text: str
 
 
@@ -98,10 +100,9 @@ class Stream:
     def _frames(self, event: Event) -> Iterator[Frame]:
         wanted = self.send_index in (None, event.send_index)
         if wanted and (message := event.message) and message.role == "assistant":
-            heard = self._cursor.offset if self._cursor.attempt == event.attempt - 1 else 0
-            if rest := message.text[heard:]:
-                cursor = Cursor(event.number - 1, event.attempt - 1, len(message.text))
-                yield cursor, Delta(event.send_index, message.round, rest)
+            self._move_to(event.number - 1, event.attempt - 1)
+            yield from self._rest("reasoning", message.reasoning or "", message)
+            yield from self._rest("text", message.text, message)
         self._move_to(event.number, event.attempt)
         settles = event.type in SETTLING
         was_resumed = settles and event.send and event.send.settled_event != event.number
@@ -114,10 +115,20 @@ class Stream:
         draft, cursor = self._topic.draft, self._cursor
         if self._ended or self._must_read or not draft or self.send_index not in (None, draft.send_index):
             return []
-        if draft.attempt != cursor.attempt or draft.after_event > cursor.event or draft.length <= cursor.offset:
+        if draft.attempt != cursor.attempt or draft.after_event > cursor.event:
             return []
-        self._cursor = cursor._replace(offset=draft.length)
-        return [(self._cursor, Delta(draft.send_index, draft.round, draft.since(cursor.offset)))]
+        frames: list[Frame] = []
+        for channel, text in draft.channels.items():
+            if rest := text.since(cursor.heard(channel)):
+                self._cursor = self._cursor.having_heard(channel, text.length)
+                frames.append((self._cursor, Delta(draft.send_index, draft.round, channel, rest)))
+        return frames
+
+    def _rest(self, channel: Channel, whole: str, message: Message) -> Iterator[Frame]:
+        """What the subscriber has not heard of the draft that became this message."""
+        if rest := whole[self._cursor.heard(channel) :]:
+            self._cursor = self._cursor.having_heard(channel, len(whole))
+            yield self._cursor, Delta(message.send_index, message.round, channel, rest)
 
     def _move_to(self, event: int, attempt: int) -> None:
-        self._cursor = Cursor(event, attempt, self._cursor.offset if attempt == self._cursor.attempt else 0)
+        self._cursor = self._cursor._replace(event=event) if attempt == self._cursor.attempt else Cursor(event, attempt)

@@ -13,6 +13,7 @@ from app.domain.send import Input, Options, Send
 from app.domain.timer import Schedule, Timer
 from app.loop.ledger import NoSession
 from app.services.desk import Change, Desk, existing_send
+from app.services.sends import check_media
 from app.store import idempotency, sends, timers
 from app.store import state as stored
 
@@ -35,6 +36,7 @@ class Timers:
         async with self._desk.change(caller, public_id) as change:
             if first := await idempotency.first_outcome(change.tx, key):
                 return timers.read_timer(first)
+            await check_media(change, content, "input")
             timer = Timer.on(schedule, f"timer_{secrets.token_hex(12)}", content, "api")
             timer.cancel_on_user_input = cancel_on_user_input
             await timers.add(change.tx, change.session.id, timer)

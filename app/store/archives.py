@@ -4,6 +4,7 @@ from app.domain.archive import (
     Archive,
     ArchivedAgent,
     ArchivedEntry,
+    ArchivedFile,
     ArchivedMessage,
     ArchivedSend,
     ArchivedSession,
@@ -12,7 +13,7 @@ from app.domain.archive import (
 from app.domain.message import Message
 from app.domain.send import Send
 from app.domain.session import Session
-from app.store import agents, entries, messages, sends, state, timers, windows
+from app.store import agents, entries, files, messages, sends, state, timers, windows
 from app.store.database import Transaction
 
 
@@ -46,9 +47,11 @@ async def read(tx: Transaction, session: Session) -> Archive:
         sends=[_send(send, positions[used[send.index]], logs[send.index]) for send in all_sends],
         open_calls=await state.open_calls(tx, session.id),
         rounds=rounds,
+        projections=await windows.all_projections(tx, session.id),
         folds=await windows.all_folds(tx, session.id),
         prompt_texts=await windows.texts(tx, session.id, list(hashes)),
         entries=[ArchivedEntry.model_validate(entry) for entry in await entries.of_session(tx, session.id)],
+        files=[ArchivedFile.model_validate(upload) for upload in await files.of_session(tx, session.id)],
         timers=[ArchivedTimer.model_validate(timer) for timer in await timers.armed(tx, session.id)],
     )
 

@@ -37,6 +37,7 @@ _body_if_shown = case((entries.c.fidelity == "full", entries.c.body), else_="").
 
 _ALL = Query(select(entries).where(_reached).order_by(entries.c.path))
 _OF_SESSION = Query(select(entries).where(entries.c.session_id == bindparam("key")).order_by(entries.c.path))
+_AT = Query(select(entries).where(_reached, entries.c.path == bindparam("path")))
 _SHOWN = Query(
     select(*(column for column in entries.c if column.name != "body"), _body_if_shown)
     .where(_reached, entries.c.fidelity != "archive")
@@ -78,6 +79,9 @@ class Shelf:
 
     async def all(self) -> list[Entry]:
         return [_entry(row) for row in await self._db.all(_ALL, **self._keys)]
+
+    async def at(self, path: str) -> list[Entry]:
+        return [_entry(row) for row in await self._db.all(_AT, **self._keys, path=path)]
 
     async def shown(self) -> list[Entry]:
         """Those not archived. Only the ones shown in full come with their body."""

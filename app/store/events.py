@@ -11,7 +11,7 @@ from app.store.messages import read_message
 from app.store.sends import SENDS, read_send
 from app.store.tables import events, messages, sends
 
-_CHANGING = {"status", "ending", "error", "pending", "warnings", "usage", "rounds", "output_seq", "ended_at"}
+_CHANGING = {"status", "ending", "error", "pending", "warnings", "usage", "rounds", "output_seq", "output", "ended_at"}
 _CHANGING_IF_QUEUED = {"started_at", "agent_version"}
 _NOT_IN_EVENTS = {"inbox", "phase", "worker", "last_progress_at", "output_text"}
 _STATUS = {"send.started": "running", "send.resumed": "running"}

@@ -7,7 +7,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import (
     JSON,
+    BigInteger,
     ColumnElement,
+    Double,
+    Integer,
     Interval,
     Table,
     TableValuedAlias,
@@ -31,6 +34,7 @@ from app.store import sends as stored_sends
 from app.store.database import Executor, Query, Row, Rows, Transaction
 from app.store.sessions import of_id, of_public_id, read_session
 from app.store.tables import (
+    daily_costs,
     events,
     folds,
     messages,
@@ -43,6 +47,7 @@ from app.store.tables import (
     tool_calls,
     working_sets,
 )
+from app.store.usage import TODAY
 
 _COUNTERS = ("epoch", "owner_commits", "takeovers", "last_send", "last_started", "queued", "last_seq", "last_event")
 _CHANGING = (
@@ -58,6 +63,7 @@ _CHANGING = (
     "active_at",
 )
 _SEND_COLUMNS = [column.name for column in sends.c if column.name in Send.__slots__]
+_COST_SHARDS = 16
 _UPDATED_IN_PLACE = (sends, tool_calls, projections, working_sets, prompt_texts)
 
 _call = Rows(Call)
@@ -123,7 +129,10 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
         events: [stored_events.as_row(event) for event in writes.events],
     }
     written = await db.first(
-        _commit(tuple(table for table in rows if rows[table]), writes.heard_from_user),
+        _commit(tuple(table for table in rows if rows[table]), writes.heard_from_user, writes.cost > 0),
+        cost=writes.cost,
+        agent=writes.agent_id,
+        shard=session.id % _COST_SHARDS,
         session_id=session.id,
         seen_revision=session.revision,
         lease=timedelta(seconds=lease_seconds) if writes.renews_lease and session.worker else None,
@@ -136,7 +145,7 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
 
 
 @cache
-def _commit(tables: tuple[Table, ...], cancels_timers: bool) -> Query:
+def _commit(tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool) -> Query:
     """Everything hangs on the UPDATE of the session's row: if that matches nothing, nothing is written."""
     given = {name: bindparam(name, type_=sessions.c[name].type) for name in _CHANGING}
     lease, clock = bindparam("lease", type_=Interval), func.statement_timestamp()
@@ -164,6 +173,15 @@ def _commit(tables: tuple[Table, ...], cancels_timers: bool) -> Query:
     if cancels_timers:
         doomed = timers.c.session_id == bindparam("session_id"), timers.c.cancel_on_user_input, exists(head.select())
         statement = statement.add_cte(timers.delete().where(*doomed).cte("cancel_timers"))
+    if has_cost:
+        charge = select(
+            *(bindparam(n, type_=t) for n, t in (("agent", BigInteger), ("shard", Integer), ("cost", Double))), TODAY
+        )
+        add = insert(daily_costs).from_select(["agent_id", "shard", "cost", "day"], charge.select_from(head))
+        total = {"cost": daily_costs.c.cost + add.excluded.cost}
+        statement = statement.add_cte(
+            add.on_conflict_do_update(constraint=daily_costs.primary_key, set_=total).cte("charge")
+        )
     return Query(statement)
 
 

@@ -11,12 +11,14 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Date,
     DateTime,
     Double,
     ForeignKey,
     Identity,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -134,6 +136,8 @@ sends = Table(
     Column("error", JSON),
     required("warnings", JSON),
     Column("output_seq", Integer),
+    Column("output", JSON),
+    required("corrections", Integer),
     required("first_event", Integer),
     Column("settled_event", Integer),
     Column("first_seq", Integer),
@@ -169,6 +173,8 @@ messages = Table(
     Column("parts", JSON),
     Column("tool_calls", JSON),
     Column("tool_call_id", Text),
+    Column("reasoning", Text),
+    Column("origin", JSON),
 )
 
 rounds = Table(
@@ -181,7 +187,8 @@ rounds = Table(
     required("agent_version", Integer),
     required("renderer_version", Integer),
     required("latency_ms", Integer),
-    required("usage_estimated", Boolean),
+    Column("window", Integer),
+    Column("adjustments", JSON),
     required("usage", JSON),
     required("model", Text),
     required("provider", Text),
@@ -281,6 +288,27 @@ entries = Table(
     required("created_at", Time),
     required("updated_at", Time),
     Index("entries_of_session", "session_id"),
+)
+
+files = Table(
+    "files",
+    metadata,
+    owned_by("session_id", sessions),
+    key("id", Text),
+    required("filename", Text),
+    required("media_type", Text),
+    required("data", LargeBinary),
+    required("created_at", Time),
+)
+
+# Sessions spread over a few rows a day, so that an agent's commits do not all wait for one row's lock.
+daily_costs = Table(
+    "daily_costs",
+    metadata,
+    owned_by("agent_id", agents),
+    key("day", Date),
+    key("shard", Integer),
+    required("cost", Double),
 )
 
 timers = Table(

@@ -1,6 +1,8 @@
 """Loading what a plan refers to. What is derived and missing, or stale, is made again from the log."""
 
+import asyncio
 from dataclasses import dataclass, field
+from functools import partial
 
 from pydantic import TypeAdapter
 from sqlalchemy import ARRAY, BigInteger, Text, and_, any_, bindparam, func, or_, select, update
@@ -22,7 +24,7 @@ from app.store.tables import folds, projections, prompt_texts, rounds, sends, wo
 # A working set is stored again once this many messages have come since.
 _WORKING_SET_LAG = 40
 
-_fold, _round = Rows(Fold), Rows(Round)
+_fold, _round, _stored = Rows(Fold), Rows(Round), Rows(Projection)
 _working_set = TypeAdapter(WorkingSet).validate_python
 
 _session = bindparam("session", type_=BigInteger)
@@ -41,6 +43,7 @@ _PROJECTIONS = Query(
         or_(in_conversation, sends.c.superseded_at >= bindparam("as_of")),
     ).order_by(sends.c.first_seq)
 )
+_ALL_PROJECTIONS = Query(select(projections).where(projections.c.session_id == _session))
 _FOLD = Query(select(folds).where(folds.c.session_id == _session, folds.c.number == bindparam("number")))
 _FOLDS = Query(select(folds).where(folds.c.session_id == _session).order_by(folds.c.number))
 _DISCARD_FOLDS = Query(
@@ -89,8 +92,11 @@ async def load(
         after = plan.projected
     window.messages = await messages.conversation(db, session_id, after, plan.last_seq, as_of)
     if window.working_set:
-        for send in window.finished:
-            slices.absorb(window.working_set, send)
+        absorb = partial(slices.absorb_all, window.working_set, window.finished)
+        if len(window.messages) > 10 * _WORKING_SET_LAG:
+            await asyncio.to_thread(absorb)
+        else:
+            absorb()
         window.messages = window.running
         loaded.working_set_is_old = window.working_set.last_seq - after >= _WORKING_SET_LAG
         if not window.working_set.sends:
@@ -120,6 +126,10 @@ async def fold_page(db: Executor, session_id: int, paging: Paging) -> Page[Fold]
     return await fetch_page(db, select(folds).where(folds.c.session_id == session_id), [folds.c.number], paging, _fold)
 
 
+async def all_projections(db: Executor, session_id: int) -> list[Projection]:
+    return [_stored(row) for row in await db.all(_ALL_PROJECTIONS, session=session_id)]
+
+
 async def all_folds(db: Executor, session_id: int) -> list[Fold]:
     return [_fold(row) for row in await db.all(_FOLDS, session=session_id)]
 
@@ -138,6 +148,11 @@ async def texts(db: Executor, session_id: int, hashes: list[str]) -> dict[str, s
 
 async def all_rounds(db: Executor, session_id: int) -> list[Round]:
     return [_round(row) for row in await db.all(_ALL_ROUNDS, session=session_id)]
+
+
+async def round_page(db: Executor, session_id: int, send_index: int, paging: Paging) -> Page[Round]:
+    listed = select(rounds).where(rounds.c.session_id == session_id, rounds.c.send_index == send_index)
+    return await fetch_page(db, listed, [rounds.c.round], paging, _round)
 
 
 async def get_round(db: Executor, session_id: int, send_index: int, number: int) -> Round | None:

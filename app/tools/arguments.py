@@ -1,4 +1,4 @@
-"""Checking a call's arguments against its tool's JSON Schema."""
+"""Checking values against JSON Schemas: a call's arguments, and structured output."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -28,13 +28,26 @@ class BadArguments(Exception):
     """The message tells the model what to fix."""
 
 
-class ArgumentCheck:
-    def __init__(self, schema: Json, dropped: str | None = None) -> None:
-        self._dropped = dropped
+class SchemaCheck:
+    def __init__(self, schema: Json) -> None:
         # With its `$schema`, a `$ref` to the root would go back to the library's own keywords.
         bare = {name: value for name, value in schema.items() if name != "$schema"}
         # The library's default registry would fetch a remote `$ref`.
         self._validator = _with_our_keywords(_draft(schema))(bare, registry=Registry())
+
+    def faults(self, value: Any) -> str:
+        """Empty if it fits."""
+        try:
+            found = list(islice(self._validator.iter_errors(value), _FAULTS_SHOWN))
+        except Exception as error:  # noqa: BLE001
+            return f"the schema could not check it: {describe(error)[:300]}"
+        return "; ".join(f"{fault.json_path}: {shorten(fault.message, 300)}" for fault in found)
+
+
+class ArgumentCheck:
+    def __init__(self, schema: Json, dropped: str | None = None) -> None:
+        self._check = SchemaCheck(schema)
+        self._dropped = dropped
 
     def __call__(self, text: str) -> Json:
         try:
@@ -44,18 +57,18 @@ class ArgumentCheck:
         if not isinstance(arguments, dict):
             raise BadArguments("The arguments must be one JSON object. Call again.")
         arguments.pop(self._dropped, None)
-        try:
-            faults = list(islice(self._validator.iter_errors(arguments), _FAULTS_SHOWN))
-        except Exception as error:  # noqa: BLE001
-            raise BadArguments(f"The tool's schema could not check these arguments: {describe(error)[:300]}") from None
-        if faults:
-            listed = "; ".join(f"{fault.json_path}: {shorten(fault.message, 300)}" for fault in faults)
+        if listed := self._check.faults(arguments):
             raise BadArguments(f"The arguments do not fit the tool's schema. {listed}. Fix them and call again.")
         return arguments
 
 
+def parameters_fault(schema: Json) -> str | None:
+    if schema.get("type", "object") != "object":
+        return schema_fault(schema) or 'a tool\'s arguments are one object, so its schema has "type": "object"'
+    return schema_fault(schema)
+
+
 def schema_fault(schema: Json) -> str | None:
-    """Why this cannot be a tool's `parameters`, if it cannot."""
     formats = FormatChecker(formats=())
     formats.checks("regex", raises=regex.error)(lambda text: not isinstance(text, str) or bool(regex.compile(text)))
     reference = ""
@@ -70,8 +83,6 @@ def schema_fault(schema: Json) -> str | None:
         return f"$ref {reference!r} is not inside this schema, and nothing is fetched"
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         return f"not a JSON Schema: {describe(error)[:300]}"
-    if schema.get("type", "object") != "object":
-        return 'a tool\'s arguments are one object, so its schema has "type": "object"'
     return None
 
 

@@ -1,5 +1,6 @@
 """The `memory` set: the model keeps entries."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from fnmatch import fnmatchcase
 from typing import get_args
@@ -91,7 +92,9 @@ async def _read(shelf: Shelf, given: Json) -> str:
         return "".join(lines[int(given.get("first_line", 1)) - 1 : int(given.get("last_line", len(lines)))])
     kept = [entry for entry in kept if fnmatchcase(entry.path, path)]
     if query := given.get("query"):
-        kept = ranking.best(query, kept, lambda entry: f"{entry.path} {entry.summary} {entry.body}", _FOUND)
+        kept = await asyncio.to_thread(
+            ranking.best, query, kept, lambda entry: f"{entry.path} {entry.summary} {entry.body}", _FOUND
+        )
     lines = [f"{entries.label(entry)}, {entry.fidelity}: {entry.summary}" for entry in kept[:_LISTED]]
     return "\n".join(lines + [f"…and {len(kept) - _LISTED} more"] * (len(kept) > _LISTED)) or "No entry matches."
 
@@ -123,7 +126,7 @@ async def _set_fidelity(shelf: Shelf, given: Json) -> str:
 
 
 async def _one(shelf: Shelf, given: Json) -> Entry:
-    found = [e for e in await shelf.all() if e.path == given["path"] and given.get("scope") in (None, e.scope)]
+    found = [e for e in await shelf.at(given["path"]) if given.get("scope") in (None, e.scope)]
     if len(found) > 1:
         raise _Refusal(f"That path is in several scopes: {', '.join(entry.scope for entry in found)}. Name one.")
     if not found:

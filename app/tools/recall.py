@@ -1,5 +1,6 @@
 """The way back to what a prompt no longer shows. These are in most prompts of a long session, so they are terse."""
 
+import asyncio
 import re
 from functools import partial
 
@@ -58,7 +59,7 @@ async def _recall(db: Database, call: Invocation) -> Result:
             )
             lines.append(f"[{place}] {message.role}: {_passage(_whole(message), query)}")
     kept = await Shelf.of(db, session).all() if session.has_entries or session.user_id else []
-    found = ranking.best(query, kept, lambda entry: f"{entry.path} {entry.body}", _ENTRY_HITS)
+    found = await asyncio.to_thread(ranking.best, query, kept, lambda entry: f"{entry.path} {entry.body}", _ENTRY_HITS)
     lines = lines[:_HITS] + [f"[entry {entries.label(entry)}] {_passage(entry.body, query)}" for entry in found]
     return Result("\n".join(lines) or "Nothing matches. Try other words.")
 

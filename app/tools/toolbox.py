@@ -16,7 +16,7 @@ from app.domain.agent import (
 from app.domain.session import Session
 from app.store.database import Database
 from app.store.search import RECALL_TOOLS
-from app.tools.arguments import schema_fault
+from app.tools.arguments import parameters_fault, schema_fault
 from app.tools.builtin import ASK_USER, PASS_TURN, PRETEND_REFUND
 from app.tools.http import http_tool, secret_fault
 from app.tools.memory import memory_tools
@@ -59,10 +59,12 @@ class Toolbox:
     def faults(self, agent: AgentSpec) -> Iterator[tuple[str, str]]:
         if agent.memory_provider and agent.memory_provider not in self._memories:
             yield "memory_provider", f"no plugin in EVERLOOP_PLUGINS defines {agent.memory_provider}"
+        if agent.output_schema is not None and (fault := schema_fault(agent.output_schema)):
+            yield "output_schema", fault
         has_recall = any(spec.type == "builtin" and spec.name == "recall" for spec in agent.tools)
         names = Counter([PASS_TURN.name, *(() if has_recall else RECALL_TOOLS)])
         for position, spec in enumerate(agent.tools):
-            if isinstance(spec, DeclaredTool) and (fault := schema_fault(spec.parameters)):
+            if isinstance(spec, DeclaredTool) and (fault := parameters_fault(spec.parameters)):
                 yield f"tools.{position}.parameters", fault
             if isinstance(spec, HttpToolSpec) and (fault := secret_fault(spec.secret)):
                 yield f"tools.{position}.secret", fault

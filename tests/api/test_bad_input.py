@@ -23,7 +23,7 @@ from tests.support.model import calls, chunk, script
         (b'{"input": [{"type": "text"}]}', 422, "invalid_request", "input.0.text"),
         (b'{"input": "hi", "on_busy": "wait"}', 422, "invalid_request", "on_busy"),
         (b'{"input": "hi", "after_send": 99999999999}', 422, "invalid_request", "after_send"),
-        (b'{"input": "hi", "output_schema": {}}', 422, "invalid_request", "output_schema: this field is not built"),
+        (b'{"input": "hi", "output_schema": {"type": 1}}', 422, "invalid_request", "output_schema: not a JSON Schema"),
         pytest.param(b"[" * 100_000, 422, "invalid_request", "nested at most 64", id="very deep"),
         pytest.param(b" " * (20 * 2**20 + 1), 413, "body_too_large", "20 MB", id="large"),
     ],

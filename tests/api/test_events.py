@@ -65,7 +65,7 @@ def test_an_event_in_the_middle_of_a_draft_keeps_the_place_in_it(api, model):
 def test_the_draft_of_a_failed_attempt_is_reset(api):
     session = api.session()
     with session.streaming(
-        script({"text": "All of it.", "fail": [{"raw": [chunk({"content": "Half"})] * 2}]})
+        script({"text": "All of it.", "fail": [{"raw": [chunk({"content": "Half"})] * 2}] * 4})
     ) as stream:
         heard = list(stream)
     assert kinds(heard)[-3:] == ["text.delta", "draft.reset", "send.failed"]
@@ -111,7 +111,7 @@ def test_a_long_replay_misses_nothing(api):
     assert replies(session.events("/sends/60/events")) == ["Plain reply to 119 messages."]
 
 
-@pytest.mark.parametrize("cursor", ["nonsense", "1", "{tag}-999-0-0", "{tag}-1-999-0", "{tag}-1-0--1", "{other}"])
+@pytest.mark.parametrize("cursor", ["nonsense", "1", "{tag}-999-0-0-0", "{tag}-1-999-0-0", "{tag}-1-0-0--1", "{other}"])
 def test_a_cursor_that_is_not_the_sessions_is_a_400(api, cursor):
     session, other = api.session(), api.session()
     session.send("hello")

@@ -46,6 +46,18 @@ def test_history_is_stored_as_it_came_and_repaired_in_the_prompt_only(api, model
     assert [m["content"] for m in messages if m["role"] == "tool"] == ["<no result was recorded>", "bee", "second a"]
 
 
+def test_a_result_that_came_after_an_interjection_is_still_paired(api):
+    session = api.session()
+    session.add_history(user("Go."), asks("a"), user("Hurry."), result("a", "done"))
+    session.send("And?")
+    assert [m["content"] for m in session.prompt(2)["request"]["messages"]] == ["Go.", None, "done", "Hurry.", "And?"]
+
+
+def test_an_export_masks_a_key_in_a_url(api):
+    session = api.session({"type": "http", "name": "t", "url": "http://127.0.0.1/?page=2&api_key=hunter2"})
+    assert session.get("/export")["agents"][0]["spec"]["tools"][0]["url"].endswith("?page=2&api_key=********")
+
+
 def test_history_needs_an_idle_session_and_is_added_whole_or_not_at_all(api):
     session, key = api.session(GUARDED), {"Idempotency-Key": "k"}
     for bad, named in (({"role": "robot"}, "messages.1.role"), ({"role": "system", "content": "Late."}, "messages.1")):
@@ -163,6 +175,7 @@ def test_a_damaged_export_is_refused_by_name_and_leaves_nothing(lived_in, api):
         (("sends", 1, "status"), "running", "agrees with its ended_at"),
         (("folds",), [], "names a send"),
         (("rounds", 0, "latency_ms"), 10**12, "does not fit"),
+        (("rounds", 0, "plan", "last_seq"), 2**40, "out of range"),
         (("timers", 0, "cron"), "never", "cron"),
     ):
         export = place = lived_in.get("/export")

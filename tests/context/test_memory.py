@@ -82,6 +82,7 @@ def test_over_budget_the_oldest_unpinned_are_demoted_and_none_deleted(api):
     assert [entry["fidelity"] for entry in entries(session).values()] == ["full"] + ["summary"] * 3 + ["full"] * 2
     ok(session.post("/entries", path="e0", body="vast " * 9000, pinned=True), 201)
     assert len(tail(session)) // 4 <= 500
+    assert [entry["fidelity"] for entry in entries(session).values()] == ["full"] + ["summary"] * 3 + ["full"] * 2
     assert entries(session)["e0"]["fidelity"] == "full" and entries(session)["e3"]["body"] == "text3 " * 70
 
 
@@ -102,6 +103,16 @@ def test_user_entries_reach_that_users_other_sessions_and_outlive_them(api):
     assert tail(second) == "" and "No peanuts." in tail(second, "Are peanuts fine?")
     ok(api.delete(f"/users/{user}/entries/{entry['id']}"), 204)
     assert entries(second) == {}
+
+
+def test_a_sessions_small_budget_demotes_no_user_entry_and_its_export_has_none(api):
+    session = api.session(context={"entries_tokens": 200}, session={"user": unique()})
+    for n in range(5):
+        ok(session.post("/entries", path=f"u{n}", body="allergic " * 12, scope="user"), 201)
+    ok(session.post("/entries", path="own", body="word " * 4000), 201)
+    assert "allergic" in tail(session) and session.prompt(1)["exact"]
+    assert [entry["fidelity"] for entry in entries(session).values()] == ["summary"] + ["full"] * 5
+    assert "allergic" not in str(session.get("/export"))
 
 
 def test_a_plugins_memory_is_recalled_once_a_send_and_told_of_its_end(api, model):

@@ -80,6 +80,18 @@ def test_a_refusal_that_names_no_window_is_answered_with_a_smaller_prompt(api, m
     assert len(sizes) == 3 and sizes == sorted(set(sizes), reverse=True)
 
 
+def test_one_stray_refusal_does_not_cramp_a_session_for_good(api):
+    session = api.session(context={"fold_strategy": "extractive"})
+    for n in range(36):
+        send = session.send(script({"words": 150, "fail": [{"status": 413, "body": ""}] * (n == 6)}))
+    assert send["usage"]["input_tokens"] > 3500
+
+
+def test_instructions_that_leave_little_room_leave_the_session_usable(api):
+    session = api.session(model="small-8k", instructions="x " * 13_600)
+    assert [session.send("hello " * 200)["error"] for _ in range(9)] == [None] * 9
+
+
 def test_what_cannot_fit_goes_to_a_fallback_model(api):
     session = api.session(model="small-8k", fallback_models=["large-128k"])
     assert session.send("huge " * 20_000 + unique())["status"] == "completed"

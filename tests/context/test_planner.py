@@ -14,8 +14,9 @@ from app.context.planner import Planner, fold_point
 from app.context.window import Window
 from app.domain.context import ContextPolicy, Fold, Plan, WorkingSet
 from app.domain.message import Message, ToolCall
+from app.domain.model import Model
 from app.domain.prompt import Prompt
-from app.providers.openai.request import encode
+from app.providers.openai.request import request_body
 from app.providers.provider import ModelCall
 from tests.support.scripted_model import rejection
 
@@ -67,7 +68,7 @@ def test_every_prompt_is_valid_and_within_budget_and_has_the_input_unchanged(see
             last_seq, plan, fold_soon = planner.fit(), planner.plan, planner.fold_soon
             if last_seq is None:
                 shown = layout.messages(planner.blocks)
-                request = json.loads(encode(ModelCall("m", {}, Prompt("Be kind.", shown, []), 1, 1), "p"))
+                request = request_body(ModelCall(Model("m", "p", "m"), {}, Prompt("Be kind.", shown, []), 1, 1))
                 assert rejection(request) is None
                 assert tokens.of_messages(shown) <= budget
                 assert any(m["role"] == "user" and m["content"].startswith(asked) for m in request["messages"])

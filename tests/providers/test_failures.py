@@ -26,9 +26,9 @@ def refusal(status, message, **error):
     ],
 )
 def test_a_failed_call_names_its_cause_and_resume_goes_on_from_the_last_commit(api, model, failure, code, named):
-    act = model.endpoint()
+    act, tries = model.endpoint(), 1 if code in ("auth", "quota", "invalid_request") else 4
     session = api.session(act.tool())
-    failed = session.send(script(calls("act"), {"text": "All well.", "fail": [failure]}))
+    failed = session.send(script(calls("act"), {"text": "All well.", "fail": [failure] * tries}))
     assert (failed["status"], failed["error"]["code"]) == ("failed", code)
     assert named in failed["error"]["message"]
     resumed = session.resume()
@@ -49,7 +49,7 @@ def test_a_failed_sends_input_stays_and_a_later_send_ends_its_chance_to_resume(a
 def test_a_reply_that_the_provider_cut_says_why(api, reason):
     send = api.session().send(script({"raw": [chunk({"content": "So far"}, reason)]}))
     assert (send["stop_reason"], send["output_text"]) == (reason, "So far")
-    assert send["usage"]["input_tokens"] > 0
+    assert send["usage"]["input_tokens"] > 0 and send["usage"]["estimated"]
 
 
 def test_an_unreachable_provider_is_named_and_loses_nothing(launch, model):
@@ -62,7 +62,7 @@ def test_an_unreachable_provider_is_named_and_loses_nothing(launch, model):
     assert error["code"] == "connection" and address in error["message"] and "Traceback" not in service.output
 
     service.kill()
-    service.start(OPENAI_BASE_URL=f"{model.url}/v1", OPENAI_API_KEY="sk-very-secret", model_timeout_seconds=1)
+    service.start(OPENAI_BASE_URL=f"{model.url}/v1", OPENAI_API_KEY="sk-very-secret", model_stall_seconds=0.3)
     assert session.resume()["output_text"] == "Plain reply to 1 messages."
     assert session.send(script({"words": 3, "hold": ["never", 2]}))["error"]["code"] == "timeout"
     echoed = session.send(script(refusal(401, "Incorrect key sk-very-secret")))

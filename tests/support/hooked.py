@@ -37,9 +37,13 @@ async def hook(point):
     return None
 
 
-if __name__ == "__main__":
-    hooks = standard_hooks()
+def with_ours(db):
+    hooks = standard_hooks(db)
     for kind in (*points.Point.__subclasses__(), points.ToolError):
         hooks = hooks.plus(kind, hook)
-    main.standard_hooks = lambda: hooks
+    return hooks
+
+
+if __name__ == "__main__":
+    main.standard_hooks = with_ours
     cli.main()

@@ -19,7 +19,11 @@ _NOT_INHERITED = ("EVERLOOP_", "OPENAI_", "ANTHROPIC_", "DATABASE_URL", "PG", "P
 
 def environment(**settings):
     """Lower-case names are EVERLOOP_ settings."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_NOT_INHERITED) and not name.endswith(("_API_KEY", "_BASE_URL", "OLLAMA_HOST"))
+    }
     given = {name if name.isupper() else f"EVERLOOP_{name.upper()}": value for name, value in settings.items()}
     return inherited | {name: str(value) for name, value in given.items() if value is not None}
 

@@ -36,7 +36,7 @@ class User:
     def send(self):
         names = ["write", "read", "read", "pausing", "guarded", "pick", "absent"]
         steps = [calls(*self.random.sample(names, self.random.randint(1, 3))) for _ in range(self.random.randint(0, 2))]
-        failure = {"fail": [{"cut": 3}]} if self.random.random() < 0.2 else {}
+        failure = {"fail": [{"cut": 3}] * self.random.choice([1, 4])} if self.random.random() < 0.2 else {}
         text = script(*steps, {"words": 6, "delay_ms": 5, **failure})
         on_busy = self.random.choice(["queue", "reject", "interrupt", "steer"])
         response = self.session.post("/sends", input=text, on_busy=on_busy, background=True)

@@ -7,13 +7,14 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from app.domain.agent import DEFAULT_AGENT, AgentSpec
 from app.domain.call import Answer, PendingKind
 from app.domain.content import Content
-from app.domain.fields import MAX_INDEX, SendIndex, Shape, Unbuilt
+from app.domain.fields import MAX_INDEX, Moment, SendIndex, Shape
 from app.domain.jsontext import Json
 from app.domain.page import Paging
 from app.domain.send import OnBusy, SendFilter
 from app.domain.session import SessionFilter
 from app.domain.timer import Schedule
 from app.domain.transcript import MAX_MESSAGES, ChatMessage
+from app.domain.usage import Grouping
 
 
 def _agent_form(value: Any) -> str:
@@ -68,7 +69,7 @@ class NewSend(Delivery):
     tools: list[str] | None = Field(
         None, fail_fast=True, description="Narrows the agent's tools to these tools and built-in sets."
     )
-    output_schema: Unbuilt = None
+    output_schema: Json | None = Field(None, description="In place of the agent's.")
     metadata: Json | None = None
 
     @model_validator(mode="after")
@@ -112,6 +113,11 @@ class SendQuery(SendFilter, Paging):
 
 class LogQuery(Paging):
     include_superseded: bool = False
+
+
+class UsageQuery(Paging):
+    since: Moment | None = None
+    group_by: Grouping | None = None
 
 
 class PendingQuery(Paging):

@@ -42,7 +42,31 @@ class UsageView(View):
     output_tokens: int
     cached_tokens: int
     reasoning_tokens: int
-    cost: float | None = Field(None, description="In US dollars. Null for a model with no price.")
+    cost: float | None = Field(description="In US dollars. Null for a model with no price.")
+    estimated: bool = Field(description="For some call the provider gave no counts.")
+
+
+class UsageGroupView(UsageView):
+    key: str | None = Field(description="The value of `group_by`.")
+    calls: int
+
+
+class RoundView(View):
+    round: int
+    model: str
+    provider: str
+    usage: UsageView
+    latency_ms: int
+    context_fill: float | None = Field(description="Input tokens as a share of the window, where that is known.")
+    created_at: datetime
+
+
+class FileView(View):
+    id: str
+    filename: str
+    media_type: str
+    size: int
+    created_at: datetime
 
 
 class PendingView(View):
@@ -81,7 +105,7 @@ class SendView(View):
     agent: str | None
     agent_version: int | None
     output_text: str = Field(description="The text of its last assistant message.")
-    output: Any = None
+    output: Any = Field(description="With an `output_schema`, the value.")
     pending: list[PendingView]
     error: ErrorView | None
     abort_reason: str | None
@@ -131,6 +155,7 @@ class MessageView(View):
     source: str = Field(description="An input's is its send's. Others are `model`, `tool` or `hook`.")
     content: list[Json]
     text: str
+    reasoning: str | None
     tool_calls: Annotated[list[ToolCallView], BeforeValidator(lambda calls: calls or [])]
     tool_call_id: str | None
     is_error: bool
@@ -201,6 +226,7 @@ class EventView(View):
     tool_call_id: str | None = None
     name: str | None = None
     model: str | None = None
+    delay_seconds: float | None = None
     operation: str | None = None
     strategy: str | None = None
     through_send: int | None = None

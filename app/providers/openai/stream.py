@@ -1,145 +1,112 @@
-"""From the bytes of a Chat Completions stream to a reply, however they are split."""
+"""The frames of a Chat Completions stream."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import math
 
-from pydantic_core import from_json
-
-from app.domain import jsontext
 from app.domain.errors import SendFailed
 from app.domain.jsontext import Json
-from app.domain.message import Origin, ToolCall
-from app.domain.prompt import Reply
-from app.domain.text import clean
+from app.domain.prompt import Finish
 from app.domain.usage import Usage
 from app.providers.errors import classify
+from app.providers.provider import OnDelta
+from app.providers.stream import OpenCall, ReplyStream, as_count, as_text
 
-MAX_STREAM_BYTES = 256 * 2**20
-
-_FINISHES: dict[str, Literal["length", "content_filter"]] = {"length": "length", "content_filter": "content_filter"}
-
-
-@dataclass(slots=True)
-class _OpenCall:
-    index: int | None
-    id: str | None
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
-    opaque: Json | None = None
+_FINISHES: dict[str, Finish] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "content_filter": "content_filter",
+    "safety": "content_filter",
+}
+_FAILED_FINISHES = ("error", "insufficient_system_resource")
 
 
-class ReplyStream:
-    def __init__(self, provider: str, on_text: Callable[[str], None]) -> None:
-        self._provider = provider
-        self._on_text = on_text
-        self._size = 0
-        self._line = bytearray()
-        self._text: list[str] = []
-        self._fresh: list[str] = []
-        self._calls: list[_OpenCall] = []
-        self._finish: str | None = None
-        self._usage: Usage | None = None
+class ChatStream(ReplyStream):
+    def __init__(self, provider: str, on_delta: OnDelta) -> None:
+        super().__init__(provider, on_delta)
+        self._opaque: Json = {}
 
-    def feed(self, data: bytes) -> None:
-        self._size += len(data)
-        if self._size > MAX_STREAM_BYTES:
-            raise SendFailed("server", f"The provider sent over {MAX_STREAM_BYTES} bytes for one reply.")
-        whole, newline, rest = data.rpartition(b"\n")
-        if newline:
-            lines, self._line = (bytes(self._line) + whole).split(b"\n"), bytearray()
-            for line in lines:
-                if line.startswith(b"data:"):
-                    self._take(line[5:].strip())
-            self._pass_on_text()
-        self._line += rest
+    def opaque(self) -> Json:
+        return self._opaque
 
-    def finish(self) -> Reply:
-        self.feed(b"\n")
-        self._pass_on_text(final=True)
-        if self._finish is None:
-            raise SendFailed("connection", "The provider's stream ended before the reply was finished.")
-        reply = Reply("".join(self._text), finish=_FINISHES.get(self._finish, "end_turn"))
-        reply.calls = [
-            self._closed(call, cut=reply.finish == "length" and call is self._calls[-1]) for call in self._calls
-        ]
-        reply.usage, reply.usage_estimated = self._usage or Usage(), self._usage is None
-        return reply
-
-    def _take(self, data: bytes) -> None:
-        if data in (b"", b"[DONE]"):
+    def take(self, frame: Json) -> None:
+        if isinstance(frame, list) or frame.get("error") or frame.get("object") == "error":
+            raise classify(None, frame)
+        if (usage := frame.get("usage") or (frame.get("x_groq") or {}).get("usage")) and usage.get("prompt_tokens"):
+            self.reply.usage = _usage(usage)
+        if not (choices := frame.get("choices")):
             return
-        try:
-            self._take_chunk(_parsed(data))
-        except (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError):
-            shown = clean(data[:200].decode(errors="replace"))
-            raise SendFailed("server", f"The provider sent a frame that cannot be read: {shown}") from None
+        if choices[0].get("error"):
+            raise classify(None, choices[0]["error"])
+        self._take_delta(choices[0].get("delta") or choices[0].get("message") or {})
+        if finish := choices[0].get("finish_reason"):
+            if as_text(finish) in _FAILED_FINISHES:
+                raise SendFailed("server", f"The provider ended the reply with {finish}.")
+            self.finish_as = _FINISHES.get(finish.lower(), "end_turn")
 
-    def _take_chunk(self, chunk: Json) -> None:
-        if chunk.get("error"):
-            raise classify(None, chunk)
-        if (usage := chunk.get("usage")) and usage.get("prompt_tokens"):
-            self._usage = _usage(usage)
-        if not (choices := chunk.get("choices")):
-            return
-        delta = choices[0].get("delta") or {}
-        if content := delta.get("content") or delta.get("refusal"):
-            if not isinstance(content, str):
-                content = "".join(part["text"] for part in content if part["type"] == "text")
-            self._fresh.append(content)
+    def _take_delta(self, delta: Json) -> None:
+        self.add("reasoning", delta.get("reasoning_content") or delta.get("reasoning"))
+        content = delta.get("content") or delta.get("refusal")
+        if isinstance(content, list):
+            for part in content:
+                thinking = part.get("thinking") or ""
+                self.add(
+                    "reasoning", thinking if isinstance(thinking, str) else "".join(p.get("text", "") for p in thinking)
+                )
+                self.add("text", part.get("text"))
+        else:
+            self.add("text", content)
         for piece in delta.get("tool_calls") or ():
             self._take_call(piece)
-        if finish := choices[0].get("finish_reason"):
-            self._finish = _text(finish)
+        for detail in delta.get("reasoning_details") or ():
+            self._take_detail(detail)
+        if extra := delta.get("extra_content"):
+            self._opaque["extra_content"] = extra
 
     def _take_call(self, piece: Json) -> None:
         function = piece.get("function") or {}
-        index, id_, name = piece.get("index"), _text(piece.get("id") or ""), _text(function.get("name") or "")
-        call = next((c for c in reversed(self._calls) if index in (None, c.index)), None)
-        # Some servers number every call 0 or not at all, so a new id, or else a second name, opens a call.
-        if call is None or (id_ and call.id and id_ != call.id) or (name and call.name and not id_ and index is None):
-            self._calls.append(call := _OpenCall(index, id_ or None))
-        call.name = call.name or name
-        if arguments := function.get("arguments"):
-            call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+        index, id_, name = piece.get("index"), as_text(piece.get("id") or ""), as_text(function.get("name") or "")
+        arguments = function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        # Any of index, id and name may be missing, blank or repeated.
+        same_place = [call for call in self.calls if index in (None, call.index) or call.index is None]
+        call = next((call for call in reversed(same_place) if not id_ or call.id in (id_, None)), None)
+        if call is None or (
+            name and call.name and (name != call.name or (arguments.startswith("{") and _is_whole(call)))
+        ):
+            self.calls.append(call := OpenCall(index, id_ or None))
+        call.name, call.id = call.name or name, call.id or id_ or None
+        call.arguments.append(arguments)
         if extra := piece.get("extra_content"):
-            call.opaque = {"extra_content": jsontext.parse(json.dumps(extra))}
+            call.opaque = {"extra_content": extra}
+        self.progress += bool(name or arguments)
 
-    def _closed(self, call: _OpenCall, cut: bool) -> ToolCall:
-        arguments = clean("".join(call.arguments))
-        if arguments.strip() in ("", "null") and not cut:
-            arguments = "{}"
-        return ToolCall(clean(call.name), arguments, Origin(self._provider, call.id and clean(call.id), call.opaque))
-
-    def _pass_on_text(self, final: bool = False) -> None:
-        text, self._fresh = "".join(self._fresh), []
-        # The other half of a surrogate pair may be in the next chunk.
-        if not final and "\ud800" <= text[-1:] <= "\udbff":
-            text, self._fresh = text[:-1], [text[-1]]
-        if text:
-            self._text.append(text := clean(text))
-            self._on_text(text)
+    def _take_detail(self, detail: Json) -> None:
+        """OpenRouter streams each in pieces, and wants it back whole."""
+        details = self._opaque.setdefault("reasoning_details", [])
+        last = details[-1] if details else {}
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        if key and (last.get("type"), last.get("index")) == (detail["type"], detail.get("index")):
+            joined = (last.get(key) or "") + (detail.get(key) or "")
+            last |= {name: value for name, value in detail.items() if value} | {key: joined}
+        else:
+            details.append(dict(detail))
+        self.progress += 1
 
 
-def _parsed(data: bytes) -> Any:
+def _is_whole(call: OpenCall) -> bool:
+    text = "".join(call.arguments)
     try:
-        return from_json(data)
+        return text.rstrip().endswith("}") and json.loads(text) is not None
     except ValueError:
-        # Only the slower parser accepts half of a surrogate pair.
-        return json.loads(data.decode(errors="replace"))
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(value)
-    return value
+        return False
 
 
 def _usage(usage: Json) -> Usage:
-    return Usage(
-        int(usage["prompt_tokens"]),
-        int(usage.get("completion_tokens") or 0),
-        int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0),
-        int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0),
-    )
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+    # OpenRouter says what it charged.
+    cost = usage.get("cost")
+    cost = float(cost) if isinstance(cost, int | float) and math.isfinite(cost) and cost >= 0 else None
+    read, written = as_count(usage["prompt_tokens"]), as_count(usage.get("completion_tokens"))
+    return Usage(read, written, as_count(cached), as_count(reasoning), cost)

@@ -1,0 +1,81 @@
+import mimetypes
+import re
+from hashlib import sha256
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Header, Query, Request, Response
+from fastapi.routing import APIRoute
+from starlette.datastructures import UploadFile
+
+from app.api.body import ParsedRequest, read_body
+from app.api.problems import documented
+from app.api.schemas.views import FileView
+from app.api.scope import Asking, router
+from app.domain.caller import IdempotencyKey
+from app.domain.errors import Conflict, Invalid, NotFound
+from app.domain.file import MEDIA_TYPE, Upload
+from app.domain.text import clean
+
+routes = router("files", APIRoute)
+
+_BYTES = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": _BYTES}, "required": ["file"]}
+_BODY = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}, "*/*": {"schema": _BYTES}}}
+# What clients send when nobody told them the type.
+_UNTYPED = ("", "application/octet-stream", "application/x-www-form-urlencoded")
+
+
+@routes.post(
+    "/sessions/{session_id}/files",
+    status_code=201,
+    response_model=FileView,
+    responses=documented(NotFound, Conflict),
+    openapi_extra={"requestBody": _BODY},
+)
+async def upload_file(
+    ask: Asking,
+    request: Request,
+    session_id: str,
+    filename: Annotated[str | None, Query(max_length=255)] = None,
+    idempotency_key: Annotated[str | None, Header()] = None,
+) -> Upload:
+    """A form with a `file`, or the bytes themselves. Use it as `{"type": "file", "file": {"file_id": …}}`."""
+    upload = await _read(request, filename)
+    fingerprint = sha256(upload.filename.encode() + upload.data).hexdigest()
+    key = IdempotencyKey(ask.caller, request.scope["path"], idempotency_key, fingerprint) if idempotency_key else None
+    return await ask.services.files.add(ask.caller, session_id, upload, key)
+
+
+@routes.get(
+    "/sessions/{session_id}/files/{file_id}",
+    response_class=Response,
+    responses={200: {"content": {"*/*": {"schema": _BYTES}}}, **documented(NotFound)},
+)
+async def download_file(ask: Asking, session_id: str, file_id: str) -> Response:
+    upload = await ask.services.files.get(ask.caller, session_id, file_id)
+    # An uploaded page must never run as one of ours.
+    headers = {
+        "Content-Type": upload.media_type,
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(upload.filename, safe='')}",
+        "Content-Security-Policy": "sandbox",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return Response(upload.data, headers=headers)
+
+
+async def _read(request: Request, filename: str | None) -> Upload:
+    data, declared = await read_body(request), request.headers.get("content-type", "")
+    if declared.lower().startswith("multipart/form-data"):
+        async with ParsedRequest(request, data, None).form(max_files=1, max_fields=10) as form:
+            if not isinstance(file := form.get("file"), UploadFile):
+                raise Invalid(("file", "the form needs a file in a field named file"))
+            data, declared, filename = await file.read(), file.content_type or "", filename or file.filename
+    if not data:
+        raise Invalid(("file", "the file is empty"))
+    filename, media_type = clean(filename or "upload")[:255], declared.partition(";")[0].strip().lower()
+    if media_type in _UNTYPED:
+        media_type = mimetypes.guess_type(filename)[0] or "application/octet-stream"
+    if not re.fullmatch(MEDIA_TYPE, media_type):
+        raise Invalid(("Content-Type", "give a media type such as image/png"))
+    return Upload(filename, media_type, data)

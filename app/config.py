@@ -1,0 +1,88 @@
+"""`everloop.toml`: providers, model aliases and agents."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+
+from app.domain.agent import AgentSpec, HeaderName, HeaderValue
+from app.domain.errors import SetupError
+from app.domain.fields import Name, Shape
+from app.domain.model import Medium, Price, Profile
+
+DEFAULT_PATH = Path("everloop.toml")
+
+_NO_AUDIO: list[Medium] = ["image", "file"]
+# Gemini 3 refuses a call with no signature, and documents this one for calls that it did not make.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+
+PROFILES = {
+    "generic": Profile(truncates=True),
+    "openai": Profile(max_tokens_field="max_completion_tokens", structured_with_tools=True),
+    "anthropic": Profile(api="anthropic", media=_NO_AUDIO, structured_with_tools=True),
+    "gemini": Profile(foreign_call_extra=_UNSIGNED),
+    "openrouter": Profile(max_tokens_field="max_tokens"),
+    "deepseek": Profile(max_tokens_field="max_tokens", reasoning_field="reasoning_content", structured="json_object"),
+    "groq": Profile(max_tokens_field="max_completion_tokens", media=["image"]),
+    "mistral": Profile(max_tokens_field="max_tokens", call_id_length=9, user_after_tool=False, stream_options=False),
+    "vllm": Profile(reasoning_field="reasoning", media=["image", "audio"]),
+    "ollama": Profile(max_tokens_field="max_tokens", reasoning_field="reasoning", truncates=True, media=["image"]),
+    "llamacpp": Profile(reasoning_field="reasoning_content", media=["image", "audio"]),
+}
+
+
+def _profile(value: Any) -> Any:
+    """A name, or a table of fields with an optional `base`."""
+    changes = dict(value) if isinstance(value, dict) else {"base": value}
+    if (base := str(changes.pop("base", "generic")).lower()) not in PROFILES:
+        raise ValueError(f"there is no profile {base!r}; there are: {', '.join(PROFILES)}")
+    return PROFILES[base].model_dump() | changes
+
+
+NamedProfile = Annotated[Profile, BeforeValidator(_profile)]
+
+
+class ProviderConfig(Shape):
+    """For a well-known provider, what is left out keeps its usual value."""
+
+    base_url: str | None = Field(None, pattern=r"^https?://.")
+    api_key: SecretStr | None = None
+    api_key_env: str | None = None
+    profile: NamedProfile | None = None
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
+    max_concurrent_calls: int = Field(1000, ge=1)
+    first_token_seconds: float | None = Field(None, gt=0)
+    stall_seconds: float | None = Field(None, gt=0)
+
+
+class Alias(Shape):
+    provider: str | None = None
+    model: str | None = Field(None, description="By default, the alias's own name.")
+    window: int | None = Field(None, ge=256)
+    max_output: int | None = Field(None, ge=1)
+    price: Price | None = None
+    profile: NamedProfile | None = None
+    media: list[Medium] | None = None
+
+
+class Config(Shape):
+    default_provider: str | None = None
+    providers: dict[Name, ProviderConfig] = Field(default_factory=dict)
+    models: dict[str, Alias] = Field(default_factory=dict)
+    agents: dict[Name, AgentSpec] = Field(default_factory=dict)
+
+
+def load(path: Path | None) -> Config:
+    if path is None and not DEFAULT_PATH.exists():
+        return Config()
+    path = path or DEFAULT_PATH
+    try:
+        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        faults = [(".".join(map(str, f["loc"])), f["msg"].removeprefix("Value error, ")) for f in error.errors()]
+        raise SetupError(
+            "\n".join(f"EVERLOOP_CONFIG: {path}: {place}: {message}" for place, message in faults)
+        ) from None
+    except (OSError, ValueError) as error:
+        raise SetupError(f"EVERLOOP_CONFIG: {path} cannot be read as TOML in UTF-8: {error}") from None

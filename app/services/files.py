@@ -1,0 +1,23 @@
+from app.domain.caller import Caller, IdempotencyKey
+from app.domain.errors import NotFound
+from app.domain.file import Upload
+from app.services.desk import Desk
+from app.store import files, idempotency
+
+
+class Files:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    async def add(self, caller: Caller, public_id: str, upload: Upload, key: IdempotencyKey | None) -> Upload:
+        async with self._desk.change(caller, public_id) as change:
+            if first := await idempotency.first_outcome(change.tx, key):
+                return await files.get(change.tx, change.session.id, first) or upload
+            await files.add(change.tx, change.session.id, upload)
+            await idempotency.record(change.tx, key, change.session.id, upload.id)
+        return upload
+
+    async def get(self, caller: Caller, public_id: str, file_id: str) -> Upload:
+        if upload := await files.get(self._desk.db, (await self._desk.session(caller, public_id)).id, file_id):
+            return upload
+        raise NotFound("file_not_found", f"The session has no file {file_id[:64]!r}.")

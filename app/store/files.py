@@ -1,0 +1,26 @@
+from sqlalchemy import bindparam, select
+from sqlalchemy.dialects.postgresql import insert
+
+from app.domain.file import Upload
+from app.store.database import Executor, Query, Rows
+from app.store.tables import files
+
+_upload = Rows(Upload)
+
+_OF_SESSION = select(files).where(files.c.session_id == bindparam("session"))
+_ALL = Query(_OF_SESSION.order_by(files.c.created_at))
+_GET = Query(_OF_SESSION.where(files.c.id == bindparam("file")))
+_ADD = Query(insert(files).values({column.name: bindparam(column.name) for column in files.c}).on_conflict_do_nothing())
+
+
+async def add(db: Executor, session_id: int, upload: Upload) -> None:
+    await db.all(_ADD, session_id=session_id, **{name: getattr(upload, name) for name in Upload.__slots__})
+
+
+async def get(db: Executor, session_id: int, file_id: str) -> Upload | None:
+    row = await db.first(_GET, session=session_id, file=file_id)
+    return _upload(row) if row else None
+
+
+async def of_session(db: Executor, session_id: int) -> list[Upload]:
+    return [_upload(row) for row in await db.all(_ALL, session=session_id)]

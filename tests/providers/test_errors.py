@@ -1,0 +1,178 @@
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
+
+import pytest
+
+from app.providers.errors import classify
+from tests.support.client import take_until
+from tests.support.model import chunk, script, unique
+from tests.support.waiting import until
+
+
+def error(message, **fields):
+    return {"error": {"message": message, **fields}}
+
+
+QUOTED = error(
+    "Provider returned error",
+    code=400,
+    metadata={"raw": json.dumps(error("prompt is too long: 9 tokens > 3000 maximum"))},
+)
+OVERFLOWS = [
+    (400, error("Please reduce the length.", code="context_length_exceeded"), None),
+    (400, error("Your input exceeds the model's context window."), None),
+    (400, {"object": "error", "message": "This model's maximum context length is 3000 tokens."}, 3000),
+    (
+        400,
+        error("maximum context length is 3000 tokens. You requested 4100 tokens (4000 in the messages, 100 in the"),
+        3000,
+    ),
+    (400, error("prompt is too long: 9000 tokens > 3000 maximum"), 3000),
+    (400, [error("The input token count (9000) exceeds the maximum number of tokens allowed (3000).")], 3000),
+    (400, error("Too large.", code=400, type="exceed_context_size_error", n_ctx=3000), 3000),
+    (400, error("Range of input length should be [1, 3000]"), 3000),
+    (400, "This model's maximum prompt length is 3,000 but the request contains 9000 tokens.", 3000),
+    (200, {"error": "The model is loaded with a context length of only 3000 tokens, which is not enough."}, 3000),
+    (413, "", None),
+    (
+        413,
+        error("Request too large on tokens per minute: Limit 3000, Requested 9000", code="rate_limit_exceeded"),
+        3000,
+    ),
+    (400, QUOTED, 3000),
+]
+OTHERS = [
+    (429, error("Rate limit reached on tokens per min: Limit 30000, Used 29000, Requested 2000."), "rate_limit"),
+    (429, [error("You exceeded your current quota.", details=[{"retryDelay": "0.01s"}])], "rate_limit"),
+    (429, error("Too many tokens, please wait before trying again."), "rate_limit"),
+    (429, error("You exceeded your current quota.", code="insufficient_quota"), "quota"),
+    (402, error("Add credits, or lower max_tokens to fit the context length."), "quota"),
+    (400, error("Your credit balance is too low."), "quota"),
+    (400, error("Range of max_tokens should be [1, 8192]"), "invalid_request"),
+    (400, error("Invalid 'name': string too long."), "invalid_request"),
+    (400, error("Too many tokens in stop."), "invalid_request"),
+    (401, error("No."), "auth"),
+    (403, "Forbidden", "auth"),
+    (400, [error("API key not valid.")], "auth"),
+    (529, error("Overloaded", type="overloaded_error"), "server"),
+]
+
+
+def retries(session):
+    return [frame.data for frame in session.events() if frame.type == "model.retrying"]
+
+
+def with_history(api, **spec):
+    session = api.session(context={"fold_strategy": "extractive"}, **spec)
+    session.add_history(
+        *({"role": role, "content": "words " * 200} for _ in range(12) for role in ("user", "assistant"))
+    )
+    return session
+
+
+@pytest.mark.parametrize(("status", "body", "window"), OVERFLOWS)
+def test_an_overflow_in_any_wording_is_answered_with_a_smaller_prompt(api, model, status, body, window):
+    assert classify(None if status == 200 else status, body).window == window
+    session, text = with_history(api), script({"text": "Fits.", "fail": [{"status": status, "body": body}]})
+    assert session.send(text)["output_text"] == "Fits."
+    refused, accepted = (len(json.dumps(request)) // 4 for request in model.requests(text))
+    assert accepted < (window or refused * 0.8)
+    session.assert_still_works()
+
+
+@pytest.mark.parametrize(("status", "body", "code"), OTHERS)
+def test_other_refusals_shrink_nothing_and_only_passing_ones_are_tried_again(api, model, status, body, code):
+    session, text = with_history(api), script({"fail": [{"status": status, "body": body}] * 4})
+    assert session.send(text)["error"]["code"] == code
+    first, *again = model.requests(text)
+    assert again == [first] * (3 if code in ("rate_limit", "server") else 0)
+    session.assert_still_works()
+
+
+def test_an_output_cap_that_does_not_fit_is_lowered_for_that_call(api, model):
+    refusal = error("input length and `max_tokens` exceed context limit: 5000 + 64000 > 60000")
+    session = api.session(model_settings={"max_tokens": 64000})
+    session.send(text := script({"text": "Fits.", "fail": [{"status": 400, "body": refusal}]}))
+    session.assert_still_works()
+    assert [request["max_tokens"] for request in model.requests(text)] == [64000, 55000, 64000]
+    assert session.prompt(1)["exact"]
+
+
+def test_a_prompt_cut_in_silence_is_an_overflow_with_a_warning(api):
+    cut = {"raw": [chunk({"content": "Lost."}, "stop", usage={"prompt_tokens": 2048})]}
+    session = with_history(api)
+    send = session.send(script({"text": "Whole.", "fail": [cut]}))
+    assert send["output_text"] == "Whole." and send["usage"]["input_tokens"] < 2048
+    assert "OLLAMA_CONTEXT_LENGTH" in send["warnings"][0]["message"]
+    session.assert_still_works()
+
+
+@pytest.mark.parametrize("inside_stream", [False, True])
+def test_a_call_that_the_provider_could_not_read_is_asked_for_again_with_feedback(api, model, inside_stream):
+    body = error("Failed to call a function.", code="tool_use_failed", failed_generation="context window rate limit")
+    session = api.session()
+    text = script({"text": "Better.", "fail": [{"raw": [body]} if inside_stream else {"status": 400, "body": body}]})
+    assert session.send(text)["output_text"] == "Better."
+    assert "could not be read" in model.requests(text)[1]["messages"][-1]["content"] and session.prompt(1)["exact"]
+    session.assert_still_works()
+
+
+def test_retry_after_is_read_as_seconds_or_a_date_or_from_the_body_and_capped():
+    def wait(header=None, body=""):
+        return classify(429, body, {"retry-after": header} if header else {}).retry_after
+
+    assert [wait("7"), wait("9999"), wait("soon"), wait(formatdate(0, usegmt=True))] == [7, 60, None, 0]
+    assert 28 < wait(formatdate(time.time() + 30, usegmt=True)) <= 30
+    assert [wait(body=body) for body in ({"retryDelay": "12s"}, "Try again in 250ms", "try again in 0m3.5s")] == [
+        12,
+        0.25,
+        3.5,
+    ]
+
+
+def test_abort_cuts_a_back_off_short(api, model):
+    session, text = api.session(), script({"fail": [{"status": 429, "headers": {"retry-after": "3600"}}]})
+    with session.streaming(text) as stream:
+        assert take_until(stream, "model.retrying")[-1].data["delay_seconds"] == 60
+        session.abort()
+        assert list(stream)[-1].type == "send.aborted"
+    assert len(model.requests(text)) == 1
+
+
+@pytest.mark.parametrize("start", [[], [chunk({"content": "So"})]], ids=["first token", "stall"])
+def test_keep_alives_are_not_progress(many, start):
+    session, idling = many.session(model="impatient/m"), {"raw": [*start, *[": keep-alive\n\n"] * 600], "delay_ms": 50}
+    assert session.send(script({"text": "At last.", "fail": [idling]}))["output_text"] == "At last."
+    assert retries(session)[0]["reason"] == "timeout"
+    session.assert_still_works()
+
+
+def test_a_slow_reply_that_keeps_coming_does_not_time_out(many):
+    session = many.session(model="impatient/m")
+    assert session.send(script({"words": 40, "delay_ms": 20}))["status"] == "completed"
+
+
+def test_fallbacks_are_tried_in_turn_and_the_last_failure_is_the_sends(many, vendor):
+    vendor.expect((401, error("bad key gsk-secret")), *[(503, error("down"))] * 4)
+    session = many.session(model="groq/a", fallback_models=["mistral/b"])
+    assert session.send("Hello.")["error"]["code"] == "server"
+    assert [request["model"] for request in vendor.requests] == ["a"] + ["b"] * 4
+    vendor.expect((402, error("pay")))
+    assert session.resume()["output_text"] == "Fine."
+    assert session.get("/sends/1/rounds")["data"][0]["provider"] == "mistral"
+    assert "gsk-secret" not in str(session.events())
+
+
+def test_a_provider_gets_no_more_calls_at_once_than_its_cap(many, model):
+    gate, sessions = unique(), [many.session(model="narrow/m") for _ in range(5)]
+    with ThreadPoolExecutor(5) as pool:
+        sends = [pool.submit(session.send, script({"words": 2, "hold": [gate, 1]})) for session in sessions]
+        until(
+            lambda: len(model.requests(gate)) >= 2 and all(session.get()["status"] == "running" for session in sessions)
+        )
+        many.session().assert_still_works()
+        assert len(model.requests(gate)) == 2
+        model.release(gate)
+        assert {send.result()["status"] for send in sends} == {"completed"}

@@ -1,0 +1,185 @@
+"""What providers really send. Each case ends with another send, which a strict provider has to accept."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.domain.errors import SendFailed
+from app.providers.anthropic.stream import MessageStream
+from app.providers.openai.stream import ChatStream
+from tests.support.client import kinds, replies
+from tests.support.model import chunk, script
+from tests.support.vendor import events, text_block
+
+
+def piece(name=None, arguments=None, **head):
+    return chunk({"tool_calls": [{**head, "function": {"name": name, "arguments": arguments}}]})
+
+
+@pytest.mark.parametrize(
+    ("pieces", "ran"),
+    [
+        ([piece("f", "{", id="a"), piece(None, "}")], ["f {}"]),
+        ([piece("f", "{}"), piece("g", "{}")], ["f {}", "g {}"]),
+        ([piece("f", '{"x":1}', index=0), piece("f", '{"x":2}', index=0)], ['f {"x":1}', 'f {"x":2}']),
+        ([piece("f", "{}", index=0, id="a"), piece("g", "{}", index=0, id="b")], ["f {}", "g {}"]),
+        ([piece("f", "{}", index=0, id="a"), piece("g", "{}", index=1, id="a")], ["f {}", "g {}"]),
+        ([piece("f", '{"x":', index=0, id="a"), piece("", "1}", index=0, id="")], ['f {"x":1}']),
+        ([piece("f", '{"x":', index=0, id="a"), piece("f", "{}}", index=0, id="a")], ['f {"x":{}}']),
+        ([piece(None, "", index=0, id="a"), piece("f", "{}", index=0)], ["f {}"]),
+        ([piece("f", "{", index=0), piece("g", "{}", index=1), piece(None, "}", index=0)], ["f {}", "g {}"]),
+        ([piece("f", "{", id="a"), piece("g", "{}", id="b"), piece(None, "}", id="a")], ["f {}", "g {}"]),
+        ([piece("f", {"x": 1}, index=0)], ['f {"x":1}']),
+        *(([piece("f", nothing, index=0)], ["f {}"]) for nothing in ("", "null", None)),
+        ([piece("f", '{"x":"ab', index=0)], []),
+    ],
+)
+def test_calls_run_as_meant_whatever_the_server_leaves_out_or_repeats(api, model, pieces, ran):
+    tools = model.endpoint("f"), model.endpoint("g")
+    session = api.session(*(tool.tool() for tool in tools))
+    assert session.send(script({"raw": [*pieces, chunk(finish="stop")]}))["rounds"] == 2
+    assert [f"{tool.name} {call['body']}" for tool in tools for call in tool.calls()] == ran
+    session.assert_still_works()
+
+
+def usage(tokens):
+    return {"prompt_tokens": tokens, "completion_tokens": tokens}
+
+
+THINKING = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}, {"type": "text", "text": "Hi."}]
+
+
+@pytest.mark.parametrize(
+    ("frames", "reasoning"),
+    [
+        (
+            [{"choices": []}, chunk({"content": "Hi."}, "stop", usage=usage(0)), {"choices": [], "usage": usage(7)}],
+            None,
+        ),
+        (
+            [chunk({"content": "Hi."}, usage=usage(3)), chunk(finish="stop", usage=usage(7)), chunk(usage=usage(0))],
+            None,
+        ),
+        ([": keep-alive\n\n", {"choices": [{"delta": None}]}, chunk({"content": "Hi."}, "stop", usage=usage(7))], None),
+        ([chunk({"content": THINKING}, "stop", usage=usage(7))], "Hm."),
+        ([chunk({"reasoning_content": "Hm."}), chunk({"content": "Hi."}, "stop", usage=usage(7))], "Hm."),
+        (
+            [json.dumps({"choices": [{"message": {"content": "Hi."}, "finish_reason": "stop"}], "usage": usage(7)})],
+            None,
+        ),
+    ],
+)
+def test_hollow_chunks_are_read_to_the_end_and_reasoning_is_kept_apart(api, frames, reasoning):
+    session = api.session()
+    send = session.send(script({"raw": frames}))
+    assert (send["output_text"], send["usage"]["input_tokens"], session.messages()[1]["reasoning"]) == (
+        "Hi.",
+        7,
+        reasoning,
+    )
+    session.assert_still_works()
+
+
+@pytest.mark.parametrize(
+    ("frames", "reason"),
+    [
+        ([{"choices": [], "error": {"code": 502}}], "server"),
+        ([chunk(finish="error")], "server"),
+        ([], "connection"),
+        (["data: [1, 2\n\n"], "server"),
+        ([{"choices": [{"delta": {"tool_calls": 7}}]}], "server"),
+    ],
+)
+def test_an_attempt_that_breaks_half_way_is_reset_and_tried_again(api, frames, reason):
+    session, broken = api.session(), {"raw": [chunk({"content": "Half"}), *frames], "delay_ms": 40}
+    with session.streaming(script({"text": "Whole.", "fail": [broken]})) as stream:
+        heard = list(stream)
+    assert kinds(heard)[2:6] == ["text.delta", "draft.reset", "model.retrying", "text.delta"]
+    assert heard[4].data["reason"] == reason and replies(heard) == session.texts("assistant") == ["Whole."]
+    session.assert_still_works()
+
+
+def test_an_empty_reply_is_tried_again_and_never_stored(api):
+    session = api.session()
+    session.send(script({"text": "Now.", "fail": [{"raw": [chunk({"reasoning": "Hm."}, "stop")]}]}))
+    assert [(m["text"], m["reasoning"]) for m in session.messages("assistant")] == [("Now.", None)]
+    session.assert_still_works()
+
+
+def test_reasoning_keeps_the_text_rule_at_every_cursor(api):
+    session, frames = (
+        api.session(),
+        [chunk({key: "ab "}) for key in ["reasoning"] * 3 + ["content", "reasoning", "content"]],
+    )
+    with session.streaming(script({"raw": [*frames, chunk(finish="stop")], "delay_ms": 40})) as stream:
+        heard = list(stream)
+    for cut, frame in enumerate(heard, 1):
+        rejoined = heard[:cut] + session.events(after=frame.id)
+        assert "".join(f.data["text"] for f in rejoined if f.type == "reasoning.delta") == "ab " * 4
+        assert replies(rejoined) == ["ab " * 2]
+
+
+def read(stream_type, frames, cuts=(), newline="\n"):
+    data = "".join(f": ping{newline}data: {json.dumps(frame)}{newline * 2}" for frame in frames).encode()
+    deltas, edges = {"text": "", "reasoning": ""}, sorted(cut % (len(data) + 1) for cut in cuts)
+    stream = stream_type("p", lambda channel, text: deltas.update({channel: deltas[channel] + text}))
+    for start, end in zip([0, *edges], [*edges, len(data)], strict=True):
+        stream.feed(data[start:end])
+    reply = stream.finish()
+    assert deltas == {"text": reply.text, "reasoning": reply.reasoning}
+    return reply
+
+
+@st.composite
+def in_pieces(draw):
+    """A text, and that text split anywhere, even between the halves of a surrogate pair."""
+    text = draw(
+        st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\x00") | st.just("🙂"), min_size=1)
+    )
+    data = text.encode("utf-16-le")
+    edges = sorted(draw(st.sets(st.integers(0, len(data) // 2))))
+    spans = zip([0, *edges], [*edges, len(data)], strict=True)
+    return text, [data[start * 2 : end * 2].decode("utf-16-le", "surrogatepass") for start, end in spans]
+
+
+@given(in_pieces(), st.lists(st.integers(0, 10**6)), st.sampled_from(["\n", "\r\n"]))
+def test_however_bytes_and_deltas_are_split_the_reply_is_the_same(split, cuts, newline):
+    whole, parts = split
+    arguments = ['{"v": "', *parts, '"}']
+    chat = [chunk({key: part}) for key in ("reasoning", "content") for part in parts]
+    chat += [piece("f", "", index=0), *(piece(None, part, index=0) for part in arguments), chunk(finish="stop")]
+    messages = events(
+        ({"type": "thinking"}, *({"thinking": part} for part in parts), {"signature": "s"}),
+        ({"type": "text"}, *({"text": part} for part in parts)),
+        ({"type": "tool_use", "id": "a", "name": "f", "input": {}}, *({"partial_json": part} for part in arguments)),
+    )
+    for reply in (read(ChatStream, chat, cuts, newline), read(MessageStream, messages, cuts, newline)):
+        assert (reply.text, reply.reasoning, reply.calls[0].arguments) == (whole, whole, f'{{"v": "{whole}"}}')
+
+
+JUNK = st.sampled_from([None, True, -1, 10**30, 1.5, "", "x", "\x00", [], [1], [{}], {}, {"a": {}}])
+
+
+def places(value):
+    for key in range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@given(st.data())
+def test_a_malformed_frame_gives_a_reply_or_a_failed_attempt_and_nothing_else(data):
+    details = {"reasoning_details": [{"type": "reasoning.text", "text": "a"}] * 2, "content": THINKING}
+    chat = [chunk(details), piece("f", "{}", index=0, id="a"), chunk(finish="stop", usage=usage(3) | {"cost": 1})]
+    messages = events(
+        text_block("a"), ({"type": "thinking"}, {"thinking": "a"}), ({"type": "tool_use", "id": "a", "name": "f"},)
+    )
+    for stream_type, frames in ((ChatStream, chat), (MessageStream, messages)):
+        frames = json.loads(json.dumps(frames))
+        for holder, key in data.draw(st.lists(st.sampled_from(list(places(frames))), max_size=3)):
+            holder[key] = data.draw(JUNK)
+        try:
+            assert "\x00" not in read(stream_type, frames).text
+        except SendFailed as failure:
+            assert failure.code in ("server", "connection")
