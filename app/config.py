@@ -9,18 +9,24 @@ from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from app.domain.agent import AgentSpec, HeaderName, HeaderValue
 from app.domain.errors import SetupError
 from app.domain.fields import Name, Shape
+from app.domain.jsontext import Json
 from app.domain.model import Medium, Price, Profile
 
 DEFAULT_PATH = Path("everloop.toml")
 
 _NO_AUDIO: list[Medium] = ["image", "file"]
+_FORMATS = ["image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf"]
 # Gemini 3 refuses a call with no signature, and documents this one for calls that it did not make.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 PROFILES = {
     "generic": Profile(truncates=True),
-    "openai": Profile(max_tokens_field="max_completion_tokens", structured_with_tools=True),
-    "anthropic": Profile(api="anthropic", media=_NO_AUDIO, structured_with_tools=True),
+    "openai": Profile(
+        max_tokens_field="max_completion_tokens",
+        structured_with_tools=True,
+        formats=[*_FORMATS, "audio/wav", "audio/mp3"],
+    ),
+    "anthropic": Profile(api="anthropic", media=_NO_AUDIO, formats=_FORMATS, structured_with_tools=True),
     "gemini": Profile(foreign_call_extra=_UNSIGNED),
     "openrouter": Profile(max_tokens_field="max_tokens"),
     "deepseek": Profile(max_tokens_field="max_tokens", reasoning_field="reasoning_content", structured="json_object"),
@@ -32,15 +38,24 @@ PROFILES = {
 }
 
 
-def _profile(value: Any) -> Any:
+def profile_of(given: Json | None, usual: Profile) -> Profile:
+    changes = dict(given or {})
+    base = PROFILES[changes.pop("base")] if "base" in changes else usual
+    return Profile.model_validate(base.model_dump() | changes) if changes else base
+
+
+def _profile(value: Any) -> Json:
     """A name, or a table of fields with an optional `base`."""
-    changes = dict(value) if isinstance(value, dict) else {"base": value}
-    if (base := str(changes.pop("base", "generic")).lower()) not in PROFILES:
-        raise ValueError(f"there is no profile {base!r}; there are: {', '.join(PROFILES)}")
-    return PROFILES[base].model_dump() | changes
+    given = dict(value) if isinstance(value, dict) else {"base": value}
+    if "base" in given:
+        given["base"] = str(given["base"]).lower()
+        if given["base"] not in PROFILES:
+            raise ValueError(f"there is no profile {given['base']!r}; there are: {', '.join(PROFILES)}")
+    profile_of(given, Profile())
+    return given
 
 
-NamedProfile = Annotated[Profile, BeforeValidator(_profile)]
+NamedProfile = Annotated[Json, BeforeValidator(_profile)]
 
 
 class ProviderConfig(Shape):
@@ -73,6 +88,12 @@ class Config(Shape):
     agents: dict[Name, AgentSpec] = Field(default_factory=dict)
 
 
+def _message(kind: str, message: str) -> str:
+    if kind == "extra_forbidden":
+        return 'unknown key; a name with a dot needs quotes, as in [models."gpt-4.1"]'
+    return message.removeprefix("Value error, ")
+
+
 def load(path: Path | None) -> Config:
     if path is None and not DEFAULT_PATH.exists():
         return Config()
@@ -80,7 +101,7 @@ def load(path: Path | None) -> Config:
     try:
         return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
-        faults = [(".".join(map(str, f["loc"])), f["msg"].removeprefix("Value error, ")) for f in error.errors()]
+        faults = [(".".join(map(str, f["loc"])), _message(f["type"], f["msg"])) for f in error.errors()]
         raise SetupError(
             "\n".join(f"EVERLOOP_CONFIG: {path}: {place}: {message}" for place, message in faults)
         ) from None

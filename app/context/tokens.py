@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from app.domain.jsontext import dump
 from app.domain.message import Message
-from app.domain.prompt import ToolOffer
+from app.domain.prompt import Prompt, ToolOffer
 
 CHARS_PER_TOKEN = 4
 
@@ -36,3 +36,7 @@ def of_messages(messages: Iterable[Message]) -> int:
 
 def of_tools(tools: list[ToolOffer]) -> int:
     return len(dump(tools)) // CHARS_PER_TOKEN + _PER_MESSAGE * len(tools) if tools else 0
+
+
+def of_prompt(prompt: Prompt) -> int:
+    return of_text(prompt.instructions or "") + of_tools(prompt.tools) + of_messages(prompt.messages)

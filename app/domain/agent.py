@@ -120,6 +120,11 @@ class AgentSpec(Shape):
     def _not_reserved(cls, settings: Json) -> Json:
         if found := [name for name in _RESERVED_SETTINGS if name in settings]:
             raise ValueError(f"the service sets {', '.join(found)} itself")
+        for name in ("max_tokens", "max_completion_tokens"):
+            if not isinstance(cap := settings.get(name) or 1, int) or cap < 1:
+                raise ValueError(f"{name} is a whole number above 0")
+        if not isinstance(settings.get("output_config", {}), dict):
+            raise ValueError("output_config is an object")
         return settings
 
 

@@ -1,5 +1,6 @@
 """An upload, and the content part that it stands for."""
 
+import re
 import secrets
 from base64 import b64encode
 from dataclasses import dataclass, field
@@ -28,9 +29,13 @@ class Upload:
     def size(self) -> int:
         return len(self.data)
 
+    @property
+    def is_text(self) -> bool:
+        return self.media_type.startswith("text/") or self.media_type == "application/json"
+
     def as_part(self) -> Json:
         kind, _, format_ = self.media_type.partition("/")
-        if kind == "text" or format_ == "json":
+        if self.is_text:
             return {"type": "text", "text": f"{self.filename}:\n{clean(self.data.decode('utf-8-sig', 'replace'))}"}
         encoded = b64encode(self.data).decode()
         if kind == "audio":
@@ -46,6 +51,17 @@ class Upload:
 
 def medium(part: Json) -> Medium | None:
     return _MEDIUM_OF_PART.get(part["type"])
+
+
+def media_type(part: Json) -> str | None:
+    """None where the part does not say, as with a URL."""
+    inner = part.get(part["type"])
+    if not isinstance(inner, dict):
+        return None
+    if part["type"] == "input_audio":
+        return f"audio/{inner['format']}"
+    found = re.match(r"data:([^;,]+)", inner.get("url") or inner.get("file_data") or "")
+    return found[1].lower() if found else None
 
 
 def upload_id(part: Json) -> str | None:

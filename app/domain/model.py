@@ -15,6 +15,8 @@ Medium = Literal["image", "audio", "file"]
 class Profile(Shape):
     api: Literal["openai", "anthropic"] = "openai"
     media: list[Medium] = Field(default_factory=lambda: list[Medium](("image", "audio", "file")))
+    formats: list[str] | None = None
+    """The media types that it takes, if it is particular."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     """None leaves the name as the agent wrote it."""
     reasoning_field: Literal["reasoning_content", "reasoning"] | None = None
@@ -32,16 +34,17 @@ class Profile(Shape):
     truncates: bool = False
     """It may cut a prompt that is too long, and say nothing."""
     output_cap: int | None = Field(None, ge=1)
-    """Lowers what the agent asks for."""
+    """Lowers what the agent asks for. Set for one call, as is the next."""
+    schema_refused: bool = False
 
 
 class Price(Shape):
     """In US dollars for a million tokens."""
 
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-    cached: float | None = Field(None, ge=0)
-    cache_write: float | None = Field(None, ge=0)
+    input: float = Field(ge=0, le=10**9)
+    output: float = Field(ge=0, le=10**9)
+    cached: float | None = Field(None, ge=0, le=10**9)
+    cache_write: float | None = Field(None, ge=0, le=10**9)
 
     def of(self, usage: Usage, cache_writes: int) -> float:
         cached = self.input if self.cached is None else self.cached
@@ -64,6 +67,10 @@ class Model:
     price: Price | None = None
     adjustments: Json = field(default_factory=dict)
     """Changes to the profile that the provider's refusals have taught."""
+
+    @property
+    def structured(self) -> str:
+        return "none" if self.profile.schema_refused else self.profile.structured
 
     def adjusted(self, changes: Json) -> "Model":
         if not changes:

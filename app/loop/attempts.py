@@ -56,6 +56,7 @@ async def _ask_model(run: Run, before: ModelBefore, name: str) -> tuple[Reply, R
                 tailor.accept(fitted, reply)
                 models.learn(model)
                 return reply, record
+            _count_wasted(run, reply)
             fitted, failure = smaller, SendFailed("context_overflow", _WAS_CUT.message)
         except Overflow as overflow:
             fitted, failure = await tailor.refit(fitted, overflow), overflow
@@ -94,6 +95,7 @@ async def _attempt(run: Run, before: ModelBefore, model: Model, fitted: Fitted) 
             ModelCall(model, before.settings, prompt, send.index, send.rounds + 1), on_delta
         )
     if reply.finish == "end_turn" and not reply.calls and not reply.text.strip():
+        _count_wasted(run, reply)
         raise SendFailed("empty_response", "The model answered with no text and no tool call.")
     return reply, Round(
         send_index=send.index,
@@ -120,6 +122,12 @@ async def _after_silent_cut(run: Run, tailor: Tailor, model: Model, fitted: Fitt
         return None
     run.stage(lambda state: state.warn(_WAS_CUT))
     return await tailor.refit_if_possible(fitted, counted)
+
+
+def _count_wasted(run: Run, reply: Reply) -> None:
+    """A reply that is thrown away was billed all the same, and must not slip past the limits."""
+    if not reply.usage.estimated:
+        run.stage(lambda state: state.spend(reply.usage, by_send=True))
 
 
 def _note_retry(run: Run, failure: SendFailed, model: str, wait: float = 0) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from app.domain.errors import SendFailed
-from app.domain.file import medium, upload_id
+from app.domain.file import media_type, medium, upload_id
 from app.domain.jsontext import Json
 from app.domain.model import Model
 from app.domain.prompt import Prompt
@@ -22,6 +22,8 @@ async def inlined(db: Executor, session_id: int, part: Json) -> Json | None:
 def refusal(model: Model, part: Json) -> str | None:
     if (kind := medium(part)) and kind not in model.profile.media:
         return f"the model {model.name} takes no {kind} input; it takes: {', '.join(['text', *model.profile.media])}"
+    if (formats := model.profile.formats) and (given := media_type(part)) and given not in formats:
+        return f"the model {model.name} takes no {given[:100]}; it takes: {', '.join(formats)}, and uploads of text"
     return None
 
 

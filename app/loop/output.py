@@ -1,9 +1,8 @@
 """Structured output, as hooks: ask for the schema, read the reply leniently, check it whole, ask again."""
 
 import re
+from contextlib import suppress
 from typing import Any
-
-import json_repair
 
 from app.domain import jsontext
 from app.domain.errors import SendFailed
@@ -14,7 +13,11 @@ from app.tools.arguments import SchemaCheck
 
 MAX_CORRECTIONS = 2
 
-_MOST_REPAIRED_CHARS = 100_000
+_MOST_VALUES = 20
+_STRING = r'"(?:[^"\\]|\\.)*+"?'
+_OPENING = re.compile(r"[{\[]")
+_STRING_OR_BRACKET = re.compile(rf"{_STRING}|[{{}}\[\]]")
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])")
 _FENCED = re.compile(r"```[A-Za-z0-9]*[ \t]*\r?\n(.*?)```", re.DOTALL)
 
 
@@ -36,11 +39,10 @@ def check_output(point: SendFinishing) -> None:
     passed_its_turn = send.source != "user" and send.output_seq != send.last_seq
     if schema is None or passed_its_turn:
         return
-    try:
-        value = read(send.output_text, repair=send.ending != "length")
-        faults = SchemaCheck(schema).faults(value)
-    except ValueError as error:
-        faults = f"it is not JSON ({error})"
+    check = SchemaCheck(schema)
+    # Of several values the last is likeliest to be the answer, and the others to be part of the talk.
+    checked = [(value, check.faults(value)) for value in reversed(values_in(send.output_text)[-_MOST_VALUES:])]
+    value, faults = min(checked, key=lambda pair: bool(pair[1]), default=(None, "it holds no whole JSON value"))
     if not faults:
         point.output = value
     elif send.ending == "end_turn" and send.corrections < MAX_CORRECTIONS:
@@ -51,21 +53,23 @@ def check_output(point: SendFinishing) -> None:
         )
 
 
-def read(text: str, repair: bool = True) -> Any:
-    """Past fences, words around it and trailing commas. What was cut off is never completed by guessing."""
-    candidates = [text, *reversed(_FENCED.findall(text[-_MOST_REPAIRED_CHARS:]))]
-    inner = candidates[min(1, len(candidates) - 1)]
-    start = min((at for at in (inner.find("{"), inner.find("[")) if at >= 0), default=0)
-    span = inner[start : max(inner.rfind("}"), inner.rfind("]")) + 1]
-    for candidate in (*candidates, span):
-        try:
-            return jsontext.parse(candidate)
-        except ValueError:
-            continue
-    is_closed = span and span.count("{") + span.count("[") == span.count("}") + span.count("]")
-    if not (repair and is_closed and len(span) <= _MOST_REPAIRED_CHARS):
-        raise ValueError("no whole JSON value was found")
-    try:
-        return jsontext.parse(json_repair.repair_json(span, skip_json_loads=True))
-    except RecursionError:
-        raise ValueError("it is nested too deep") from None
+def values_in(text: str) -> list[Any]:
+    """Past fences, words around them and trailing commas. Nothing else is repaired: that would be inventing."""
+    for whole in (text, *_FENCED.findall(text)[-1:]):
+        with suppress(ValueError):
+            return [jsontext.parse(whole)]
+    values, position = [], 0
+    while (opening := _OPENING.search(text, position)) and (end := _end_of_value(text, opening.start())):
+        with suppress(ValueError):
+            values.append(jsontext.parse(_TRAILING_COMMA.sub(r"\1", text[opening.start() : end])))
+        position = end
+    return values
+
+
+def _end_of_value(text: str, start: int) -> int | None:
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text, start):
+        depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+        if not depth:
+            return token.end()
+    return None

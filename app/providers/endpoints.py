@@ -1,10 +1,11 @@
 """Where each provider is, from its usual variables and from `everloop.toml`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from app.config import PROFILES, Config, ProviderConfig
+from app.config import PROFILES, Config, ProviderConfig, profile_of
 from app.domain.errors import SetupError
 from app.domain.model import Profile
 
@@ -33,6 +34,8 @@ class Endpoint:
     api_key: str | None
     profile: Profile
     options: ProviderConfig
+    was_set_up: bool
+    """False for a local provider that is only assumed to be at its usual port."""
 
     @property
     def host(self) -> str:
@@ -49,11 +52,14 @@ def endpoints(config: Config, environment: Mapping[str, str]) -> dict[str, Endpo
         url = options.base_url or variables.get(f"{name.upper()}_BASE_URL") or _ollama_host(name, variables)
         if not (url or name in HOSTED or name in LOCAL):
             raise SetupError(f"EVERLOOP_CONFIG: providers.{name}: give its base_url")
-        if url and not url.startswith(("http://", "https://")):
+        if url and not re.fullmatch(r"https?://([^/\[\]\s]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?", url):
             raise SetupError(f"{name.upper()}_BASE_URL: give a URL that begins with http:// or https://")
         if key or url or name in LOCAL:
+            was_set_up = bool(key or url or name in config.providers)
             url = url or (HOSTED | LOCAL)[name]
-            found[name] = Endpoint(name, url, key, options.profile or _usual_profile(name, url), options)
+            found[name] = Endpoint(
+                name, url, key, profile_of(options.profile, _usual_profile(name, url)), options, was_set_up
+            )
     return found
 
 
@@ -69,7 +75,7 @@ def _key(name: str, options: ProviderConfig, variables: dict[str, str]) -> str |
 
 def _ollama_host(name: str, variables: dict[str, str]) -> str | None:
     """Ollama's own variable, in which the scheme and the port are optional."""
-    if name != "ollama" or not (host := variables.get("OLLAMA_HOST", "").rstrip("/")):
+    if name != "ollama" or not (host := variables.get("OLLAMA_HOST", "").rstrip("/").removesuffix("/v1")):
         return None
     if "://" not in host:
         host = f"http://{host}" if ":" in host else f"http://{host}:{_OLLAMA_PORT}"

@@ -22,28 +22,41 @@ def _pattern(*alternatives: str) -> re.Pattern[str]:
     return re.compile("|".join(alternatives), re.IGNORECASE)
 
 
-_AUTH = _pattern(r"authentication_error|permission_error|invalid_api_key|api.key.(not.valid|invalid)")
+_AUTH = _pattern(r"authentication_?error|permission_error|(invalid|incorrect).api.key|api.key.(not.valid|invalid)")
 _QUOTA = _pattern(
-    r"insufficient[_ ](quota|balance|credits|funds)|billing_(error|hard_limit|not_active)|credit balance is too low"
+    r"insufficient[_ ](quota|balance|credits|funds)|billing_(error|hard_limit|not_active)|credit balance is too low",
+    r"available credits|spending limit|api usage limits",
 )
-_RATE = _pattern(r"rate[_ -]?limit|resource[_ ]exhausted|too many requests|(tokens|requests) per (min|day)|throttl")
+_RATE = _pattern(
+    r"(?<![a-z_])rate[_ -]?limit|resource[_ ]exhausted|too many requests|(tokens|requests) per (min|day)|throttl"
+)
 _OVER_RATE = re.compile(rf"limit:? {_NUMBER}, requested:? {_NUMBER}", re.IGNORECASE)
 _BAD_CALL = _pattern(r"tool_use_failed|failed to (call a function|parse tool call)")
 _CONTEXT_IS = rf"context length is (?P<window>{_NUMBER}) tokens"
 # Each gives the tokens of the input and the size of the window.
 _OUTPUT_TOO_LARGE = (
     re.compile(rf"max_tokens`? exceed context limit: (?P<input>{_NUMBER}) \+ [\d,]+ > (?P<window>{_NUMBER})", re.I),
-    re.compile(_CONTEXT_IS + rf".{{0,80}}\((?P<input>{_NUMBER}) (in the messages|of text input)", re.I),
+    re.compile(
+        _CONTEXT_IS
+        + rf".{{0,80}}\((?P<input>{_NUMBER}) (in the messages|of text input), \d+ in the (completion|output)",
+        re.I,
+    ),
     re.compile(_CONTEXT_IS + rf" and your request has (?P<input>{_NUMBER}) input", re.I),
 )
-_BAD_PARAMETER = _pattern(r"range of max_\w*tokens|max_\w*tokens\W+ (is too large|must be|should be)|max_tokens: \d+ >")
+_BAD_PARAMETER = _pattern(
+    r"range of max_\w*tokens|max_(completion_)?tokens\W+(is too large|must be (?!at least 1, got -)|should be)|max_tokens: \d+ >"
+)
 _OVERFLOW = _pattern(
-    r"context[_ ](length|window|size|limit)|prompt is too long|input is too long|maximum prompt length",
+    r"(exceed|maximum|longer than|too (long|large))[^.\n]{0,60}(context[_ ](length|window|size|limit)|model length)",
+    r"context[_ ](length|window|size|limit)[^.\n]{0,40}(exceed|of only|of \d|is \d|too)",
+    r"reduce the length of the (messages|prompt)|max_tokens must be at least 1, got -|tokens \+ .?max_new_tokens",
+    r"prompt is too long|input is too long|maximum prompt length",
     r"request_too_large|model token limit",
-    r"input token count|range of input length|(prompt|input)[^.]{0,60}exceeds[^.]{0,60}(maximum|limit)",
+    r"input token count|range of input length|(prompt|input|messages)[^.]{0,60}exceeds?[^.]{0,60}tokens",
+    r"tokens in the prompt cannot exceed",
 )
 _WINDOW = _pattern(
-    r"(?:(?:context|prompt) (?:length|window|size|limit) (?:is |of |of only |\()|tokens > |tokens allowed \(?"
+    r"(?:(?:context|prompt|model) (?:length|window|size|limit) (?:is |of |of only |\()|tokens > |tokens allowed \(?"
     rf"|n_ctx: |input length should be \[1, ?|token limit: ){_NUMBER}",
     rf"{_NUMBER} maximum context length",
 )
@@ -52,6 +65,7 @@ _RETRY_DELAY = _pattern(r"(?:retryDelay: |(?:try again|retry) in )(?:(\d{1,4})m(
 
 # A refusal that names one of these has told us a fact of its profile.
 _UNWELCOME = r"(unsupported|not supported|not permitted|unknown|unrecognized|extra_forbidden|unavailable|not support)"
+_FORMAT = r"response_format|json_schema|output_config\.format|output format|json_validate_failed|compiled grammar"
 _LESSONS: list[tuple[tuple[str, ...], Json]] = [
     ((r"reasoning_content", r"must be passed|missing|required"), {"reasoning_field": "reasoning_content"}),
     ((r"reasoning(_content)?\W", r"message", _UNWELCOME), {"reasoning_field": None}),
@@ -61,7 +75,8 @@ _LESSONS: list[tuple[tuple[str, ...], Json]] = [
     ((r"role .?user.? after role .?tool|but got user",), {"user_after_tool": False}),
     ((r"roles must alternate",), {"roles_alternate": True, "user_after_tool": False}),
     ((r"stream_options", _UNWELCOME), {"stream_options": False}),
-    ((r"response_format|json_schema|output_config\.format|output format",), {"structured": "none"}),
+    ((_FORMAT, _UNWELCOME), {"structured": "none"}),
+    ((_FORMAT,), {"schema_refused": True}),
 ]
 
 
@@ -73,8 +88,11 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     messages = dict.fromkeys(
         str(value) for name, value in fields if name in ("message", "msg", "error", "detail", "raw")
     )
-    status = status or next((v for name, v in fields if name in ("code", "status") and v in range(400, 600)), None)
-    said = f"The provider answered {status or 'with an error'}: {shorten(clean(': '.join(messages) or text), 500)}"
+    codes = (str(value) for name, value in fields if name in ("code", "status"))
+    status = status or next((int(code) for code in codes if re.fullmatch(r"[45][0-9][0-9]", code)), None)
+    said = (
+        f"The provider answered {status or 'with an error'}: {shorten(clean(': '.join(messages) or text), _READ_CHARS)}"
+    )
 
     if status == 402 or _QUOTA.search(text):
         return SendFailed("quota", said)

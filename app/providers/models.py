@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from pydantic_core import to_json
 
-from app.config import Alias, Config
+from app.config import Alias, Config, profile_of
+from app.context import tokens
 from app.domain.agent import AgentSpec
 from app.domain.errors import SendFailed, SetupError
 from app.domain.jsontext import Json
@@ -17,7 +18,7 @@ from app.domain.usage import Usage
 from app.providers import discovery
 from app.providers.anthropic import request as anthropic
 from app.providers.demo import DemoProvider, script_faults
-from app.providers.endpoints import HOSTED, LOCAL, endpoints
+from app.providers.endpoints import HOSTED, endpoints
 from app.providers.openai import request as openai
 from app.providers.provider import ModelCall, OnDelta, Provider, request_hash
 from app.providers.remote import RemoteProvider
@@ -25,8 +26,10 @@ from app.settings import DEMO_MODEL, Settings
 
 _BODIES = {"openai": openai.request_body, "anthropic": anthropic.request_body}
 _USUAL_MODELS = {"openai": "gpt-5-mini", "anthropic": "claude-sonnet-5-6"}
+_VENDORS = ("openai", "anthropic", "deepseek", "mistral")
 _BYTES_PER_TOKEN = 4
 _NAMES_SHOWN = 40
+_FOR_ONE_CALL = ("output_cap", "schema_refused")
 
 
 class Models:
@@ -34,7 +37,7 @@ class Models:
         self._settings = settings
         self._aliases = config.models
         self._endpoints = endpoints(config, os.environ)
-        usable = [name for name in self._endpoints if name not in LOCAL or name in config.providers]
+        usable = [name for name in self._endpoints if self._endpoints[name].was_set_up]
         self._default_provider = config.default_provider or next(iter(usable), None)
         self._providers: dict[str, RemoteProvider] = {}
         self._offered: dict[str, dict[str, int | None]] = {}
@@ -51,7 +54,7 @@ class Models:
         provider, id_ = (alias.provider, alias.model or name) if alias.provider else self._place(alias.model or name)
         endpoint = self._endpoints.get(provider)
         model = Model(name, provider, id_, max_output=alias.max_output, price=alias.price)
-        profile = alias.profile or (endpoint.profile if endpoint else model.profile)
+        profile = profile_of(alias.profile, endpoint.profile if endpoint else model.profile)
         fixed: Json = {"api": endpoint.profile.api} if endpoint and alias.profile else {}
         fixed |= {} if alias.media is None else {"media": alias.media}
         window = alias.window or self._offered.get(provider, {}).get(id_)
@@ -68,8 +71,10 @@ class Models:
         return model.adjusted(self._learned.get(name, {}))
 
     def learn(self, model: Model) -> None:
-        """Its adjustments worked. The cap on output suited one prompt only."""
-        self._learned[model.name] = {name: value for name, value in model.adjustments.items() if name != "output_cap"}
+        """Its adjustments worked."""
+        self._learned[model.name] = {
+            name: value for name, value in model.adjustments.items() if name not in _FOR_ONE_CALL
+        }
 
     async def look_around(self) -> str | None:
         """At start-up: learn about the default model, and say what is wrong with it, if anything."""
@@ -94,6 +99,9 @@ class Models:
     def missing_provider(self, model: Model) -> str | None:
         if model.provider in (*self._endpoints, DEMO_MODEL):
             return None
+        if model.provider and model.provider not in HOSTED:
+            known = ", ".join(dict.fromkeys([*HOSTED, *self._endpoints]))
+            return f"The model {model.name} has no provider. There are: {known}."
         prefix = (model.provider or "openai").upper()
         return f"The model {model.name} has no provider. Set {prefix}_API_KEY or {prefix}_BASE_URL."
 
@@ -107,9 +115,7 @@ class Models:
         reply.request_hash = request_hash(request)
         if not reply.usage.input_tokens:
             written = (reply.text + reply.reasoning + "".join(c.name + c.arguments for c in reply.calls)).encode()
-            reply.usage = Usage(
-                len(request) // _BYTES_PER_TOKEN + 1, len(written) // _BYTES_PER_TOKEN + 1, estimated=True
-            )
+            reply.usage = Usage(tokens.of_prompt(call.prompt), len(written) // _BYTES_PER_TOKEN + 1, estimated=True)
         if model.price:
             reply.usage = replace(reply.usage, cost=model.price.of(reply.usage, reply.cache_writes))
         return reply
@@ -138,15 +144,14 @@ class Models:
         default = self._default_provider
         if name == DEMO_MODEL:
             return DEMO_MODEL, name
-        if slash and prefix in self._endpoints and name not in self._offered.get(default or "", {}):
+        if not slash or name in self._offered.get(default or "", {}):
+            return default or "", name
+        if prefix in self._endpoints:
             return prefix, rest
-        is_hosted = (
-            default in HOSTED and default in self._endpoints and self._endpoints[default].base_url == HOSTED[default]
-        )
-        # Only a gateway could have another vendor's model.
-        if slash and prefix in HOSTED and (not default or (is_hosted and default in _USUAL_MODELS)):
-            return prefix, rest
-        return default or "", name
+        # Only a gateway has other vendors' models. A vendor must not get a prompt that was meant for another.
+        endpoint = self._endpoints.get(default or "")
+        is_vendor = endpoint and default in _VENDORS and endpoint.base_url == HOSTED[endpoint.name]
+        return (prefix, rest) if not endpoint or is_vendor else (endpoint.name, name)
 
     async def _remote(self, model: Model) -> RemoteProvider:
         if fault := self.missing_provider(model):

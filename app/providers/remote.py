@@ -1,6 +1,7 @@
 """A provider over HTTP. Its SDK sends the request; we encode and decode the bytes, for a tenth of the CPU."""
 
 import asyncio
+import os
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +11,7 @@ from app.domain.errors import SendFailed, describe
 from app.domain.jsontext import Json
 from app.domain.prompt import Reply
 from app.domain.secrets import MASK
+from app.domain.text import shorten
 from app.providers.anthropic.stream import MessageStream
 from app.providers.endpoints import Endpoint
 from app.providers.errors import classify
@@ -18,10 +20,12 @@ from app.providers.provider import ModelCall, OnDelta
 from app.providers.stream import ReplyStream
 
 _CONNECT_SECONDS = 10
+_LINGER_SECONDS = 0.5
 # Under the five seconds after which many servers close an idle connection.
 _KEEPALIVE_SECONDS = 4
 # Shorter keys are placeholders such as "none", and masking one would garble the message.
 _SHORTEST_KEY = 8
+_MESSAGE_CHARS = 550
 
 # The two SDKs come from one generator, and differ only in these.
 _APIS: dict[str, tuple[str, str, str, type[ChatStream] | type[MessageStream]]] = {
@@ -43,11 +47,22 @@ class RemoteProvider:
         self._client = getattr(self._sdk, client)(
             base_url=endpoint.base_url,
             api_key=endpoint.api_key or "none",
-            default_headers=endpoint.options.headers,
+            default_headers=self._not_theirs() | endpoint.options.headers,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=self._sdk.DefaultAioHttpClient(limits=limits),
         )
+
+    def _not_theirs(self) -> dict[str, Any]:
+        """An SDK adds headers from its vendor's variables, which are not for the others that speak its API."""
+        vendor = self._endpoint.profile.api
+        if self._endpoint.name == vendor:
+            return {}
+        custom = [
+            line.partition(":")[0].strip()
+            for line in os.environ.get(f"{vendor.upper()}_CUSTOM_HEADERS", "").splitlines()
+        ]
+        return dict.fromkeys(filter(None, [*custom, "OpenAI-Organization", "OpenAI-Project"]), self._sdk.omit)
 
     async def complete(self, call: ModelCall, request: bytes, on_delta: OnDelta) -> Reply:
         stream = self._stream_type(self._endpoint.name, on_delta)
@@ -87,6 +102,9 @@ class RemoteProvider:
                             renewed = clock()
                             deadline.reschedule(renewed + self._stall_seconds * 1.1)
                         seen = stream.progress
+                        if stream.is_over:
+                            # Reading to the end lets the connection be used again, but is not worth a wait.
+                            deadline.reschedule(min(clock() + _LINGER_SECONDS, deadline.when() or 0))
                 finally:
                     await response.aclose()
         except TimeoutError:
@@ -109,6 +127,8 @@ class RemoteProvider:
             failure = SendFailed(
                 "connection", f"The connection to the provider at {self._endpoint.host} failed: {describe(error)}"
             )
-        if (key := self._endpoint.api_key) and len(key) >= _SHORTEST_KEY:
-            failure.message = failure.message.replace(key, MASK)
+        for secret in (self._endpoint.api_key or "", *self._endpoint.options.headers.values()):
+            if len(secret := secret.removeprefix("Bearer ")) >= _SHORTEST_KEY:
+                failure.message = failure.message.replace(secret, MASK)
+        failure.message = shorten(failure.message, _MESSAGE_CHARS)
         return failure

@@ -29,6 +29,8 @@ class OpenCall:
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     opaque: Json | None = None
+    needs_arguments: bool = False
+    """It is no call unless it gets some."""
 
 
 class ReplyStream(ABC):
@@ -38,6 +40,7 @@ class ReplyStream(ABC):
         self.reply = Reply("")
         self.calls: list[OpenCall] = []
         self.finish_as: Finish | None = None
+        self.is_over = False
         self._provider = provider
         self._on_delta = on_delta
         self._size = 0
@@ -84,13 +87,15 @@ class ReplyStream(ABC):
         reply = self.reply
         reply.text, reply.reasoning = "".join(self._said["text"]), "".join(self._said["reasoning"])
         reply.finish = self.finish_as
-        reply.calls = [self._closed(call, reply.finish == "length" and call is self.calls[-1]) for call in self.calls]
+        calls = [call for call in self.calls if any(call.arguments) or not call.needs_arguments]
+        reply.calls = [self._closed(call, reply.finish == "length" and call is calls[-1]) for call in calls]
         if opaque := self.opaque():
             reply.origin = Origin(self._provider, opaque=storable(opaque))
         return reply
 
     def _take(self, data: bytes) -> None:
         if (data := data.strip()) in (b"", b"[DONE]"):
+            self.is_over |= bool(data)
             return
         try:
             self.take(_parsed(data))

@@ -54,7 +54,12 @@ def many(postgres, usual_settings, model, vendor, tmp_path_factory):
     urls = {f"{name.upper()}_BASE_URL": vendor.url for name in VENDORS} | {
         "OLLAMA_HOST": vendor.url.removeprefix("http://")
     }
-    keys = {"ANTHROPIC_API_KEY": "sk-ant-secret", "GROQ_API_KEY": "gsk-secret"}
+    keys = {
+        "ANTHROPIC_API_KEY": "sk-ant-secret",
+        "GROQ_API_KEY": "gsk-secret",
+        "OPENAI_ORG_ID": "for-openai",
+        "OPENAI_CUSTOM_HEADERS": "X-Gateway: for-openai",
+    }
     with Service(database_url=postgres.new_database(), config=config, **usual_settings, **urls, **keys) as service:
         yield service.api
         assert "Traceback" not in service.output

@@ -60,6 +60,33 @@ OTHERS = [
 ]
 
 
+@pytest.mark.parametrize(
+    ("status", "message", "code"),
+    [
+        (400, "Please reduce the length of the messages or completion.", "context_overflow"),
+        (400, "The decoder prompt (length 5000) is longer than the maximum model length of 4096", "context_overflow"),
+        (400, "max_tokens must be at least 1, got -186.", "context_overflow"),
+        (400, "Input tokens exceed the configured limit of 272000 tokens.", "context_overflow"),
+        (422, "`inputs` tokens + `max_new_tokens` must be <= 4096", "context_overflow"),
+        (400, "total number of tokens in the prompt cannot exceed 4081", "context_overflow"),
+        (
+            400,
+            "maximum context length is 8192 tokens. (1000 in the messages, 6000 in the functions",
+            "context_overflow",
+        ),
+        (429, "Your team has used all available credits", "quota"),
+        (400, "Incorrect API key provided", "auth"),
+        (500, "litellm.AuthenticationError: no", "auth"),
+        (400, "Invalid schema for function 'set_rate_limit'", "invalid_request"),
+        (400, "Unrecognized request argument supplied: context_length", "invalid_request"),
+        (400, "input image exceeds the maximum size of 5MB", "invalid_request"),
+        (503, "failed to allocate context size 8192: out of memory", "server"),
+    ],
+)
+def test_other_wordings_get_their_class(status, message, code):
+    assert classify(status, error(message)).code == classify(None, error(message, code=str(status))).code == code
+
+
 def retries(session):
     return [frame.data for frame in session.events() if frame.type == "model.retrying"]
 
@@ -104,7 +131,7 @@ def test_a_prompt_cut_in_silence_is_an_overflow_with_a_warning(api):
     cut = {"raw": [chunk({"content": "Lost."}, "stop", usage={"prompt_tokens": 2048})]}
     session = with_history(api)
     send = session.send(script({"text": "Whole.", "fail": [cut]}))
-    assert send["output_text"] == "Whole." and send["usage"]["input_tokens"] < 2048
+    assert send["output_text"] == "Whole." and session.prompt(send["index"])["usage"]["input_tokens"] < 2048
     assert "OLLAMA_CONTEXT_LENGTH" in send["warnings"][0]["message"]
     session.assert_still_works()
 
@@ -155,14 +182,14 @@ def test_a_slow_reply_that_keeps_coming_does_not_time_out(many):
 
 
 def test_fallbacks_are_tried_in_turn_and_the_last_failure_is_the_sends(many, vendor):
-    vendor.expect((401, error("bad key gsk-secret")), *[(503, error("down"))] * 4)
+    vendor.expect((401, error("x" * 505 + " gsk-secret")), *[(503, error("down"))] * 4)
     session = many.session(model="groq/a", fallback_models=["mistral/b"])
     assert session.send("Hello.")["error"]["code"] == "server"
     assert [request["model"] for request in vendor.requests] == ["a"] + ["b"] * 4
     vendor.expect((402, error("pay")))
     assert session.resume()["output_text"] == "Fine."
     assert session.get("/sends/1/rounds")["data"][0]["provider"] == "mistral"
-    assert "gsk-secret" not in str(session.events())
+    assert "gsk-" not in str(session.events())
 
 
 def test_a_provider_gets_no_more_calls_at_once_than_its_cap(many, model):

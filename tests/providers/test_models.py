@@ -4,7 +4,10 @@ import base64
 
 import pytest
 
-from app.loop.output import read
+from app.config import Config
+from app.loop.output import values_in
+from app.providers.models import Models
+from app.settings import Settings
 from tests.support.client import Session, ok, problem
 from tests.support.model import calls, script, unique
 from tests.support.service import everloop
@@ -31,7 +34,7 @@ def test_agents_and_headers_come_from_the_file(many, vendor):
     vendor.expect()
     assert ok(many.get("/agents/filed"))["spec"]["instructions"] == "From the file."
     many.session(model="plain/m").send("Hello.")
-    assert vendor.headers["X-Team"] == "a"
+    assert vendor.headers["X-Team"] == "a" and "for-openai" not in str(vendor.headers)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,6 @@ def test_start_up_learns_ollamas_loaded_window_and_reports_a_wrong_name(launch):
     assert (
         session.send("Hello.")["output_text"] == "Fine." and session.get("/sends/1/rounds")["data"][0]["context_fill"]
     )
-    assert "GROQ_API_KEY" in right.api.session(model="groq/m").send("Hello.")["error"]["message"]
 
 
 def upload(session, **request):
@@ -107,6 +109,8 @@ def test_media_that_a_model_cannot_take_is_refused_in_an_input_and_a_label_in_hi
     vendor.expect()
     image, sound = (upload(session, files={"file": (name, PNG)}) for name in ("a.png", "a.wav"))
     assert "takes no audio" in problem(session.post("/sends", input=by_id(sound)), 422, "invalid_request")["detail"]
+    drawing = by_id(upload(session, files={"file": ("a.svg", PNG)}))
+    assert "no image/svg" in problem(session.post("/sends", input=drawing), 422, "invalid_request")["detail"]
     session.send(by_id(image))
     source = vendor.requests[0]["messages"][0]["content"][1]["source"]
     assert (source["media_type"], base64.b64decode(source["data"])) == ("image/png", PNG)
@@ -117,21 +121,15 @@ def test_media_that_a_model_cannot_take_is_refused_in_an_input_and_a_label_in_hi
 
 @pytest.mark.parametrize(
     "text",
-    [
-        '{"a": [1]}',
-        '```json\n{"a": [1]}\n```',
-        'Here [1] it is:\r\n```\r\n{"a": [1,],}\r\n```',
-        "So: {'a': [1]} Enjoy.",
-    ],
+    ['{"a": ["},]"]}', '```json\n{"a": ["},]"]}\n```', 'See [1] or [this]:\r\n```\r\n{"a": ["},]",],}\r\n``` Enjoy.'],
 )
 def test_output_is_read_leniently(text):
-    assert read(text) == {"a": [1]}
+    assert values_in(text)[-1] == {"a": ["},]"]}
 
 
-@pytest.mark.parametrize("text", ["No.", '{"a": [1, {"b": 2}', ""])
-def test_output_that_is_absent_or_cut_off_is_not_guessed(text):
-    with pytest.raises(ValueError, match="no whole JSON"):
-        read(text)
+@pytest.mark.parametrize("text", ["No.", '{"a": [1, {"b": 2}', "", "I cannot [do that].", '{"a": }', '{"a": [1, ...]}'])
+def test_output_that_is_absent_or_broken_is_not_guessed(text):
+    assert values_in(text) == []
 
 
 def test_output_is_checked_against_the_whole_schema_and_asked_for_twice_more(many, vendor):
@@ -155,6 +153,10 @@ def test_native_output_is_used_where_it_works(many, vendor):
     assert request("deepseek/m")["response_format"] == {"type": "json_object"}
     assert "response_format" not in request("llamacpp/m", {"type": "python", "name": "add"})
     assert "response_format" not in request("groq/old", rule=lambda r: "response_format" in r and "no json_schema here")
+    assert "response_format" in request("groq/old")
+    vendor.expect(events(text_block('{"a": 1}')))
+    assert many.session(model="claude").send("Map?", output_schema={"type": "object"})["output"] == {"a": 1}
+    assert "output_config" not in vendor.requests[-1]
     native = request("claude", answer=events(text_block('{"city": "Rome"}')))["output_config"]["format"]
     assert (native["type"], native["schema"]["required"]) == ("json_schema", ["city"])
 
@@ -196,3 +198,10 @@ def test_cost_limits_stop_a_send_and_an_agents_day(many):
     assert [(send["stop_reason"], send["rounds"]) for send in (sends[0], sends[-1])] == [("end_turn", 1), ("budget", 0)]
     unpriced = {"model": "priced", "fallback_models": ["other"], "limits": {"max_cost": 1}}
     assert "give other one" in problem(many.put("/agents/a", json=unpriced), 422, "invalid_request")["detail"]
+
+
+def test_a_mistyped_local_provider_is_not_sent_to_a_vendor(monkeypatch):
+    monkeypatch.setattr("os.environ", {"OPENAI_API_KEY": "k"})
+    models = Models(Settings(), Config())
+    assert "ollama" in models.missing_provider(models.describe("Ollama/qwen3"))
+    assert "ANTHROPIC_API_KEY" in models.missing_provider(models.describe("anthropic/claude-x"))

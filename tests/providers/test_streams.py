@@ -31,6 +31,17 @@ def piece(name=None, arguments=None, **head):
         ([piece(None, "", index=0, id="a"), piece("f", "{}", index=0)], ["f {}"]),
         ([piece("f", "{", index=0), piece("g", "{}", index=1), piece(None, "}", index=0)], ["f {}", "g {}"]),
         ([piece("f", "{", id="a"), piece("g", "{}", id="b"), piece(None, "}", id="a")], ["f {}", "g {}"]),
+        ([piece("f", "", index=0, id="a"), piece(None, '{"x":1}', index=0, id="b")], ['f {"x":1}']),
+        ([piece("f", '{"x":', index=0, id="a"), piece(None, "1}", index=1)], ['f {"x":1}']),
+        (
+            [p for n in "12" for p in (piece("f", "", index=0), piece(None, '{"x":' + n + "}", index=0))],
+            ['f {"x":1}', 'f {"x":2}'],
+        ),
+        ([piece("f", '{"x":1}', index=0, id="a")] * 2, ['f {"x":1}']),
+        ([piece("f", '{"x":1}', index=0), piece("f", "", index=0)], ['f {"x":1}']),
+        ([piece("f", "{}", index=0, id="a"), piece(None, '{"x":1}', index=0)], ['f {"x":1}']),
+        ([piece("f", "{}", index=0, id="a"), piece("", "", index=1, id="")], ["f {}"]),
+        ([piece(None, None, index=0, id="a"), piece("f", None, index=0)], ["f {}"]),
         ([piece("f", {"x": 1}, index=0)], ['f {"x":1}']),
         *(([piece("f", nothing, index=0)], ["f {}"]) for nothing in ("", "null", None)),
         ([piece("f", '{"x":"ab', index=0)], []),
@@ -87,6 +98,7 @@ def test_hollow_chunks_are_read_to_the_end_and_reasoning_is_kept_apart(api, fram
     [
         ([{"choices": [], "error": {"code": 502}}], "server"),
         ([chunk(finish="error")], "server"),
+        ([chunk(finish="function_call_filter: MALFORMED_FUNCTION_CALL")], "server"),
         ([], "connection"),
         (["data: [1, 2\n\n"], "server"),
         ([{"choices": [{"delta": {"tool_calls": 7}}]}], "server"),
@@ -99,6 +111,16 @@ def test_an_attempt_that_breaks_half_way_is_reset_and_tried_again(api, frames, r
     assert kinds(heard)[2:6] == ["text.delta", "draft.reset", "model.retrying", "text.delta"]
     assert heard[4].data["reason"] == reason and replies(heard) == session.texts("assistant") == ["Whole."]
     session.assert_still_works()
+
+
+def test_thinking_that_is_billed_but_left_out_of_the_count_and_a_wasted_attempt_are_counted(api):
+    wasted = chunk({"reasoning": "Hm."}, "stop", usage=usage(5) | {"total_tokens": 1005})
+    assert api.session().send(script({"text": "Now.", "fail": [{"raw": [wasted]}]}))["usage"]["output_tokens"] == 1001
+
+
+def test_a_stream_left_open_after_its_end_is_not_waited_for(api):
+    frames = [chunk({"content": "Hi."}, "length"), chunk(finish="stop"), "data: [DONE]\n\n", ": never\n\n"]
+    assert api.session().send(script({"raw": frames, "hold": ["never", 3]}))["stop_reason"] == "length"
 
 
 def test_an_empty_reply_is_tried_again_and_never_stored(api):

@@ -78,4 +78,10 @@ async def _read(request: Request, filename: str | None) -> Upload:
         media_type = mimetypes.guess_type(filename)[0] or "application/octet-stream"
     if not re.fullmatch(MEDIA_TYPE, media_type):
         raise Invalid(("Content-Type", "give a media type such as image/png"))
-    return Upload(filename, media_type, data)
+    upload = Upload(filename, media_type, data)
+    try:
+        if upload.is_text:
+            data.decode()
+    except UnicodeDecodeError as error:
+        raise Invalid(("file", f"a text file must be in UTF-8, and byte {error.start} is not")) from None
+    return upload

@@ -1,6 +1,7 @@
 """A prompt as the body of a Messages request."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -12,17 +13,26 @@ from app.providers.provider import ModelCall
 _DEFAULT_OUTPUT = 8192
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 _TOOL_CHOICES = {"auto": "auto", "required": "any", "none": "none"}
+# So that an agent written for OpenAI can fall back to this API.
+_OPENAI_ONLY = (
+    "parallel_tool_calls",
+    "seed",
+    "reasoning_effort",
+    "frequency_penalty",
+    "presence_penalty",
+    "logit_bias",
+)
 _THINKING = ("thinking", "redacted_thinking")
 
 
 def request_body(call: ModelCall) -> Json:
     prompt, settings = call.prompt, dict(call.settings)
-    for name in ("max_tokens", "max_completion_tokens", "parallel_tool_calls"):
+    for name in ("max_tokens", "max_completion_tokens", *_OPENAI_ONLY):
         settings.pop(name, None)
     if stop := settings.pop("stop", None):
         settings["stop_sequences"] = [stop] if isinstance(stop, str) else stop
     if (choice := settings.pop("tool_choice", None)) and prompt.tools:
-        settings["tool_choice"] = {"type": _TOOL_CHOICES.get(choice, choice)} if isinstance(choice, str) else choice
+        settings["tool_choice"] = _tool_choice(choice)
     body: Json = {"model": call.model.id, "stream": True, "max_tokens": _output_limit(call), **settings}
     if schema := _native_schema(call):
         body["output_config"] = {**body.get("output_config", {}), "format": {"type": "json_schema", "schema": schema}}
@@ -55,6 +65,16 @@ def request_body(call: ModelCall) -> Json:
     return body | {"messages": turns}
 
 
+def _tool_choice(choice: Any) -> Any:
+    match choice:
+        case str():
+            return {"type": _TOOL_CHOICES.get(choice, choice)}
+        case {"function": {"name": name}}:
+            return {"type": "tool", "name": name}
+        case _:
+            return choice
+
+
 def _output_limit(call: ModelCall) -> int:
     thinking = call.settings.get("thinking")
     budget = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
@@ -62,7 +82,11 @@ def _output_limit(call: ModelCall) -> int:
 
 
 def _native_schema(call: ModelCall) -> Json | None:
-    if not call.prompt.output_schema or call.model.profile.structured != "json_schema":
+    if (
+        not call.prompt.output_schema
+        or call.model.structured != "json_schema"
+        or _would_lose(call.prompt.output_schema)
+    ):
         return None
     from anthropic import transform_schema
 
@@ -71,6 +95,14 @@ def _native_schema(call: ModelCall) -> Json | None:
     except (ValueError, TypeError, AssertionError, AttributeError):
         # The API takes a subset of JSON Schema. The prompt has the schema too, and the reply is checked against it.
         return None
+
+
+def _would_lose(schema: Any) -> bool:
+    """The API closes every object, so a map could only be empty. It resolves a `$ref` only in `$defs`."""
+    if isinstance(schema, dict):
+        is_map = schema.get("type") == "object" and (schema.get("additionalProperties") or not schema.get("properties"))
+        return bool(is_map or {"definitions", "patternProperties"} & set(schema)) or _would_lose(list(schema.values()))
+    return isinstance(schema, list) and any(map(_would_lose, schema))
 
 
 def _blocks(message: Message, provider: str) -> Iterator[Json]:

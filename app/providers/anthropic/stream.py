@@ -41,6 +41,8 @@ class MessageStream(ReplyStream):
                 self._open(frame["index"], frame["content_block"])
             case "content_block_delta":
                 self._extend(frame["index"], frame["delta"])
+            case "message_stop":
+                self.is_over = True
             case "message_delta":
                 self._count(frame.get("usage"))
                 if reason := frame["delta"].get("stop_reason"):

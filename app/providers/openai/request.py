@@ -39,9 +39,9 @@ def _response_format(call: ModelCall) -> Json | None:
     schema, profile = call.prompt.output_schema, call.model.profile
     if not schema or schema.get("type") != "object" or (call.prompt.tools and not profile.structured_with_tools):
         return None
-    if profile.structured == "json_schema":
+    if call.model.structured == "json_schema":
         return {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
-    return {"type": "json_object"} if profile.structured == "json_object" else None
+    return {"type": "json_object"} if call.model.structured == "json_object" else None
 
 
 def _append(sent: list[Json], message: Message, model: Model) -> None:

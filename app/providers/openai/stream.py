@@ -6,6 +6,7 @@ import math
 from app.domain.errors import SendFailed
 from app.domain.jsontext import Json
 from app.domain.prompt import Finish
+from app.domain.text import clean
 from app.domain.usage import Usage
 from app.providers.errors import classify
 from app.providers.provider import OnDelta
@@ -18,7 +19,7 @@ _FINISHES: dict[str, Finish] = {
     "content_filter": "content_filter",
     "safety": "content_filter",
 }
-_FAILED_FINISHES = ("error", "insufficient_system_resource")
+_FAILED_FINISHES = ("error", "abort", "malformed", "insufficient_system_resource")
 
 
 class ChatStream(ReplyStream):
@@ -40,9 +41,10 @@ class ChatStream(ReplyStream):
             raise classify(None, choices[0]["error"])
         self._take_delta(choices[0].get("delta") or choices[0].get("message") or {})
         if finish := choices[0].get("finish_reason"):
-            if as_text(finish) in _FAILED_FINISHES:
-                raise SendFailed("server", f"The provider ended the reply with {finish}.")
-            self.finish_as = _FINISHES.get(finish.lower(), "end_turn")
+            if any(sign in as_text(finish).lower() for sign in _FAILED_FINISHES):
+                raise SendFailed("server", f"The provider ended the reply with {clean(finish[:100])}.")
+            if self.finish_as in (None, "end_turn"):
+                self.finish_as = _FINISHES.get(finish.lower().partition(":")[0], "end_turn")
 
     def _take_delta(self, delta: Json) -> None:
         self.add("reasoning", delta.get("reasoning_content") or delta.get("reasoning"))
@@ -68,18 +70,30 @@ class ChatStream(ReplyStream):
         index, id_, name = piece.get("index"), as_text(piece.get("id") or ""), as_text(function.get("name") or "")
         arguments = function.get("arguments") or ""
         arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        # Any of index, id and name may be missing, blank or repeated.
-        same_place = [call for call in self.calls if index in (None, call.index) or call.index is None]
-        call = next((call for call in reversed(same_place) if not id_ or call.id in (id_, None)), None)
-        if call is None or (
-            name and call.name and (name != call.name or (arguments.startswith("{") and _is_whole(call)))
-        ):
-            self.calls.append(call := OpenCall(index, id_ or None))
-        call.name, call.id = call.name or name, call.id or id_ or None
+        call = self._call_meant(index, id_, name, arguments)
+        if arguments.startswith("{") and (name or "".join(call.arguments[:3]) == "{}") and _is_whole(call):
+            # The whole call said again, or `{}` sent to hold the place.
+            call.arguments.clear()
+        if name and name != call.name:
+            call.name, call.needs_arguments = call.name + name, False
+        call.id = call.id or id_ or None
         call.arguments.append(arguments)
         if extra := piece.get("extra_content"):
             call.opaque = {"extra_content": extra}
         self.progress += bool(name or arguments)
+
+    def _call_meant(self, index: int | None, id_: str, name: str, arguments: str) -> OpenCall:
+        """Any of index, id and name may be missing, blank, repeated, or new on every piece."""
+        same_place = [call for call in self.calls if None in (index, call.index) or index == call.index]
+        call = next((call for call in reversed(same_place) if not id_ or call.id in (id_, None)), None)
+        if call is None and arguments and not name and self.calls and not _is_whole(self.calls[-1]):
+            return self.calls[-1]
+        if call and _continues(call, id_, name, arguments):
+            return call
+        # A name said again with nothing else may only be an echo.
+        is_echo = bool(call and name == call.name)
+        self.calls.append(OpenCall(index, id_ or None, name, needs_arguments=is_echo or not name))
+        return self.calls[-1]
 
     def _take_detail(self, detail: Json) -> None:
         """OpenRouter streams each in pieces, and wants it back whole."""
@@ -92,6 +106,15 @@ class ChatStream(ReplyStream):
         else:
             details.append(dict(detail))
         self.progress += 1
+
+
+def _continues(call: OpenCall, id_: str, name: str, arguments: str) -> bool:
+    so_far = "".join(call.arguments) if name else ""
+    if not (name and call.name):
+        return True
+    if name != call.name:
+        return bool(call.id and not id_ and not so_far)
+    return not _is_whole(call) or bool(id_ and (arguments in ("", so_far) or so_far == "{}"))
 
 
 def _is_whole(call: OpenCall) -> bool:
@@ -109,4 +132,6 @@ def _usage(usage: Json) -> Usage:
     cost = usage.get("cost")
     cost = float(cost) if isinstance(cost, int | float) and math.isfinite(cost) and cost >= 0 else None
     read, written = as_count(usage["prompt_tokens"]), as_count(usage.get("completion_tokens"))
+    # Some leave thinking out of `completion_tokens`, and bill it all the same.
+    written = max(written, as_count(usage.get("total_tokens")) - read)
     return Usage(read, written, as_count(cached), as_count(reasoning), cost)
