@@ -44,7 +44,8 @@ _OUTPUT_TOO_LARGE = (
     re.compile(_CONTEXT_IS + rf" and your request has (?P<input>{_NUMBER}) input", re.I),
 )
 _BAD_PARAMETER = _pattern(
-    r"range of max_\w*tokens|max_(completion_)?tokens\W+(is too large|must be (?!at least 1, got -)|should be)|max_tokens: \d+ >"
+    r"range of max_\w*tokens|max_tokens: \d+ >",
+    r"max_(completion_)?tokens\W+(is too large|must be (?!at least 1, got -)|should be)",
 )
 _OVERFLOW = _pattern(
     r"(exceed|maximum|longer than|too (long|large))[^.\n]{0,60}(context[_ ](length|window|size|limit)|model length)",
