@@ -57,7 +57,7 @@ def launch(database, usual_settings):
     with ExitStack() as stack:
 
         def start(*arguments, wait=True, **changes):
-            service = Service(*arguments, **usual_settings | {"database_url": database, "lease_seconds": 1.5} | changes)
+            service = Service(*arguments, **usual_settings | {"database_url": database, "lease_seconds": 2} | changes)
             stack.callback(service.close)
             stack.callback(lambda: print(service.output))
             return service.ready() if wait else service

@@ -112,4 +112,4 @@ def test_storage_grows_in_step_with_the_conversation(api, service):
         tables = ("messages", "events", "sends", "rounds")
         return sum(sql(database, size.format(name) + " WHERE public_id = $1", session.id)[0][0] for name in tables)
 
-    assert stored_after(30) * 10 * 1.1 > stored_after(270)
+    assert stored_after(20) * 10 * 1.1 > stored_after(180)

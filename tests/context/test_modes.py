@@ -40,7 +40,9 @@ def test_auto_is_verbatim_then_projected_then_folded_and_between_batches_only_gr
     requests = [request for request in model.requests(tag) if request["messages"][-1]["content"].startswith("@@")]
     prompts = [json.dumps(request["messages"])[:-1] for request in requests]
     assert len(prompts) == 110 and max(map(len, prompts)) // 4 <= 3000
-    assert sum(prompts[n + 1].startswith(prompts[n]) for n in range(109)) > 65
+    records = [first if (first := r["messages"][0]["content"]).startswith("<record") else "" for r in requests]
+    between_batches = [n for n in range(109) if records[n + 1] == records[n]]
+    assert len(between_batches) > 40 and all(prompts[n + 1].startswith(prompts[n]) for n in between_batches)
     assert "context.folded" in [frame.type for frame in session.events()]
 
 

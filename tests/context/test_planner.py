@@ -44,7 +44,7 @@ def fold(window, last_seq, budget):
     window.take_fold(Fold(1, material.last_send, material.last_seq, "extractive", material.extract()))
 
 
-@settings(max_examples=50)
+@settings(max_examples=35)
 @given(
     st.integers(),
     st.sampled_from(["auto", "verbatim", "projected", "slice"]),

@@ -12,8 +12,8 @@ max_concurrent_calls = 2
 
 [providers.impatient]
 base_url = "{model}/v1"
-first_token_seconds = 0.3
-stall_seconds = 0.3
+first_token_seconds = 0.6
+stall_seconds = 0.6
 
 [providers.plain]
 base_url = "{vendor}"

@@ -178,7 +178,7 @@ def test_keep_alives_are_not_progress(many, start):
 
 def test_a_slow_reply_that_keeps_coming_does_not_time_out(many):
     session = many.session(model="impatient/m")
-    assert session.send(script({"words": 40, "delay_ms": 20}))["status"] == "completed"
+    assert session.send(script({"words": 80, "delay_ms": 20}))["status"] == "completed"
 
 
 def test_fallbacks_are_tried_in_turn_and_the_last_failure_is_the_sends(many, vendor):

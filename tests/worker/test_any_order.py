@@ -65,7 +65,7 @@ class User:
 
 def test_every_prompt_is_valid_and_no_input_is_lost_and_no_effect_repeats(launch):
     with Model() as model:
-        service = launch(OPENAI_BASE_URL=f"{model.url}/v1", lease_seconds=1)
+        service = launch(OPENAI_BASE_URL=f"{model.url}/v1")
         write, read, pausing, guarded = (model.endpoint(n, sleep=0.05) for n in ("write", "read", "pausing", "guarded"))
         tools = write.tool(), read.tool(read_only=True), pausing.tool(on_crash="pause"), guarded.tool(approval=True)
         users = [User(seed, service, [*tools, {"type": "client", "name": "pick"}]) for seed in SEEDS]

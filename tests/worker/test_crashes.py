@@ -77,7 +77,7 @@ def test_an_approval_a_timer_and_an_idempotency_key_survive_a_crash(launch, mode
     request = {"input": script(calls("act")), "stream": False}
     key = {"Idempotency-Key": "k"}
     (pending,) = ok(asking.post("/sends", key, **request))["pending"]
-    ok(sleeping.post("/timers", input=script(calls("act")), delay_seconds=1.5), 201)
+    ok(sleeping.post("/timers", input=script(calls("act")), delay_seconds=2), 201)
     service.kill()
     assert timed.calls() == []
     service.start()

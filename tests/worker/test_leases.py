@@ -12,7 +12,7 @@ LISTENERS = "SELECT pid FROM pg_stat_activity WHERE datname = current_database()
 
 def test_two_replicas_start_together_and_run_a_long_tool_and_each_timer_once(launch, model):
     replicas = [service.ready() for service in [launch(wait=False), launch(wait=False)]]
-    slow = model.endpoint(sleep=5)
+    slow = model.endpoint(sleep=6)
     session = replicas[0].api.session(slow.tool(on_crash="retry"))
     session.start(script(calls("act")))
     timed = [replicas[n % 2].api.session() for n in range(20)]
