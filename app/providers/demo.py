@@ -76,9 +76,6 @@ class DemoProvider:
             raise SendFailed(step.error, f"The script asked for the error {step.error}.")
         return Reply(step.text, [ToolCall(tool.name, dump(tool.args)) for tool in step.tools])
 
-    async def close(self) -> None:
-        pass
-
 
 def _scripted(call: ModelCall, log: list[Message]) -> Step:
     steps = [step for step in _SCRIPT.validate_python(call.settings["script"]) if step.when in log[0].text]

@@ -27,7 +27,6 @@ from app.settings import DEMO_MODEL, Settings
 _BODIES = {"openai": openai.request_body, "anthropic": anthropic.request_body}
 _USUAL_MODELS = {"openai": "gpt-5-mini", "anthropic": "claude-sonnet-5-6"}
 _VENDORS = ("openai", "anthropic", "deepseek", "mistral")
-_BYTES_PER_TOKEN = 4
 _NAMES_SHOWN = 40
 _FOR_ONE_CALL = ("output_cap", "schema_refused")
 
@@ -115,7 +114,9 @@ class Models:
         reply.request_hash = request_hash(request)
         if not reply.usage.input_tokens:
             written = (reply.text + reply.reasoning + "".join(c.name + c.arguments for c in reply.calls)).encode()
-            reply.usage = Usage(tokens.of_prompt(call.prompt), len(written) // _BYTES_PER_TOKEN + 1, estimated=True)
+            reply.usage = Usage(
+                tokens.of_prompt(call.prompt), len(written) // tokens.CHARS_PER_TOKEN + 1, estimated=True
+            )
         if model.price:
             reply.usage = replace(reply.usage, cost=model.price.of(reply.usage, reply.cache_writes))
         return reply

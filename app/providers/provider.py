@@ -24,8 +24,6 @@ class Provider(Protocol):
     async def complete(self, call: ModelCall, request: bytes, on_delta: OnDelta) -> Reply:
         """The pieces given to `on_delta` add up to the reply's text and its reasoning. Raises SendFailed."""
 
-    async def close(self) -> None: ...
-
 
 def request_hash(request: bytes) -> str:
     return sha256(request).hexdigest()[:32]
