@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from app.bus.relay import RelayedBus
+from app.config import Config
 from app.loop.agents import AgentCatalog
 from app.loop.folder import Folder
 from app.loop.guards import standard_hooks
@@ -37,6 +38,7 @@ from app.settings import Settings
 from app.store.channel import PostgresChannel
 from app.store.database import Database
 from app.tools.addresses import AddressPolicy
+from app.tools.mcp import McpServers
 from app.tools.outbound import Outbound
 from app.tools.plugins import load_plugins
 from app.tools.toolbox import Toolbox
@@ -58,13 +60,15 @@ class Process:
 
 
 @asynccontextmanager
-async def process(settings: Settings, db: Database, models: Models, works: bool) -> AsyncIterator[Process]:
+async def process(
+    settings: Settings, config: Config, db: Database, models: Models, works: bool
+) -> AsyncIterator[Process]:
     async with AsyncExitStack() as stack:
         plugins = load_plugins(settings.plugins)
         outbound = Outbound(AddressPolicy(settings.outbound_allow, loopback=settings.api_key is None))
         stack.push_async_callback(outbound.close)
         stack.push_async_callback(models.close)
-        toolbox = Toolbox(db, outbound, plugins)
+        toolbox = Toolbox(db, outbound, plugins, McpServers(), sets={})
         bus = RelayedBus(PostgresChannel(db))
         ledger = Ledger(db, bus, settings.lease_seconds)
         folder = Folder(ledger, models, write_entry=toolbox.memory[0])

@@ -45,7 +45,7 @@ def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool
 
     async def main(db: Database, place: str) -> None:
         remark = await models.look_around()
-        async with process(settings, db, models, works) as running:
+        async with process(settings, config, db, models, works) as running:
             agent = await running.services.agents.provide(DEFAULT_TENANT, config.agents)
             url = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
             banner = _banner(settings, url, place, models.describe(agent.spec.model or models.default), remark)
@@ -56,12 +56,12 @@ def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool
 
 
 def work(settings: Settings) -> None:
-    models, _ = _models(settings)
+    models, config = _models(settings)
 
     async def main(db: Database, place: str) -> None:
         if remark := await models.look_around():
             log.warning(remark)
-        async with process(settings, db, models, works=True) as running:
+        async with process(settings, config, db, models, works=True) as running:
             await _until_signalled(running, f"Worker {running.runner.name} is ready. Database: {place}")
             await running.wind_down()
 

@@ -32,6 +32,9 @@ def _web_url(text: str) -> str:
     return text
 
 
+WebUrl = Annotated[str, AfterValidator(_web_url)]
+
+
 class Approval(Shape):
     by: Literal["operator", "user"] = "operator"
     expires_seconds: Unbuilt = None
@@ -58,14 +61,12 @@ class DeclaredTool(ToolPolicy):
     parameters: Json = Field(default_factory=lambda: {"type": "object", "properties": {}})
 
 
-class HttpToolSpec(DeclaredTool):
-    type: Literal["http"]
-    url: Annotated[str, AfterValidator(_web_url)]
+class Remote(Shape):
+    """Something that the service calls over HTTP."""
+
     headers: dict[HeaderName, HeaderValue] | None = Field(
         None, max_length=100, description="Write-only. Left out, the stored ones are kept unless the URL changed."
     )
-    secret: str | None = Field(None, description="Write-only. Signs each call by Standard Webhooks; empty removes it.")
-    timeout_seconds: Timeout = 30
 
     @field_validator("headers")
     @classmethod
@@ -73,6 +74,23 @@ class HttpToolSpec(DeclaredTool):
         if found := [name for name in headers or () if name.lower() in _FRAMING_HEADERS]:
             raise ValueError(f"the service sets {found[0]} itself")
         return headers
+
+
+class Signed(Remote):
+    secret: str | None = Field(None, description="Write-only. Signs each call by Standard Webhooks; empty removes it.")
+
+
+class HttpToolSpec(Signed, DeclaredTool):
+    type: Literal["http"]
+    url: WebUrl
+    timeout_seconds: Timeout = 30
+
+
+class McpToolSpec(Remote, ToolPolicy):
+    type: Literal["mcp"]
+    url: WebUrl | None = Field(None, description="Left out, the server of this name in `everloop.toml`.")
+    only: list[str] | None = Field(None, max_length=1000, description="The server's tools to offer. By default, all.")
+    timeout_seconds: Timeout = 60
 
 
 class ClientToolSpec(DeclaredTool):
@@ -88,7 +106,9 @@ class BuiltinToolSpec(ToolPolicy):
     type: Literal["builtin"]
 
 
-ToolSpec = Annotated[HttpToolSpec | ClientToolSpec | PythonToolSpec | BuiltinToolSpec, Field(discriminator="type")]
+ToolSpec = Annotated[
+    HttpToolSpec | McpToolSpec | ClientToolSpec | PythonToolSpec | BuiltinToolSpec, Field(discriminator="type")
+]
 
 
 class Limits(Shape):

@@ -12,6 +12,7 @@ from app.domain.context import Plan
 from app.domain.errors import ErrorCode
 from app.domain.fields import Moment, Seconds, Shape
 from app.domain.jsontext import Json
+from app.domain.prompt import ToolOffer
 from app.domain.usage import Usage
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
@@ -38,6 +39,10 @@ class Options:
     after_send: int | None = None
     metadata: Json = field(default_factory=dict)
     output_schema: Json | None = None
+    client_tools: list[ToolOffer] = field(default_factory=list)
+    """Declared by the request, as chat protocols do. The agent's own tool wins a name."""
+    client_id: str | None = None
+    """What a chat client calls this input."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,11 @@ class Session:
     horizon: Horizon
     has_entries: bool
 
+    @property
+    def home(self) -> str:
+        """Names its workspace. The time tells it from the same id in another database on this machine."""
+        return f"{self.id}-{self.created_at:%Y%m%d%H%M%S%f}"
+
 
 class SessionFilter(Shape):
     status: SessionStatus | None = None

@@ -20,7 +20,7 @@ from app.domain.message import Message
 from app.domain.send import Notice, Send
 from app.domain.state import SessionState
 from app.hooks.points import Action, Point, Turn
-from app.loop.agents import Agent, AgentCatalog
+from app.loop.agents import Agent, AgentCatalog, unavailable
 from app.loop.folder import Folder
 from app.loop.ledger import Ledger, NoSession
 from app.loop.sight import Sight
@@ -29,7 +29,7 @@ from app.providers.models import Models
 from app.providers.provider import OnDelta
 from app.store import state as stored
 from app.store.database import Transaction, patiently
-from app.tools.tool import Tool
+from app.tools.tool import Discovery, NoSuchTool, Tool
 from app.tools.toolbox import Toolbox
 
 Change = Callable[[SessionState], object]
@@ -80,6 +80,7 @@ class Run:
         self._staged: list[Change] = []
         self._effect: asyncio.Timeout | None = None
         self._aborting = 0
+        self._has_discovered = True
         self.out_of_time = False
 
     @property
@@ -110,7 +111,24 @@ class Run:
             self.tools = self.agent.tools_for(send)
             self.ended_rounds = send.rounds - 1 if self.state.calls else send.rounds
             self.sight, self._scratch = Sight(self.runtime.ledger.db, self.agent, send.index), {}
-            self.send_index = send.index
+            self.send_index, self._has_discovered = send.index, not self.agent.discoveries
+        if (
+            send
+            and not self._has_discovered
+            and send.status == "running"
+            and not (send.abort_reason or self.out_of_time)
+        ):
+            async with self.effect():
+                found = await asyncio.gather(*(self._discover(*source) for source in self.agent.discoveries.items()))
+            self.tools = self.agent.tools_for(send, [tool for tools in found for tool in tools])
+            self._has_discovered = True
+
+    async def _discover(self, name: str, discover: Discovery) -> list[Tool]:
+        try:
+            return await patiently(partial(discover, self.state.session))
+        except NoSuchTool as error:
+            self.stage(partial(SessionState.warn, warning=unavailable(name, error)))
+            return []
 
     def tool(self, name: str) -> Tool | None:
         """Recall is offered only when a prompt hides something, but can always be called."""

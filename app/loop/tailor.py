@@ -134,7 +134,7 @@ class Tailor:
         tools = [] if before.closing else offers(before.tools, self._recall, blocks)
         as_usual = {
             "instructions": run.agent.instructions_for(run.state.session, run.state.current),
-            "tools": offers(run.tools, self._recall, blocks),
+            "tools": offers(run.agent.tools_for(run.state.current), self._recall, blocks),
             "settings": run.agent.spec.model_settings,
             "tail": [],
             "output_schema": None,

@@ -76,9 +76,11 @@ async def _check(change: Change, options: Options) -> None:
     if options.output_schema is not None and (fault := schema_fault(options.output_schema)):
         raise Invalid(("output_schema", fault))
     if options.tools:
-        tools = (await change.agent()).tools
-        known = dict.fromkeys(name for tool in tools.values() for name in (tool.group, tool.name) if name)
-        if unknown := [name for name in options.tools if name not in known]:
+        agent = await change.agent()
+        known = dict.fromkeys(name for tool in agent.tools.values() for name in (tool.group, tool.name) if name)
+        known |= dict.fromkeys(agent.discoveries)
+        of_servers = tuple(f"{server}_" for server in agent.discoveries)
+        if unknown := [name for name in options.tools if name not in known and not name.startswith(of_servers)]:
             raise Invalid(("tools", f"the agent has no {', '.join(unknown)}; it has: {', '.join(known) or 'none'}"))
 
 

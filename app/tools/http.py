@@ -10,18 +10,17 @@ from app.domain.agent import HttpToolSpec
 from app.domain.call import Result
 from app.domain.clock import now
 from app.domain.jsontext import dump
-from app.domain.secrets import MASK, for_tool
-from app.store import agents
-from app.store.database import Database
+from app.domain.secrets import MASK
+from app.tools.keyring import Keyring
 from app.tools.outbound import MAX_RESPONSE_BYTES, Outbound, OutboundError
 from app.tools.tool import Invocation, Tool
 
 _PLAIN_IN_HEADER = string.punctuation.replace("%", "") + " "
 
 
-def http_tool(spec: HttpToolSpec, agent_id: int, db: Database, outbound: Outbound) -> Tool:
+def http_tool(spec: HttpToolSpec, keyring: Keyring, outbound: Outbound) -> Tool:
     async def run(call: Invocation) -> Result:
-        secrets = for_tool(spec, await agents.secrets(db, agent_id))
+        secrets = await keyring.secrets(spec.name, spec.url, call.session)
         body = dump(call.arguments)
         ours = _headers(call) | (_signature(secrets.secret, call.call_id, body) if secrets.secret else {})
         taken = {name.lower() for name in ours}

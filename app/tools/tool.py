@@ -39,6 +39,12 @@ class Tool:
     group: str | None = None
     """The built-in set that it belongs to."""
     project: ToolProjector | None = None
+    edits_files: bool = False
+    """It changes the workspace and nothing else, so the permission mode `edit` lets it run."""
+    preview: Callable[[Invocation], Awaitable[str | Result]] | None = None
+    """What the call would do, for whoever approves it. Or its result, if it is bound to fail."""
+    guidance: str | None = None
+    """Added to the instructions of an agent that has the tool."""
     takes_note: bool = False
     """In `slice` mode: the model may add a `note`, which is for the log and not for the tool."""
 
@@ -59,3 +65,11 @@ class Tool:
     @cached_property
     def check(self) -> ArgumentCheck:
         return ArgumentCheck(self.parameters, dropped="note" if self.takes_note else None)
+
+
+class NoSuchTool(Exception):
+    """The message says why, to whoever wrote the agent."""
+
+
+Discovery = Callable[[Session], Awaitable[list[Tool]]]
+"""Asks for tools that no spec can list, as each send opens. Raises `NoSuchTool` if they cannot be had."""

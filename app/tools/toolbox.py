@@ -10,6 +10,7 @@ from app.domain.agent import (
     ClientToolSpec,
     DeclaredTool,
     HttpToolSpec,
+    McpToolSpec,
     PythonToolSpec,
     ToolSpec,
 )
@@ -19,42 +20,49 @@ from app.store.search import RECALL_TOOLS
 from app.tools.arguments import parameters_fault, schema_fault
 from app.tools.builtin import ASK_USER, PASS_TURN, PRETEND_REFUND
 from app.tools.http import http_tool, secret_fault
+from app.tools.keyring import Keyring
+from app.tools.mcp import McpServers
 from app.tools.memory import memory_tools
 from app.tools.outbound import Outbound
 from app.tools.plugins import Plugins
 from app.tools.recall import recall_tools
 from app.tools.timers import timer_tools
-from app.tools.tool import Tool
-
-
-class NoSuchTool(Exception):
-    pass
+from app.tools.tool import Discovery, NoSuchTool, Tool
 
 
 class Toolbox:
-    def __init__(self, db: Database, outbound: Outbound, plugins: Plugins) -> None:
+    def __init__(
+        self, db: Database, outbound: Outbound, plugins: Plugins, mcp: McpServers, sets: dict[str, list[Tool] | str]
+    ) -> None:
+        """`sets` are those that depend on the operator's settings. Text in place of one says why it is off."""
+        self._mcp = mcp
         self._db = db
         self._outbound = outbound
         self._plugins = plugins.tools
         self._memories = plugins.memories
         self._recall = {across: recall_tools(db, across) for across in (False, True)}
         self.memory = memory_tools(db)
-        self._sets = {
+        self._sets: dict[str, list[Tool] | str] = {
             "timers": timer_tools(db),
             "ask_user": [ASK_USER],
             "memory": self.memory,
             "recall": self._recall[True],
             "demo": [PRETEND_REFUND],
+            **sets,
         }
 
     def recall(self, session: Session) -> list[Tool]:
         return self._recall[session.user_id is not None]
 
     def build(self, spec: ToolSpec, agent_id: int) -> list[Tool]:
-        # An agent can add an approval to a tool, and cannot take one away.
-        policy = {name: getattr(spec, name, None) for name in ("read_only", "approval", "on_crash", "timeout_seconds")}
-        changes = {name: value for name, value in policy.items() if value is not None}
-        return [replace(tool, **changes) for tool in self._plain(spec, agent_id)]
+        return _with_policy(self._plain(spec, agent_id), spec)
+
+    def discovery(self, spec: McpToolSpec, agent_id: int) -> Discovery:
+        async def discover(session: Session) -> list[Tool]:
+            found = await self._mcp.tools(spec, Keyring(self._db, agent_id), session)
+            return _with_policy([replace(tool, group=spec.name) for tool in found], spec)
+
+        return discover
 
     def faults(self, agent: AgentSpec) -> Iterator[tuple[str, str]]:
         if agent.memory_provider and agent.memory_provider not in self._memories:
@@ -77,7 +85,10 @@ class Toolbox:
     def _plain(self, spec: ToolSpec, agent_id: int) -> list[Tool]:
         match spec:
             case HttpToolSpec():
-                return [http_tool(spec, agent_id, self._db, self._outbound)]
+                return [http_tool(spec, Keyring(self._db, agent_id), self._outbound)]
+            case McpToolSpec():
+                self._mcp.check(spec)
+                return []
             case ClientToolSpec():
                 return [Tool(spec.name, spec.description, spec.parameters, waits_as="client_tool")]
             case PythonToolSpec():
@@ -88,4 +99,13 @@ class Toolbox:
             case BuiltinToolSpec():
                 if spec.name not in self._sets:
                     raise NoSuchTool(f"there is no built-in set {spec.name}; there are: {', '.join(self._sets)}")
-                return [replace(tool, group=spec.name) for tool in self._sets[spec.name]]
+                if isinstance(tools := self._sets[spec.name], str):
+                    raise NoSuchTool(tools)
+                return [replace(tool, group=spec.name) for tool in tools]
+
+
+def _with_policy(tools: list[Tool], spec: ToolSpec) -> list[Tool]:
+    """An agent can add an approval to a tool, and cannot take one away."""
+    policy = {name: getattr(spec, name, None) for name in ("read_only", "approval", "on_crash", "timeout_seconds")}
+    changes = {name: value for name, value in policy.items() if value is not None}
+    return [replace(tool, **changes) for tool in tools]
