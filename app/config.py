@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 
-from app.domain.agent import AgentSpec, HeaderName, HeaderValue
+from app.domain.agent import AgentSpec
 from app.domain.errors import SetupError
 from app.domain.fields import Name, Shape
 from app.domain.jsontext import Json
 from app.domain.model import Medium, Price, Profile
+from app.domain.remote import HeaderName, HeaderValue
 
 DEFAULT_PATH = Path("everloop.toml")
 

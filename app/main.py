@@ -4,34 +4,44 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from app.bus.relay import RelayedBus
 from app.config import Config
+from app.hooks.custom import CustomHooks
 from app.loop.agents import AgentCatalog
+from app.loop.children import Delegation, Nursery, delegate
+from app.loop.features import Features
 from app.loop.folder import Folder
-from app.loop.guards import standard_hooks
 from app.loop.ledger import Ledger
 from app.loop.memory import Memory
 from app.loop.run import Retries, Runtime
 from app.loop.runner import Runner
+from app.loop.subagents import spawn_agent
+from app.loop.tasks import start_task
 from app.providers.models import Models
 from app.services import (
     Aborts,
     Agents,
     Bulk,
+    Children,
     Claims,
     Context,
+    Credentials,
     Entries,
     Files,
+    Firing,
     Histories,
     Resumes,
     Sends,
     Services,
     Sessions,
+    Signals,
     Spending,
     Streams,
     Timers,
     Upkeep,
+    Workflows,
 )
 from app.services.desk import Desk
 from app.settings import Settings
@@ -43,6 +53,8 @@ from app.tools.outbound import Outbound
 from app.tools.plugins import load_plugins
 from app.tools.toolbox import Toolbox
 from app.worker.jobs import stream_jobs, worker_jobs
+from app.workflows.by_model import run_workflow
+from app.workflows.runs import Runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,14 +85,16 @@ async def process(
         ledger = Ledger(db, bus, settings.lease_seconds)
         folder = Folder(ledger, models, write_entry=toolbox.memory[0])
         stack.push_async_callback(folder.close)
-        catalog = AgentCatalog(toolbox, standard_hooks(db), Memory(db, plugins.memories))
-        runtime = Runtime(
-            ledger, catalog, models, toolbox, folder, Retries(settings.model_retries, settings.model_retry_seconds)
-        )
+        features = Features(db, Memory(db, plugins.memories))
+        catalog = AgentCatalog(toolbox, CustomHooks(db, outbound, plugins.hooks), features)
+        runs = Runs(Nursery(ledger, catalog))
+        retries = Retries(settings.model_retries, settings.model_retry_seconds)
+        runtime = Runtime(ledger, catalog, models, toolbox, folder, retries, partial(delegate, _delegations(runs)))
         runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
-        services = _services(settings, runtime, runner)
+        services = _services(settings, runtime, runner, runs)
+        stack.push_async_callback(services.firing.close)
 
-        jobs = stream_jobs(services) + (worker_jobs(services, bus.work_waits, settings.lease_seconds) if works else [])
+        jobs = stream_jobs(services) + (worker_jobs(services, bus, settings.lease_seconds) if works else [])
         tasks = [asyncio.create_task(work) for work in (bus.run(), *(job.repeat() for job in jobs))]
         try:
             yield Process(settings, services, runner, bus)
@@ -90,13 +104,22 @@ async def process(
             await asyncio.wait(tasks, timeout=1)
 
 
-def _services(settings: Settings, runtime: Runtime, runner: Runner) -> Services:
+def _delegations(runs: Runs) -> dict[str, Delegation]:
+    return {
+        "task": partial(start_task, runs.nursery),
+        "agent": partial(spawn_agent, runs.nursery),
+        "workflow": partial(run_workflow, runs),
+    }
+
+
+def _services(settings: Settings, runtime: Runtime, runner: Runner, runs: Runs) -> Services:
     desk = Desk(runtime, runner)
-    agents = Agents(desk.db, runtime.toolbox, runtime.models)
-    aborts, resumes = Aborts(desk), Resumes(desk)
+    agents = Agents(desk.db, runtime.agents, runtime.models)
+    sessions, signals = Sessions(desk, agents), Signals(desk, runs)
+    aborts, resumes = Aborts(desk, signals), Resumes(desk, signals)
     return Services(
         agents=agents,
-        sessions=Sessions(desk, agents),
+        sessions=sessions,
         sends=Sends(desk, aborts),
         resumes=resumes,
         aborts=aborts,
@@ -108,6 +131,11 @@ def _services(settings: Settings, runtime: Runtime, runner: Runner) -> Services:
         histories=Histories(desk, agents),
         files=Files(desk),
         spending=Spending(desk),
+        children=Children(desk, sessions, aborts),
+        workflows=Workflows(desk, runs, agents, resumes, aborts, signals),
+        credentials=Credentials(desk.db),
+        firing=Firing(desk),
+        signals=signals,
         claims=Claims(desk),
         upkeep=Upkeep(desk.db),
     )

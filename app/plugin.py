@@ -1,14 +1,68 @@
 """The plugin API. Name a module that uses it in `EVERLOOP_PLUGINS`."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, get_args, overload
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, get_args, get_type_hints, overload
 
-from app.domain.agent import Approval, OnCrash
-from app.tools.plugins import MARK, MemoryContext, MemoryProvider, NamedMemory
+from app.domain.agent import OnCrash
+from app.domain.permissions import Approval
+from app.hooks.events import (
+    Action,
+    FoldAfter,
+    FoldBefore,
+    Inject,
+    MemoryRecalled,
+    MessageAppend,
+    ModelAfter,
+    ModelBefore,
+    Respond,
+    RoundEnd,
+    RoundStart,
+    SendEnd,
+    SendFinishing,
+    SendStart,
+    Skip,
+    Stop,
+    TimerFire,
+    ToolAfter,
+    ToolBefore,
+    ToolCall,
+    ToolError,
+)
+from app.tools.plugins import MARK, MemoryContext, MemoryProvider, NamedMemory, PluginHook
 from app.tools.python import ToolContext, guarded_projector, python_tool
 
-__all__ = ["MemoryContext", "MemoryProvider", "ToolContext", "memory_provider", "tool"]
+__all__ = [
+    "Action",
+    "FoldAfter",
+    "FoldBefore",
+    "Inject",
+    "MemoryContext",
+    "MemoryProvider",
+    "MemoryRecalled",
+    "MessageAppend",
+    "ModelAfter",
+    "ModelBefore",
+    "Respond",
+    "RoundEnd",
+    "RoundStart",
+    "SendEnd",
+    "SendFinishing",
+    "SendStart",
+    "Skip",
+    "Stop",
+    "TimerFire",
+    "ToolAfter",
+    "ToolBefore",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "hook",
+    "memory_provider",
+    "tool",
+]
 
+H = TypeVar("H", bound=Callable[[Any], Action | Awaitable[Action | None] | None])
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=type[MemoryProvider])
 
@@ -23,6 +77,7 @@ def tool(
     name: str | None = None,
     read_only: bool = False,
     approval: bool = False,
+    background: bool = False,
     on_crash: OnCrash | None = None,
     timeout_seconds: float = 300,
     project: Callable[[Any, str], str] | None = None,
@@ -36,6 +91,7 @@ def tool(
     name: str | None = None,
     read_only: bool = False,
     approval: bool = False,
+    background: bool = False,
     on_crash: OnCrash | None = None,
     timeout_seconds: float = 300,
     project: Callable[[Any, str], str] | None = None,
@@ -55,6 +111,7 @@ def tool(
             name,
             read_only=read_only,
             approval=Approval() if approval else None,
+            background=background,
             on_crash=on_crash,
             timeout_seconds=timeout_seconds,
             project=project and guarded_projector(project),
@@ -63,6 +120,19 @@ def tool(
         return target
 
     return mark(function) if function else mark
+
+
+def hook(function: H, /) -> H:
+    """Offer a function to agents as `"hooks": [{"name": ...}]`. The type of its one parameter is its point.
+
+    It may change the event, and may return an action. A plain `def` runs in a thread.
+    """
+    hints = get_type_hints(function)
+    kinds = [hints.get(name) for name in inspect.signature(function).parameters]
+    if len(kinds) != 1 or not (point := getattr(kinds[0], "point", None)):
+        raise ValueError(f"{function.__name__}: a hook takes one event, typed as in `event: ModelBefore`")
+    setattr(function, MARK, PluginHook(function.__name__, point, function))
+    return function
 
 
 def memory_provider(name: str) -> Callable[[M], M]:

@@ -8,6 +8,7 @@ from app.api.openapi import document
 from app.api.problems import handle_errors
 from app.api.routes import (
     agents,
+    children,
     context,
     entries,
     events,
@@ -15,10 +16,12 @@ from app.api.routes import (
     health,
     histories,
     on_call,
+    oversight,
     sends,
     sessions,
     timers,
     usage,
+    workflows,
 )
 from app.services import Services
 
@@ -34,7 +37,23 @@ def create_app(services: Services | None = None, api_key: str | None = None) -> 
         separate_input_output_schemas=True,
     )
     app.state.services = services
-    for module in (sends, sessions, events, timers, context, entries, histories, files, usage, agents, on_call, health):
+    for module in (
+        sends,
+        sessions,
+        events,
+        timers,
+        context,
+        entries,
+        histories,
+        files,
+        children,
+        workflows,
+        oversight,
+        usage,
+        agents,
+        on_call,
+        health,
+    ):
         app.include_router(module.routes)
     handle_errors(app)
     app.add_middleware(Gate, api_key=api_key)

@@ -63,7 +63,10 @@ class Subscription:
 class Bus:
     def __init__(self) -> None:
         self.closed = False
+        self.is_alone = True
+        """No other process has been heard from."""
         self.work_waits = asyncio.Event()
+        self.signals_wait = asyncio.Event()
         self.on_abort: Callable[[int, int], None] = lambda session_id, send_index: None
         self._topics: WeakValueDictionary[int, Topic] = WeakValueDictionary()
 
@@ -103,6 +106,9 @@ class Bus:
 
     def announce_work(self) -> None:
         self.work_waits.set()
+
+    def announce_signals(self) -> None:
+        self.signals_wait.set()
 
     def close(self) -> None:
         """End every stream once it has caught up."""

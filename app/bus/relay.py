@@ -6,7 +6,7 @@ A note is a JSON list:
     ["stored", session, number]      events up to that one are in the database
     ["watch", session]               send me its draft, from the start
     ["text", session, attempt, after_event, send_index, round, channel, offset, text]
-    ["abort", session, send_index], ["work"]
+    ["abort", session, send_index], ["work"], ["signals"]
 """
 
 import asyncio
@@ -43,7 +43,6 @@ class RelayedBus(Bus):
         super().__init__()
         self._link = link
         self._name = secrets.token_hex(4)
-        self._alone = True
         self._notes: list[list[Any]] = []
         self._has_notes = asyncio.Event()
         self._watched_until: dict[int, float] = {}
@@ -88,8 +87,12 @@ class RelayedBus(Bus):
         super().announce_work()
         self._tell("work")
 
+    def announce_signals(self) -> None:
+        super().announce_signals()
+        self._tell("signals")
+
     def _tell(self, *note: Any) -> None:
-        if not self._alone:
+        if not self.is_alone:
             self._notes.append(list(note))
             self._has_notes.set()
 
@@ -131,7 +134,7 @@ class RelayedBus(Bus):
         sender, *notes = from_json(payload)
         if sender == self._name:
             return
-        self._alone = False
+        self.is_alone = False
         for note in notes:
             match note:
                 case ["hello"]:
@@ -149,6 +152,8 @@ class RelayedBus(Bus):
                     super().announce_abort(session_id, send_index)
                 case ["work"]:
                     super().announce_work()
+                case ["signals"]:
+                    super().announce_signals()
 
     def _start_relaying(self, session_id: int) -> None:
         self._watched_until[session_id] = time.monotonic() + _WATCH_SECONDS

@@ -4,41 +4,37 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
-from yarl import URL
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from app.domain.context import ContextPolicy
-from app.domain.fields import Name, Shape, Unbuilt, not_built
+from app.domain.fields import Name, Shape
+from app.domain.hook import AuditLevel, HookSpec
 from app.domain.jsontext import Json
+from app.domain.lineage import Lifecycle
+from app.domain.permissions import Approval, Permissions
+from app.domain.remote import Remote, Signed, WebUrl
 
 DEFAULT_AGENT = "default"
 
 OnCrash = Literal["retry", "report", "pause"]
 Timeout = Annotated[float, Field(gt=0, le=86400)]
-HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
-HeaderValue = Annotated[str, Field(pattern=r"^[\t -~]*$")]
 
 # The service writes these fields of a model request itself.
 _RESERVED_SETTINGS = ("model", "messages", "tools", "stream", "n")
-_FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
 
-def _web_url(text: str) -> str:
-    url = URL(text)
-    if url.scheme not in ("http", "https") or not url.host:
-        raise ValueError("give a URL that begins with http:// or https:// and names a host")
-    if url.user or url.password:
-        raise ValueError("a URL is shown to whoever reads the agent; put credentials in headers")
-    return text
+def _usable(settings: Json) -> Json:
+    if found := [name for name in _RESERVED_SETTINGS if name in settings]:
+        raise ValueError(f"the service sets {', '.join(found)} itself")
+    for name in ("max_tokens", "max_completion_tokens"):
+        if not isinstance(cap := settings.get(name) or 1, int) or cap < 1:
+            raise ValueError(f"{name} is a whole number above 0")
+    if not isinstance(settings.get("output_config", {}), dict):
+        raise ValueError("output_config is an object")
+    return settings
 
 
-WebUrl = Annotated[str, AfterValidator(_web_url)]
-
-
-class Approval(Shape):
-    by: Literal["operator", "user"] = "operator"
-    expires_seconds: Unbuilt = None
-    background: Annotated[bool, not_built(False)] = False
+ModelSettings = Annotated[Json, AfterValidator(_usable)]
 
 
 def _approval(value: Any) -> Any:
@@ -54,30 +50,12 @@ class ToolPolicy(Shape):
         None
     )
     on_crash: OnCrash | None = None
+    background: bool | None = Field(None, description="A call returns a task id, and its result wakes the session.")
 
 
 class DeclaredTool(ToolPolicy):
     description: str = ""
     parameters: Json = Field(default_factory=lambda: {"type": "object", "properties": {}})
-
-
-class Remote(Shape):
-    """Something that the service calls over HTTP."""
-
-    headers: dict[HeaderName, HeaderValue] | None = Field(
-        None, max_length=100, description="Write-only. Left out, the stored ones are kept unless the URL changed."
-    )
-
-    @field_validator("headers")
-    @classmethod
-    def _no_framing(cls, headers: dict[str, str] | None) -> dict[str, str] | None:
-        if found := [name for name in headers or () if name.lower() in _FRAMING_HEADERS]:
-            raise ValueError(f"the service sets {found[0]} itself")
-        return headers
-
-
-class Signed(Remote):
-    secret: str | None = Field(None, description="Write-only. Signs each call by Standard Webhooks; empty removes it.")
 
 
 class HttpToolSpec(Signed, DeclaredTool):
@@ -104,6 +82,7 @@ class PythonToolSpec(ToolPolicy):
 
 class BuiltinToolSpec(ToolPolicy):
     type: Literal["builtin"]
+    only: list[str] | None = Field(None, max_length=100, description="The set's tools to offer. By default, all.")
 
 
 ToolSpec = Annotated[
@@ -117,11 +96,36 @@ class Limits(Shape):
     max_seconds: float | None = Field(None, gt=0, description="Time spent waiting for a person does not count.")
     max_cost: float | None = Field(None, gt=0, description="For a send, in US dollars.")
     max_cost_per_day: float | None = Field(None, gt=0, description="For the agent, in a UTC day.")
+    max_repeats: int | None = Field(3, ge=1, le=100, description="Of a call that gets nowhere. Null: no guard.")
+
+
+class Verify(Shape):
+    """What must pass before a send completes."""
+
+    command: str | None = Field(None, min_length=1, description="Run in the workspace. It passes by exiting with 0.")
+    tool: Name | None = Field(None, description="One of the agent's. It passes by giving no error.")
+    arguments: Json = Field(default_factory=dict, description="For `tool`.")
+    max_attempts: int = Field(5, ge=1, le=1000, description="After so many failures the send ends as `stuck`.")
+
+    @model_validator(mode="after")
+    def _one_check(self) -> "Verify":
+        if bool(self.command) == bool(self.tool) or (self.command and self.arguments):
+            raise ValueError("give either a command, or a tool and its arguments")
+        return self
+
+
+class Subagents(Shape):
+    agents: list[Name] | None = Field(
+        None, max_length=100, description="Those that the model may name. By default, any."
+    )
+    lifecycle: Lifecycle = "linked"
 
 
 class AgentSpec(Shape):
     model: str | None = Field(None, min_length=1, description="Left out, the service's `EVERLOOP_MODEL`.")
-    model_settings: Json = Field(default_factory=dict, description="Passed to the provider, as in `temperature`.")
+    model_settings: ModelSettings = Field(
+        default_factory=dict, description="Passed to the provider, as in `temperature`."
+    )
     instructions: str | None = None
     tools: list[ToolSpec] = Field(default_factory=list, max_length=1000, fail_fast=True)
     limits: Limits = Field(default_factory=Limits)
@@ -131,21 +135,29 @@ class AgentSpec(Shape):
         default_factory=list, max_length=10, fail_fast=True, description="Tried in turn when a call fails."
     )
     output_schema: Json | None = None
-    permissions: Annotated[str, not_built("auto")] = "auto"
-    hooks: Annotated[list[Json], not_built([])] = Field(default_factory=list)
-    hook_audit: Annotated[str, not_built("metadata")] = "metadata"
+    permissions: Permissions = "auto"
+    approvals: Approval = Field(
+        default_factory=Approval, description="For those that `permissions` or a hook asks for."
+    )
+    verify: Verify | None = None
+    subagents: Subagents = Field(default_factory=Subagents)
+    hooks: list[HookSpec] = Field(default_factory=list, max_length=100, fail_fast=True)
+    hook_audit: AuditLevel = "metadata"
 
-    @field_validator("model_settings")
-    @classmethod
-    def _not_reserved(cls, settings: Json) -> Json:
-        if found := [name for name in _RESERVED_SETTINGS if name in settings]:
-            raise ValueError(f"the service sets {', '.join(found)} itself")
-        for name in ("max_tokens", "max_completion_tokens"):
-            if not isinstance(cap := settings.get(name) or 1, int) or cap < 1:
-                raise ValueError(f"{name} is a whole number above 0")
-        if not isinstance(settings.get("output_config", {}), dict):
-            raise ValueError("output_config is an object")
-        return settings
+    def has_set(self, name: str) -> bool:
+        return any(tool.type == "builtin" and tool.name == name for tool in self.tools)
+
+
+def _agent_form(value: Any) -> str:
+    return "<name>" if isinstance(value, str) else "<spec>"
+
+
+AgentChoice = Annotated[
+    Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}(@[0-9]{1,9})?$"), Tag("<name>")]
+    | Annotated[AgentSpec, Tag("<spec>")],
+    Discriminator(_agent_form),
+    Field(description="`support` follows the latest version, `support@7` pins one, and an object is an inline spec."),
+]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,36 +2,70 @@
 
 from collections.abc import Sequence
 
-from app.domain.call import Answer, Call, Result
+from app.domain.call import Answer, Call, Pending, Result
+from app.domain.clock import now
 from app.domain.errors import Conflict, Invalid
+from app.domain.permissions import remembered_as
 from app.domain.state import SessionState
 
 
-def answer(state: SessionState, answers: Sequence[Answer], by: str) -> None:
-    """With no answers, run the interrupted calls again. Nothing is ever approved that way."""
-    send = state.current
+def checked(pending: Sequence[Pending], answers: Sequence[Answer], send_index: int) -> list[tuple[Pending, Answer]]:
+    """With no answers, the interrupted calls run again. Nothing is ever approved that way."""
     if not answers:
-        answers = [Answer(tool_call_id=p.tool_call_id, approve=True) for p in send.pending if p.kind == "interrupted"]
+        answers = [Answer(tool_call_id=p.tool_call_id, approve=True) for p in pending if p.kind == "interrupted"]
     if not answers:
-        detail = f"Send {send.index} waits for answers. Give them in `answers`, or abort it."
-        raise Conflict("nothing_to_resume", detail, pending=send.pending)
+        detail = f"Send {send_index} waits for answers. Give them in `answers`, or abort it."
+        raise Conflict("nothing_to_resume", detail, pending=[call.flat() for call in pending])
+    unanswered, pairs = {call.tool_call_id: call for call in pending}, []
     for position, given in enumerate(answers):
-        call = state.calls.get(given.tool_call_id)
-        if call is None or call.state != "pending":
-            waiting = ", ".join(call.id for call in state.calls.values() if call.kind)
+        if (call := unanswered.pop(given.tool_call_id, None)) is None:
+            waiting = ", ".join(unanswered)
             raise Invalid((f"answers.{position}.tool_call_id", f"that call is not pending; these are: {waiting}"))
         if fault := _fault(call, given):
             raise Invalid((f"answers.{position}", fault))
-        _apply(state, call, given, by)
-    if any(call.state == "pending" for call in state.calls.values()):
+        if _has_expired(call):
+            raise Conflict("approval_expired", f"The approval for {call.name} has expired, and counts as refused.")
+        pairs.append((call, given))
+    return pairs
+
+
+def answer(state: SessionState, answers: Sequence[Answer], by: str) -> None:
+    own = [call for call in state.pending if not call.child_id]
+    for _, given in checked(own, answers, state.current.index):
+        remember(state, state.calls[given.tool_call_id], given, by)
+        _apply(state, state.calls[given.tool_call_id], given, by)
+    go_on_if_answered(state)
+
+
+def remember(state: SessionState, call: Call | Pending, given: Answer, by: str) -> None:
+    if given.remember:
+        key = remembered_as(call.name, call.arguments if given.remember == "arguments" else None)
+        state.session.remembered = state.session.remembered | {key: by}
+
+
+def expire(state: SessionState) -> None:
+    for call in state.pending:
+        if _has_expired(call) and not call.child_id:
+            state.answer_call(call.tool_call_id, Result.error("Nobody approved the call in time, so it did not run."))
+    go_on_if_answered(state)
+
+
+def go_on_if_answered(state: SessionState) -> None:
+    if state.pending:
         state.park()
     else:
-        state.resume(send)
+        state.resume(state.current)
 
 
-def _fault(call: Call, given: Answer) -> str | None:
+def _has_expired(call: Pending) -> bool:
+    return bool(call.kind == "approval" and call.ask and call.ask.expires_at and call.ask.expires_at <= now())
+
+
+def _fault(call: Pending, given: Answer) -> str | None:
     if call.kind == "approval" and given.approve is None:
         return "an approval is answered with approve, not output"
+    if given.remember and call.kind != "approval":
+        return "only an approval can be remembered"
     if call.kind in ("client_tool", "question") and given.approve:
         return f"a {call.kind} is answered with output, or declined with approve: false"
     return None

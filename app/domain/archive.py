@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter, model_validator
@@ -14,11 +14,12 @@ from app.domain.context import Fold, Projection
 from app.domain.entry import NewEntry
 from app.domain.fields import Moment, Name, Shape
 from app.domain.file import MEDIA_TYPE
+from app.domain.hook import HookEvent
 from app.domain.jsontext import Json, dump, parse
 from app.domain.message import Origin, Role, ToolCall
 from app.domain.model import Profile
 from app.domain.prompt import MEMORIES, USER_ENTRIES, Injection, ToolOffer
-from app.domain.secrets import MASK
+from app.domain.secrets import MASK, remotes
 from app.domain.send import Notice, Options, Round, Source, Status, StopReason
 from app.domain.timer import Schedule
 from app.domain.usage import Usage
@@ -114,6 +115,7 @@ class ArchivedTimer(Archived):
     every_seconds: float | None
     created_by: Literal["api", "model"]
     cancel_on_user_input: bool
+    options: Options = Field(default_factory=Options)
     id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
 
     @model_validator(mode="after")
@@ -147,6 +149,7 @@ class Archive(Shape):
     entries: Many[ArchivedEntry]
     timers: Many[ArchivedTimer]
     files: Many[ArchivedFile]
+    hook_events: Many[HookEvent] = Field(default_factory=list)
 
     def for_outside(self) -> "Archive":
         """Without what is the user's and not the session's, and without the keys that people put in URLs."""
@@ -155,8 +158,12 @@ class Archive(Shape):
         ):
             tail = parse(self.prompt_texts[hash_])
             self.prompt_texts[hash_] = dump([item for item in tail if item["name"] not in (USER_ENTRIES, MEMORIES)])
-        for tool in (tool for agent in self.agents for tool in agent.spec.tools if tool.type == "http"):
-            tool.url = _KEY_IN_URL.sub(rf"\1{MASK}", tool.url)
+        for event in self.hook_events:
+            event.items[:] = [
+                replace(i, content=None) if i.name in (USER_ENTRIES, MEMORIES) else i for i in event.items
+            ]
+        for _, url, remote in (found for agent in self.agents for found in remotes(agent.spec)):
+            vars(remote)["url"] = _KEY_IN_URL.sub(rf"\1{MASK}", url)
         return self
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
 """A tool call on its way to a result."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal
@@ -11,14 +11,18 @@ from pydantic_core import to_jsonable_python
 
 from app.domain.clock import now
 from app.domain.fields import Shape
+from app.domain.jsontext import Json
+from app.domain.permissions import Ask
 from app.domain.text import clean
 
 PendingKind = Literal["approval", "client_tool", "question", "interrupted"]
 
 # planned ─▶ ready ─▶ started ─▶ done
-#   ▲  └──▶ pending ◀────┘
-#   └──────────┘ (answered)
-CallState = Literal["planned", "ready", "pending", "started", "done"]
+#  ▲ ▲ │       │         │
+#  │ │ └───────│─▶ pending (for a person)
+#  │ └─────────│──────┘
+#  └─ awaiting ◀ (a child)
+CallState = Literal["planned", "ready", "pending", "awaiting", "started", "done"]
 
 _jsonable = partial(to_jsonable_python, fallback=str)
 
@@ -51,6 +55,29 @@ class Result:
         return cls.error(cause if read_only else f"{cause} {UNKNOWN_OUTCOME}")
 
 
+@dataclass(frozen=True, slots=True)
+class Pending:
+    tool_call_id: str
+    kind: PendingKind
+    name: str
+    arguments: str
+    ask: Ask | None = None
+    child_id: str | None = None
+    """The session that made the call, if it is a descendant."""
+
+    def flat(self) -> Json:
+        """As an event shows it."""
+        terms = asdict(self.ask) if self.ask else dict.fromkeys(Ask.__slots__)
+        return {name: getattr(self, name) for name in Pending.__slots__ if name != "ask"} | terms
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PendingInSession(Pending):
+    session_id: str
+    send_index: int
+    created_at: datetime
+
+
 @dataclass(slots=True)
 class Call:
     id: str
@@ -65,6 +92,11 @@ class Call:
     attempts: int = 0
     approved_by: str | None = None
     answer: Result | None = None
+    ask: Ask | None = None
+    delegate: str | None = None
+    """The kind of child that does the work, in place of this session's run."""
+    relayed: dict[str, list[Pending]] = field(default_factory=dict)
+    """What its children wait for, by child."""
     created_at: datetime = field(default_factory=now)
 
     def fate(self) -> str:
@@ -75,18 +107,15 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Pending:
-    tool_call_id: str
-    kind: PendingKind
-    name: str
+class Admission:
+    """How a planned call goes on, once hooks have had their say."""
+
     arguments: str
-
-
-@dataclass(frozen=True, slots=True)
-class PendingInSession(Pending):
-    session_id: str
-    send_index: int
-    created_at: datetime
+    read_only: bool
+    waits_as: PendingKind | None
+    ask: Ask | None = None
+    approved_by: str | None = None
+    delegate: str | None = None
 
 
 class Answer(Shape):
@@ -95,6 +124,9 @@ class Answer(Shape):
     reason: str | None = Field(None, description="Shown to the model with a refusal.")
     output: Any = Field(None, description="The result of a client tool, a question or an interrupted call.")
     is_error: bool = False
+    remember: bool | Literal["arguments"] = Field(
+        False, description="With an approval: ask no more in this session, for this tool or for these arguments."
+    )
 
     @model_validator(mode="after")
     def _one_way(self) -> "Answer":
@@ -102,4 +134,6 @@ class Answer(Shape):
             raise ValueError("give either approve or output")
         if self.approve is not None and self.output is not None:
             raise ValueError("give either approve or output, not both")
+        if self.remember and not self.approve:
+            raise ValueError("only approve: true can be remembered")
         return self

@@ -83,7 +83,7 @@ class TooLarge(Problem):
 
 
 class Invalid(Problem):
-    """A field is unknown, not built yet, or has a value that cannot work."""
+    """A field is unknown, or has a value that cannot work."""
 
     status = 422
 

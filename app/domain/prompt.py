@@ -28,6 +28,8 @@ class Injection:
     content: str
     kept: bool = False
     """Stored with the round, so that its prompt can be shown exactly."""
+    source: str = "service"
+    """For the audit: `service`, `memory`, or a hook's label."""
 
 
 @dataclass(frozen=True, slots=True)

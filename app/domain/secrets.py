@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from app.domain.agent import AgentSpec, Remote, Signed
+from app.domain.agent import AgentSpec
+from app.domain.remote import Remote, Signed
 
 MASK = "********"
 
@@ -26,6 +27,7 @@ def remotes(spec: AgentSpec) -> Iterator[tuple[str, str, Remote]]:
     for tool in spec.tools:
         if tool.type in ("http", "mcp") and tool.url:
             yield tool.name, tool.url, tool
+    yield from ((hook.secrets_name, hook.url, hook) for hook in spec.hooks if hook.url)
 
 
 def split(spec: AgentSpec, stored: dict[str, ToolSecrets]) -> tuple[AgentSpec, dict[str, ToolSecrets]]:

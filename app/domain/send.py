@@ -12,13 +12,14 @@ from app.domain.context import Plan
 from app.domain.errors import ErrorCode
 from app.domain.fields import Moment, Seconds, Shape
 from app.domain.jsontext import Json
+from app.domain.permissions import Permissions
 from app.domain.prompt import ToolOffer
 from app.domain.usage import Usage
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
 StopReason = Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
 Source = Literal["user", "timer", "task", "parent"]
-Phase = Literal["model", "tools"]
+Phase = Literal["model", "tools", "children"]
 OnBusy = Literal["queue", "reject", "interrupt", "steer"]
 
 
@@ -39,10 +40,15 @@ class Options:
     after_send: int | None = None
     metadata: Json = field(default_factory=dict)
     output_schema: Json | None = None
+    permissions: Permissions | None = None
     client_tools: list[ToolOffer] = field(default_factory=list)
     """Declared by the request, as chat protocols do. The agent's own tool wins a name."""
     client_id: str | None = None
     """What a chat client calls this input."""
+
+    def passed_on(self, **metadata: str) -> "Options":
+        """For a later send that this one causes, which must be no freer."""
+        return Options(tools=self.tools, permissions=self.permissions, metadata=dict(metadata))
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +87,9 @@ class Send:
     output_text: str = ""
     output: Any = None
     corrections: int = 0
-    """How often a hook has sent the model back to work."""
+    """How often a hook has sent the model back to mend its output."""
+    follows_up: bool = False
+    """A hook is to hear of its end."""
     settled_event: int | None = None
     """The event that closes its stream, for as long as it is waiting or over."""
     first_seq: int | None = None

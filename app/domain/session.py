@@ -7,6 +7,7 @@ from typing import Literal
 from app.domain.context import Horizon
 from app.domain.fields import Shape
 from app.domain.jsontext import Json
+from app.domain.lineage import Lineage
 from app.domain.usage import Usage
 
 SessionStatus = Literal["idle", "running", "waiting"]
@@ -51,11 +52,30 @@ class Session:
     """Numbers the drafts: raised by each event that ends one."""
     horizon: Horizon
     has_entries: bool
+    last_hook_event: int
+    remembered: dict[str, str]
+    """Who gave each approval that holds for the rest of the session."""
+    loose_ends: list[int]
+    """Sends that have ended, of which their hooks have yet to hear."""
+    has_children: bool
+    parent_id: int | None
+    root_id: int | None
+    lineage: Lineage | None
+    reported_usage: Usage | None
+    """The part of `usage` that the parent has counted."""
 
     @property
     def home(self) -> str:
-        """Names its workspace. The time tells it from the same id in another database on this machine."""
-        return f"{self.id}-{self.created_at:%Y%m%d%H%M%S%f}"
+        """Names its family's workspace. The time tells it from the same id in another database on this machine."""
+        return self.lineage.home if self.lineage else f"{self.id}-{self.created_at:%Y%m%d%H%M%S%f}"
+
+    @property
+    def parent(self) -> str | None:
+        return self.lineage.ancestors[-1] if self.parent_id and self.lineage else None
+
+    @property
+    def may_see_entries(self) -> bool:
+        return bool(self.has_entries or self.user_id or self.has_children or self.parent_id)
 
 
 class SessionFilter(Shape):

@@ -3,17 +3,19 @@
 A method changes the state and notes the rows and events that say so. The store writes those in one statement.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from app.domain.call import Call, CallState, Pending, PendingKind, Result
+from app.domain.call import Admission, Call, CallState, Pending, PendingKind, Result
 from app.domain.clock import now
 from app.domain.context import Fold, Projection, WorkingSet
 from app.domain.event import SETTLING, Event
+from app.domain.hook import HookEvent
 from app.domain.jsontext import Json
+from app.domain.lineage import Signal
 from app.domain.message import Message
 from app.domain.send import Input, Notice, Options, Round, Send, Source, Status, StopReason
 from app.domain.session import Session
@@ -35,13 +37,17 @@ class Writes:
     folds: list[Fold] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
     working_set: WorkingSet | None = None
+    hook_events: list[HookEvent] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)
+    stops_children: list[Json] = field(default_factory=list)
+    """Each names a `send` whose children are to be aborted, the `reason`, and whether `background` ones too."""
     cost: float = 0
     agent_id: int | None = None
     """Whose day the cost counts toward."""
     renews_lease: bool = False
     heard_from_user: bool = False
     delay_seconds: float = 0
-    """How long workers should leave the session alone, if nobody holds it."""
+    """How long workers should leave the session alone, though it has work."""
 
 
 @dataclass(slots=True)
@@ -58,6 +64,17 @@ class SessionState:
         assert self.send is not None
         return self.send
 
+    @property
+    def pending(self) -> list[Pending]:
+        """Its own, and its children's."""
+        own = [Pending(c.id, c.kind, c.name, c.arguments, c.ask) for c in self.calls.values() if c.kind]
+        return own + [each for call in self.calls.values() for listed in call.relayed.values() for each in listed]
+
+    @property
+    def next_expiry(self) -> datetime | None:
+        asks = (call.ask for call in self.calls.values() if call.kind == "approval" and call.ask)
+        return min((ask.expires_at for ask in asks if ask.expires_at), default=None)
+
     def take_writes(self) -> Writes:
         """Bring what is derived up to date, and hand over all that has to be stored."""
         session, send = self.session, self.send
@@ -65,9 +82,15 @@ class SessionState:
             session.status = "waiting"
         else:
             session.status = "running" if send or session.queued else "idle"
-        if send and send.status == "running" and (self.writes.renews_lease or send.worker != session.worker):
+        if (
+            send
+            and send.status == "running"
+            and (self.writes.renews_lease or send.worker != session.worker or not send.phase)
+        ):
             send.worker, send.last_progress_at = session.worker, now()
             send.phase = "tools" if self.calls else "model"
+            if any(call.state == "awaiting" for call in self.calls.values()):
+                send.phase = "children"
             self._touch(send)
         writes, self.writes = self.writes, Writes()
         return writes
@@ -121,12 +144,12 @@ class SessionState:
                 self.queue(self.accept(replace(waiting, steer=None), "user", waiting.steer))
         self._touch(send).inbox = [waiting for waiting in send.inbox if not waiting.steer]
 
-    def start(self, send: Send, agent_version: int, warnings: list[Notice]) -> None:
+    def start(self, send: Send, agent_version: int, warnings: list[Notice], follows_up: bool = False) -> None:
         session = self.session
         session.queued -= 1
         session.last_started = send.index
         send.agent_id, send.agent, send.agent_version = session.agent_id, session.agent, agent_version
-        send.started_at, send.warnings = now(), warnings
+        send.started_at, send.warnings, send.follows_up = now(), warnings, follows_up
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         self._run(send, "send.started")
 
@@ -160,9 +183,19 @@ class SessionState:
         call.state, call.kind = state, kind
         return call
 
-    def admit_call(self, call_id: str, arguments: str, read_only: bool, waits_as: PendingKind | None) -> None:
-        call = self.move_call(call_id, "pending" if waits_as else "ready", waits_as)
-        call.arguments, call.read_only = arguments, read_only
+    def admit_call(self, call_id: str, admitted: Admission) -> None:
+        call = self.move_call(call_id, "pending" if admitted.waits_as else "ready", admitted.waits_as)
+        call.arguments, call.read_only, call.ask = admitted.arguments, admitted.read_only, admitted.ask
+        call.approved_by, call.delegate = admitted.approved_by, admitted.delegate
+
+    def await_child(self, call_id: str) -> None:
+        self.start_calls([call_id])
+        self.move_call(call_id, "awaiting")
+
+    def answer_call(self, call_id: str, result: Result) -> None:
+        """The result enters the log by the run, so that hooks see it."""
+        call = self.move_call(call_id, "planned")
+        call.answer, call.relayed = result, {}
 
     def start_calls(self, call_ids: Iterable[str]) -> None:
         for call_id in call_ids:
@@ -172,7 +205,7 @@ class SessionState:
 
     def record_result(self, call_id: str, result: Result) -> None:
         call = self.move_call(call_id, "done")
-        call.arguments, call.answer = "", None
+        call.arguments, call.answer, call.ask, call.relayed = "", None, None, {}
         del self.calls[call_id]
         message = Message("tool", "tool", result.text, tool_call_id=call_id, is_error=result.is_error)
         self._append(message, self.current.rounds)
@@ -205,9 +238,22 @@ class SessionState:
         send = self._touch(self.current)
         send.warnings = list(dict.fromkeys([*send.warnings, warning]))
 
-    def correct(self, feedback: Input) -> None:
+    def correct(self, feedback: Input, mends_output: bool) -> None:
         self.steer(feedback)
-        self.current.corrections += 1
+        self.current.corrections += mends_output
+
+    def count_child(self, send: Send | None, usage: Usage, paid_by_another_agent: bool) -> None:
+        """`send` made the child, and may be over by now."""
+        self.session.usage += usage
+        if send:
+            self._touch(send).usage += usage
+        if paid_by_another_agent:
+            self.writes.cost += usage.cost or 0
+            self.writes.agent_id = send.agent_id if send else self.session.agent_id
+
+    def audit(self, event: HookEvent) -> None:
+        self.session.last_hook_event += 1
+        self.writes.hook_events.append(replace(event, number=self.session.last_hook_event))
 
     def report(self, type_: str, data: Json) -> None:
         self._emit(type_, self.session.last_started, data)
@@ -232,7 +278,7 @@ class SessionState:
         send.output = then.output
         self.calls = {call.id: call for call in calls}
         self.writes.calls |= self.calls
-        if then.status == "waiting":
+        if then.status == "waiting" and not any(call.state == "awaiting" for call in self.calls.values()):
             self.park()
         elif then.is_over:
             self._end(then.status, then.ended_at)
@@ -244,9 +290,7 @@ class SessionState:
 
     def park(self) -> None:
         send = self.current
-        send.pending = [
-            Pending(call.id, call.kind, call.name, call.arguments) for call in self.calls.values() if call.kind
-        ]
+        send.pending = self.pending
         self._settle(send, "waiting")
 
     def resume(self, send: Send) -> None:
@@ -269,7 +313,12 @@ class SessionState:
             self.abort()
         elif self.send and self.send.status == "running":
             self.fail(error)
+        else:
+            self.session.loose_ends = []
         self.session.takeovers = 0
+
+    def follow_up_done(self, index: int) -> None:
+        self.session.loose_ends = [other for other in self.session.loose_ends if other != index]
 
     def request_abort(self, reason: str) -> None:
         send = self._touch(self.current)
@@ -280,6 +329,7 @@ class SessionState:
         if draft:
             self._append(draft, send.rounds + 1)
         self._close_calls(f"<aborted: {send.abort_reason}>")
+        self._stop_children(f"its parent was aborted: {send.abort_reason}", background=True)
         self._end("aborted")
 
     def drop(self, queued: Send, reason: str) -> None:
@@ -299,6 +349,8 @@ class SessionState:
         send = self.current
         send.pending, send.ended_at = [], time or now()
         self.send = self.session.current_send = None
+        if send.follows_up:
+            self.session.loose_ends = [*self.session.loose_ends, send.index]
         self.requeue_steers(send)
         self._settle(send, status)
 
@@ -308,7 +360,13 @@ class SessionState:
         self.session.active_at = now()
         self._announce(f"send.{status}", send)
 
+    def _stop_children(self, reason: str, background: bool) -> None:
+        if self.session.has_children:
+            self.writes.stops_children.append({"send": self.current.index, "reason": reason, "background": background})
+
     def _close_calls(self, label: str) -> None:
+        if not self.current.abort_reason and any(call.state == "awaiting" for call in self.calls.values()):
+            self._stop_children("its parent stopped", background=False)
         for call in list(self.calls.values()):
             self.record_result(call.id, call.answer or Result.error(f"{label} {call.fate()}"))
 
@@ -344,3 +402,6 @@ class SessionState:
     def _touch(self, send: Send) -> Send:
         self.writes.sends[send.index] = send
         return send
+
+
+Change = Callable[[SessionState], object]

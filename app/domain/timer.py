@@ -11,6 +11,7 @@ from pydantic import Field, field_validator, model_validator
 from app.domain.clock import now
 from app.domain.fields import Moment, Seconds, Shape
 from app.domain.jsontext import Json
+from app.domain.send import Options
 
 
 def next_cron_time(line: str, timezone: str, after: datetime) -> datetime | None:
@@ -76,6 +77,7 @@ class Timer:
     created_by: Literal["api", "model"]
     cancel_on_user_input: bool = False
     last_send: int | None = None
+    options: Options = field(default_factory=Options)
     created_at: datetime = field(default_factory=now)
 
     @classmethod

@@ -26,6 +26,14 @@ class Usage:
             self.estimated or other.estimated,
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        counts = other.input_tokens, other.output_tokens, other.cached_tokens, other.reasoning_tokens
+        return self + Usage(-counts[0], -counts[1], -counts[2], -counts[3], other.cost and -other.cost)
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
 
 @dataclass(frozen=True, slots=True)
 class UsageGroup(Usage):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from app.domain.errors import SendFailed, describe
 from app.hooks.points import Action, Point
@@ -11,22 +11,34 @@ P = TypeVar("P", bound=Point)
 Hook = Callable[[P], Action | Awaitable[Action | None] | None]
 
 
+class _Plugged(NamedTuple):
+    hook: Hook[Any]
+    may_wait: bool
+
+
 class Hooks:
-    def __init__(self, by_point: dict[type[Point], tuple[Hook[Any], ...]] | None = None) -> None:
+    def __init__(self, by_point: dict[type[Point], tuple[_Plugged, ...]] | None = None) -> None:
         self._by_point = by_point or {}
 
-    def plus(self, point: type[P], hook: Hook[P]) -> "Hooks":
-        return Hooks({**self._by_point, point: (*self._by_point.get(point, ()), hook)})
+    def __add__(self, later: "Hooks") -> "Hooks":
+        points = self._by_point | later._by_point
+        return Hooks({point: self._by_point.get(point, ()) + later._by_point.get(point, ()) for point in points})
+
+    def plus(self, point: type[P], hook: Hook[P], brief: bool = False) -> "Hooks":
+        """A plain function returns at once, so the loop need not commit before it. Nor before a `brief` one."""
+        return self + Hooks({point: (_Plugged(hook, inspect.iscoroutinefunction(hook) and not brief),)})
+
+    def only(self, *points: type[Point]) -> "Hooks":
+        return Hooks({point: hooks for point, hooks in self._by_point.items() if point in points})
 
     def watch(self, *points: type[Point]) -> bool:
         return any(point in self._by_point for point in points)
 
     def may_wait(self, point: Point) -> bool:
-        """A plain function returns at once, so the loop need not commit before it."""
-        return any(map(inspect.iscoroutinefunction, self._by_point.get(type(point), ())))
+        return any(plugged.may_wait for plugged in self._by_point.get(type(point), ()))
 
     async def fire(self, point: Point) -> Action | None:
-        for hook in self._by_point.get(type(point), ()):
+        for hook, _ in self._by_point.get(type(point), ()):
             try:
                 action = hook(point)
                 if inspect.isawaitable(action):
@@ -35,9 +47,6 @@ class Hooks:
                 raise
             except Exception as error:
                 raise SendFailed("hook_failed", f"A {point.name} hook failed: {describe(error)}") from error
-            if action is None:
-                continue
-            if not isinstance(action, point.actions):
-                raise SendFailed("hook_failed", f"A {point.name} hook answered {action!r}, which it may not.")
-            return action
+            if action:
+                return action
         return None

@@ -1,16 +1,21 @@
 """A hook is given a point. It may change the fields below `turn`, and may return one of the point's actions."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from app.domain.agent import AgentSpec
-from app.domain.call import Result
+from app.domain.call import Call, Result
+from app.domain.context import Fold
+from app.domain.hook import AuditAction, HookEvent, PointName
 from app.domain.jsontext import Json
-from app.domain.message import Role
+from app.domain.message import Message, Role
+from app.domain.permissions import Ask
 from app.domain.prompt import Injection, Reply
 from app.domain.send import Send, StopReason
 from app.domain.session import Session
+from app.domain.state import Change
+from app.domain.timer import Timer
 from app.tools.tool import Tool
 
 
@@ -18,6 +23,7 @@ from app.tools.tool import Tool
 class Stop:
     """Complete the send now, closing any open calls."""
 
+    name: ClassVar[AuditAction] = "stop"
     reason: StopReason = "hook"
 
 
@@ -25,6 +31,7 @@ class Stop:
 class Skip:
     """Do not run the call, or the reply's calls; this is the result."""
 
+    name: ClassVar[AuditAction] = "skip"
     result: Result
 
 
@@ -32,6 +39,7 @@ class Skip:
 class Respond:
     """Do not call the model; this is the reply."""
 
+    name: ClassVar[AuditAction] = "respond"
     text: str
 
 
@@ -39,40 +47,74 @@ Action = Stop | Skip | Respond
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class Scene:
     session: Session
-    send: Send
     agent: AgentSpec
-    report: Callable[[str, Json], None]
-    """Stages an event."""
+    stage: Callable[[Change], None]
+    """Has a change committed with whatever comes of the point."""
+
+    def report(self, type_: str, data: Json) -> None:
+        self.stage(lambda state: state.report(type_, data))
+
+
+@dataclass(frozen=True, slots=True)
+class Turn(Scene):
+    send: Send
+    tools: dict[str, Tool]
+    log: Callable[[], Awaitable[list[Message]]]
+    """The running send's messages so far."""
     scratch: dict[str, Any]
     """Lasts as long as this process runs this send."""
 
 
 @dataclass
 class Point:
-    name: ClassVar[str]
+    name: ClassVar[PointName]
     actions: ClassVar[tuple[type[Action], ...]] = ()
+    turn: Scene
 
-    turn: Turn
+    @property
+    def place(self) -> tuple[int | None, int | None]:
+        """Its send and round."""
+        return None, None
+
+    @property
+    def tool_name(self) -> str | None:
+        return None
+
+    def audit(self, action: AuditAction, hook: str, detail: str | None = None) -> None:
+        if self.turn.agent.hook_audit != "off":
+            call_id = getattr(self, "call_id", None)
+            event = HookEvent(self.name, action, *self.place, hook, tool_call_id=call_id, detail=detail)
+            self.turn.stage(lambda state: state.audit(event))
 
 
 @dataclass
-class SendStart(Point):
-    name, actions = "send.start", (Stop,)
+class SendPoint(Point):
+    precedes_reply: ClassVar[bool] = False
+    """Its round is not yet counted."""
+    turn: Turn
 
+    @property
+    def place(self) -> tuple[int | None, int | None]:
+        return self.turn.send.index, self.turn.send.rounds + self.precedes_reply
+
+
+@dataclass
+class SendStart(SendPoint):
+    name, actions, precedes_reply = "send.start", (Stop,), True
     content: list[Json]
 
 
 @dataclass
-class RoundStart(Point):
-    name, actions = "round.start", (Stop,)
+class RoundStart(SendPoint):
+    name, actions, precedes_reply = "round.start", (Stop,), True
+    content: list[Json] | None
 
 
 @dataclass
-class ModelBefore(Point):
-    name, actions = "model.before", (Respond, Stop)
-
+class ModelBefore(SendPoint):
+    name, actions, precedes_reply = "model.before", (Respond, Stop), True
     instructions: str | None
     tools: dict[str, Tool]
     settings: Json
@@ -83,31 +125,51 @@ class ModelBefore(Point):
 
 
 @dataclass
-class ModelAfter(Point):
-    name, actions = "model.after", (Skip, Stop)
+class MemoryRecalled(SendPoint):
+    name, actions, precedes_reply = "memory.recalled", (Skip,), True
+    items: list[str]
 
+
+@dataclass
+class ModelAfter(SendPoint):
+    name, actions, precedes_reply = "model.after", (Skip, Stop), True
     reply: Reply
 
 
 @dataclass
-class ToolBefore(Point):
+class ToolBefore(SendPoint):
     name, actions = "tool.before", (Skip, Stop)
-
     tool: Tool
     call_id: str
+    earlier: list[Call]
+    """Of its round, and yet to finish."""
     arguments: Json
     ask_approval: bool = False
+    ask: Ask | None = None
+    approved_by: str | None = None
+    in_background: bool = False
+
+    @property
+    def tool_name(self) -> str:
+        return self.tool.name
 
 
 @dataclass
-class ToolAfter(Point):
-    name, actions = "tool.after", (Stop,)
-
-    tool_name: str
-    call_id: str
+class ToolAfter(SendPoint):
+    name: ClassVar[PointName] = "tool.after"
+    actions = (Stop,)
+    call: Call
     result: Result
     retry: bool = False
     """Run the call once more. Heeded after its first attempt only."""
+
+    @property
+    def call_id(self) -> str:
+        return self.call.id
+
+    @property
+    def tool_name(self) -> str:
+        return self.call.name
 
 
 @dataclass
@@ -116,27 +178,55 @@ class ToolError(ToolAfter):
 
 
 @dataclass
-class MessageAppend(Point):
+class MessageAppend(SendPoint):
     name = "message.append"
-
     role: Role
     content: list[Json]
 
+    @property
+    def place(self) -> tuple[int | None, int | None]:
+        return self.turn.send.index, self.turn.send.rounds + (self.role != "tool")
+
 
 @dataclass
-class RoundEnd(Point):
+class RoundEnd(SendPoint):
     name = "round.end"
 
 
 @dataclass
-class SendFinishing(Point):
+class SendFinishing(SendPoint):
     name = "send.finishing"
-
     feedback: str | None = None
     """Enters the log and makes the send go on, if it was ending by `end_turn`."""
+    mends_output: bool = False
     output: Any = None
 
 
 @dataclass
-class SendEnd(Point):
+class SendEnd(SendPoint):
     name = "send.end"
+
+
+@dataclass
+class FoldBefore(Point):
+    name, actions = "fold.before", (Skip,)
+    through_send: int
+    required: bool
+
+
+@dataclass
+class FoldAfter(Point):
+    name = "fold.after"
+    fold: Fold
+
+
+@dataclass
+class TimerFire(Point):
+    name, actions = "timer.fire", (Skip, Stop)
+    timer: Timer
+    content: list[Json]
+    postpone_seconds: float | None = None
+
+
+_KINDS: list[type[Point]] = [*SendPoint.__subclasses__(), ToolError, FoldBefore, FoldAfter, TimerFire]
+BY_NAME = {kind.name: kind for kind in _KINDS}

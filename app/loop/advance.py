@@ -1,14 +1,18 @@
 """The loop."""
 
+from functools import partial
+
+from app.domain.answers import expire
 from app.domain.errors import SendFailed
 from app.domain.state import SessionState
-from app.loop import calls, lifecycle, model
-from app.loop.run import Interrupted, Run
-from app.loop.step import (
+from app.domain.step import (
     Abort,
     CallModel,
+    Delegate,
     Deliver,
+    Expire,
     Finish,
+    FollowUp,
     Prepare,
     Recover,
     Release,
@@ -17,6 +21,8 @@ from app.loop.step import (
     Wait,
     next_step,
 )
+from app.loop import calls, lifecycle, model
+from app.loop.run import Interrupted, Run
 
 
 async def advance(run: Run) -> None:
@@ -38,10 +44,14 @@ async def take_step(run: Run) -> None:
             await lifecycle.abort(run)
         case Wait():
             run.stage_step(step, SessionState.park)
+        case Expire():
+            run.stage_step(step, expire)
         case Release():
             run.stage_step(step, SessionState.release)
             await run.commit()
-        case _ if run.out_of_time or (run.leaving and isinstance(step, StartSend | CallModel | RunTools | Recover)):
+        case _ if run.out_of_time or (
+            run.leaving and isinstance(step, StartSend | CallModel | RunTools | Recover | FollowUp)
+        ):
             await lifecycle.hand_over(run)
         case StartSend():
             await lifecycle.start_next(run)
@@ -58,5 +68,10 @@ async def take_step(run: Run) -> None:
             await calls.run_tools(run, call_ids)
         case Recover(call_id):
             calls.recover(run, call_id)
+        case Delegate(call_ids):
+            await run.commit()
+            await run.refresh(partial(run.runtime.delegate, run, call_ids))
         case Finish():
             await lifecycle.finish(run)
+        case FollowUp(send_index):
+            await lifecycle.follow_up(run, send_index)

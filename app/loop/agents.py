@@ -1,16 +1,21 @@
 """Agent versions, made ready to run. A version never changes, so each is built once."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from app.context.project import Projector
 from app.domain.agent import AgentSpec
+from app.domain.lineage import Lineage
+from app.domain.permissions import strictest
 from app.domain.send import Notice, Send
 from app.domain.session import Session
 from app.domain.text import clean
+from app.hooks.custom import CustomHooks
 from app.hooks.dispatch import Hooks
-from app.loop.memory import Memory
+from app.hooks.points import ToolAfter, ToolBefore, ToolError
+from app.loop import heritage
+from app.loop.features import Features
 from app.store import agents
 from app.store.database import Executor
 from app.tools.builtin import PASS_TURN
@@ -27,6 +32,8 @@ class Agent:
     spec: AgentSpec
     tools: dict[str, Tool]
     discoveries: dict[str, Discovery]
+    custom: Hooks
+    """Those of `hooks` that its spec names."""
     hooks: Hooks
     warnings: list[Notice]
     projector: Projector
@@ -39,7 +46,17 @@ class Agent:
         for offer in send.options.client_tools:
             if offer.name not in self.tools:
                 tools.setdefault(offer.name, Tool(offer.name, offer.description, offer.parameters, None, "client_tool"))
+        if strictest(self.spec.permissions, send.options.permissions) == "read_only":
+            tools = {name: tool for name, tool in tools.items() if tool.read_only}
         return {**tools, PASS_TURN.name: PASS_TURN} if send.source in ("timer", "task") else tools
+
+    def unknown_among(self, names: list[str]) -> str | None:
+        """What is wrong with a list that is to narrow its tools."""
+        known = dict.fromkeys(name for tool in self.tools.values() for name in (tool.group, tool.name) if name)
+        known |= dict.fromkeys(self.discoveries)
+        of_servers = tuple(f"{server}_" for server in self.discoveries)
+        unknown = [name for name in names if name not in known and not name.startswith(of_servers)]
+        return f"the agent has no {', '.join(unknown)}; it has: {', '.join(known) or 'none'}" if unknown else None
 
     def instructions_for(self, session: Session, send: Send) -> str | None:
         choices = (send.options.instructions, session.instructions, self.spec.instructions)
@@ -49,23 +66,34 @@ class Agent:
 
 
 class AgentCatalog:
-    def __init__(self, toolbox: Toolbox, hooks: Hooks, memory: Memory) -> None:
+    def __init__(self, toolbox: Toolbox, custom_hooks: CustomHooks, features: Features) -> None:
         self._toolbox = toolbox
-        self._hooks = hooks
-        self._memory = memory
+        self._custom_hooks = custom_hooks
+        self._features = features
         self._cache: OrderedDict[tuple[int, int], Agent] = OrderedDict()
+
+    def faults(self, spec: AgentSpec) -> Iterator[tuple[str, str]]:
+        yield from self._toolbox.faults(spec)
+        yield from self._custom_hooks.faults(spec)
 
     async def of_session(self, db: Executor, session: Session) -> Agent:
         """The version that a send would start with now."""
         version = session.pinned_version or await agents.latest_version(db, session.agent_id)
-        return await self.version(db, session.agent_id, version)
+        return await self.version(db, session, session.agent_id, version)
 
-    async def version(self, db: Executor, agent_id: int, version: int) -> Agent:
+    async def version(self, db: Executor, session: Session, agent_id: int, version: int) -> Agent:
+        """As that session may use it."""
+        if (agent := await self.stored(db, agent_id, version)) is None:
+            raise LookupError(f"agent {agent_id} has no version {version}")
+        if not (lineage := session.lineage):
+            return agent
+        return self._of_child(agent, [await self.stored(db, *key) for key in lineage.grant.agents], lineage)
+
+    async def stored(self, db: Executor, agent_id: int, version: int) -> Agent | None:
         key = agent_id, version
         if key not in self._cache:
-            stored = await agents.get(db, agent_id, version)
-            if stored is None:
-                raise LookupError(f"agent {agent_id} has no version {version}")
+            if (stored := await agents.get(db, agent_id, version)) is None:
+                return None
             self._cache[key] = self._build(agent_id, version, stored.spec)
         self._cache.move_to_end(key)
         if len(self._cache) > _CACHED_VERSIONS:
@@ -77,17 +105,36 @@ class AgentCatalog:
         warnings = []
         for entry in spec.tools:
             try:
-                tools |= {tool.name: tool for tool in self._toolbox.build(entry, agent_id)}
+                tools |= {tool.name: tool for tool in self._toolbox.build(entry, spec, agent_id)}
             except NoSuchTool as error:
                 warnings.append(unavailable(entry.name, error))
+        tools = tools | {tool.name: tool for tool in self._toolbox.companions(spec) if tool.name not in tools}
+        check = self._toolbox.check_of(spec, tools)
         if spec.context.mode == "slice":
             tools = {name: tool.with_note() for name, tool in tools.items()}
         discoveries = {e.name: self._toolbox.discovery(e, agent_id) for e in spec.tools if e.type == "mcp"}
-        own = {name: tool.project for name, tool in tools.items() if tool.project}
-        hooks = self._memory.plug_into(self._hooks, spec)
-        return Agent(
-            agent_id, version, spec, tools, discoveries, hooks, warnings, Projector(spec.context.projection_chars, own)
-        )
+        projector = Projector(spec.context.projection_chars, {n: t.project for n, t in tools.items() if t.project})
+        custom = self._custom_hooks.of(spec, agent_id)
+        hooks = self._features.around(custom, spec, check)
+        return Agent(agent_id, version, spec, tools, discoveries, custom, hooks, warnings, projector)
+
+    def _of_child(self, own: Agent, above: list[Agent | None], lineage: Lineage) -> Agent:
+        """Its tools are the very ones that its first ancestor has, under the tool hooks of every agent above it."""
+        is_parents = (own.id, own.version) in lineage.grant.agents
+        spec = heritage.spec_of_child(own.spec, lineage.grant, is_parents)
+        source = above[0] if above else own
+        tools = heritage.tools_of_child(source.tools.values() if source else (), own.spec, lineage)
+        discoveries = heritage.discoveries_of_child(source.discoveries if source else {}, own.spec, lineage)
+        custom = own.custom
+        for other in {(a.id, a.version): a for a in reversed(above) if a and a is not own}.values():
+            custom += other.custom.only(ToolBefore, ToolAfter, ToolError)
+        if lineage.kind == "workflow":
+            hooks, discoveries = Hooks(), {}
+        elif lineage.kind == "task":
+            hooks = self._features.of_task(custom)
+        else:
+            hooks = self._features.around(custom, spec, self._toolbox.check_of(spec, tools, granted_only=bool(above)))
+        return replace(own, spec=spec, tools=tools, discoveries=discoveries, custom=custom, hooks=hooks)
 
 
 def unavailable(name: str, error: NoSuchTool) -> Notice:

@@ -1,34 +1,37 @@
 """The second half of a round: prepare each tool call, execute it, finalise its result."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-import structlog
-
 from app.domain import jsontext
-from app.domain.call import Call, PendingKind, Result
+from app.domain.call import Admission, Call, PendingKind, Result
 from app.domain.content import text_of, text_parts
-from app.domain.errors import describe
-from app.domain.state import SessionState
+from app.domain.errors import SendFailed
+from app.domain.state import Change, SessionState
+from app.domain.step import RunTools
 from app.domain.text import clean, shorten
 from app.hooks.points import MessageAppend, Skip, Stop, ToolAfter, ToolBefore, ToolError, Turn
 from app.loop.run import Run
-from app.loop.step import RunTools
 from app.tools.arguments import BadArguments
-from app.tools.tool import Invocation
+from app.tools.tool import Invocation, invoke
 
-log = structlog.get_logger()
+_WITHHELD = "The call has ended, but a hook failed on its result, which is lost. Check before you repeat it."
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outcome:
     call_id: str
     result: Result
     retry: bool = False
     stop: Stop | None = None
+    failure: SendFailed | None = None
+    by_hooks: list[Change] = field(default_factory=list)
+    """Kept apart until the call is done, since other calls' results are committed meanwhile."""
 
     def apply(self, state: SessionState) -> None:
+        for change in self.by_hooks:
+            change(state)
         if self.retry:
             state.move_call(self.call_id, "ready")
         else:
@@ -44,24 +47,38 @@ async def prepare(run: Run, call_id: str) -> None:
     if tool is None:
         offered = ", ".join(run.tools) or "none"
         return await _settle(run, call, Result.error(f"There is no tool {shorten(call.name, 80)!r}. Tools: {offered}."))
+    earlier = [other for other in run.state.calls.values() if other.position < call.position]
     try:
-        point = ToolBefore(run.turn, tool, call_id, tool.check(call.arguments))
+        point = ToolBefore(run.turn, tool, call_id, earlier, tool.check(call.arguments), approved_by=call.approved_by)
     except BadArguments as fault:
         return await _settle(run, call, Result.error(str(fault)))
+
     # Hooks have had their say on an approved call, and must not change what was approved.
-    action = None if call.approved_by else await run.fire(point)
-    match action:
+    match None if call.approved_by else await run.fire(point):
         case Stop(reason):
             run.stage(lambda state: state.stop(reason))
         case Skip(result):
             await _settle(run, call, result)
         case _:
-            unchanged = point.arguments == jsontext.parse(call.arguments)
-            arguments = call.arguments if unchanged else jsontext.dump(point.arguments)
-            waits_as: PendingKind | None = "approval" if point.ask_approval else tool.waits_as
-            if waits_as == "client_tool" and _follows_undecided_change(run, call):
-                waits_as = None
-            run.stage(lambda state: state.admit_call(call_id, arguments, tool.read_only, waits_as))
+            run.stage(partial(SessionState.admit_call, call_id=call_id, admitted=_admission(run, call, point)))
+
+
+def _admission(run: Run, call: Call, point: ToolBefore) -> Admission:
+    tool = point.tool
+    unchanged = point.arguments == jsontext.parse(call.arguments)
+    arguments = call.arguments if unchanged else jsontext.dump(point.arguments)
+    may_detach = bool(tool.run) and not run.state.session.lineage
+    ask_later = point.in_background and may_detach
+    delegate = "task" if ask_later or (tool.background and may_detach) else tool.delegate
+    waits_as: PendingKind | None = "approval" if point.ask and not ask_later else tool.waits_as
+    # A client acts as soon as it hears of a call, so it must not hear of one before that call's turn.
+    if waits_as == "client_tool" and any(_is_undecided_change(other) for other in point.earlier):
+        waits_as = None
+    return Admission(arguments, tool.read_only and not delegate, waits_as, point.ask, point.approved_by, delegate)
+
+
+def _is_undecided_change(call: Call) -> bool:
+    return not call.read_only and (call.kind in ("approval", "interrupted") or bool(call.delegate))
 
 
 async def run_tools(run: Run, call_ids: tuple[str, ...]) -> None:
@@ -87,14 +104,7 @@ async def run_tools(run: Run, call_ids: tuple[str, ...]) -> None:
             task.cancel()
         # A call that finished as the run was interrupted keeps its result.
         _collect(run, tasks)
-    if stop := next((outcome.stop for outcome in outcomes if outcome.stop), None):
-        run.stage(lambda state: state.stop(stop.reason))
-
-
-def _follows_undecided_change(run: Run, call: Call) -> bool:
-    """A client acts as soon as it hears of a call, so it must not hear of one before that call's turn."""
-    earlier = (other for other in run.state.calls.values() if other.position < call.position)
-    return any(other.kind in ("approval", "interrupted") and not other.read_only for other in earlier)
+    _conclude(run, outcomes)
 
 
 def recover(run: Run, call_id: str) -> None:
@@ -107,7 +117,7 @@ def recover(run: Run, call_id: str) -> None:
             run.stage(lambda state: state.move_call(call_id, "pending", "interrupted"))
         case "report":
             result = Result.cut_short("The service stopped while this call was running.", read_only=False)
-            run.stage(lambda state: state.record_result(call_id, result))
+            run.stage(lambda state: state.answer_call(call_id, result))
 
 
 def _collect(run: Run, tasks: list[asyncio.Task[Outcome]]) -> list[Outcome]:
@@ -124,30 +134,25 @@ async def _execute(run: Run, turn: Turn, call: Call) -> Outcome:
     tool = run.tool(call.name)
     if tool is None or tool.run is None:
         return await _finalise(run, turn, call, Result.error(f"The tool {call.name} is no longer available."))
-    invocation = Invocation(turn.session, call.send_index, call.id, jsontext.parse(call.arguments), call.approved_by)
-    try:
-        async with asyncio.timeout(tool.timeout_seconds) as deadline:
-            result = await tool.run(invocation)
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        if deadline.expired():
-            result = Result.cut_short(f"The call timed out after {tool.timeout_seconds:g} seconds.", tool.read_only)
-        else:
-            log.warning("tool failed", session=turn.session.public_id, tool=tool.name, exc_info=error)
-            result = Result.error(describe(error))
-    return await _finalise(run, turn, call, result)
+    invocation = Invocation(turn.session, turn.send.index, call.id, jsontext.parse(call.arguments), call.approved_by)
+    return await _finalise(run, turn, call, await invoke(tool, invocation))
 
 
 async def _finalise(run: Run, turn: Turn, call: Call, result: Result) -> Outcome:
-    hooks = run.agent.hooks
-    point = (ToolError if result.is_error else ToolAfter)(turn, call.name, call.id, result)
-    action = await hooks.fire(point)
-    stop = action if isinstance(action, Stop) else None
-    if point.retry and call.state == "started" and call.attempts == 1 and not stop:
-        return Outcome(call.id, result, retry=True)
-    await hooks.fire(message := MessageAppend(turn, "tool", text_parts(point.result.text)))
-    return Outcome(call.id, replace(point.result, text=clean(text_of(message.content))), stop=stop)
+    hooks, outcome = run.agent.hooks, Outcome(call.id, result)
+    turn = replace(turn, stage=outcome.by_hooks.append)
+    point = (ToolError if result.is_error else ToolAfter)(turn, call, result)
+    try:
+        # A task's receipt is not the tool's result. Hooks see that in the task.
+        action = None if call.delegate == "task" and not result.is_error else await hooks.fire(point)
+        outcome.stop = action if isinstance(action, Stop) else None
+        outcome.retry = point.retry and call.state == "started" and call.attempts == 1 and not outcome.stop
+        if not outcome.retry:
+            await hooks.fire(message := MessageAppend(turn, "tool", text_parts(point.result.text)))
+            outcome.result = replace(point.result, text=clean(text_of(message.content)))
+    except SendFailed as failure:
+        outcome.result, outcome.failure = Result.error(_WITHHELD), failure
+    return outcome
 
 
 async def _settle(run: Run, call: Call, result: Result) -> None:
@@ -158,5 +163,11 @@ async def _settle(run: Run, call: Call, result: Result) -> None:
     else:
         outcome = Outcome(call.id, result)
     run.stage(outcome.apply)
-    if stop := outcome.stop:
+    _conclude(run, [outcome])
+
+
+def _conclude(run: Run, outcomes: list[Outcome]) -> None:
+    if failure := next((outcome.failure for outcome in outcomes if outcome.failure), None):
+        raise failure
+    if stop := next((outcome.stop for outcome in outcomes if outcome.stop), None):
         run.stage(lambda state: state.stop(stop.reason))

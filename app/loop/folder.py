@@ -1,6 +1,7 @@
 """Making folds. One needs no claim on its session: it commits only if no other fold and no edit came first."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +15,9 @@ from app.domain.context import Fold
 from app.domain.errors import DatabaseUnavailable, SendFailed
 from app.domain.message import Message, ToolCall
 from app.domain.session import Session
+from app.domain.state import Change
 from app.domain.usage import Usage
+from app.hooks.points import Action, FoldAfter, FoldBefore, Point, Scene
 from app.loop.agents import Agent
 from app.loop.ledger import Ledger, NoSession
 from app.loop.sight import plan_at
@@ -68,7 +71,7 @@ class Folder:
     async def _in_background(self, session_id: int, agent: Agent, budget: int) -> None:
         try:
             await self._fold(session_id, agent, budget, None)
-        except (DatabaseUnavailable, NoSession):
+        except (DatabaseUnavailable, NoSession, SendFailed):
             pass
         except Exception:
             log.exception("a fold failed")
@@ -85,9 +88,13 @@ class Folder:
         if not last_seq or (window.fold and window.fold.last_seq >= last_seq):
             return
         material, spent = await asyncio.to_thread(Material.of, window, last_seq, budget), _Spent()
+        skip = await self._tell(session, agent, FoldBefore, material.last_send, is_awaited)
+        if skip and not is_awaited:
+            return
+
         model = policy.fold_model or agent.spec.model or self._models.default
         written = ""
-        if policy.fold_strategy != "extractive" and self._models.describe(model).provider != DEMO_MODEL:
+        if not skip and policy.fold_strategy != "extractive" and self._models.describe(model).provider != DEMO_MODEL:
             tools = [self._write_entry] if policy.fold_strategy == "agentic" else []
             written = await self._summarise(session, model, material, tools, spent)
         fold = Fold(
@@ -101,8 +108,20 @@ class Folder:
         )
         async with self._ledger.locked(partial(stored.lock, session_id=session_id)) as (_, state):
             state.spend(fold.usage, by_send=is_awaited)
-            if state.session.horizon.last_fold == session.horizon.last_fold:
+            if is_first := state.session.horizon.last_fold == session.horizon.last_fold:
                 state.record_fold(fold)
+        if is_first:
+            await self._tell(session, agent, FoldAfter, fold)
+
+    async def _tell(self, session: Session, agent: Agent, point: Callable[..., Point], *about: object) -> Action | None:
+        changes: list[Change] = []
+        try:
+            return await agent.hooks.fire(point(Scene(session, agent.spec, changes.append), *about))
+        finally:
+            if changes:
+                async with self._ledger.locked(partial(stored.lock, session_id=session.id)) as (_, state):
+                    for change in changes:
+                        change(state)
 
     async def _summarise(
         self, session: Session, model: str, material: Material, tools: list[Tool], spent: _Spent

@@ -3,11 +3,14 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from copy import copy
+from functools import partial
 
 from app.bus.local import Bus
+from app.domain.reports import signals_up
 from app.domain.state import SessionState, Writes
+from app.domain.step import Release, next_step
 from app.store import state as stored
-from app.store.database import Database, Transaction
+from app.store.database import Database, Executor, Transaction
 
 Lock = Callable[[Transaction], Awaitable[SessionState | None]]
 
@@ -30,24 +33,42 @@ class Ledger:
                 raise NoSession
             before = copy(state.session)
             yield tx, state
-            writes = state.take_writes()
-            if writes == Writes() and state.session == before:
+            if (writes := _writes_of(state)) == Writes() and state.session == before:
                 return
-            await stored.commit(tx, state.session, writes, self.lease_seconds)
+            await self._commit(tx, state, writes)
         self._announce(state, writes)
 
     async def commit_if_unchanged(self, state: SessionState) -> bool:
         """The owner's way: one statement, no lock held between. It fails if anyone else has written."""
-        writes = state.take_writes()
-        if committed := await stored.commit(self.db, state.session, writes, self.lease_seconds):
+        if committed := await self._commit(self.db, state, writes := _writes_of(state)):
             self._announce(state, writes)
         return committed
+
+    async def write(self, tx: Transaction, state: SessionState) -> None:
+        """For a session that this transaction has made or locked besides its main one."""
+        await self._commit(tx, state, writes := _writes_of(state))
+        tx.after_commit.append(partial(self._announce, state, writes))
+
+    async def _commit(self, db: Executor, state: SessionState, writes: Writes) -> bool:
+        return await stored.commit(db, state.session, writes, self.lease_seconds, _due(state))
 
     def _announce(self, state: SessionState, writes: Writes) -> None:
         session = state.session
         if writes.events:
             self.bus.publish(session.id, writes.events)
-        if not session.worker and session.status == "running":
+        if writes.signals or writes.stops_children:
+            self.bus.announce_signals()
+        if _due(state) is True:
             self.bus.announce_work()
-        elif (send := state.send) and send.abort_reason:
+        if session.worker and (send := state.send) and send.abort_reason:
             self.bus.announce_abort(session.id, send.index)
+
+
+def _writes_of(state: SessionState) -> Writes:
+    writes = state.take_writes()
+    writes.signals += signals_up(state.session, writes.events)
+    return writes
+
+
+def _due(state: SessionState) -> stored.Due:
+    return not state.session.worker and (next_step(state) != Release() or state.next_expiry or False)

@@ -1,20 +1,22 @@
 """How a send starts, takes its input, and ends."""
 
+from functools import partial
+
 import structlog
 
 from app.domain.content import text_parts
 from app.domain.errors import SendFailed
 from app.domain.jsontext import Json
-from app.domain.message import Role
+from app.domain.message import Message, Role
 from app.domain.send import Input, Notice, Send
 from app.domain.state import SessionState
+from app.domain.step import Finish
 from app.domain.text import clean
-from app.hooks.points import MessageAppend, RoundEnd, SendEnd, SendFinishing, SendStart, Stop
+from app.hooks.points import Action, MessageAppend, RoundEnd, RoundStart, SendEnd, SendFinishing, SendStart, Stop, Turn
 from app.loop.agents import Agent
-from app.loop.guards import over_budget
+from app.loop.limits import over_budget
 from app.loop.run import Run
-from app.loop.step import Finish
-from app.store import sends, windows
+from app.store import messages, sends, windows
 from app.store.database import Transaction, patiently
 
 log = structlog.get_logger()
@@ -24,9 +26,9 @@ async def start(tx: Transaction, state: SessionState, send: Send, agent: Agent) 
     """Make it the current send, pinned to this agent version."""
     if (after := send.options.after_send) is not None:
         await _supersede(tx, state, after)
-    state.start(send, agent.version, agent.warnings)
+    state.start(send, agent.version, agent.warnings, follows_up=agent.hooks.watch(SendEnd))
     # With no hook to see the input first, it needs no commit of its own.
-    if not agent.hooks.watch(SendStart, MessageAppend):
+    if not agent.hooks.watch(SendStart, RoundStart, MessageAppend):
         state.deliver(send.inbox[0].content)
 
 
@@ -56,10 +58,20 @@ async def deliver(run: Run) -> None:
         return run.stage(lambda state: state.requeue_steers(state.current))
     point = SendStart(run.turn, waiting.content)
     action = await run.fire(point) if not run.state.current.rounds and not waiting.steer else None
-    content = await screened(run, "user", point.content)
+    opening = RoundStart(run.turn, point.content)
+    action = action or await start_round(run, opening)
+    content = await screened(run, "user", opening.content or [])
     run.stage(lambda state: state.deliver(content))
     if isinstance(action, Stop):
         run.stage(lambda state: state.stop(action.reason))
+
+
+async def start_round(run: Run, point: RoundStart) -> Action | None:
+    """Once for a round, and again for each further input that it takes."""
+    number = run.state.current.rounds + 1
+    action = await run.fire(point) if point.content or run.started_rounds < number else None
+    run.started_rounds = number
+    return action
 
 
 async def screened(run: Run, role: Role, content: list[Json]) -> list[Json]:
@@ -78,7 +90,7 @@ async def finish(run: Run) -> None:
     await run.fire(point := SendFinishing(run.turn))
     if point.feedback and run.state.current.ending == "end_turn":
         feedback = Input(text_parts(clean(point.feedback)), "hook")
-        return run.stage(lambda state: state.correct(feedback))
+        return run.stage(lambda state: state.correct(feedback, point.mends_output))
     run.stage_step(Finish(), lambda state: state.complete(point.output))
     await _ended(run)
 
@@ -113,16 +125,25 @@ async def hand_over(run: Run) -> None:
     await run.commit()
 
 
+async def follow_up(run: Run, index: int) -> None:
+    """Tell the hooks that a send has ended, whoever ended it. It stays to be done until this commits."""
+    db, session = run.runtime.ledger.db, run.state.session
+    async with run.effect():
+        send = await patiently(partial(sends.get, db, session.id, index))
+        if send and send.is_over and send.agent_version:
+            agent = await patiently(partial(run.runtime.agents.version, db, session, send.agent_id, send.agent_version))
+
+            async def its_log() -> list[Message]:
+                return await messages.between(db, session.id, (send.first_seq or 1) - 1, send.last_seq or 0)
+
+            try:
+                await agent.hooks.fire(SendEnd(Turn(session, agent.spec, run.stage, send, {}, its_log, {})))
+            except SendFailed as failure:
+                log.warning("a hook failed after its send ended", session=session.public_id, cause=failure.message)
+    run.stage(lambda state: state.follow_up_done(index))
+
+
 async def _ended(run: Run) -> None:
     if run.sight.fold_soon:
         await run.commit()
         run.runtime.folder.soon(run.session_id, run.agent, run.sight.fold_soon)
-    if not run.agent.hooks.watch(SendEnd):
-        return
-    await run.commit()
-    send = await patiently(lambda: sends.get(run.runtime.ledger.db, run.session_id, run.send_index))
-    if send and send.is_over:
-        try:
-            await run.agent.hooks.fire(SendEnd(run.turn_of(send)))
-        except SendFailed as failure:
-            log.warning("a hook failed after its send ended", session=send.public_session_id, cause=failure.message)

@@ -2,41 +2,61 @@
 
 from functools import partial
 
+from app.domain.call import Result
 from app.domain.content import text_of, text_parts
+from app.domain.errors import SendFailed
+from app.domain.hook import AuditItem, HookEvent
 from app.domain.message import Message
 from app.domain.prompt import Reply
-from app.domain.send import Round, StopReason
+from app.domain.send import Round
 from app.domain.state import SessionState
 from app.domain.text import clean
 from app.hooks.points import ModelAfter, ModelBefore, Respond, RoundStart, Skip, Stop
 from app.loop import attempts
-from app.loop.lifecycle import screened
-from app.loop.run import Run
+from app.loop.lifecycle import screened, start_round
+from app.loop.run import Interrupted, Run
+
+_WITHHELD = Result.error("That tool is not available at this point. The call did not run.")
 
 
 async def call_model(run: Run) -> None:
     instructions = run.agent.instructions_for(run.state.session, run.state.current)
     before = ModelBefore(run.turn, instructions, dict(run.tools), dict(run.agent.spec.model_settings))
-    match await run.fire(RoundStart(run.turn)) or await run.fire(before):
+    match await start_round(run, RoundStart(run.turn, None)) or await run.fire(before):
         case Stop(reason):
             run.stage(lambda state: state.stop(reason))
         case Respond(text):
-            await _record(run, Reply(text), None, before.closing)
+            await _record(run, before, Reply(text), None)
         case _:
-            reply, record = await attempts.ask(run, before)
-            await _record(run, reply, record, before.closing)
+            await _record(run, before, *await attempts.ask(run, before))
 
 
-async def _record(run: Run, reply: Reply, record: Round | None, closing: StopReason | None) -> None:
-    action = await run.fire(after := ModelAfter(run.turn, reply))
-    ending = action.reason if isinstance(action, Stop) else closing
+async def _record(run: Run, before: ModelBefore, reply: Reply, record: Round | None) -> None:
+    try:
+        action = await run.fire(after := ModelAfter(run.turn, reply))
+        text = clean(text_of(await screened(run, "assistant", text_parts(after.reply.text))))
+    except (SendFailed, Interrupted):
+        # The reply is lost, and was billed all the same.
+        run.stage(lambda state: state.spend(reply.usage, by_send=True))
+        raise
+    ending = action.reason if isinstance(action, Stop) else before.closing
     calls = [] if ending else after.reply.calls
-    text = clean(text_of(await screened(run, "assistant", text_parts(after.reply.text))))
     message = Message("assistant", "model" if record else "hook", text, tool_calls=calls or None)
     message.reasoning, message.origin = after.reply.reasoning or None, after.reply.origin
     run.draft = None
     said = message if text or calls or message.reasoning else None
     run.stage(lambda state: state.record_reply(said, record, None if calls else ending or after.reply.finish))
-    if isinstance(action, Skip):
-        for call in calls:
-            run.stage(partial(SessionState.record_result, call_id=call.id, result=action.result))
+    if record and before.inject and before.turn.agent.hook_audit != "off":
+        run.stage(partial(_audit_injections, before, has_message=bool(said)))
+    for call in calls:
+        if isinstance(action, Skip):
+            run.stage(partial(SessionState.answer_call, call_id=call.id, result=action.result))
+        elif call.name in run.tools and call.name not in before.tools:
+            run.stage(partial(SessionState.answer_call, call_id=call.id, result=_WITHHELD))
+
+
+def _audit_injections(before: ModelBefore, state: SessionState, has_message: bool) -> None:
+    in_full, send = before.turn.agent.hook_audit == "full", state.current
+    items = [AuditItem(i.name, i.source, "user", len(i.content), i.content if in_full else None) for i in before.inject]
+    seq = send.output_seq if has_message else None
+    state.audit(HookEvent(before.name, "inject", send.index, send.rounds, None, seq, position="tail", items=items))

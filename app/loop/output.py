@@ -8,6 +8,7 @@ from app.domain import jsontext
 from app.domain.errors import SendFailed
 from app.domain.jsontext import Json
 from app.domain.prompt import Injection
+from app.domain.send import Send
 from app.hooks.points import ModelBefore, SendFinishing, Turn
 from app.tools.arguments import SchemaCheck
 
@@ -26,6 +27,10 @@ def schema_of(turn: Turn) -> Json | None:
     return turn.agent.output_schema if own is None else own
 
 
+def passed_its_turn(send: Send) -> bool:
+    return send.source in ("timer", "task") and send.output_seq != send.last_seq
+
+
 def ask_for_output(point: ModelBefore) -> None:
     if (schema := schema_of(point.turn)) is not None:
         # A server that enforces a schema need not show it to the model, so the prompt always does.
@@ -36,8 +41,7 @@ def ask_for_output(point: ModelBefore) -> None:
 
 def check_output(point: SendFinishing) -> None:
     send, schema = point.turn.send, schema_of(point.turn)
-    passed_its_turn = send.source != "user" and send.output_seq != send.last_seq
-    if schema is None or passed_its_turn:
+    if schema is None or passed_its_turn(send):
         return
     check = SchemaCheck(schema)
     # Of several values the last is likeliest to be the answer, and the others to be part of the talk.
@@ -46,6 +50,7 @@ def check_output(point: SendFinishing) -> None:
     if not faults:
         point.output = value
     elif send.ending == "end_turn" and send.corrections < MAX_CORRECTIONS:
+        point.mends_output = True
         point.feedback = f"Your answer does not fit the JSON Schema: {faults}. Answer again, with the JSON alone."
     elif send.ending in ("end_turn", "length", "content_filter"):
         raise SendFailed(

@@ -9,30 +9,29 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from app.bus.draft import Draft
 from app.domain.errors import DatabaseUnavailable
-from app.domain.jsontext import Json
 from app.domain.message import Message
-from app.domain.send import Notice, Send
-from app.domain.state import SessionState
+from app.domain.send import Notice
+from app.domain.session import Session
+from app.domain.state import Change, SessionState
+from app.domain.step import Step, next_step
 from app.hooks.points import Action, Point, Turn
 from app.loop.agents import Agent, AgentCatalog, unavailable
 from app.loop.folder import Folder
 from app.loop.ledger import Ledger, NoSession
 from app.loop.sight import Sight
-from app.loop.step import Step, next_step
 from app.providers.models import Models
 from app.providers.provider import OnDelta
+from app.store import sessions
 from app.store import state as stored
-from app.store.database import Transaction, patiently
+from app.store.database import Database, Transaction, patiently
 from app.tools.tool import Discovery, NoSuchTool, Tool
 from app.tools.toolbox import Toolbox
-
-Change = Callable[[SessionState], object]
 
 
 class Fenced(Exception):
@@ -57,6 +56,8 @@ class Runtime:
     toolbox: Toolbox
     folder: Folder
     retries: Retries
+    delegate: Callable[["Run", tuple[str, ...], Transaction, SessionState], Awaitable[None]]
+    """Makes the children that are to do these calls."""
 
 
 class Run:
@@ -73,12 +74,13 @@ class Run:
         self.draft: Draft | None = None
         self.leaving = False
         """Set at shutdown: begin nothing new."""
-        self.ended_rounds = 0
+        self.started_rounds = self.ended_rounds = 0
         self._topic = runtime.ledger.bus.topic(self.session_id)
         self.send_index = 0
         self._scratch: dict[str, Any] = {}
         self._staged: list[Change] = []
         self._effect: asyncio.Timeout | None = None
+        self._parent: Session | None = None
         self._aborting = 0
         self._has_discovered = True
         self.out_of_time = False
@@ -93,24 +95,29 @@ class Run:
 
     @property
     def turn(self) -> Turn:
-        return self.turn_of(self.state.current)
+        """A task acts for its parent, so to tools and hooks it is that session's send."""
+        session, send = self.state.session, self.state.current
+        if self._parent and session.lineage:
+            send, session = replace(send, index=session.lineage.send_index), self._parent
+        return Turn(session, self.agent.spec, self.stage, send, self.tools, self._log, self._scratch)
 
-    def turn_of(self, send: Send) -> Turn:
-        def report(type_: str, data: Json) -> None:
-            self.stage(lambda state: state.report(type_, data))
-
-        return Turn(self.state.session, send, self.agent.spec, report, self._scratch)
+    async def _log(self) -> list[Message]:
+        staged = self.state.writes.messages
+        committed = replace(self.state.session, last_seq=self.state.session.last_seq - len(staged))
+        return (await patiently(partial(self.sight.window, committed))).running + staged
 
     async def open_send(self) -> None:
         """Load what the current send needs, once."""
-        send = self.state.send
+        send, db = self.state.send, self.runtime.ledger.db
         if send and send.index != self.send_index:
             assert send.agent_version
-            read = partial(self.runtime.agents.version, self.runtime.ledger.db, send.agent_id, send.agent_version)
+            read = partial(self.runtime.agents.version, db, self.state.session, send.agent_id, send.agent_version)
             self.agent = await patiently(read)
+            self._parent = await patiently(partial(_parent_of_task, db, self.state.session))
             self.tools = self.agent.tools_for(send)
-            self.ended_rounds = send.rounds - 1 if self.state.calls else send.rounds
-            self.sight, self._scratch = Sight(self.runtime.ledger.db, self.agent, send.index), {}
+            # Whether the last round's end was heard of is not stored, and a hook runs at least once.
+            self.started_rounds, self.ended_rounds = send.rounds, max(0, send.rounds - 1)
+            self.sight, self._scratch = Sight(db, self.agent, send.index), {}
             self.send_index, self._has_discovered = send.index, not self.agent.discoveries
         if (
             send
@@ -125,7 +132,7 @@ class Run:
 
     async def _discover(self, name: str, discover: Discovery) -> list[Tool]:
         try:
-            return await patiently(partial(discover, self.state.session))
+            return await patiently(partial(discover, self.turn.session))
         except NoSuchTool as error:
             self.stage(partial(SessionState.warn, warning=unavailable(name, error)))
             return []
@@ -250,3 +257,8 @@ class Run:
         send = self.state.send
         if self.out_of_time or (send and (send.abort_reason or send.index == self._aborting)):
             raise Interrupted
+
+
+async def _parent_of_task(db: Database, session: Session) -> Session | None:
+    is_task = session.lineage and session.lineage.kind == "task"
+    return await sessions.get(db, session.parent_id) if is_task and session.parent_id else None

@@ -25,10 +25,10 @@ _HANDOVER_SECONDS = 3
 
 
 class Slot:
-    """Room for one run, held from the claim until its commit is known to have worked or failed."""
+    """Room for the runs that a transaction claims, held until its commit is known to have worked or failed."""
 
     def __init__(self) -> None:
-        self.claimed: SessionState | None = None
+        self.claimed: list[SessionState] = []
 
 
 class Runner:
@@ -39,12 +39,12 @@ class Runner:
         self._capacity = capacity
         self._leaving = False
         self._tasks: dict[Run, asyncio.Task[None]] = {}
-        self._slots: set[Slot] = set()
+        self._reserved = 0
         runtime.ledger.bus.on_abort = self.abort
 
     @property
     def busy(self) -> int:
-        return len(self._tasks) + len(self._slots)
+        return len(self._tasks) + self._reserved
 
     @property
     def room(self) -> int:
@@ -56,15 +56,15 @@ class Runner:
         slot = Slot()
         try:
             yield slot
-            if slot.claimed:
-                self._launch(slot.claimed)
+            for state in slot.claimed:
+                self._launch(state)
         finally:
-            self._slots.discard(slot)
+            self._reserved -= len(slot.claimed)
 
     def claim(self, slot: Slot, state: SessionState) -> None:
         state.claim(self.name)
-        slot.claimed = state
-        self._slots.add(slot)
+        slot.claimed.append(state)
+        self._reserved += 1
 
     def abort(self, session_id: int, send_index: int) -> None:
         if run := self.runs.get(session_id):

@@ -40,7 +40,7 @@ class Sight:
         self._window = None
 
     async def window(self, session: Session) -> Window:
-        """Only after a commit."""
+        """Up to the session's `last_seq`, which must be committed."""
         if self._window is None:
             plan = plan_at(session, self._agent)
             loaded = await windows.load(self._db, session.id, self._send_index, plan, self._agent.projector)

@@ -5,36 +5,46 @@ from dataclasses import dataclass
 from app.services.aborts import Aborts
 from app.services.agents import Agents
 from app.services.bulk import Bulk
+from app.services.children import Children
 from app.services.claims import Claims
 from app.services.context import Context
+from app.services.credentials import Credentials
 from app.services.entries import Entries
 from app.services.files import Files
+from app.services.firing import Firing
 from app.services.histories import Histories
 from app.services.resumes import Resumes
 from app.services.sends import Sends
 from app.services.sessions import Sessions
+from app.services.signals import Signals
 from app.services.streams import Streams
 from app.services.timers import Timers
 from app.services.upkeep import Upkeep
 from app.services.usage import Spending
+from app.services.workflows import Workflows
 
 __all__ = [
     "Aborts",
     "Agents",
     "Bulk",
+    "Children",
     "Claims",
     "Context",
+    "Credentials",
     "Entries",
     "Files",
+    "Firing",
     "Histories",
     "Resumes",
     "Sends",
     "Services",
     "Sessions",
+    "Signals",
     "Spending",
     "Streams",
     "Timers",
     "Upkeep",
+    "Workflows",
 ]
 
 
@@ -53,5 +63,10 @@ class Services:
     histories: Histories
     files: Files
     spending: Spending
+    children: Children
+    credentials: Credentials
+    firing: Firing
+    signals: Signals
+    workflows: Workflows
     claims: Claims
     upkeep: Upkeep

@@ -11,16 +11,18 @@ from app.domain.session import Session
 from app.loop import lifecycle
 from app.loop.ledger import NoSession
 from app.services.desk import Change, Desk, existing_send
+from app.services.signals import Signals
 from app.services.stream import Stream
-from app.store import sends
+from app.store import children, sends, sessions
 from app.store import state as stored
 
 OWNER_GRACE_SECONDS = 2
 
 
 class Aborts:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, signals: Signals) -> None:
         self._desk = desk
+        self._signals = signals
 
     async def abort_current(self, caller: Caller, public_id: str, reason: str | None, drop_queue: bool) -> None:
         async with self._desk.change(caller, public_id) as change:
@@ -29,9 +31,9 @@ class Aborts:
                 # To the user the send that was about to start is the current one, and its input stays.
                 state.evict("aborted")
                 await lifecycle.start(change.tx, state, first, await change.agent())
-            await _abort(change, state.send, reason, drop_queue)
-        if state.send:
-            await self.see_through(change.session, state.send.index)
+            await _abort(change, send := state.send, reason, drop_queue)
+        if send:
+            await self.see_through(change.session, send.index)
 
     async def abort_send(
         self, caller: Caller, public_id: str, index: int, reason: str | None, drop_queue: bool
@@ -39,21 +41,42 @@ class Aborts:
         async with self._desk.change(caller, public_id) as change:
             send = await existing_send(change.tx, change.session, index)
             await _abort(change, send, reason, drop_queue)
-        if change.session.current_send == index:
+        if send.abort_reason and send.started_at:
             await self.see_through(change.session, index)
         return await existing_send(self._desk.db, change.session, index)
 
     async def see_through(self, session: Session, index: int) -> None:
         """Wait for the owner to act on a stored abort. If it does not, take the session and close the send here."""
-        stream = Stream(self._desk.db, self._desk.bus, session, Cursor.at_end(session), index).replaying()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(OWNER_GRACE_SECONDS):
-                await stream.settle()
         with suppress(NoSession):
-            async with self._desk.change_by(partial(stored.lock, session_id=session.id)) as change:
-                if change.session.current_send == index:
-                    change.state.evict("aborted")
-                    change.state.abort()
+            if session.current_send == index:
+                stream = Stream(self._desk.db, self._desk.bus, session, Cursor.at_end(session), index).replaying()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(OWNER_GRACE_SECONDS):
+                        await stream.settle()
+                async with self._desk.change_by(partial(stored.lock, session_id=session.id)) as change:
+                    if (session := change.session).current_send == index:
+                        change.state.evict("aborted")
+                        change.state.abort()
+            if session.has_children:
+                await self._see_children_stop(session, index)
+
+    async def _see_children_stop(self, session: Session, index: int) -> None:
+        """The abort has left them signals. A worker would deliver those, but perhaps after the caller's answer."""
+
+        async def stop(child: Session) -> None:
+            await self._signals.deliver_to(child.id)
+            fresh = await sessions.get(self._desk.db, child.id)
+            if fresh and (last := await sends.get(self._desk.db, fresh.id, fresh.last_started)) and last.abort_reason:
+                await self.see_through(fresh, last.index)
+
+        # Level by level, since a child that has stopped already may have children that have not.
+        levels: dict[int, list[Session]] = {}
+        for child in await children.unfinished(self._desk.db, session):
+            if child.lineage and (child.parent_id != session.id or child.lineage.send_index == index):
+                levels.setdefault(len(child.lineage.ancestors), []).append(child)
+        for depth in sorted(levels):
+            await asyncio.gather(*map(stop, levels[depth]))
+        await self._signals.deliver_to(session.id)
 
 
 async def _abort(change: Change, send: Send | None, reason: str | None, drop_queue: bool) -> None:

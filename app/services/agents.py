@@ -1,6 +1,6 @@
 """Storing and reading agents."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from app.domain import secrets
 from app.domain.agent import DEFAULT_AGENT, AgentSpec, AgentVersion
@@ -9,26 +9,18 @@ from app.domain.caller import Caller
 from app.domain.errors import Invalid, NotFound, SetupError
 from app.domain.page import Page, Paging
 from app.domain.session import Session
+from app.loop.agents import AgentCatalog
 from app.providers.models import Models
 from app.settings import DEMO_MODEL
 from app.store import agents
+from app.store.agents import Binding
 from app.store.database import Database, Transaction
-from app.tools.toolbox import Toolbox
-
-
-@dataclass(frozen=True, slots=True)
-class Binding:
-    """What a session keeps of its agent."""
-
-    agent_id: int
-    name: str | None
-    pinned_version: int | None
 
 
 class Agents:
-    def __init__(self, db: Database, toolbox: Toolbox, models: Models) -> None:
+    def __init__(self, db: Database, catalog: AgentCatalog, models: Models) -> None:
         self._db = db
-        self._toolbox = toolbox
+        self._catalog = catalog
         self._models = models
 
     async def put(self, caller: Caller, name: str, spec: AgentSpec) -> AgentVersion:
@@ -76,9 +68,9 @@ class Agents:
         if name == DEFAULT_AGENT:
             await self.provide_default(caller.tenant_id)
 
-    async def bind(self, tx: Transaction, caller: Caller, agent: str | AgentSpec) -> Binding:
+    async def bind(self, tx: Transaction, caller: Caller, agent: str | AgentSpec, field: str = "agent.") -> Binding:
         if isinstance(agent, AgentSpec):
-            self._check(agent, "agent.")
+            self._check(agent, field)
             return Binding((await _store(tx, caller.tenant_id, None, agent)).id, None, None)
         name, _, pin = agent.partition("@")
         if not (found := await agents.find_id(tx, caller.tenant_id, name)):
@@ -87,6 +79,11 @@ class Agents:
         if pin and not 1 <= int(pin) <= latest:
             raise NotFound("agent_not_found", f"The agent {name} has no version {pin}. Its latest is {latest}.")
         return Binding(agent_id, name, int(pin) if pin else None)
+
+    async def pin(self, tx: Transaction, caller: Caller, agent: str | AgentSpec, field: str = "agent.") -> Binding:
+        """At the version that it has now."""
+        found = await self.bind(tx, caller, agent, field)
+        return replace(found, pinned_version=found.pinned_version or await agents.latest_version(tx, found.agent_id))
 
     async def adopt(self, tx: Transaction, caller: Caller, agent: ArchivedAgent, field: str) -> Binding:
         """For an import: the tenant's agent of that name if it has that very version, else an inline copy."""
@@ -106,7 +103,7 @@ class Agents:
         return Binding(agent_id, None, None)
 
     def _check(self, spec: AgentSpec, prefix: str) -> None:
-        if faults := [*self._toolbox.faults(spec), *self._models.faults(spec)]:
+        if faults := [*self._catalog.faults(spec), *self._models.faults(spec)]:
             raise Invalid(*((prefix + field, message) for field, message in faults))
 
 

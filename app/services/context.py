@@ -9,6 +9,7 @@ from app.context import layout, tokens
 from app.domain.caller import Caller
 from app.domain.context import Fold, Projection
 from app.domain.errors import NotFound
+from app.domain.hook import HookEvent
 from app.domain.jsontext import Json, dump
 from app.domain.page import Page, Paging
 from app.domain.prompt import Injection, Prompt, ToolOffer
@@ -19,7 +20,7 @@ from app.loop.run import Runtime
 from app.loop.tailor import offers
 from app.providers.provider import ModelCall, request_hash
 from app.services.desk import Desk, existing_send
-from app.store import search, windows
+from app.store import hook_events, search, windows
 
 _injections = TypeAdapter(list[Injection]).validate_python
 _offers = TypeAdapter(list[ToolOffer]).validate_python
@@ -58,6 +59,11 @@ class Context:
     async def folds(self, caller: Caller, public_id: str, paging: Paging) -> Page[Fold]:
         return await windows.fold_page(self._db, (await self._desk.session(caller, public_id)).id, paging)
 
+    async def hook_events(
+        self, caller: Caller, public_id: str, wanted: dict[str, object], paging: Paging
+    ) -> Page[HookEvent]:
+        return await hook_events.page(self._db, (await self._desk.session(caller, public_id)).id, wanted, paging)
+
     async def search(self, caller: Caller, public_id: str, query: str, limit: int) -> list[search.Hit]:
         return await search.search(self._db, [await self._desk.session(caller, public_id)], query, limit)
 
@@ -77,7 +83,7 @@ class Context:
     async def _rebuild(self, session: Session, record: Round) -> tuple[bytes, list[Part]]:
         db, plan = self._db, record.plan
         send = await existing_send(db, session, record.send_index)
-        agent = await self._desk.agents.version(db, send.agent_id, record.agent_version)
+        agent = await self._desk.agents.version(db, session, send.agent_id, record.agent_version)
         window = (await windows.load(db, session.id, send.index, plan, agent.projector, past=True)).window
         stored = await windows.texts(db, session.id, list(plan.texts.values()))
         unusual = {source: from_json(stored[hash_]) for source, hash_ in plan.texts.items() if hash_ in stored}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from app.domain.caller import Caller
-from app.domain.errors import NotFound
+from app.domain.errors import Conflict, NotFound
 from app.domain.send import Send
 from app.domain.session import Session
 from app.domain.state import SessionState
@@ -38,6 +38,21 @@ class Change:
         """The queued sends in the order they will run, with what this change has done to them."""
         by_index = {send.index: send for send in await sends.queued(self.tx, self.session.id)} | self.state.writes.sends
         return [send for send in by_index.values() if send.status == "queued"]
+
+    async def send(self, index: int) -> Send | None:
+        """With what this change has done to it."""
+        if self.state.send and self.state.send.index == index:
+            return self.state.send
+        return self.state.writes.sends.get(index) or await sends.get(self.tx, self.session.id, index)
+
+    def require_conversation(self) -> None:
+        if (lineage := self.session.lineage) and (lineage.kind != "agent" or lineage.node):
+            raise Conflict("child_session", "This session is a task or part of a workflow, and takes no input.")
+
+    def claim_child(self, child: SessionState) -> None:
+        """Among several processes it is left to the queue, so that they share the work."""
+        if self.desk.bus.is_alone and not child.session.worker and self.desk.runner.room:
+            self.desk.runner.claim(self.slot, child)
 
     def claim_if_room(self) -> bool:
         runner = self.desk.runner

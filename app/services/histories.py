@@ -17,11 +17,11 @@ from app.domain.state import SessionState
 from app.domain.timer import Timer
 from app.domain.transcript import ChatMessage, as_sends
 from app.domain.usage import Usage
-from app.services.agents import Agents, Binding
+from app.services.agents import Agents
 from app.services.desk import Desk, no_session
 from app.services.sessions import exists, new_id
 from app.store import archives, files, idempotency, sessions, timers
-from app.store import state as stored
+from app.store.agents import Binding
 from app.store.database import Transaction, in_range
 from app.store.entries import Shelf
 
@@ -39,6 +39,7 @@ class Histories:
             session = change.session
             if await idempotency.first_outcome(change.tx, key):
                 return
+            change.require_conversation()
             if session.status != "idle":
                 code = "session_waiting" if session.status == "waiting" else "session_busy"
                 raise Conflict(code, "History can be added to an idle session only. Wait for its send, or abort it.")
@@ -101,6 +102,8 @@ class Histories:
             calls = [call for call in archive.open_calls if call.send_index == archived.index and not archived.ended_at]
             state.restore(_send(archived, bindings[archived.agent], archive), _log(archived), calls)
         session.usage = archive.session.usage
+        for event in archive.hook_events:
+            state.audit(event)
         writes = state.writes
         writes.rounds, writes.folds, writes.texts = archive.rounds, archive.folds, archive.prompt_texts
         writes.projections = {projection.send_index: projection for projection in archive.projections}
@@ -109,7 +112,7 @@ class Histories:
             last_fold=max((fold.number for fold in archive.folds), default=0),
             projected=min(archive.session.projected_through, session.last_seq),
         )
-        await stored.commit(tx, session, state.take_writes(), self._desk.ledger.lease_seconds)
+        await self._desk.ledger.write(tx, state)
         for entry in archive.entries:
             await Shelf.of(self._db, session).store(
                 tx, Entry(**entry.model_dump(exclude={"summary"}), summary=entry.summary or "")
@@ -117,7 +120,7 @@ class Histories:
         for file in archive.files:
             await files.add(tx, session.id, Upload(**dict(file)))
         for timer in archive.timers:
-            await timers.add(tx, session.id, Timer(**timer.model_dump(exclude={"input"}), input=plain(timer.input)))
+            await timers.add(tx, session.id, replace(Timer(**dict(timer)), input=plain(timer.input)))
         return session
 
 
@@ -150,6 +153,7 @@ def _cut(archive: Archive, index: int) -> None:
     if later and later[0].started_at:
         archive.entries = [entry for entry in archive.entries if entry.updated_at < later[0].started_at]
     archive.rounds, archive.prompt_texts, archive.timers, archive.projections = [], {}, [], []
+    archive.hook_events = []
     archive.session.usage, archive.session.projected_through = Usage(), 0
 
 

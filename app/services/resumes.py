@@ -1,36 +1,56 @@
-"""Continuing a send that waits or has failed."""
+"""Continuing a send that waits or has failed. A descendant's pending calls can be answered at any session above it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from app.domain.answers import answer
-from app.domain.call import Answer
+from app.domain.answers import answer, checked, remember
+from app.domain.call import Answer, Pending
 from app.domain.caller import Caller
 from app.domain.errors import Conflict
 from app.domain.event import Cursor
 from app.domain.send import Send
-from app.services.desk import Change, Desk
+from app.domain.session import Session
+from app.services.desk import Change, Desk, existing_send
 from app.services.sends import Receipt
+from app.services.signals import Signals
 from app.services.stream import Stream
-from app.store import sends
+from app.store import children, sends, sessions
+from app.store import state as stored
 
 
 class Resumes:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, signals: Signals) -> None:
         self._desk = desk
+        self._signals = signals
 
     async def resume(self, caller: Caller, public_id: str, answers: Sequence[Answer], index: int | None) -> Receipt:
+        """The receipt is for the session's own send, unless all the answers were for work in the background."""
         async with self._desk.change(caller, public_id) as change:
-            send = await _latest(change, index)
-            stream = Stream(self._desk.db, self._desk.bus, change.session, Cursor.at_end(change.session), send.index)
-            if send.status == "waiting":
-                answer(change.state, answers, caller.name)
-            elif send.status == "failed" and not answers:
-                change.state.resume(send)
+            state, send, before = change.state, await _latest(change, index), replace(change.session)
+            own = [call for call in state.pending if not call.child_id] if send.status == "waiting" else []
+            pending = own + (await children.pending(change.tx, [before]))[before.id]
+            answered: list[Session] = []
+            is_own = True
+            if send.status == "failed" and not answers:
+                _resume_failed(change, send)
+            elif pending and (answers or send.status == "waiting" or any(p.kind == "interrupted" for p in pending)):
+                pairs = checked(pending, answers, send.index)
+                answered = await self._answer_below(change, caller, pairs)
+                if mine := [given for call, given in pairs if not call.child_id]:
+                    answer(state, mine, caller.name)
+                is_own = bool(mine) or any([await _is_awaited(change, child) for child in answered])
             else:
                 raise _nothing(f"Send {send.index} is {send.status}, and waits for no answer.")
-            if not send.settled_event:
+            if not send.settled_event and state.writes.events:
                 change.claim_if_room()
-        return Receipt(send, stream)
+            if not answered:
+                return Receipt(send, Stream(self._desk.db, self._desk.bus, before, Cursor.at_end(before), send.index))
+
+        for child in answered:
+            await self._signals.deliver_up(child, before)
+        session, index = (before, send.index) if is_own else (answered[0], answered[0].last_started)
+        stream = Stream(self._desk.db, self._desk.bus, session, Cursor.at_end(session), index).replaying()
+        return Receipt(await existing_send(self._desk.db, session, index), stream)
 
     async def resume_failed(self, caller: Caller, public_id: str, index: int, delay: float, dry_run: bool) -> None:
         """A worker takes it after `delay` seconds."""
@@ -38,9 +58,42 @@ class Resumes:
             send = await _latest(change, index)
             if send.status != "failed":
                 raise _nothing(f"Send {send.index} is {send.status}.")
-            if not dry_run:
-                change.state.resume(send)
+            if not dry_run or send.source == "parent":
+                _resume_failed(change, send)
                 change.state.writes.delay_seconds = delay
+
+    async def _answer_below(self, change: Change, caller: Caller, pairs: list[tuple[Pending, Answer]]) -> list[Session]:
+        """Gives the sessions that were answered, as they stood before."""
+        names = {call.child_id for call, _ in pairs if call.child_id}
+        found = [await sessions.find(change.tx, caller.tenant_id, name) for name in names]
+        answered = []
+        # An ancestor is older than its descendants, so everyone takes these locks in the same order.
+        for key in sorted(session.id for session in found if session):
+            if not (child := await stored.lock(change.tx, key)) or not child.send or child.send.status != "waiting":
+                raise _nothing("A call was answered or closed a moment ago.")
+            answered.append(replace(child.session))
+            its = [(call, given) for call, given in pairs if call.child_id == child.session.public_id]
+            answer(child, [given for _, given in its], caller.name)
+            for call, given in its:
+                remember(change.state, call, given, caller.name)
+            await self._desk.ledger.write(change.tx, child)
+        return answered
+
+
+async def _is_awaited(change: Change, descendant: Session) -> bool:
+    """Whether the session's current send waits for it."""
+    assert descendant.lineage
+    line = [*descendant.lineage.ancestors, descendant.public_id]
+    child = await sessions.find(change.tx, descendant.tenant_id, line[line.index(change.session.public_id) + 1])
+    call = change.state.calls.get(child.lineage.call_id) if child and child.lineage else None
+    return bool(call and call.state == "awaiting")
+
+
+def _resume_failed(change: Change, send: Send) -> None:
+    if send.source == "parent":
+        detail = "Its parent has heard that it failed, and gone on. For a workflow, resume the run."
+        raise Conflict("child_session", detail)
+    change.state.resume(send)
 
 
 async def _latest(change: Change, index: int | None) -> Send:

@@ -8,6 +8,7 @@ from app.domain.errors import Conflict, Invalid
 from app.domain.event import Cursor
 from app.domain.jsontext import Json
 from app.domain.page import Page, Paging
+from app.domain.permissions import strictest
 from app.domain.send import Input, OnBusy, Options, Send, SendFilter
 from app.loop import media
 from app.services.aborts import Aborts
@@ -71,17 +72,15 @@ class Sends:
 
 
 async def _check(change: Change, options: Options) -> None:
+    change.require_conversation()
     if (options.after_send or 0) > change.session.last_send:
         raise Invalid(("after_send", f"the session's last send is {change.session.last_send}"))
     if options.output_schema is not None and (fault := schema_fault(options.output_schema)):
         raise Invalid(("output_schema", fault))
-    if options.tools:
-        agent = await change.agent()
-        known = dict.fromkeys(name for tool in agent.tools.values() for name in (tool.group, tool.name) if name)
-        known |= dict.fromkeys(agent.discoveries)
-        of_servers = tuple(f"{server}_" for server in agent.discoveries)
-        if unknown := [name for name in options.tools if name not in known and not name.startswith(of_servers)]:
-            raise Invalid(("tools", f"the agent has no {', '.join(unknown)}; it has: {', '.join(known) or 'none'}"))
+    if options.tools and (fault := (await change.agent()).unknown_among(options.tools)):
+        raise Invalid(("tools", fault))
+    if (wanted := options.permissions) and strictest(wanted, own := (await change.agent()).spec.permissions) != wanted:
+        raise Invalid(("permissions", f"the agent's are {own}, and a send may only tighten them"))
 
 
 async def check_media(change: Change, content: list[Json], field: str) -> None:
@@ -96,8 +95,8 @@ async def check_media(change: Change, content: list[Json], field: str) -> None:
 async def _take_in(change: Change, content: list[Json], options: Options, on_busy: OnBusy) -> Send:
     state, current = change.state, change.state.send
     waits = current is not None and current.status == "waiting"
-    # Nobody may be watching the approval that a timer asked for, and it must not lock the user out.
-    interrupts = on_busy == "interrupt" or (waits and state.current.source == "timer")
+    # Nobody may be watching the approval that a timer or a task led to, and it must not lock the user out.
+    interrupts = on_busy == "interrupt" or (waits and state.current.source in ("timer", "task"))
     if waits and not interrupts:
         raise _waiting(state.current)
     if on_busy == "reject" and change.session.status == "running":
@@ -132,4 +131,4 @@ def _waiting(send: Send) -> Conflict:
         f"Send {send.index} waits ({calls}). Answer with POST {path}/resume, end it with POST {path}/abort, "
         'or send again with "on_busy": "interrupt".'
     )
-    return Conflict("session_waiting", detail, send_index=send.index, pending=send.pending)
+    return Conflict("session_waiting", detail, send_index=send.index, pending=[call.flat() for call in send.pending])

@@ -1,6 +1,7 @@
 """Creating, reading, changing and deleting sessions."""
 
 import secrets
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -10,13 +11,16 @@ from app.domain.caller import Caller, IdempotencyKey
 from app.domain.errors import Conflict
 from app.domain.event import Cursor, cursor_tag
 from app.domain.jsontext import Json
+from app.domain.lineage import Signal
 from app.domain.message import Message
 from app.domain.page import Page, Paging
+from app.domain.reports import signals_up
 from app.domain.send import Send
 from app.domain.session import Session, SessionFilter
+from app.domain.state import SessionState
 from app.services.agents import Agents
 from app.services.desk import Desk
-from app.store import idempotency, messages, sends, sessions
+from app.store import children, idempotency, messages, sends, sessions, signals
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,14 +74,14 @@ class Sessions:
             if session is None:
                 raise exists(public_id)
             await idempotency.record(tx, key, session.id, session.id)
-        return (await self._overviews([session]))[0]
+        return (await self.overviews([session]))[0]
 
     async def get(self, caller: Caller, public_id: str) -> Overview:
-        return (await self._overviews([await self._desk.session(caller, public_id)]))[0]
+        return (await self.overviews([await self._desk.session(caller, public_id)]))[0]
 
     async def page(self, caller: Caller, wanted: SessionFilter, paging: Paging) -> Page[Overview]:
         page = await sessions.page(self._db, caller.tenant_id, wanted, paging)
-        return Page(await self._overviews(page.data), page.next_cursor)
+        return Page(await self.overviews(page.data), page.next_cursor)
 
     async def edit(self, caller: Caller, public_id: str, edits: Edits) -> Overview:
         async with self._desk.change(caller, public_id) as change:
@@ -85,18 +89,33 @@ class Sessions:
             session.title = edits.get("title", session.title)
             session.metadata = edits.get("metadata", session.metadata)
             if "agent" in edits:
+                change.require_conversation()
                 binding = await self._agents.bind(change.tx, caller, edits["agent"])
                 session.agent_id, session.agent = binding.agent_id, binding.name
-                session.pinned_version = binding.pinned_version
+                # An approval was for a tool of the old agent, whatever the new one calls by that name.
+                session.pinned_version, session.remembered = binding.pinned_version, {}
             await sessions.edit(change.tx, session)
-        return (await self._overviews([session]))[0]
+        return (await self.overviews([session]))[0]
 
     async def delete(self, caller: Caller, public_id: str) -> None:
         async with self._desk.change(caller, public_id) as change:
-            await sessions.delete(change.tx, change.session)
-        if change.session.current_send:
-            self._desk.bus.announce_abort(change.session.id, change.session.current_send)
-        self._desk.bus.note_stored(change.session.id, None)
+            session, tx = change.session, change.tx
+            if session.has_children:
+                await children.set_detached_free(tx, session)
+            stopped = [session, *await children.unfinished(tx, session)]
+            if session.parent_id and change.state.send:
+                await signals.add(tx, _last_word(change.state))
+            await sessions.delete(tx, session)
+        for gone in stopped:
+            if gone.current_send:
+                self._desk.bus.announce_abort(gone.id, gone.current_send)
+            self._desk.bus.note_stored(gone.id, None)
+        if session.parent_id:
+            self._desk.bus.announce_signals()
+
+    async def forget_approvals(self, caller: Caller, public_id: str) -> None:
+        async with self._desk.change(caller, public_id) as change:
+            change.session.remembered = {}
 
     async def messages(
         self, caller: Caller, public_id: str, with_superseded: bool, paging: Paging
@@ -106,10 +125,20 @@ class Sessions:
         page = await messages.page(self._db, session.id, session.last_seq, with_superseded, paging)
         return page, Cursor.at_end(session).id(cursor_tag(session))
 
-    async def _overviews(self, found: list[Session]) -> list[Overview]:
+    async def overviews(self, found: list[Session]) -> list[Overview]:
         last = await sends.last_of(self._db, [session.id for session in found if session.last_send])
         waiting = await sends.current_of(self._db, [session.id for session in found if session.status == "waiting"])
-        return [Overview(s, last.get(s.id), waiting[s.id].pending if s.id in waiting else []) for s in found]
+        own = {key: [call for call in send.pending if not call.child_id] for key, send in waiting.items()}
+        below = await children.pending(self._db, found)
+        return [Overview(s, last.get(s.id), own.get(s.id, []) + below[s.id]) for s in found]
+
+
+def _last_word(state: SessionState) -> list[Signal]:
+    """A parent must not wait for a child that is gone."""
+    doomed = deepcopy(state)
+    doomed.request_abort("it was deleted")
+    doomed.abort()
+    return signals_up(doomed.session, doomed.writes.events)
 
 
 def new_id() -> str:

@@ -1,23 +1,17 @@
-"""Arming timers, and firing them: each slot queues its send in the transaction that moves the timer on."""
+"""Arming, listing and cancelling timers."""
 
 import secrets
-from contextlib import suppress
-from datetime import datetime
-from functools import partial
 
 from app.domain.caller import Caller, IdempotencyKey
-from app.domain.errors import NotFound
+from app.domain.errors import Conflict, NotFound
 from app.domain.jsontext import Json
 from app.domain.page import Page, Paging
-from app.domain.send import Input, Options, Send
+from app.domain.send import Send
 from app.domain.timer import Schedule, Timer
-from app.loop.ledger import NoSession
-from app.services.desk import Change, Desk, existing_send
+from app.services.desk import Desk, existing_send
+from app.services.firing import ask_hooks, carry_out
 from app.services.sends import check_media
-from app.store import idempotency, sends, timers
-from app.store import state as stored
-
-_BATCH = 200
+from app.store import idempotency, timers
 
 
 class Timers:
@@ -36,6 +30,7 @@ class Timers:
         async with self._desk.change(caller, public_id) as change:
             if first := await idempotency.first_outcome(change.tx, key):
                 return timers.read_timer(first)
+            change.require_conversation()
             await check_media(change, content, "input")
             timer = Timer.on(schedule, f"timer_{secrets.token_hex(12)}", content, "api")
             timer.cancel_on_user_input = cancel_on_user_input
@@ -51,39 +46,19 @@ class Timers:
             raise _no_timer(timer_id)
 
     async def fire_now(self, caller: Caller, public_id: str, timer_id: str, key: IdempotencyKey | None) -> Send:
+        session = await self._desk.session(caller, public_id)
+        timer = next((timer for timer in await timers.armed(self._desk.db, session.id) if timer.id == timer_id), None)
+        verdict = timer and await ask_hooks(session, await self._desk.agents.of_session(self._desk.db, session), timer)
         async with self._desk.change(caller, public_id) as change:
             if index := await idempotency.first_outcome(change.tx, key):
                 return await existing_send(change.tx, change.session, index)
-            if not (found := await timers.lock(change.tx, change.session.id, timer_id)):
+            if not (verdict and (found := await timers.lock(change.tx, change.session.id, timer_id))):
                 raise _no_timer(timer_id)
-            send = await _fire(change, *found)
-            await idempotency.record(change.tx, key, change.session.id, send.index)
-        return send
-
-    async def fire_due(self) -> bool:
-        """Whether more may be due."""
-        due = await timers.due(self._desk.db, _BATCH)
-        for session_id, timer_id in due:
-            with suppress(NoSession):
-                async with self._desk.change_by(partial(stored.lock_if_free, session_id=session_id)) as change:
-                    # Another replica may have fired it since we looked.
-                    found = await timers.lock(change.tx, session_id, timer_id)
-                    if found and found[0].next_at <= found[1]:
-                        await _fire(change, *found)
-        return len(due) == _BATCH
-
-
-async def _fire(change: Change, timer: Timer, time: datetime) -> Send:
-    session_id = change.session.id
-    send = await sends.get(change.tx, session_id, timer.last_send) if timer.last_send else None
-    if send is None or send.status != "queued":
-        send = change.state.accept(Input(timer.input, "timer"), "timer", Options(metadata={"timer_id": timer.id}))
-        await change.submit(send)
-    if next_at := timer.slot_after(time):
-        await timers.rearm(change.tx, session_id, timer.id, next_at, send.index)
-    else:
-        await timers.delete(change.tx, session_id, timer.id)
-    return send
+            if send := await carry_out(change, found, verdict):
+                await idempotency.record(change.tx, key, change.session.id, send.index)
+                return send
+        cause = verdict.failure.message if verdict.failure else "A timer.fire hook kept it from firing."
+        raise Conflict("held_by_hook", cause)
 
 
 def _no_timer(timer_id: str) -> NotFound:

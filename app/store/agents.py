@@ -1,5 +1,7 @@
+from dataclasses import dataclass
+
 from pydantic import TypeAdapter
-from sqlalchemy import Integer, bindparam, func, select, update
+from sqlalchemy import Integer, bindparam, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.agent import AgentSpec, AgentVersion
@@ -7,9 +9,19 @@ from app.domain.page import Page, Paging
 from app.domain.secrets import ToolSecrets
 from app.store.database import Executor, Query, Row, Rows, Transaction
 from app.store.paging import fetch_page
-from app.store.tables import agent_versions, agents
+from app.store.tables import agent_versions, agents, sessions
 
 Secrets = dict[str, ToolSecrets]
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """What a session keeps of its agent."""
+
+    agent_id: int
+    name: str | None
+    pinned_version: int | None
+
 
 _version = Rows(AgentVersion)
 _secrets = TypeAdapter(Secrets).validate_python
@@ -39,7 +51,8 @@ _GET = Query(_VERSIONS.where(_of_id, _wanted))
 _LATEST = Query(select(agents.c.latest_version).where(_of_id))
 _SECRETS = Query(select(agents.c.secrets).where(_of_id))
 _RETIRE = Query(update(agents).where(*_named).values(deleted=True, secrets={}).returning(agents.c.id))
-_DELETE_INLINE = Query(agents.delete().where(_of_id, agents.c.name.is_(None)))
+_in_use = exists().where(sessions.c.agent_id == agents.c.id, sessions.c.agent.is_(None))
+_DELETE_INLINE = Query(agents.delete().where(_of_id, agents.c.name.is_(None), ~_in_use))
 
 
 def _with_secrets(row: Row) -> tuple[AgentVersion, Secrets]:
@@ -111,5 +124,5 @@ async def retire(db: Executor, tenant_id: str, name: str) -> bool:
     return bool(await db.first(_RETIRE, tenant=tenant_id, agent=name))
 
 
-async def delete_if_inline(db: Executor, agent_id: int) -> None:
+async def delete_if_unused(db: Executor, agent_id: int) -> None:
     await db.all(_DELETE_INLINE, id=agent_id)

@@ -13,7 +13,7 @@ from app.domain.archive import (
 from app.domain.message import Message
 from app.domain.send import Send
 from app.domain.session import Session
-from app.store import agents, entries, files, messages, sends, state, timers, windows
+from app.store import agents, entries, files, hook_events, messages, sends, state, timers, windows
 from app.store.database import Transaction
 
 
@@ -52,6 +52,7 @@ async def read(tx: Transaction, session: Session) -> Archive:
         prompt_texts=await windows.texts(tx, session.id, list(hashes)),
         entries=[ArchivedEntry.model_validate(entry) for entry in await entries.of_session(tx, session.id)],
         files=[ArchivedFile.model_validate(upload) for upload in await files.of_session(tx, session.id)],
+        hook_events=await hook_events.of_session(tx, session.id),
         timers=[ArchivedTimer.model_validate(timer) for timer in await timers.armed(tx, session.id)],
     )
 

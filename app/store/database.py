@@ -77,6 +77,7 @@ class Executor(ABC):
 
 class Transaction(Executor):
     def __init__(self, connection: Connection) -> None:
+        self.after_commit: list[Callable[[], None]] = []
         self._connection = connection
 
     async def all(self, query: Query, /, **given: Any) -> list[Row]:
@@ -133,7 +134,7 @@ class Database(Executor):
         try:
             with outages():
                 await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if snapshot else self._begin)
-            yield Transaction(connection)
+            yield (tx := Transaction(connection))
             with outages():
                 await connection.execute("COMMIT")
         except BaseException:
@@ -143,6 +144,8 @@ class Database(Executor):
         finally:
             with suppress(DatabaseUnavailable), outages():
                 await self._pool.release(connection)
+        for action in tx.after_commit:
+            action()
 
     async def ping(self) -> None:
         await self.all(_PING)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import get_args
 
 from sqlalchemy import ARRAY, ColumnElement, Text, and_, any_, bindparam, case, func, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
@@ -21,12 +22,12 @@ _SUMMARY_CHARS = 120
 _entry = Rows(Entry)
 
 
-def _reach(tenant: object, session: object, user: object) -> ColumnElement[bool]:
-    own = and_(entries.c.scope == any_(bindparam("own", ["session", "board"], ARRAY(Text))), entries.c.owner == session)
-    return and_(entries.c.tenant_id == tenant, or_(own, and_(entries.c.scope == "user", entries.c.owner == user)))
+def _reach(tenant: object, **owners: object) -> ColumnElement[bool]:
+    places = (and_(entries.c.scope == scope, entries.c.owner == owner) for scope, owner in owners.items())
+    return and_(entries.c.tenant_id == tenant, or_(*places))
 
 
-_reached = _reach(bindparam("tenant"), bindparam("session"), bindparam("user"))
+_reached = _reach(bindparam("tenant"), **{scope: bindparam(scope) for scope in get_args(Scope)})
 _this = _reached, entries.c.id == bindparam("entry")
 _place = (
     entries.c.tenant_id == bindparam("tenant_id"),
@@ -68,14 +69,22 @@ _FLAG = Query(
 
 
 class Shelf:
-    def __init__(self, db: Database, tenant_id: str, session_id: int | None, user_id: str | None) -> None:
+    def __init__(
+        self, db: Database, tenant_id: str, session_id: int | None, user_id: str | None, root_id: int | None = None
+    ) -> None:
         self._db = db
         self._tenant_id, self._session_id, self._user_id = tenant_id, session_id, user_id
-        self._keys = {"tenant": tenant_id, "session": str(session_id), "user": user_id or ""}
+        self._board_id = root_id or session_id
+        self._keys = {
+            "tenant": tenant_id,
+            "session": str(session_id),
+            "board": str(self._board_id),
+            "user": user_id or "",
+        }
 
     @classmethod
     def of(cls, db: Database, session: Session) -> "Shelf":
-        return cls(db, session.tenant_id, session.id, session.user_id)
+        return cls(db, session.tenant_id, session.id, session.user_id, session.root_id)
 
     async def all(self) -> list[Entry]:
         return [_entry(row) for row in await self._db.all(_ALL, **self._keys)]
@@ -88,7 +97,7 @@ class Shelf:
         return [_entry(row) for row in await self._db.all(_SHOWN, **self._keys)]
 
     async def page(self, scope: Scope | None, paging: Paging) -> Page[Entry]:
-        listed = select(entries).where(_reach(*self._keys.values()), *([entries.c.scope == scope] if scope else []))
+        listed = select(entries).where(_reach(**self._keys), *([entries.c.scope == scope] if scope else []))
         return await fetch_page(self._db, listed, [entries.c.path, entries.c.scope], paging, _entry)
 
     async def put(self, new: NewEntry, author: str) -> Entry:
@@ -130,7 +139,7 @@ class Shelf:
     def _row(self, entry: Entry) -> dict[str, object]:
         if entry.scope == "user" and not self._user_id:
             raise Invalid(("scope", "this session has no user, so it has no user scope"))
-        session_id = None if entry.scope == "user" else self._session_id
+        session_id = {"session": self._session_id, "board": self._board_id}.get(entry.scope)
         place = {"tenant_id": self._tenant_id, "session_id": session_id, "owner": str(session_id or self._user_id)}
         return place | {name: getattr(entry, name) for name in Entry.__slots__}
 

@@ -2,7 +2,19 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, ColumnElement, Text, any_, bindparam, func, literal_column, select, update
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Text,
+    any_,
+    bindparam,
+    case,
+    func,
+    literal_column,
+    select,
+    update,
+)
 
 from app.domain.call import PendingInSession, PendingKind
 from app.domain.page import Page, Paging
@@ -123,6 +135,7 @@ def _conditions(wanted: SendFilter) -> Iterator[ColumnElement[Any]]:
     if wanted.until:
         yield sends.c.created_at < wanted.until
     if wanted.stalled_seconds is not None:
+        yield sends.c.phase.is_distinct_from("children")
         yield _is("running") & (func.now() - sends.c.last_progress_at >= timedelta(seconds=wanted.stalled_seconds))
 
 
@@ -132,11 +145,13 @@ _pending = Rows(PendingInSession)
 async def pending_page(
     db: Executor, tenant_id: str, kind: PendingKind | None, paging: Paging
 ) -> Page[PendingInSession]:
-    calls = tool_calls.c
+    calls, root = tool_calls.c, sessions.alias("root")
     listed = (
-        select(*calls["kind", "name", "arguments", "send_index", "created_at"])
-        .add_columns(calls.id.label("tool_call_id"), sessions.c.public_id.label("session_id"))
+        select(*calls["kind", "name", "arguments", "ask", "send_index", "created_at"], calls.id.label("tool_call_id"))
+        .add_columns(func.coalesce(root.c.public_id, sessions.c.public_id).label("session_id"))
+        .add_columns(case((root.c.id.is_not(None), sessions.c.public_id)).label("child_id"))
         .select_from(sends.join(sessions).join(tool_calls, calls.session_id == sends.c.session_id))
+        .outerjoin(root, root.c.id == sessions.c.root_id)
         .where(sends.c.tenant_id == tenant_id, _is("waiting"), calls.state == literal_column("'pending'"))
     )
     if kind:

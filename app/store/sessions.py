@@ -1,7 +1,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, Integer, any_, bindparam, select, update
+from sqlalchemy import ARRAY, BigInteger, Integer, Text, any_, bindparam, literal_column, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.page import Page, Paging
@@ -9,12 +9,15 @@ from app.domain.session import Session, SessionFilter
 from app.store import agents, tables
 from app.store.database import Executor, Query, Rows, Transaction
 from app.store.paging import fetch_page
-from app.store.tables import sends, sessions
+from app.store.tables import sends, sessions, workflow_runs
 
 read_session = Rows(Session)
 
 of_id = sessions.c.id == bindparam("session_id")
 of_public_id = (sessions.c.tenant_id == bindparam("tenant"), sessions.c.public_id == bindparam("public"))
+
+_kind = sessions.c.lineage.op("->>", return_type=Text)(literal_column("'kind'"))
+_is_conversation = sessions.c.parent_id.is_(None), _kind.is_distinct_from("workflow")
 
 _GIVEN = (
     "tenant_id",
@@ -27,16 +30,21 @@ _GIVEN = (
     "metadata",
     "title",
 )
-_EDITABLE = ("agent_id", "agent", "pinned_version", "metadata", "instructions")
+_OF_CHILD = ("parent_id", "root_id", "lineage", "remembered")
+_EDITABLE = ("agent_id", "agent", "pinned_version", "metadata", "instructions", "lineage")
 
 _CREATE = Query(
-    insert(sessions).values({name: bindparam(name) for name in _GIVEN}).on_conflict_do_nothing().returning(sessions)
+    insert(sessions)
+    .values({name: bindparam(name) for name in _GIVEN + _OF_CHILD})
+    .on_conflict_do_nothing()
+    .returning(sessions)
 )
 _FIND = Query(select(sessions).where(*of_public_id))
 _GET = Query(select(sessions).where(of_id))
 _OF_USER = Query(
     select(sessions)
     .where(sessions.c.tenant_id == bindparam("tenant"), sessions.c.user_id == bindparam("user"))
+    .where(sessions.c.parent_id.is_(None))
     .order_by(sessions.c.active_at.desc())
     .limit(bindparam("limit", type_=Integer))
 )
@@ -48,6 +56,7 @@ _AGENTS_USED = Query(
     .where(sends.c.session_id == bindparam("session_id"), tables.agents.c.name.is_(None))
     .distinct()
 )
+_AGENTS_OF_RUN = Query(select(workflow_runs.c.agents).where(workflow_runs.c.session_id == bindparam("session_id")))
 _HEADS = Query(
     select(sessions.c.id, sessions.c.last_event).where(sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))))
 )
@@ -55,7 +64,7 @@ _HEADS = Query(
 
 async def create(db: Executor, **columns: Any) -> Session | None:
     """None if the tenant has a session with that public id."""
-    row = await db.first(_CREATE, **columns)
+    row = await db.first(_CREATE, **dict.fromkeys(_OF_CHILD) | {"remembered": {}} | columns)
     return read_session(row) if row else None
 
 
@@ -77,7 +86,9 @@ async def get(db: Executor, session_id: int) -> Session | None:
 async def page(db: Executor, tenant_id: str, wanted: SessionFilter, paging: Paging) -> Page[Session]:
     filters = ((sessions.c.status, wanted.status), (sessions.c.user_id, wanted.user), (sessions.c.agent, wanted.agent))
     listed = select(sessions).where(
-        sessions.c.tenant_id == tenant_id, *(column == value for column, value in filters if value is not None)
+        sessions.c.tenant_id == tenant_id,
+        *_is_conversation,
+        *(column == value for column, value in filters if value is not None),
     )
     return await fetch_page(db, listed, [sessions.c.active_at, sessions.c.id], paging, read_session, "desc")
 
@@ -88,10 +99,13 @@ async def edit(tx: Transaction, session: Session) -> None:
 
 
 async def delete(tx: Transaction, session: Session) -> None:
+    """With its descendants, and the inline agents that no other session uses."""
     used = {row["agent_id"] for row in await tx.all(_AGENTS_USED, session_id=session.id)}
+    for row in await tx.all(_AGENTS_OF_RUN, session_id=session.id):
+        used |= {agent["agent_id"] for agent in row["agents"].values()}
     await tx.all(_DELETE, session_id=session.id)
     for agent_id in used | {session.agent_id}:
-        await agents.delete_if_inline(tx, agent_id)
+        await agents.delete_if_unused(tx, agent_id)
 
 
 async def last_events(db: Executor, session_ids: Collection[int]) -> dict[int, int]:

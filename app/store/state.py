@@ -1,6 +1,6 @@
 """Load a session's state under its row lock, and write a change to it in one statement."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     ColumnElement,
     Double,
     Integer,
@@ -31,12 +32,15 @@ from app.domain.session import Session
 from app.domain.state import SessionState, Writes
 from app.store import events as stored_events
 from app.store import sends as stored_sends
+from app.store import signals
 from app.store.database import Executor, Query, Row, Rows, Transaction
 from app.store.sessions import of_id, of_public_id, read_session
 from app.store.tables import (
+    Time,
     daily_costs,
     events,
     folds,
+    hook_events,
     messages,
     projections,
     prompt_texts,
@@ -48,6 +52,9 @@ from app.store.tables import (
     working_sets,
 )
 from app.store.usage import TODAY
+
+Due = bool | datetime
+"""Whether a session that nobody holds needs a worker, or from when it will."""
 
 _COUNTERS = ("epoch", "owner_commits", "takeovers", "last_send", "last_started", "queued", "last_seq", "last_event")
 _CHANGING = (
@@ -61,6 +68,11 @@ _CHANGING = (
     "usage",
     "horizon",
     "active_at",
+    "last_hook_event",
+    "remembered",
+    "loose_ends",
+    "has_children",
+    "reported_usage",
 )
 _SEND_COLUMNS = [column.name for column in sends.c if column.name in Send.__slots__]
 _COST_SHARDS = 16
@@ -115,7 +127,7 @@ async def open_calls(db: Executor, session_id: int) -> list[Call]:
     return [_call(row) for row in await db.all(_OPEN_CALLS, session_id=session_id)]
 
 
-async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: float) -> bool:
+async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: float, due: Due) -> bool:
     """Write it all, or nothing if someone else has written since `session` was read."""
     rows: dict[Table, list[Any]] = {
         sends: [_send_row(send) for send in writes.sends.values()],
@@ -126,10 +138,20 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
         folds: writes.folds,
         working_sets: [{"body": writes.working_set}] if writes.working_set else [],
         prompt_texts: [{"hash": hash_, "text": text} for hash_, text in writes.texts.items()],
+        hook_events: writes.hook_events,
         events: [stored_events.as_row(event) for event in writes.events],
     }
     written = await db.first(
-        _commit(tuple(table for table in rows if rows[table]), writes.heard_from_user, writes.cost > 0),
+        _commit(
+            tuple(table for table in rows if rows[table]),
+            writes.heard_from_user,
+            writes.cost > 0,
+            bool(writes.signals or writes.stops_children),
+        ),
+        signals=writes.signals,
+        stops=writes.stops_children,
+        has_work=due is True,
+        wake_at=due if isinstance(due, datetime) else None,
         cost=writes.cost,
         agent=writes.agent_id,
         shard=session.id % _COST_SHARDS,
@@ -145,14 +167,18 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
 
 
 @cache
-def _commit(tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool) -> Query:
+def _commit(tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool, has_signals: bool) -> Query:
     """Everything hangs on the UPDATE of the session's row: if that matches nothing, nothing is written."""
     given = {name: bindparam(name, type_=sessions.c[name].type) for name in _CHANGING}
     lease, clock = bindparam("lease", type_=Interval), func.statement_timestamp()
     due_at = case(
         (lease.is_not(None), clock + lease),
         (given["worker"].is_not(None), sessions.c.due_at),
-        (given["status"] == "running", func.least(sessions.c.due_at, clock + bindparam("delay", type_=Interval))),
+        (
+            bindparam("has_work", type_=Boolean),
+            func.least(sessions.c.due_at, clock + bindparam("delay", type_=Interval)),
+        ),
+        else_=bindparam("wake_at", type_=Time),
     )
     head = (
         update(sessions)
@@ -182,6 +208,8 @@ def _commit(tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool) -> 
         statement = statement.add_cte(
             add.on_conflict_do_update(constraint=daily_costs.primary_key, set_=total).cte("charge")
         )
+    if has_signals:
+        statement = statement.add_cte(*signals.writes_after(head))
     return Query(statement)
 
 

@@ -108,10 +108,22 @@ sessions = Table(
     required("attempt", Integer, "0"),
     required("horizon", JSON, "'{}'"),
     required("has_entries", Boolean, "false"),
+    required("last_hook_event", Integer, "0"),
+    required("remembered", JSON, "'{}'"),
+    required("loose_ends", JSON, "'[]'"),
+    required("has_children", Boolean, "false"),
+    Column("parent_id", BigInteger, ForeignKey(f"{SCHEMA}.sessions.id", ondelete="CASCADE")),
+    Column("root_id", BigInteger),
+    Column("lineage", JSON),
+    Column("reported_usage", JSON),
     UniqueConstraint("tenant_id", "public_id"),
     Index("sessions_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
     Index("sessions_recent", "tenant_id", "active_at", "id"),
     Index("sessions_of_user", "tenant_id", "user_id", postgresql_where=text("user_id IS NOT NULL")),
+    Index("sessions_children", "parent_id", "id", postgresql_where=text("parent_id IS NOT NULL")),
+    Index("sessions_of_family", "root_id", "status", postgresql_where=text("root_id IS NOT NULL")),
+    Index("sessions_runs", "tenant_id", "id", postgresql_where=text("(lineage ->> 'kind') = 'workflow'")),
+    Index("sessions_of_inline_agent", "agent_id", postgresql_where=text("agent IS NULL")),
 )
 
 sends = Table(
@@ -138,6 +150,7 @@ sends = Table(
     Column("output_seq", Integer),
     Column("output", JSON),
     required("corrections", Integer),
+    required("follows_up", Boolean, "false"),
     required("first_event", Integer),
     Column("settled_event", Integer),
     Column("first_seq", Integer),
@@ -211,6 +224,9 @@ tool_calls = Table(
     required("attempts", Integer),
     Column("approved_by", Text),
     Column("answer", JSON),
+    Column("ask", JSON),
+    Column("delegate", Text),
+    required("relayed", JSON, "'{}'"),
     required("created_at", Time),
     Index("tool_calls_open", "session_id", postgresql_where=text("state <> 'done'")),
 )
@@ -324,6 +340,8 @@ timers = Table(
     required("created_by", Text),
     required("cancel_on_user_input", Boolean),
     Column("last_send", Integer),
+    required("options", JSON, "'{}'"),
+    Column("held_until", Time),  # While its hooks are asked, and after one failed.
     required("created_at", Time),
     Index("timers_due", "next_at"),
 )
@@ -339,4 +357,78 @@ idempotency_keys = Table(
     required("created_at", Time, "now()"),
     Index("idempotency_keys_age", "created_at"),
     Index("idempotency_keys_of_session", "session_id"),
+)
+
+hook_events = Table(
+    "hook_events",
+    metadata,
+    owned_by("session_id", sessions),
+    key("number", Integer),
+    Column("send_index", Integer),
+    Column("round", Integer),
+    Column("message_seq", Integer),
+    required("point", Text),
+    required("action", Text),
+    Column("hook", Text),
+    Column("tool_call_id", Text),
+    Column("position", Text),
+    required("items", JSON),
+    Column("detail", Text),
+    required("created_at", Time),
+)
+
+credentials = Table(
+    "credentials",
+    metadata,
+    key("tenant_id", Text),
+    key("user_id", Text),
+    key("tool", Text),
+    required("headers", JSON),
+    required("updated_at", Time),
+)
+
+# No foreign key: a commit must not fail because the session that it signals has been deleted.
+signals = Table(
+    "signals",
+    metadata,
+    key("target", BigInteger),
+    Column("id", BigInteger, Identity(), primary_key=True),
+    Column("report", JSON),
+    Column("abort_reason", Text),
+)
+
+workflow_runs = Table(
+    "workflow_runs",
+    metadata,
+    owned_by("session_id", sessions),
+    required("spec", JSON),
+    required("input", JSON),
+    required("agents", JSON),
+    Column("budget_tokens", BigInteger),
+    required("leaves", Integer),
+    required("nodes", Integer),
+)
+
+workflow_nodes = Table(
+    "workflow_nodes",
+    metadata,
+    owned_by("session_id", sessions),
+    key("path", Text),
+    Column("parent", Text),
+    required("position", Integer),
+    required("number", Integer),
+    required("type", Text),
+    Column("id", Text),
+    required("status", Text),
+    Column("item", JSON),
+    Column("output", JSON),
+    Column("error", JSON),
+    required("size", Integer),
+    required("next", Integer),
+    required("running", Integer),
+    required("attempts", Integer),
+    Column("child_key", BigInteger),
+    Column("child_id", Text),
+    Index("workflow_nodes_below", "session_id", "parent", "position"),
+    Index("workflow_nodes_in_order", "session_id", "number"),
 )

@@ -1,6 +1,7 @@
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
-from sqlalchemy import Integer, bindparam, func, select, update
+from sqlalchemy import Integer, Interval, bindparam, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.page import Page, Paging
@@ -14,16 +15,21 @@ read_timer = Rows(Timer)
 _of_session = timers.c.session_id == bindparam("session")
 _this = (_of_session, timers.c.id == bindparam("timer"))
 
-_ADD = Query(insert(timers).values({column.name: bindparam(column.name) for column in timers.c}))
-_LOCK = Query(select(timers, func.now().label("now")).where(*_this).with_for_update())
+_is_due = (timers.c.next_at <= func.now()) & (func.coalesce(timers.c.held_until, func.now()) <= func.now())
+
+_ADD = Query(insert(timers).values({name: bindparam(name) for name in ("session_id", *Timer.__slots__)}))
+_LOCK = Query(select(timers, func.now().label("now"), _is_due.label("is_due")).where(*_this).with_for_update())
 _ARMED = Query(select(timers).where(_of_session).order_by(timers.c.next_at))
 _DUE = Query(
     select(timers.c.session_id, timers.c.id)
-    .where(timers.c.next_at <= func.now())
+    .where(_is_due)
     .order_by(timers.c.next_at)
     .limit(bindparam("limit", type_=Integer))
 )
-_REARM = Query(update(timers).where(*_this).values(next_at=bindparam("slot"), last_send=bindparam("send")))
+_REARM = Query(
+    update(timers).where(*_this).values(next_at=bindparam("slot"), last_send=bindparam("send"), held_until=None)
+)
+_HOLD = Query(update(timers).where(*_this).values(held_until=func.now() + bindparam("time", type_=Interval)))
 _DELETE = Query(timers.delete().where(*_this).returning(timers.c.id))
 
 
@@ -31,10 +37,22 @@ async def add(db: Executor, session_id: int, timer: Timer) -> None:
     await db.all(_ADD, session_id=session_id, **{name: getattr(timer, name) for name in Timer.__slots__})
 
 
-async def lock(tx: Transaction, session_id: int, timer_id: str) -> tuple[Timer, datetime] | None:
-    """The timer, and the time by the database's clock."""
+@dataclass(frozen=True, slots=True)
+class Locked:
+    timer: Timer
+    time: datetime
+    """By the database's clock."""
+    is_due: bool
+
+
+async def lock(tx: Transaction, session_id: int, timer_id: str) -> Locked | None:
     row = await tx.first(_LOCK, session=session_id, timer=timer_id)
-    return (read_timer(row), row["now"]) if row else None
+    return Locked(read_timer(row), row["now"], row["is_due"]) if row else None
+
+
+async def hold(db: Executor, session_id: int, timer_id: str, seconds: float) -> None:
+    """Keep it from being due for so long, without moving its slot."""
+    await db.all(_HOLD, session=session_id, timer=timer_id, time=timedelta(seconds=seconds))
 
 
 async def armed(db: Executor, session_id: int) -> list[Timer]:
@@ -50,7 +68,7 @@ async def due(db: Executor, limit: int) -> list[tuple[int, str]]:
     return [(row["session_id"], row["id"]) for row in await db.all(_DUE, limit=limit)]
 
 
-async def rearm(tx: Transaction, session_id: int, timer_id: str, next_at: datetime, last_send: int) -> None:
+async def rearm(tx: Transaction, session_id: int, timer_id: str, next_at: datetime, last_send: int | None) -> None:
     await tx.all(_REARM, session=session_id, timer=timer_id, slot=next_at, send=last_send)
 
 

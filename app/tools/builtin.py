@@ -1,8 +1,8 @@
 """The built-in tools that need nothing from the service."""
 
-from app.domain.agent import Approval
 from app.domain.call import Result
 from app.domain.jsontext import Json
+from app.domain.permissions import Approval
 from app.tools.tool import Invocation, Tool
 
 

@@ -10,8 +10,9 @@ from app.domain.agent import HttpToolSpec
 from app.domain.call import Result
 from app.domain.clock import now
 from app.domain.jsontext import dump
-from app.domain.secrets import MASK
-from app.tools.keyring import Keyring
+from app.domain.secrets import MASK, ToolSecrets
+from app.domain.session import Session
+from app.tools.keyring import Keyring, merged
 from app.tools.outbound import MAX_RESPONSE_BYTES, Outbound, OutboundError
 from app.tools.tool import Invocation, Tool
 
@@ -22,9 +23,7 @@ def http_tool(spec: HttpToolSpec, keyring: Keyring, outbound: Outbound) -> Tool:
     async def run(call: Invocation) -> Result:
         secrets = await keyring.secrets(spec.name, spec.url, call.session)
         body = dump(call.arguments)
-        ours = _headers(call) | (_signature(secrets.secret, call.call_id, body) if secrets.secret else {})
-        taken = {name.lower() for name in ours}
-        headers = {name: value for name, value in secrets.headers.items() if name.lower() not in taken} | ours
+        headers = request_headers(secrets, call.session, call.call_id, body, call.approved_by)
         try:
             response = await outbound.request("POST", spec.url, headers, body.encode(), spec.timeout_seconds)
         except OutboundError as error:
@@ -44,17 +43,21 @@ def secret_fault(secret: str | None) -> str | None:
     return None
 
 
-def _headers(call: Invocation) -> dict[str, str]:
+def request_headers(
+    secrets: ToolSecrets, session: Session, key: str, body: str, approved_by: str | None = None
+) -> dict[str, str]:
+    """`key` is the same on every attempt."""
     about = {
-        "Everloop-Session": call.session.public_id,
-        "Everloop-User": call.session.user_id,
-        "Everloop-Approved-By": call.approved_by,
+        "Everloop-Session": session.public_id,
+        "Everloop-User": session.user_id,
+        "Everloop-Approved-By": approved_by,
     }
-    headers = {name: quote(value, safe=_PLAIN_IN_HEADER) for name, value in about.items() if value}
-    return {"Content-Type": "application/json", "Idempotency-Key": call.call_id, **headers}
+    ours = {name: quote(value, safe=_PLAIN_IN_HEADER) for name, value in about.items() if value}
+    ours |= {"Content-Type": "application/json", "Idempotency-Key": key}
+    return merged(secrets.headers, ours | (signature(secrets.secret, key, body) if secrets.secret else {}))
 
 
-def _signature(secret: str, message_id: str, body: str) -> dict[str, str]:
+def signature(secret: str, message_id: str, body: str) -> dict[str, str]:
     time = now()
     return {
         "webhook-id": message_id,

@@ -4,13 +4,14 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
 from app.domain.errors import SetupError, describe
+from app.domain.hook import PointName
 from app.domain.jsontext import Json
 from app.tools.tool import Tool
 
@@ -41,23 +42,35 @@ class NamedMemory:
 
 
 @dataclass(frozen=True, slots=True)
+class PluginHook:
+    name: str
+    point: PointName
+    function: Callable[[Any], Any]
+
+
+@dataclass(frozen=True, slots=True)
 class Plugins:
     tools: dict[str, Tool] = field(default_factory=dict)
     memories: dict[str, NamedMemory] = field(default_factory=dict)
+    hooks: dict[str, PluginHook] = field(default_factory=dict)
 
 
 def load_plugins(entries: Iterable[str]) -> Plugins:
     plugins = Plugins()
+    by_kind: dict[type, dict[str, Any]] = {
+        Tool: plugins.tools,
+        NamedMemory: plugins.memories,
+        PluginHook: plugins.hooks,
+    }
     for entry in dict.fromkeys(entries):
         try:
             module = _import(entry)
         except Exception as error:  # noqa: BLE001
             raise SetupError(f"EVERLOOP_PLUGINS: {entry} could not be loaded: {describe(error)}") from None
         for value in vars(module).values():
-            if (inspect.isfunction(value) or inspect.isclass(value)) and (made := vars(value).get(MARK)):
-                same_kind: dict[str, Any] = plugins.tools if isinstance(made, Tool) else plugins.memories
-                if same_kind.setdefault(made.name, made) is not made:
-                    raise SetupError(f"EVERLOOP_PLUGINS: {entry} uses the name {made.name} a second time")
+            made = vars(value).get(MARK) if inspect.isfunction(value) or inspect.isclass(value) else None
+            if made and by_kind[type(made)].setdefault(made.name, made) is not made:
+                raise SetupError(f"EVERLOOP_PLUGINS: {entry} uses the name {made.name} a second time")
     return plugins
 
 

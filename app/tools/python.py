@@ -64,7 +64,7 @@ def python_tool(function: Callable[..., Any], name: str | None, **policy: Any) -
         )
         arguments = {p.name: getattr(given, key) for key, p in visible.items()} | dict.fromkeys(contexts, context)
         bound = partial(function, **arguments)
-        return Result.of(await (bound() if inspect.iscoroutinefunction(function) else _in_thread(bound)))
+        return Result.of(await (bound() if inspect.iscoroutinefunction(function) else in_thread(bound)))
 
     return Tool(name, inspect.getdoc(function) or "", without_titles(model.model_json_schema()), run, **policy)
 
@@ -92,7 +92,7 @@ def without_titles(schema: Json) -> Json:
     return schema
 
 
-def _in_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
+def in_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
     """A daemon thread of its own: one that hangs fills no pool and does not hold up a shutdown."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()

@@ -58,7 +58,7 @@ async def _recall(db: Database, call: Invocation) -> Result:
                 f"{'' if here else f'session {hit.session.public_id}, '}#{message.send_index}, message {message.seq}"
             )
             lines.append(f"[{place}] {message.role}: {_passage(_whole(message), query)}")
-    kept = await Shelf.of(db, session).all() if session.has_entries or session.user_id else []
+    kept = await Shelf.of(db, session).all() if session.may_see_entries else []
     found = await asyncio.to_thread(ranking.best, query, kept, lambda entry: f"{entry.path} {entry.body}", _ENTRY_HITS)
     lines = lines[:_HITS] + [f"[entry {entries.label(entry)}] {_passage(entry.body, query)}" for entry in found]
     return Result("\n".join(lines) or "Nothing matches. Try other words.")
@@ -70,7 +70,7 @@ async def _send(db: Database, call: Invocation) -> Result:
     if not (session and send and send.first_seq and send.last_seq) or send.superseded:
         return Result.error("There is no such send in the conversation.")
     log = await messages.between(db, session.id, send.first_seq - 1, send.last_seq)
-    return _page("\n".join(f"[message {message.seq}] {message.role}: {_whole(message)}" for message in log), call)
+    return paged("\n".join(f"[message {message.seq}] {message.role}: {_whole(message)}" for message in log), call)
 
 
 async def _message(db: Database, call: Invocation) -> Result:
@@ -78,7 +78,7 @@ async def _message(db: Database, call: Invocation) -> Result:
     found = await messages.some(db, session.id, [_number(call, "seq")]) if session else []
     if not found or found[0].superseded:
         return Result.error("There is no such message in the conversation.")
-    return _page(_whole(found[0]), call)
+    return paged(_whole(found[0]), call)
 
 
 async def _named_session(db: Database, call: Invocation) -> Session | None:
@@ -99,7 +99,7 @@ def _whole(message: Message) -> str:
     return "\n".join(filter(None, [said(message, len(message.text)), *calls]))
 
 
-def _page(text: str, call: Invocation) -> Result:
+def paged(text: str, call: Invocation) -> Result:
     start = _number(call, "offset")
     if start and start >= len(text):
         return Result.error(f"It is only {len(text)} characters long.")

@@ -63,8 +63,10 @@ async def _schedule(db: Database, call: Invocation) -> Result:
     if schedule.at and schedule.at < now():
         return Result.error(f"That time has passed. It is now {now():%Y-%m-%dT%H:%M:%SZ}.")
     timer = Timer.on(schedule, timer_id, text_parts(call.arguments["note"]), "model")
+    send = await sends.get(db, call.session.id, call.send_index)
+    timer.options = send.options.passed_on() if send else timer.options
     # Otherwise each wake-up could arm the next at once, and no limit on a send would stop that.
-    if (send := await sends.get(db, call.session.id, call.send_index)) and send.source == "timer":
+    if send and send.source == "timer":
         timer.next_at = max(timer.next_at, send.created_at + timedelta(seconds=MIN_INTERVAL_SECONDS))
     await timers.add(db, call.session.id, timer)
     return Result.of(_shown(timer))

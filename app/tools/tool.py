@@ -1,17 +1,24 @@
 """The one shape that every kind of tool takes."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import structlog
+
 from app.context.project import ToolProjector
 from app.context.slice import NOTE_SCHEMA
-from app.domain.agent import Approval, OnCrash
+from app.domain.agent import OnCrash
 from app.domain.call import PendingKind, Result
+from app.domain.errors import describe
 from app.domain.jsontext import Json
+from app.domain.permissions import Approval
 from app.domain.prompt import ToolOffer
 from app.domain.session import Session
 from app.tools.arguments import ArgumentCheck
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +46,9 @@ class Tool:
     group: str | None = None
     """The built-in set that it belongs to."""
     project: ToolProjector | None = None
+    background: bool = False
+    delegate: str | None = None
+    """In place of `run`: the kind of child that does its work."""
     edits_files: bool = False
     """It changes the workspace and nothing else, so the permission mode `edit` lets it run."""
     preview: Callable[[Invocation], Awaitable[str | Result]] | None = None
@@ -65,6 +75,21 @@ class Tool:
     @cached_property
     def check(self) -> ArgumentCheck:
         return ArgumentCheck(self.parameters, dropped="note" if self.takes_note else None)
+
+
+async def invoke(tool: Tool, call: Invocation) -> Result:
+    """Whatever goes wrong in the tool is its result."""
+    assert tool.run
+    try:
+        async with asyncio.timeout(tool.timeout_seconds) as deadline:
+            return await tool.run(call)
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        if deadline.expired():
+            return Result.cut_short(f"The call timed out after {tool.timeout_seconds:g} seconds.", tool.read_only)
+        log.warning("tool failed", session=call.session.public_id, tool=tool.name, exc_info=error)
+        return Result.error(describe(error))
 
 
 class NoSuchTool(Exception):

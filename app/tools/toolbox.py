@@ -14,11 +14,14 @@ from app.domain.agent import (
     PythonToolSpec,
     ToolSpec,
 )
+from app.domain.call import Result
+from app.domain.jsontext import dump
 from app.domain.session import Session
 from app.store.database import Database
 from app.store.search import RECALL_TOOLS
-from app.tools.arguments import parameters_fault, schema_fault
+from app.tools.arguments import BadArguments, parameters_fault, schema_fault
 from app.tools.builtin import ASK_USER, PASS_TURN, PRETEND_REFUND
+from app.tools.delegating import RUN_WORKFLOW, spawn_tool
 from app.tools.http import http_tool, secret_fault
 from app.tools.keyring import Keyring
 from app.tools.mcp import McpServers
@@ -26,8 +29,9 @@ from app.tools.memory import memory_tools
 from app.tools.outbound import Outbound
 from app.tools.plugins import Plugins
 from app.tools.recall import recall_tools
+from app.tools.tasks import task_tools
 from app.tools.timers import timer_tools
-from app.tools.tool import Discovery, NoSuchTool, Tool
+from app.tools.tool import Discovery, Invocation, NoSuchTool, Tool
 
 
 class Toolbox:
@@ -42,20 +46,41 @@ class Toolbox:
         self._memories = plugins.memories
         self._recall = {across: recall_tools(db, across) for across in (False, True)}
         self.memory = memory_tools(db)
+        self._tasks = [replace(tool, group="tasks") for tool in task_tools(db)]
         self._sets: dict[str, list[Tool] | str] = {
             "timers": timer_tools(db),
             "ask_user": [ASK_USER],
             "memory": self.memory,
             "recall": self._recall[True],
             "demo": [PRETEND_REFUND],
+            "subagents": [],
+            "workflows": [RUN_WORKFLOW],
             **sets,
         }
 
     def recall(self, session: Session) -> list[Tool]:
         return self._recall[session.user_id is not None]
 
-    def build(self, spec: ToolSpec, agent_id: int) -> list[Tool]:
-        return _with_policy(self._plain(spec, agent_id), spec)
+    def build(self, spec: ToolSpec, agent: AgentSpec, agent_id: int) -> list[Tool]:
+        return _with_policy(self._plain(spec, agent, agent_id), spec)
+
+    def companions(self, agent: AgentSpec) -> list[Tool]:
+        """The `tasks` set, if anything of the agent's can go on in the background."""
+        plugged = (self._plugins.get(spec.name) for spec in agent.tools if spec.type == "python")
+        declared = (spec.background or (spec.approval and spec.approval.background) for spec in agent.tools)
+        delegates = agent.has_set("subagents") or agent.has_set("workflows")
+        if delegates or agent.approvals.background or any(declared) or any(t and t.background for t in plugged):
+            return self._tasks
+        return []
+
+    def check_of(self, agent: AgentSpec, tools: dict[str, Tool], granted_only: bool = False) -> Tool | None:
+        """What the agent's verify gate runs. One that cannot run fails, so that the gate stays shut."""
+        if not (gate := agent.verify):
+            return None
+        if gate.command and not granted_only and isinstance(workspace := self._sets.get("workspace"), list):
+            tools = {tool.name: tool for tool in workspace}
+        check = tools.get(gate.tool or "bash")
+        return check if check and check.run else Tool("verify", "", {}, _cannot_verify)
 
     def discovery(self, spec: McpToolSpec, agent_id: int) -> Discovery:
         async def discover(session: Session) -> list[Tool]:
@@ -69,20 +94,43 @@ class Toolbox:
             yield "memory_provider", f"no plugin in EVERLOOP_PLUGINS defines {agent.memory_provider}"
         if agent.output_schema is not None and (fault := schema_fault(agent.output_schema)):
             yield "output_schema", fault
-        has_recall = any(spec.type == "builtin" and spec.name == "recall" for spec in agent.tools)
-        names = Counter([PASS_TURN.name, *(() if has_recall else RECALL_TOOLS)])
+        names = Counter([PASS_TURN.name, *(() if agent.has_set("recall") else RECALL_TOOLS)])
+        tools: dict[str, Tool] = {}
         for position, spec in enumerate(agent.tools):
             if isinstance(spec, DeclaredTool) and (fault := parameters_fault(spec.parameters)):
                 yield f"tools.{position}.parameters", fault
             if isinstance(spec, HttpToolSpec) and (fault := secret_fault(spec.secret)):
                 yield f"tools.{position}.secret", fault
             try:
-                names.update(tool.name for tool in self._plain(spec, agent_id=0))
+                built = self.build(spec, agent, agent_id=0)
             except NoSuchTool as error:
                 yield f"tools.{position}.name", str(error)
+                continue
+            names.update([tool.name for tool in built] + [spec.name] * (spec.type == "mcp"))
+            tools |= {tool.name: tool for tool in built}
+            if any(
+                not tool.run and (tool.background or (tool.approval and tool.approval.background)) for tool in built
+            ):
+                yield f"tools.{position}", "only a tool that the service runs itself can go to the background"
+        if fault := self._verify_fault(agent, tools):
+            yield "verify", fault
         yield from (("tools", f"the name {name} is taken; give each tool its own") for name in names if names[name] > 1)
 
-    def _plain(self, spec: ToolSpec, agent_id: int) -> list[Tool]:
+    def _verify_fault(self, agent: AgentSpec, tools: dict[str, Tool]) -> str | None:
+        if not (gate := agent.verify):
+            return None
+        if gate.command:
+            workspace = self._sets.get("workspace", "there is no workspace")
+            return f"a command runs in the workspace, but {workspace}" if isinstance(workspace, str) else None
+        if not (check := tools.get(gate.tool or "")) or not check.run or check.approval:
+            return f"{gate.tool} must be one of the agent's http, python or built-in tools, and need no approval"
+        try:
+            check.check(dump(gate.arguments))
+        except BadArguments as fault:
+            return str(fault)
+        return None
+
+    def _plain(self, spec: ToolSpec, agent: AgentSpec, agent_id: int) -> list[Tool]:
         match spec:
             case HttpToolSpec():
                 return [http_tool(spec, Keyring(self._db, agent_id), self._outbound)]
@@ -101,11 +149,21 @@ class Toolbox:
                     raise NoSuchTool(f"there is no built-in set {spec.name}; there are: {', '.join(self._sets)}")
                 if isinstance(tools := self._sets[spec.name], str):
                     raise NoSuchTool(tools)
-                return [replace(tool, group=spec.name) for tool in tools]
+                tools = [spawn_tool(agent)] if spec.name == "subagents" else tools
+                if unknown := set(spec.only or ()) - {tool.name for tool in tools}:
+                    raise NoSuchTool(f"{spec.name} has no {min(unknown)}; it has: {', '.join(t.name for t in tools)}")
+                return [replace(tool, group=spec.name) for tool in tools if spec.only is None or tool.name in spec.only]
 
 
 def _with_policy(tools: list[Tool], spec: ToolSpec) -> list[Tool]:
     """An agent can add an approval to a tool, and cannot take one away."""
-    policy = {name: getattr(spec, name, None) for name in ("read_only", "approval", "on_crash", "timeout_seconds")}
+    policy = {
+        name: getattr(spec, name, None)
+        for name in ("read_only", "approval", "on_crash", "background", "timeout_seconds")
+    }
     changes = {name: value for name, value in policy.items() if value is not None}
     return [replace(tool, **changes) for tool in tools]
+
+
+async def _cannot_verify(call: Invocation) -> Result:
+    return Result.error("The check cannot run here: its tool is not available.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from app.bus.local import Bus
 from app.domain.errors import DatabaseUnavailable
 from app.services import Services
 
@@ -39,11 +40,12 @@ class Job:
                         await self.wake.wait()
 
 
-def worker_jobs(services: Services, work_waits: asyncio.Event, lease_seconds: float) -> list[Job]:
+def worker_jobs(services: Services, bus: Bus, lease_seconds: float) -> list[Job]:
     return [
-        Job(services.claims.take_due, 0.5, work_waits),
+        Job(services.claims.take_due, 0.5, bus.work_waits),
+        Job(services.signals.deliver_all, 1, bus.signals_wait),
         Job(services.claims.renew, min(1, lease_seconds / 5)),
-        Job(services.timers.fire_due, 0.25),
+        Job(services.firing.fire_due, 0.25),
         Job(services.upkeep.expire_idempotency_keys, 600),
     ]
 

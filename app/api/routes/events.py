@@ -13,11 +13,11 @@ After = Annotated[str | None, Query(description="An event's id, or `now`. By def
 LastEventId = Annotated[str | None, Header(description="Wins over `after`.")]
 Follow = Annotated[bool, Query(description="False: close once caught up.")]
 
-_STREAMED: dict[int | str, dict[str, Any]] = {200: {"description": "Events.", "content": sse.DOCUMENTED}}
-_STREAMED |= documented(NotFound)
+STREAMED: dict[int | str, dict[str, Any]] = {200: {"description": "Events.", "content": sse.DOCUMENTED}}
+STREAMED |= documented(NotFound)
 
 
-@routes.get("/sessions/{session_id}/events", response_class=Response, responses=_STREAMED)
+@routes.get("/sessions/{session_id}/events", response_class=Response, responses=STREAMED)
 async def stream_session(
     ask: Asking, session_id: str, after: After = None, last_event_id: LastEventId = None, follow: Follow = True
 ) -> Response:
@@ -28,7 +28,7 @@ async def stream_session(
 @routes.get(
     "/sessions/{session_id}/sends/{index}/events",
     response_class=Response,
-    responses=_STREAMED | {204: {"description": "The cursor is already at the send's end."}},
+    responses=STREAMED | {204: {"description": "The cursor is already at the send's end."}},
 )
 async def stream_send(
     ask: Asking,

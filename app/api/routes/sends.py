@@ -30,7 +30,9 @@ _DELIVERED: dict[int | str, dict[str, Any]] = {
 @routes.post("/sessions/{session_id}/sends", responses=_DELIVERED)
 async def create_send(ask: Asking, key: Key, session_id: str, body: NewSend) -> Response:
     """The send belongs to the session: it goes on whatever happens to this connection."""
-    options = Options(body.instructions, body.tools, body.after_send, body.metadata or {}, body.output_schema)
+    options = Options(
+        body.instructions, body.tools, body.after_send, body.metadata or {}, body.output_schema, body.permissions
+    )
     receipt = await ask.services.sends.accept(ask.caller, session_id, plain(body.input), options, body.on_busy, key)
     return await _deliver(ask, receipt, body)
 

@@ -1,32 +1,22 @@
 """What the API accepts."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
-from app.domain.agent import DEFAULT_AGENT, AgentSpec
+from app.domain.agent import DEFAULT_AGENT, AgentChoice
 from app.domain.call import Answer, PendingKind
 from app.domain.content import Content
 from app.domain.fields import MAX_INDEX, Moment, SendIndex, Shape
 from app.domain.jsontext import Json
 from app.domain.page import Paging
+from app.domain.permissions import Permissions
 from app.domain.send import OnBusy, SendFilter
 from app.domain.session import SessionFilter
 from app.domain.timer import Schedule
 from app.domain.transcript import MAX_MESSAGES, ChatMessage
 from app.domain.usage import Grouping
 
-
-def _agent_form(value: Any) -> str:
-    return "<name>" if isinstance(value, str) else "<spec>"
-
-
-AgentChoice = Annotated[
-    Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}(@[0-9]{1,9})?$"), Tag("<name>")]
-    | Annotated[AgentSpec, Tag("<spec>")],
-    Discriminator(_agent_form),
-    Field(description="`support` follows the latest version, `support@7` pins one, and an object is an inline spec."),
-]
 SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 Title = Annotated[str, Field(max_length=1000)]
 Reason = Annotated[str, Field(max_length=1000)]
@@ -69,6 +59,7 @@ class NewSend(Delivery):
     tools: list[str] | None = Field(
         None, fail_fast=True, description="Narrows the agent's tools to these tools and built-in sets."
     )
+    permissions: Permissions | None = Field(None, description="The agent's, or stricter.")
     output_schema: Json | None = Field(None, description="In place of the agent's.")
     metadata: Json | None = None
 

@@ -9,6 +9,7 @@ from app.domain.agent import AgentSpec
 from app.domain.call import PendingKind
 from app.domain.errors import ErrorCode
 from app.domain.jsontext import Json
+from app.domain.lineage import ChildKind, Lifecycle
 from app.domain.message import Role
 from app.domain.send import Phase, Source, Status, StopReason
 from app.domain.session import SessionStatus
@@ -23,6 +24,10 @@ def one_of(values: Any) -> Any:
 def at(*path: str, description: str | None = None) -> Any:
     """The field's place in the object that it is read from."""
     return Field(validation_alias=AliasPath(*path), description=description)
+
+
+def maybe_at(*path: str, description: str | None = None) -> Any:
+    return Field(None, validation_alias=AliasPath(*path), description=description)
 
 
 class View(BaseModel):
@@ -74,6 +79,10 @@ class PendingView(View):
     kind: str = one_of(PendingKind)
     name: str
     arguments: str = Field(description="A JSON object, as text: exactly what will run.")
+    by: str | None = maybe_at("ask", "by", description="Who may approve: `operator`, or the `user` too.")
+    preview: str | None = maybe_at("ask", "preview", description="What it would do, such as a diff.")
+    expires_at: datetime | None = maybe_at("ask", "expires_at")
+    child_id: str | None = Field(description="The descendant whose call it is.")
 
 
 class PendingInSessionView(PendingView):
@@ -123,6 +132,16 @@ class SendView(View):
     worker: str | None
 
 
+class LineageView(View):
+    kind: str = one_of(ChildKind)
+    lifecycle: str = one_of(Lifecycle)
+    depth: int
+    background: bool
+    send_index: int = Field(description="Of the parent's send that made it.")
+    tool_call_id: str = at("call_id")
+    node: str | None = Field(description="Its path in a workflow.")
+
+
 class SessionView(View):
     id: str = at("session", "public_id")
     status: Annotated[str, one_of(SessionStatus)] = at("session", "status")
@@ -137,6 +156,9 @@ class SessionView(View):
     instructions: str | None = at("session", "instructions")
     user: str | None = at("session", "user_id")
     metadata: Json = at("session", "metadata")
+    remembered_approvals: Annotated[list[str], BeforeValidator(list)] = at("session", "remembered")
+    parent: str | None = at("session", "parent")
+    lineage: LineageView | None = at("session", "lineage", description="Null unless it is a child or a workflow run.")
     created_at: datetime = at("session", "created_at")
     last_active_at: datetime = at("session", "active_at")
 

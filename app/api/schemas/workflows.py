@@ -1,0 +1,67 @@
+"""The shapes of the workflow routes."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import Field, PlainValidator
+
+from app.api.schemas.requests import Reason
+from app.api.schemas.views import PendingView, UsageView, View, at, one_of
+from app.domain.call import Answer
+from app.domain.fields import Shape
+from app.domain.jsontext import Json
+from app.domain.send import Status
+from app.domain.workflow import Budget, NodeStatus, Workflow
+
+
+class NewRun(Shape):
+    # The service checks it, so that faults of shape and of meaning come back together.
+    spec: Annotated[Any, PlainValidator(lambda given: given, json_schema_input_type=Workflow)]
+    input: Any = Field("", description="Text or any JSON.")
+    user: str | None = Field(None, min_length=1, max_length=256)
+    metadata: Json | None = None
+
+
+class RunResume(Shape):
+    answers: list[Answer] = Field(default_factory=list, fail_fast=True)
+    budget_tokens: Budget | None = Field(None, description="In place of the spec's, counting what is already used.")
+
+
+class RunAbort(Shape):
+    reason: Reason | None = None
+
+
+class RunErrorView(View):
+    code: str = Field(description="A leaf's, or `incomplete`, `aborted`, `invalid_reference`, `budget`, `too_large`.")
+    message: str
+
+
+class NodeRunView(View):
+    path: str
+    parent: str | None
+    type: str
+    id: str | None
+    status: str = one_of(NodeStatus)
+    output: Any
+    error: RunErrorView | None
+    attempts: int
+    session_id: str | None = at("child_id", description="Of a leaf.")
+
+
+class RunSummaryView(View):
+    id: str = at("session", "public_id")
+    status: Annotated[str, one_of(Status)] = at("send", "status")
+    error: RunErrorView | None = at("send", "error")
+    pending: list[PendingView] = at("send", "pending")
+    usage: UsageView = at("session", "usage")
+    user: str | None = at("session", "user_id")
+    metadata: Json = at("session", "metadata")
+    parent: str | None = at("session", "parent", description="The session whose model started it.")
+    created_at: datetime = at("session", "created_at")
+    ended_at: datetime | None = at("send", "ended_at")
+
+
+class RunView(RunSummaryView):
+    output: Any = at("send", "output")
+    nodes: list[NodeRunView] = at("nodes", "data", description="The first 1,000.")
+    next_cursor: str | None = at("nodes", "next_cursor", description="For `…/nodes`, if there are more.")

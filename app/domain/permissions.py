@@ -1,0 +1,41 @@
+"""What may run unasked."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from json import dumps, loads
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from app.domain.fields import Shape
+
+# From the loosest to the strictest.
+Permissions = Literal["auto", "edit", "ask", "read_only"]
+Approver = Literal["operator", "user"]
+
+
+def strictest(*modes: Permissions | None) -> Permissions:
+    return max((mode for mode in modes if mode), key=get_args(Permissions).index, default="auto")
+
+
+class Approval(Shape):
+    by: Approver = "operator"
+    expires_seconds: float | None = Field(None, gt=0, le=365 * 86400, description="Then it counts as refused.")
+    background: bool = Field(False, description="The chat goes on, and the decision wakes the session.")
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """The approval that one call waits for."""
+
+    by: Approver = "operator"
+    preview: str | None = None
+    expires_at: datetime | None = None
+
+
+def remembered_as(tool: str, arguments: str | None = None) -> str:
+    """The key of a remembered approval: for any call of the tool, or for these very arguments."""
+    if arguments is None:
+        return tool
+    return f"{tool} {sha256(dumps(loads(arguments), sort_keys=True).encode()).hexdigest()[:24]}"

@@ -1,0 +1,69 @@
+"""What a child tells its parent, and what that does to the parent."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from app.domain.call import Result
+from app.domain.event import Event
+from app.domain.jsontext import Json, dump
+from app.domain.lineage import News, Report, Signal
+from app.domain.send import Send
+from app.domain.session import Session
+from app.domain.state import SessionState
+from app.domain.usage import Usage
+
+_NEWSWORTHY = ("send.waiting", "send.resumed", "send.completed", "send.failed", "send.aborted")
+
+
+def signals_up(session: Session, events: Sequence[Event]) -> list[Signal]:
+    """For a commit of these events. It also notes on the session how much usage has been reported."""
+    if not (session.parent_id and (lineage := session.lineage)):
+        return []
+    sent = [e.send for e in events if e.send and e.send.source == "parent" and e.type in _NEWSWORTHY]
+    passed = [(event.type, event.data) for event in events if event.type.startswith("child.")]
+    if lineage.kind == "agent" and not lineage.node:
+        started = (event for event in events if event.type == "tool.started")
+        passed += [("child.progress", {"child_id": session.public_id, "name": e.data["name"]}) for e in started]
+    is_spent = lineage.lifecycle == "ephemeral" and session.status == "idle" and not session.loose_ends
+    if not (sent or passed or is_spent):
+        return []
+    news = _news(session, sent[-1]) if sent else None
+    brief = replace(lineage, grant=replace(lineage.grant, tools=None))
+    report = Report(session.id, session.public_id, session.agent_id, brief, session.title, passed, news, is_spent)
+    return [Signal(session.parent_id, report)]
+
+
+def _news(session: Session, send: Send) -> News:
+    usage = session.usage - (session.reported_usage or Usage())
+    session.reported_usage = session.usage
+    pending = [replace(call, child_id=call.child_id or session.public_id) for call in send.pending]
+    text = send.output_text if send.is_over else ""
+    return News(send.status, pending, send.stop_reason, send.error, send.abort_reason, text, send.output, usage)
+
+
+def hear(state: SessionState, report: Report) -> None:
+    """Pass it on to the parent's subscribers, and show the child's pending calls on the call that waits for it."""
+    for type_, data in report.events:
+        state.report(type_, data)
+    if not (news := report.news):
+        return
+    about: Json = {"child_id": report.child_id, "kind": report.lineage.kind, "node": report.lineage.node}
+    if news.is_end:
+        state.report("child.ended", about | {"status": news.status, "stop_reason": news.stop_reason})
+    elif news.pending:
+        state.report("child.waiting", about | {"pending": [call.flat() for call in news.pending]})
+    if (call := state.calls.get(report.lineage.call_id)) and (news.pending or report.child_id in call.relayed):
+        others = {child: pending for child, pending in call.relayed.items() if child != report.child_id}
+        state.move_call(call.id, call.state).relayed = others | (
+            {report.child_id: news.pending} if news.pending else {}
+        )
+
+
+def outcome(report: Report, news: News) -> Result:
+    """What the parent's model is told."""
+    if report.lineage.kind == "task" and news.output:
+        return Result(**news.output)
+    text = news.text if news.output is None else news.output if isinstance(news.output, str) else dump(news.output)
+    if shortfall := news.shortfall:
+        return Result(f"<incomplete: {shortfall}>\n{text}".rstrip(), is_error=news.status != "completed")
+    return Result(text or "(It said nothing.)")

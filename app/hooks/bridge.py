@@ -1,0 +1,151 @@
+"""Between the loop's points and the events that users' hooks see."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from app.domain import content as parts
+from app.domain.call import Result
+from app.domain.jsontext import Json, dump, parse
+from app.domain.message import ToolCall
+from app.domain.prompt import Injection
+from app.hooks import events, points
+from app.tools.arguments import BadArguments
+
+_input, _parts = TypeAdapter(parts.Content).validate_python, TypeAdapter(parts.Parts).validate_python
+
+
+async def shown(point: points.Point) -> Json:
+    """The fields of its event, but for the delivery id."""
+    session, (send_index, round_) = point.turn.session, point.place
+    about = {"session_id": session.public_id, "user": session.user_id, "metadata": session.metadata}
+    return about | {"agent": session.agent, "send_index": send_index, "round": round_} | await _particular(point)
+
+
+async def _particular(point: points.Point) -> Json:
+    match point:
+        case points.SendStart():
+            return {"source": point.turn.send.source, "input": _brief(point.content)}
+        case points.RoundStart():
+            return {"input": point.content and _brief(point.content)}
+        case points.ModelBefore():
+            latest = next((m.text for m in reversed(await point.turn.log()) if m.role == "user"), "")
+            own = {"instructions": point.instructions, "tools": list(point.tools), "settings": point.settings}
+            return own | {"input": latest, "inject": []}
+        case points.ModelAfter():
+            calls = [{"name": call.name, "arguments": call.arguments, "id": call.id} for call in point.reply.calls]
+            return {"content": point.reply.text, "tool_calls": calls}
+        case points.ToolBefore():
+            call = {"tool_call_id": point.call_id, "name": point.tool.name, "read_only": point.tool.read_only}
+            return call | {"arguments": point.arguments, "ask_approval": point.ask_approval}
+        case points.ToolAfter():
+            call = {"tool_call_id": point.call.id, "name": point.call.name, "attempt": point.call.attempts}
+            result = {"output": point.result.text, "is_error": point.result.is_error, "retry": point.retry}
+            return call | result | {"arguments": _object(point.call.arguments)}
+        case points.MessageAppend():
+            return {"role": point.role, "content": _brief(point.content)}
+        case points.MemoryRecalled():
+            return {"items": point.items}
+        case points.FoldBefore():
+            return {"through_send": point.through_send, "required": point.required}
+        case points.FoldAfter():
+            return {"through_send": point.fold.last_send, "strategy": point.fold.strategy, "text": point.fold.text}
+        case points.RoundEnd():
+            return {"usage": point.turn.send.usage}
+        case points.SendFinishing():
+            send = point.turn.send
+            return {"stop_reason": send.ending, "output_text": send.output_text, "feedback": point.feedback}
+        case points.SendEnd():
+            send = point.turn.send
+            same = {name: getattr(send, name) for name in ("status", "stop_reason", "output_text", "usage", "ended_at")}
+            return same | {"error": send.error and asdict(send.error)}
+        case points.TimerFire():
+            timer = {"timer_id": point.timer.id, "due_at": point.timer.next_at}
+            return timer | {"input": _brief(point.content), "postpone_seconds": point.postpone_seconds}
+    raise AssertionError(point)
+
+
+def take(point: points.Point, changes: Json, label: str) -> None:
+    """Apply them all, or raise ValueError and apply none."""
+    steps = [_change(point, name, value, changes, label) for name, value in changes.items()]
+    for step in steps:
+        step()
+
+
+def _change(point: points.Point, name: str, value: Any, changes: Json, label: str) -> Callable[[], None]:
+    def setting(attribute: str, to: Any, on: object = point) -> Callable[[], None]:
+        return partial(setattr, on, attribute, to)
+
+    match point, name:
+        case points.RoundStart(content=None), "input":
+            raise ValueError("input: this round takes no input; inject at model.before instead")
+        case _, "input":
+            return setting("content", parts.plain(_input(value)))
+        case points.MessageAppend(), "content":
+            new = parts.plain(_parts(value))
+            if point.role != "user" and new != parts.text_parts(parts.text_of(new)):
+                raise ValueError(f"content: a message of the {point.role} holds text only")
+            return setting("content", new)
+        case points.ModelBefore(), "tools":
+            if unknown := [tool for tool in value if tool not in point.tools]:
+                raise ValueError(f"tools: a hook can only take tools away, and there is no {unknown[0]}")
+            return setting("tools", {key: tool for key, tool in point.tools.items() if key in value})
+        case points.ModelBefore(), "inject":
+            kept = point.turn.agent.hook_audit == "full"
+            return partial(point.inject.extend, [Injection(i.name, i.content, kept, label) for i in value])
+        case points.ModelAfter(), "content":
+            return setting("text", value, point.reply)
+        case points.ModelAfter(), "tool_calls":
+            return setting("calls", _calls(value, point.reply.calls), point.reply)
+        case points.ToolBefore(), "arguments":
+            try:
+                return setting("arguments", point.tool.check(dump(value)))
+            except BadArguments as fault:
+                raise ValueError(f"arguments: {fault}") from None
+        case points.ToolBefore(), "ask_approval":
+            return setting("ask_approval", point.ask_approval or value)
+        case points.ToolAfter(), "output" | "is_error":
+            new_result = Result.of(
+                changes.get("output", point.result.text), changes.get("is_error", point.result.is_error)
+            )
+            return setting("result", replace(new_result, ends_send=point.result.ends_send))
+        case _:
+            return setting(name, value)
+
+
+def action(given: events.Action | None) -> points.Action | None:
+    match given:
+        case events.Stop():
+            return points.Stop()
+        case events.Skip():
+            return points.Skip(Result.of(given.output, bool(given.is_error)))
+        case events.Respond(content=str(content)) if content.strip():
+            return points.Respond(content)
+        case events.Respond():
+            raise ValueError("respond needs some text as its content")
+        case None:
+            return None
+    raise ValueError(f"it returned a {type(given).__name__}, which is no action")
+
+
+def _calls(given: list[events.ToolCall], before: list[ToolCall]) -> list[ToolCall]:
+    """Ids are ours: one that a hook made up, or used twice, is replaced."""
+    unused, calls = {call.id: call for call in before}, []
+    for call in given:
+        original = unused.pop(call.id or "", None) or ToolCall("", "")
+        calls.append(replace(original, name=call.name, arguments=call.arguments))
+    return calls
+
+
+def _brief(content: list[Json]) -> events.Content:
+    return parts.text_of(content) if all(part["type"] == "text" for part in content) else content
+
+
+def _object(arguments: str) -> Json:
+    with suppress(ValueError):
+        return value if isinstance(value := parse(arguments), dict) else {}
+    return {}

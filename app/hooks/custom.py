@@ -1,0 +1,113 @@
+"""The hooks that an agent's spec names: plugin functions and HTTP endpoints."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from hashlib import sha256
+
+import structlog
+from pydantic import ValidationError
+
+from app.domain.agent import AgentSpec
+from app.domain.errors import DatabaseUnavailable, SendFailed, describe
+from app.domain.hook import HookSpec
+from app.domain.jsontext import dump, parse
+from app.domain.session import Session
+from app.domain.text import clean, shorten
+from app.hooks import bridge, events, points
+from app.hooks.dispatch import Hooks
+from app.hooks.endpoint import Endpoint
+from app.store.database import Database
+from app.tools.http import secret_fault
+from app.tools.keyring import Keyring
+from app.tools.outbound import Outbound, OutboundError
+from app.tools.plugins import PluginHook
+from app.tools.python import in_thread
+
+log = structlog.get_logger()
+
+Target = Callable[[events.Event, Session], Awaitable[events.Action | None]]
+
+
+class CustomHooks:
+    def __init__(self, db: Database, outbound: Outbound, plugins: dict[str, PluginHook]) -> None:
+        self._db = db
+        self._outbound = outbound
+        self._plugins = plugins
+
+    def faults(self, agent: AgentSpec) -> Iterator[tuple[str, str]]:
+        for position, spec in enumerate(agent.hooks):
+            plugin = None if spec.url else self._plugins.get(spec.name or "")
+            if not (spec.url or plugin):
+                loaded = ", ".join(self._plugins) or "none"
+                yield f"hooks.{position}.name", f"no plugin defines the hook {spec.name}; they define: {loaded}"
+            elif plugin and spec.point not in (None, plugin.point):
+                yield f"hooks.{position}.point", f"{spec.name} is a hook for {plugin.point}"
+            elif spec.tools is not None and not (plugin.point if plugin else spec.point or "").startswith("tool."):
+                yield f"hooks.{position}.tools", "only a hook at a tool point can name tools"
+            if fault := secret_fault(spec.secret):
+                yield f"hooks.{position}.secret", fault
+
+    def of(self, agent: AgentSpec, agent_id: int) -> Hooks:
+        hooks = Hooks()
+        for position, spec in enumerate(agent.hooks):
+            target: Target = _missing
+            # A guard that this process lacks must not be passed over, so with no point known it fails the first one.
+            point = spec.point or "send.start"
+            if spec.url:
+                target = Endpoint(spec, Keyring(self._db, agent_id), self._outbound)
+            elif plugin := self._plugins.get(spec.name or ""):
+                target, point = partial(_call_plugin, plugin), plugin.point
+            hooks = hooks.plus(points.BY_NAME[point], partial(_deliver, spec, position, target))
+        return hooks
+
+
+async def _deliver(spec: HookSpec, position: int, target: Target, point: points.Point) -> points.Action | None:
+    if spec.tools is not None and point.tool_name not in spec.tools:
+        return None
+    kind, session = events.BY_POINT[point.name], point.turn.session
+    fields = dump(await bridge.shown(point))
+    digest = sha256(f"{session.home} {point.name} {position} {fields}".encode()).hexdigest()
+    before = kind.model_validate(parse(fields) | {"delivery_id": f"hook_{digest[:32]}"})
+    try:
+        async with asyncio.timeout(spec.timeout_seconds) as deadline:
+            answer = await target(event := before.model_copy(deep=True), session)
+        after = kind.model_validate(parse(dump(dict(event))))
+        changes = {n: getattr(after, n) for n in kind.changeable() if getattr(after, n) != getattr(before, n)}
+        if (action := bridge.action(answer)) and not isinstance(action, point.actions):
+            raise ValueError(f"{type(action).__name__.lower()} is no answer at this point")
+        bridge.take(point, changes, spec.label)
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        cause = f"No answer came within {spec.timeout_seconds:g} seconds." if deadline.expired() else _cause(error)
+        point.audit("error", spec.label, cause)
+        log.warning("a hook failed", session=session.public_id, point=point.name, hook=spec.label, cause=cause)
+        if spec.on_error == "continue":
+            return None
+        raise SendFailed("hook_failed", f"The {point.name} hook {spec.label} failed. {cause}") from None
+    if changed := [name for name in changes if name != "inject"]:
+        point.audit("change", spec.label, ", ".join(changed))
+    if action:
+        point.audit(action.name, spec.label)
+    return action
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        text = f"Its answer cannot be used: {'.'.join(map(str, fault['loc'])) or 'input'}: {fault['msg']}"
+    else:
+        text = str(error) if isinstance(error, OutboundError | DatabaseUnavailable) else describe(error)
+    return shorten(clean(text), 500)
+
+
+async def _call_plugin(plugin: PluginHook, event: events.Event, _: Session) -> events.Action | None:
+    bound = partial(plugin.function, event)
+    answer: events.Action | None = await (bound() if inspect.iscoroutinefunction(plugin.function) else in_thread(bound))
+    return answer
+
+
+async def _missing(event: events.Event, _: Session) -> None:
+    raise LookupError("no plugin in this process's EVERLOOP_PLUGINS defines it")

@@ -1,0 +1,50 @@
+"""Permission modes and approvals, as the last hook before a call: it sees the arguments as all others left them."""
+
+from datetime import timedelta
+
+from app.context.digest import head_and_tail
+from app.domain.call import Result
+from app.domain.clock import now
+from app.domain.jsontext import dump
+from app.domain.permissions import Approval, Ask, remembered_as, strictest
+from app.domain.text import clean
+from app.hooks.points import Skip, ToolBefore
+from app.tools.tool import Invocation
+
+_PREVIEW_CHARS = 100_000
+
+
+async def ask_if_needed(point: ToolBefore) -> Skip | None:
+    if not (terms := _terms(point)):
+        return None
+    remembered, name = point.turn.session.remembered, point.tool.name
+    earlier_yes = remembered and (remembered.get(name) or remembered.get(remembered_as(name, dump(point.arguments))))
+    # A hook asks about this call in particular, which no earlier answer covers.
+    if earlier_yes and not point.ask_approval:
+        point.approved_by = earlier_yes
+        return None
+    preview = await _preview(point)
+    # What earlier calls of its round are yet to do may be just what this one needs.
+    if isinstance(preview, Result) and not point.earlier:
+        return Skip(preview)
+    point.ask = Ask(
+        terms.by,
+        head_and_tail(clean(preview), _PREVIEW_CHARS, "\n…\n") if isinstance(preview, str) else None,
+        now() + timedelta(seconds=terms.expires_seconds) if terms.expires_seconds else None,
+    )
+    point.in_background = terms.background
+    return None
+
+
+def _terms(point: ToolBefore) -> Approval | None:
+    tool, agent = point.tool, point.turn.agent
+    mode = strictest(agent.permissions, point.turn.send.options.permissions)
+    by_mode = not tool.read_only and (mode == "ask" or (mode == "edit" and not tool.edits_files))
+    return tool.approval or (agent.approvals if by_mode or point.ask_approval else None)
+
+
+async def _preview(point: ToolBefore) -> str | Result | None:
+    if not point.tool.preview:
+        return None
+    turn = point.turn
+    return await point.tool.preview(Invocation(turn.session, turn.send.index, point.call_id, point.arguments, None))

@@ -1,0 +1,47 @@
+"""Every feature that plugs into the loop, in the order that its hooks run."""
+
+from dataclasses import asdict
+from functools import partial
+
+from app.domain.agent import AgentSpec
+from app.domain.call import Result
+from app.hooks.dispatch import Hooks
+from app.hooks.points import ModelBefore, SendFinishing, ToolAfter, ToolBefore, ToolError
+from app.loop import limits, output, repetition
+from app.loop.approvals import ask_if_needed
+from app.loop.memory import Memory
+from app.loop.verify import hold_until_verified
+from app.store.database import Database
+from app.tools.tool import Tool
+
+
+class Features:
+    def __init__(self, db: Database, memory: Memory) -> None:
+        self._db = db
+        self._memory = memory
+
+    def around(self, custom: Hooks, agent: AgentSpec, check: Tool | None) -> Hooks:
+        """`custom` are the agent's own hooks, and `check` is what its verify gate runs."""
+        hooks = (
+            Hooks()
+            .plus(ModelBefore, limits.keep_to_budget)
+            .plus(ModelBefore, partial(limits.keep_to_daily_cost, self._db))
+            .plus(ModelBefore, limits.close_at_max_rounds)
+            .plus(ModelBefore, output.ask_for_output)
+            .plus(SendFinishing, output.check_output)
+        )
+        if agent.limits.max_repeats:
+            hooks = hooks.plus(ModelBefore, repetition.close_when_stuck)
+            hooks = hooks.plus(ToolBefore, repetition.refuse_repeats, brief=True)
+        if check:
+            hooks = hooks.plus(SendFinishing, partial(hold_until_verified, check))
+        return (hooks + self._memory.hooks(agent, custom) + custom).plus(ToolBefore, ask_if_needed, brief=True)
+
+    def of_task(self, custom: Hooks) -> Hooks:
+        """Its one call was admitted in the parent, and it asks no model."""
+        return custom.only(ToolAfter, ToolError).plus(SendFinishing, _keep_result, brief=True)
+
+
+async def _keep_result(point: SendFinishing) -> None:
+    last = (await point.turn.log())[-1]
+    point.output = asdict(Result(last.text, last.is_error))

@@ -1,0 +1,36 @@
+"""The repetition guards, as hooks."""
+
+from app.context.repeats import REFUSED, Repeats
+from app.domain.call import Result
+from app.domain.prompt import Injection
+from app.hooks.points import ModelBefore, Skip, ToolBefore, Turn
+
+MAX_REFUSALS = 3
+
+_STUCK = (
+    "Your calls keep repeating without progress, so you can call no more tools for this request. "
+    "Tell the user what is done, what is not, and what stands in the way."
+)
+
+
+async def refuse_repeats(point: ToolBefore) -> Skip | None:
+    changes = [call.id for call in point.earlier if not call.read_only]
+    if not (reason := (await _repeats(point.turn)).objection(point.call_id, changes)):
+        return None
+    point.audit("skip", "repetition", reason)
+    return Skip(Result.error(f"{REFUSED}{reason}> It did not run. Do something else, or say what stands in the way."))
+
+
+async def close_when_stuck(point: ModelBefore) -> None:
+    if point.turn.send.rounds and not point.closing and (await _repeats(point.turn)).refusals >= MAX_REFUSALS:
+        point.closing = "stuck"
+        point.inject.append(Injection("stuck", _STUCK, kept=True))
+
+
+async def _repeats(turn: Turn) -> Repeats:
+    if "repeats" not in turn.scratch:
+        assert turn.agent.limits.max_repeats
+        changing = {name for name, tool in turn.tools.items() if not tool.read_only or tool.delegate}
+        turn.scratch["repeats"] = Repeats(turn.agent.limits.max_repeats, lambda name: name not in changing)
+    repeats: Repeats = turn.scratch["repeats"]
+    return repeats.catch_up(await turn.log())

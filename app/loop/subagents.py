@@ -1,0 +1,48 @@
+"""`spawn_agent`: a child session that works on one task."""
+
+from dataclasses import replace
+
+from app.domain import jsontext
+from app.domain.agent import AgentSpec
+from app.domain.call import Result
+from app.domain.send import Options
+from app.loop.children import Birth, Errand, Nursery, Refusal
+from app.loop.tasks import receipt
+from app.store import agents
+from app.store.agents import Binding
+from app.store.database import Transaction
+from app.tools.arguments import schema_fault
+
+
+async def spawn_agent(nursery: Nursery, errand: Errand) -> Result | None:
+    # Some models fill in every optional argument, with a blank where they have nothing to say.
+    given = {
+        name: value for name, value in jsontext.parse(errand.call.arguments).items() if value not in ("", None, {})
+    }
+    if (schema := given.get("output_schema")) and (fault := schema_fault(schema)):
+        raise Refusal(f"output_schema is {fault}.")
+    spec, session = errand.agent.spec, errand.parent.session
+    named = await permitted(errand.tx, session.tenant_id, spec, given["agent"]) if "agent" in given else None
+    birth = Birth(
+        "agent",
+        errand.call.id,
+        named or errand.binding,
+        replace(errand.grant(given.get("tools")), limits=errand.share_of_budget()),
+        given["task"],
+        instructions=given.get("instructions") or (None if named else errand.instructions),
+        options=Options(output_schema=schema),
+        lifecycle=spec.subagents.lifecycle,
+        background=bool(given.get("background")) and errand.may_detach,
+    )
+    child = await nursery.beget(errand.tx, errand.parent, birth)
+    await nursery.ledger.write(errand.tx, child)
+    return receipt(child.session.public_id, "It works in the background") if birth.background else None
+
+
+async def permitted(tx: Transaction, tenant_id: str, parent: AgentSpec, name: str) -> Binding:
+    """The latest version of an agent that this parent's model may name."""
+    allowed = parent.subagents.agents
+    if not (found := (allowed is None or name in allowed) and await agents.find_id(tx, tenant_id, name)):
+        choices = f" You may name: {', '.join(allowed)}." if allowed else ""
+        raise Refusal(f"There is no agent {name[:64]!r}.{choices} Name none for one like yourself.")
+    return Binding(found[0], name, found[1])

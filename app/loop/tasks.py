@@ -1,0 +1,29 @@
+"""A call in the background is a child session that holds just that call, so it recovers and aborts as any does."""
+
+from app.domain.call import Admission, Result
+from app.domain.message import Message, ToolCall
+from app.domain.text import shorten
+from app.loop.children import Birth, Errand, Nursery
+
+
+async def start_task(nursery: Nursery, errand: Errand) -> Result:
+    call = errand.call
+    title = f"{call.name} {shorten(call.arguments, 200)}"
+    birth = Birth("task", call.id, errand.binding, errand.grant([call.name]), title, title, background=True)
+    task = await nursery.beget(errand.tx, errand.parent, birth)
+
+    own = ToolCall(call.name, call.arguments)
+    task.record_reply(Message("assistant", "model", "", tool_calls=[own]), None, ending="end_turn")
+    ask = None if call.approved_by else call.ask
+    read_only = errand.tools[call.name].read_only
+    task.admit_call(own.id, Admission(call.arguments, read_only, "approval" if ask else None, ask, call.approved_by))
+    if ask:
+        task.park()
+    await nursery.ledger.write(errand.tx, task)
+
+    begun = "It was submitted for approval, and has not run" if ask else "It runs in the background"
+    return receipt(task.session.public_id, begun)
+
+
+def receipt(task_id: str, begun: str) -> Result:
+    return Result.of({"task_id": task_id, "note": f"{begun}. Do not wait for it: you will be told the outcome."})

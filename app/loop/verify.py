@@ -1,0 +1,31 @@
+"""The verify gate, as a hook: a check must pass before a send completes, and its failure goes back to the model."""
+
+from app.context.digest import head_and_tail
+from app.domain.permissions import strictest
+from app.hooks.points import SendFinishing
+from app.loop.output import passed_its_turn
+from app.tools.tool import Invocation, Tool, invoke
+
+_FAILED = "The work is not done: its check failed."
+_SHOWN_CHARS = 6000
+
+
+async def hold_until_verified(check: Tool, point: SendFinishing) -> None:
+    turn, send, gate = point.turn, point.turn.send, point.turn.agent.verify
+    assert gate
+    can_mend = strictest(turn.agent.permissions, send.options.permissions) != "read_only"
+    if point.feedback or send.ending != "end_turn" or passed_its_turn(send) or not can_mend:
+        return
+    arguments = {"command": gate.command} if gate.command else gate.arguments
+    key = f"verify_{turn.session.id}_{send.index}_{send.rounds}"
+    result = await invoke(check, Invocation(turn.session, send.index, key, arguments, None))
+    if not result.is_error:
+        return
+    shown = head_and_tail(result.text, _SHOWN_CHARS, "\n…\n")
+    failures = 1 + sum(message.source == "hook" and message.text.startswith(_FAILED) for message in await turn.log())
+    if failures < gate.max_attempts:
+        point.audit("change", "verify", "feedback")
+        point.feedback = f"{_FAILED} Mend the cause, and it will run again.\n{gate.command or gate.tool}\n{shown}"
+    else:
+        point.audit("stop", "verify", shown)
+        turn.stage(lambda state: state.stop("stuck"))

@@ -1,0 +1,23 @@
+from app.domain.caller import Caller
+from app.domain.errors import NotFound
+from app.domain.page import Page, Paging
+from app.store import credentials
+from app.store.credentials import Credential
+from app.store.database import Database
+
+__all__ = ["Credential", "Credentials"]
+
+
+class Credentials:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def put(self, caller: Caller, user: str, tool: str, headers: dict[str, str]) -> Credential:
+        return await credentials.put(self._db, caller.tenant_id, user, tool, headers)
+
+    async def page(self, caller: Caller, user: str, paging: Paging) -> Page[Credential]:
+        return await credentials.page(self._db, caller.tenant_id, user, paging)
+
+    async def delete(self, caller: Caller, user: str, tool: str) -> None:
+        if not await credentials.delete(self._db, caller.tenant_id, user, tool):
+            raise NotFound("credentials_not_found", f"The user has no credentials for {tool[:64]!r}.")

@@ -1,0 +1,115 @@
+"""Acting on what sessions have left for each other: a child's news, or an order to stop."""
+
+import asyncio
+from functools import partial
+
+import structlog
+
+from app.context.digest import head_and_tail
+from app.domain.answers import go_on_if_answered
+from app.domain.content import text_parts
+from app.domain.errors import DatabaseUnavailable
+from app.domain.lineage import News, Report
+from app.domain.reports import hear, outcome
+from app.domain.send import Input, Options, Send
+from app.domain.session import Session
+from app.domain.step import Release, Wait, next_step
+from app.loop.ledger import Lock, NoSession
+from app.services.desk import Change, Desk
+from app.store import children, sessions, signals
+from app.store import state as stored
+from app.workflows.runs import Runs
+
+log = structlog.get_logger()
+
+_TARGETS, _SIGNALS = 100, 200
+_LOCKED_SECONDS = 0.02
+# An input is never shortened, and `check_task` has the rest.
+_WAKING_CHARS = 8000
+
+
+class Signals:
+    def __init__(self, desk: Desk, runs: Runs) -> None:
+        self._desk = desk
+        self._runs = runs
+
+    async def deliver_all(self) -> bool:
+        """Whether more may wait."""
+        targets, more = await signals.targets(self._desk.db, _TARGETS), False
+        for target in targets:
+            try:
+                more |= await self._deliver(partial(stored.lock_if_free, session_id=target))
+            except NoSession:
+                await signals.discard_if_orphaned(self._desk.db, target)
+                asyncio.get_running_loop().call_later(_LOCKED_SECONDS, self._desk.bus.signals_wait.set)
+            except DatabaseUnavailable:
+                raise
+            except Exception:
+                log.exception("a signal could not be delivered", session_key=target)
+        return more
+
+    async def deliver_to(self, session_id: int) -> None:
+        """For a request whose answer must already show what they do."""
+        try:
+            while await self._deliver(partial(stored.lock, session_id=session_id)):
+                pass
+        except NoSession:
+            return
+
+    async def deliver_up(self, child: Session, top: Session) -> None:
+        """From a descendant, level by level."""
+        below: Session | None = child
+        while below and below.id != top.id and below.parent_id:
+            await self.deliver_to(below.parent_id)
+            below = await sessions.get(self._desk.db, below.parent_id)
+
+    async def _deliver(self, lock: Lock) -> bool:
+        async with self._desk.change_by(lock) as change:
+            state = change.state
+            taken = await signals.take(change.tx, state.session.id, _SIGNALS)
+            for reason in (signal.abort_reason for signal in taken if signal.abort_reason):
+                if state.send and state.send.source == "parent":
+                    change.abort_current(reason)
+            reports = [signal.report for signal in taken if signal.report]
+            for report in reports:
+                await _take_in(change, report)
+            if any(report.lineage.node for report in reports):
+                await self._runs.hear(change.tx, state, reports, change.claim_child)
+            if taken:
+                _move_on(change)
+        return len(taken) == _SIGNALS
+
+
+async def _take_in(change: Change, report: Report) -> None:
+    state, lineage = change.state, report.lineage
+    hear(state, report)
+    if news := report.news:
+        origin = await change.send(lineage.send_index)
+        state.count_child(origin, news.usage, report.agent_id != (origin or state.session).agent_id)
+        call = state.calls.get(lineage.call_id)
+        if news.is_end and lineage.background and news.status != "aborted":
+            await _wake(change, report, news, origin)
+        elif news.is_end and call and call.state == "awaiting" and not lineage.node:
+            state.answer_call(call.id, outcome(report, news))
+    if report.is_spent and (child := await sessions.get(change.tx, report.child_key)):
+        await children.set_detached_free(change.tx, child)
+        await sessions.delete(change.tx, child)
+
+
+async def _wake(change: Change, report: Report, news: News, origin: Send | None) -> None:
+    result = outcome(report, news)
+    shown = head_and_tail(result.text, _WAKING_CHARS, "\n… (check_task reads it all) …\n")
+    text = f"Task {report.child_id} ({report.title}) has ended{' with an error' * result.is_error}:\n{shown}"
+    options = (origin.options if origin else Options()).passed_on(task_id=report.child_id)
+    await change.submit(change.state.accept(Input(text_parts(text), "task"), "task", options))
+
+
+def _move_on(change: Change) -> None:
+    """A parent waits for a person just as long as a child of its does."""
+    state, send = change.state, change.state.send
+    if send and send.status == "waiting" and not send.abort_reason and state.pending != send.pending:
+        go_on_if_answered(state)
+    elif not state.session.worker and next_step(state) == Wait():
+        state.park()
+    if next_step(state) != Release():
+        change.claim_if_room()

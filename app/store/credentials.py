@@ -1,0 +1,51 @@
+"""Headers that go with one user's calls of a tool."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import bindparam, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from app.domain.page import Page, Paging
+from app.store.database import Executor, Query, Rows
+from app.store.paging import fetch_page
+from app.store.tables import credentials
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    tool: str
+    headers: dict[str, str]
+    updated_at: datetime
+
+
+_credential = Rows(Credential)
+_KEY = ("tenant_id", "user_id", "tool")
+_this = [credentials.c[name] == bindparam(name) for name in _KEY]
+_new = insert(credentials).values(updated_at=func.now(), **{name: bindparam(name) for name in (*_KEY, "headers")})
+
+_PUT = Query(
+    _new.on_conflict_do_update(
+        constraint=credentials.primary_key, set_={name: _new.excluded[name] for name in ("headers", "updated_at")}
+    ).returning(credentials)
+)
+_GET = Query(select(credentials.c.headers).where(*_this))
+_DELETE = Query(credentials.delete().where(*_this).returning(credentials.c.tool))
+
+
+async def put(db: Executor, tenant_id: str, user_id: str, tool: str, headers: dict[str, str]) -> Credential:
+    return _credential((await db.all(_PUT, tenant_id=tenant_id, user_id=user_id, tool=tool, headers=headers))[0])
+
+
+async def headers(db: Executor, tenant_id: str, user_id: str, tool: str) -> dict[str, str]:
+    row = await db.first(_GET, tenant_id=tenant_id, user_id=user_id, tool=tool)
+    return dict(row["headers"]) if row else {}
+
+
+async def page(db: Executor, tenant_id: str, user_id: str, paging: Paging) -> Page[Credential]:
+    listed = select(credentials).where(credentials.c.tenant_id == tenant_id, credentials.c.user_id == user_id)
+    return await fetch_page(db, listed, [credentials.c.tool], paging, _credential)
+
+
+async def delete(db: Executor, tenant_id: str, user_id: str, tool: str) -> bool:
+    return bool(await db.first(_DELETE, tenant_id=tenant_id, user_id=user_id, tool=tool))

@@ -1,0 +1,80 @@
+"""What sessions leave for each other. A row is deleted by the transaction that acts on it, so that happens once."""
+
+from sqlalchemy import (
+    CTE,
+    JSON,
+    BigInteger,
+    Boolean,
+    Insert,
+    Integer,
+    Text,
+    bindparam,
+    column,
+    exists,
+    func,
+    insert,
+    or_,
+    select,
+    true,
+)
+
+from app.domain.lineage import Signal
+from app.store.children import in_background, made_by_send
+from app.store.database import Executor, Query, Rows, Transaction
+from app.store.tables import sessions, signals
+
+_signal = Rows(Signal)
+_given = (
+    func.json_to_recordset(bindparam("signals", type_=JSON))
+    .table_valued(column("target", BigInteger), column("report", JSON), column("abort_reason", Text))
+    .render_derived(with_types=True)
+)
+_add: Insert = insert(signals)
+_for_target = signals.c.target == bindparam("session")
+_oldest = select(signals.c.id).where(_for_target).order_by(signals.c.id).limit(bindparam("limit", type_=Integer))
+
+_ADD = Query(_add.from_select(_given.c.keys(), select(_given)))
+_TARGETS = Query(
+    select(signals.c.target)
+    .group_by(signals.c.target)
+    .order_by(func.min(signals.c.id))
+    .limit(bindparam("limit", type_=Integer))
+)
+_TAKE = Query(signals.delete().where(_for_target, signals.c.id.in_(_oldest)).returning(signals))
+_DISCARD = Query(signals.delete().where(_for_target, ~exists().where(sessions.c.id == bindparam("session"))))
+
+
+def writes_after(head: CTE) -> list[CTE]:
+    """For a commit: its signals, and an abort for each child that it stops."""
+    stops = (
+        func.json_to_recordset(bindparam("stops", type_=JSON))
+        .table_valued(column("send", Integer), column("reason", Text), column("background", Boolean))
+        .render_derived(with_types=True)
+    )
+    stopped = (
+        select(sessions.c.id, stops.c.reason)
+        .select_from(head.join(sessions, sessions.c.parent_id == head.c.session_id))
+        .join(stops, (made_by_send == stops.c.send) & or_(stops.c.background, ~in_background))
+        .where(sessions.c.status != "idle")
+    )
+    return [
+        _add.from_select(_given.c.keys(), select(_given).select_from(head.join(_given, true()))).cte("write_signals"),
+        _add.from_select(["target", "abort_reason"], stopped).cte("stop_children"),
+    ]
+
+
+async def add(db: Executor, given: list[Signal]) -> None:
+    await db.all(_ADD, signals=given)
+
+
+async def targets(db: Executor, limit: int) -> list[int]:
+    return [row["target"] for row in await db.all(_TARGETS, limit=limit)]
+
+
+async def take(tx: Transaction, session_id: int, limit: int) -> list[Signal]:
+    rows = await tx.all(_TAKE, session=session_id, limit=limit)
+    return [_signal(row) for row in sorted(rows, key=lambda row: row["id"])]
+
+
+async def discard_if_orphaned(db: Executor, session_id: int) -> None:
+    await db.all(_DISCARD, session=session_id)

@@ -1,0 +1,49 @@
+"""The tools whose work a child session does. They change nothing themselves, and the child asks what must be asked."""
+
+from app.domain.agent import AgentSpec
+from app.tools.builtin import takes
+from app.tools.tool import Tool
+
+_TEXT = {"type": "string"}
+
+
+def spawn_tool(parent: AgentSpec) -> Tool:
+    names = parent.subagents.agents
+    choice = {"agent": {**_TEXT, "description": "By default, one like you."} | ({"enum": names} if names else {})}
+    return Tool(
+        "spawn_agent",
+        "Have another agent do a task, and get its answer. It sees none of this conversation, so tell it all that it "
+        "needs. Several calls in one turn run together.",
+        takes(
+            "task",
+            task={**_TEXT, "pattern": r"\S"},
+            **(choice if names != [] else {}),
+            instructions=_TEXT,
+            tools={"type": "array", "items": _TEXT, "description": "Which of your tools it gets. By default, all."},
+            output_schema={"type": "object", "description": "A JSON Schema for its answer."},
+            background={"type": "boolean", "description": "Go on without it, and be told when it is done."},
+        ),
+        read_only=True,
+        delegate="agent",
+    )
+
+
+RUN_WORKFLOW = Tool(
+    "run_workflow",
+    """Run many agents by a plan, and get its output. spec is {"root": node, "budget_tokens"?}. A node is one of:
+{"type":"agent","id","input","instructions"?,"tools"? (names of your own),"output_schema"?,"retries"?}: gives its reply
+{"type":"sequence","steps":[node]}: gives the last step's output
+{"type":"parallel","id","branches":[node],"max_concurrency"?,"on_error"?:"halt"|"continue"}: gives a list
+{"type":"foreach","id","items":[…] or "items_from":"id.key","as":"item","body":node} and parallel's options
+{"type":"branch","id","on":"id.key","cases":{"value":node},"default"?:node}
+In an input, {{input}}, {{id}}, {{id.key}} and {{item}} stand for the run's input, an earlier node's output and \
+the item. An agent sees nothing else.""",
+    takes(
+        "spec",
+        spec={"type": "object"},
+        input={"description": "Text or any JSON."},
+        detached={"type": "boolean", "description": "Go on without it, and be told when it is done."},
+    ),
+    read_only=True,
+    delegate="workflow",
+)

@@ -1,0 +1,76 @@
+"""The `tasks` set, which comes with anything that can run in the background."""
+
+from functools import partial
+
+from app.domain.call import Result
+from app.domain.jsontext import Json, dump
+from app.domain.lineage import Signal
+from app.domain.page import Paging
+from app.domain.send import Send
+from app.domain.session import Session
+from app.store import children, sends, sessions, signals
+from app.store.database import Database
+from app.tools.builtin import takes
+from app.tools.recall import paged
+from app.tools.tool import Invocation, Tool
+
+_LISTED = 50
+_ID = {"type": "string"}
+_NO_SUCH_TASK = Result.error("You have no task with that id. list_tasks shows those you have.")
+
+
+def task_tools(db: Database) -> list[Tool]:
+    checks = takes("task_id", task_id=_ID, offset={"type": "integer"})
+    return [
+        Tool(
+            "list_tasks", "List your background tasks, the newest first.", takes(), partial(_list, db), read_only=True
+        ),
+        Tool("check_task", "Read a task's status, or its result.", checks, partial(_check, db), read_only=True),
+        Tool("cancel_task", "Stop a task.", takes("task_id", task_id=_ID), partial(_cancel, db), on_crash="retry"),
+    ]
+
+
+def result_of(task: Session, send: Send) -> Result | None:
+    """None until it has completed."""
+    if send.status != "completed":
+        return None
+    if task.lineage and task.lineage.kind == "task":
+        return Result(**send.output)
+    return Result.of(send.output_text if send.output is None else send.output)
+
+
+async def _list(db: Database, call: Invocation) -> Result:
+    found = (await children.page(db, call.session.id, True, Paging(limit=_LISTED, order="desc"))).data
+    last = await sends.last_of(db, [task.id for task in found])
+    return Result.of([_shown(task, last[task.id]) for task in found if task.id in last])
+
+
+async def _check(db: Database, call: Invocation) -> Result:
+    if not (found := await _own(db, call)):
+        return _NO_SUCH_TASK
+    result = result_of(*found)
+    return paged(result.text, call) if result else Result(dump(_shown(*found)))
+
+
+async def _cancel(db: Database, call: Invocation) -> Result:
+    if not (found := await _own(db, call)):
+        return _NO_SUCH_TASK
+    if found[1].is_over:
+        return Result(f"It has already ended: {found[1].status}.")
+    await signals.add(db, [Signal(found[0].id, abort_reason="cancelled by the model")])
+    return Result("It is being stopped. What it has done so far is not undone.")
+
+
+async def _own(db: Database, call: Invocation) -> tuple[Session, Send] | None:
+    task = await sessions.find(db, call.session.tenant_id, call.arguments["task_id"])
+    if not (task and task.parent_id == call.session.id and task.lineage and task.lineage.background):
+        return None
+    send = await sends.get(db, task.id, task.last_send)
+    return (task, send) if send else None
+
+
+def _shown(task: Session, send: Send) -> Json:
+    status = "waiting for a person" if send.status == "waiting" else send.status
+    return {"task_id": task.public_id, "title": task.title, "status": status} | (
+        {"error": send.error.message} if send.error else {}
+    )

@@ -1,0 +1,66 @@
+"""`run_workflow`: a run that a model wrote, with no more than the model's own send has."""
+
+from dataclasses import replace
+from typing import Any
+
+from app.domain import jsontext
+from app.domain.call import Result
+from app.domain.errors import Invalid
+from app.domain.jsontext import Json
+from app.loop.children import Birth, Errand, Refusal
+from app.loop.subagents import permitted
+from app.loop.tasks import receipt
+from app.store.agents import Binding
+from app.workflows.runs import OPENING, Runs
+from app.workflows.validation import Fault, review
+
+
+async def run_workflow(runs: Runs, errand: Errand) -> Result | None:
+    given = jsontext.parse(errand.call.arguments)
+    for leaf in review(given["spec"], "spec").leaves.values():
+        _flatten(leaf, errand.instructions)
+    found = review(given["spec"], "spec")
+    agents = {"": errand.binding}
+    for path, leaf in found.leaves.items():
+        found.faults += await _faults(errand, path, leaf, agents)
+    if found.faults or not found.workflow:
+        raise Invalid(*found.faults)
+
+    lifecycle, detached = errand.agent.spec.subagents.lifecycle, bool(given.get("detached")) and errand.may_detach
+    grant = replace(errand.grant(), limits=errand.share_of_budget())
+    birth = Birth("workflow", errand.call.id, errand.binding, grant, OPENING, lifecycle=lifecycle, background=detached)
+    run = await runs.nursery.beget(errand.tx, errand.parent, birth)
+    await runs.begin(errand.tx, run, found.workflow, given.get("input", ""), agents)
+    await runs.nursery.ledger.write(errand.tx, run)
+    return receipt(run.session.public_id, "It runs in the background") if detached else None
+
+
+def _flatten(leaf: Json, instructions: str | None) -> None:
+    """A model's spec for a leaf can only narrow its own agent, which the leaf's own fields say as well."""
+    if isinstance(spec := leaf.get("agent"), dict) and set(spec) <= {"instructions", "tools"}:
+        leaf.update(leaf.pop("agent"))
+        if isinstance(leaf.get("tools"), list):
+            leaf["tools"] = [_name(tool) for tool in leaf["tools"]]
+    if instructions is not None and not leaf.get("agent"):
+        leaf.setdefault("instructions", instructions)
+
+
+def _name(tool: Any) -> Any:
+    return tool.get("name") if isinstance(tool, dict) and set(tool) <= {"type", "name"} else tool
+
+
+async def _faults(errand: Errand, path: str, leaf: Json, agents: dict[str, Binding]) -> list[Fault]:
+    faults = []
+    try:
+        if isinstance(name := leaf.get("agent"), dict):
+            raise Refusal("name an agent, or leave this out; a leaf may have its own instructions and tools")
+        if isinstance(name, str) and name not in agents:
+            agents[name] = await permitted(errand.tx, errand.parent.session.tenant_id, errand.agent.spec, name)
+    except Refusal as refusal:
+        faults.append((f"{path}.agent", str(refusal)))
+    try:
+        if isinstance(tools := leaf.get("tools"), list):
+            errand.grant([tool for tool in tools if isinstance(tool, str)])
+    except Refusal as refusal:
+        faults.append((f"{path}.tools", str(refusal)))
+    return faults

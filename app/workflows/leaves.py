@@ -1,0 +1,80 @@
+"""A run's leaves are its child sessions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from app.domain.agent import Limits
+from app.domain.lineage import Grant, Signal
+from app.domain.send import Notice, Options
+from app.domain.state import SessionState
+from app.domain.workflow import AgentNode, NodeRun, Tally
+from app.loop import limits
+from app.loop.children import Birth, Nursery
+from app.store import sends, sessions
+from app.store import state as stored
+from app.store.database import Transaction
+from app.workflows.flow import NodeFailed
+from app.workflows.program import Program
+
+Claim = Callable[[SessionState], object]
+"""May take a child for this process, sparing it the queue."""
+
+
+class ChildLeaves:
+    def __init__(
+        self, nursery: Nursery, tx: Transaction, run: SessionState, program: Program, tally: Tally, claim: Claim | None
+    ) -> None:
+        self._nursery = nursery
+        self._tx = tx
+        self._run = run
+        self._program = program
+        self._tally = tally
+        self._claim = claim
+
+    async def start(self, node: NodeRun, spec: AgentNode, text: str, setback: Notice | None) -> None:
+        grant, options = self._grant(spec), Options(output_schema=spec.output_schema)
+        text = text if text.strip() else "(empty)"
+        if child := await stored.lock(self._tx, node.child_key) if node.child_key else None:
+            await self._go_on(child, grant, text, options, setback)
+        else:
+            assert not isinstance(spec.agent, dict)
+            agent, call_id = self._program.agents[str(spec.agent or "")], next(iter(self._run.calls))
+            birth = Birth("agent", call_id, agent, grant, text, None, spec.instructions, options, node=node.path)
+            child = await self._nursery.beget(self._tx, self._run, birth)
+            node.child_key, node.child_id = child.session.id, child.session.public_id
+        if self._claim:
+            self._claim(child)
+        await self._nursery.ledger.write(self._tx, child)
+
+    def abort(self, node: NodeRun) -> None:
+        assert node.child_key
+        self._run.writes.signals.append(Signal(node.child_key, abort_reason="another node of its workflow failed"))
+
+    async def _go_on(
+        self, child: SessionState, grant: Grant, text: str, options: Options, setback: Notice | None
+    ) -> None:
+        """In the same session, so that the model sees what its tools have done, and does not do it again."""
+        session = child.session
+        assert session.lineage
+        session.lineage = replace(session.lineage, grant=grant)
+        await sessions.edit(self._tx, session)
+        last = await sends.get(self._tx, session.id, session.last_started)
+        if last and last.error and last.error.code != "invalid_output":
+            child.resume(last)
+        else:
+            why = f" ({setback.message})" if setback else ""
+            again = f"{text}\n\nYour last attempt at this did not finish{why}. Carry on from what is done."
+            await self._nursery.ask(self._tx, child, again, options)
+        about = {"child_id": session.public_id, "kind": "agent", "node": session.lineage.node}
+        self._run.report("child.started", about | {"title": session.title, "background": False})
+
+    def _grant(self, spec: AgentNode) -> Grant:
+        assert self._run.session.lineage
+        above = self._run.session.lineage.grant
+        caps = dict(above.limits)
+        if budget := self._tally.budget_tokens:
+            caps["max_total_tokens"] = min(budget, caps.get("max_total_tokens", budget))
+        left = limits.left(Limits().model_copy(update=caps), self._run.current)
+        if spent := [name for name, rest in left.items() if rest <= 0]:
+            raise NodeFailed("budget", f"the run has used up its {spent[0].removeprefix('max_').replace('_', ' ')}")
+        return replace(above, tools=above.tools if spec.tools is None else spec.tools, limits=caps | left)

@@ -1,0 +1,82 @@
+"""A run is a session with one send, whose one call waits for the leaves. Whoever has its lock moves it on."""
+
+from collections import OrderedDict
+from typing import Any
+
+from app.domain.call import Result
+from app.domain.lineage import Report
+from app.domain.message import Message, ToolCall
+from app.domain.send import Send
+from app.domain.state import SessionState
+from app.domain.workflow import NodeRun, Workflow
+from app.loop.children import Nursery
+from app.store import workflows
+from app.store.agents import Binding
+from app.store.database import Transaction
+from app.store.workflows import Journal
+from app.workflows.flow import Flow
+from app.workflows.leaves import ChildLeaves, Claim
+from app.workflows.program import ROOT, Program
+
+OPENING = "Run the workflow."
+
+_CACHED_PROGRAMS = 64
+
+
+class Runs:
+    def __init__(self, nursery: Nursery) -> None:
+        self.nursery = nursery
+        self._programs: OrderedDict[int, Program] = OrderedDict()
+
+    async def begin(
+        self, tx: Transaction, run: SessionState, workflow: Workflow, input_: Any, agents: dict[str, Binding]
+    ) -> None:
+        """In a session whose send has just started."""
+        spec = workflow.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        await workflows.create(tx, run.session.id, spec, input_, agents)
+        await self._set_going(tx, run, await Journal.open(tx, run.session.id))
+
+    async def resume(self, tx: Transaction, run: SessionState, send: Send, budget_tokens: int | None) -> bool:
+        """False while leaves of an aborted run are still stopping."""
+        journal = await Journal.open(tx, run.session.id)
+        if (await journal.get(ROOT)).status == "running":
+            return False
+        journal.tally.budget_tokens = budget_tokens or journal.tally.budget_tokens
+        send.abort_reason = None
+        run.resume(send)
+        await self._set_going(tx, run, journal)
+        return True
+
+    async def hear(self, tx: Transaction, run: SessionState, reports: list[Report], claim: Claim | None) -> None:
+        endings = [(r.lineage.node, r.news) for r in reports if r.lineage.node and r.news and r.news.is_end]
+        if endings:
+            journal = await Journal.open(tx, run.session.id)
+            root = await (await self._flow(tx, run, journal, claim)).hear(endings)
+            await _conclude(run, journal, root)
+
+    async def _set_going(self, tx: Transaction, run: SessionState, journal: Journal) -> None:
+        call = ToolCall("workflow", "{}")
+        run.record_reply(Message("assistant", "model", "", tool_calls=[call]), None, ending="end_turn")
+        run.await_child(call.id)
+        await _conclude(run, journal, await (await self._flow(tx, run, journal, None)).start())
+
+    async def _flow(self, tx: Transaction, run: SessionState, journal: Journal, claim: Claim | None) -> Flow:
+        if (program := self._programs.pop(run.session.id, None)) is None:
+            spec, input_, agents = await workflows.definition(tx, run.session.id)
+            program = Program(Workflow.model_validate(spec), input_, agents)
+        self._programs[run.session.id] = program
+        if len(self._programs) > _CACHED_PROGRAMS:
+            self._programs.popitem(last=False)
+        leaves = ChildLeaves(self.nursery, tx, run, program, journal.tally, claim)
+        return Flow(program, journal, leaves, is_over=run.send is None or bool(run.send.abort_reason))
+
+
+async def _conclude(run: SessionState, journal: Journal, root: NodeRun) -> None:
+    await journal.save()
+    if root.status == "running" or run.send is None or run.send.abort_reason:
+        return
+    run.record_result(next(iter(run.calls)), Result.error(root.error.message) if root.error else Result("Done."))
+    if root.error:
+        run.fail(root.error)
+    else:
+        run.complete(root.output)

@@ -1,0 +1,150 @@
+"""Every problem of a spec at once. So meaning is checked on the JSON as given, whatever is wrong with its shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.domain.jsontext import Json
+from app.domain.workflow import MAX_AT_ONCE, MAX_LEAVES, MAX_NODES, Workflow
+from app.tools.arguments import schema_fault
+from app.workflows import references
+
+Fault = tuple[str, str]
+
+_MESSAGES = {"extra_forbidden": "unknown field", "missing": "this field is required"}
+
+
+@dataclass(slots=True)
+class Review:
+    workflow: Workflow | None = None
+    faults: list[Fault] = field(default_factory=list)
+    leaves: dict[str, Json] = field(default_factory=dict)
+    """As given, by their path in the spec."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Reach:
+    names: frozenset[str]
+    """What has certainly run when the node has."""
+    leaves: float
+    at_once: float
+
+
+def review(spec: Any, prefix: str) -> Review:
+    found = Review()
+    root = spec.get("root") if isinstance(spec, dict) else None
+    nodes = list(_nodes(root, f"{prefix}.root"))
+    if len(nodes) > MAX_LEAVES:
+        return Review(faults=[(prefix, f"a spec may have at most {MAX_LEAVES} nodes")])
+    try:
+        found.workflow = Workflow.model_validate(spec)
+    except ValidationError as error:
+        found.faults += [_fault(prefix, dict(fault)) for fault in error.errors()]
+
+    ids: dict[str, str] = {}
+    for path, node in nodes:
+        if isinstance(name := node.get("id"), str) and (name == "input" or ids.setdefault(name, path) != path):
+            found.faults.append((f"{path}.id", f"the id {name} is taken by {ids.get(name, 'the input of the run')}"))
+    reach = _Walk(found, ids).node(root, f"{prefix}.root", set(), {"input"})
+    if reach.leaves > MAX_LEAVES:
+        found.faults.append((prefix, f"it would run {reach.leaves:.0f} leaves, and the limit is {MAX_LEAVES}"))
+    if reach.at_once > MAX_AT_ONCE:
+        found.faults.append((prefix, f"it could run over {MAX_AT_ONCE} leaves at once; lower a max_concurrency"))
+    return found
+
+
+def _fault(prefix: str, fault: Json) -> Fault:
+    steps = fault["loc"]
+    # In a list of tools the tag follows the position, and is not a field that anyone wrote.
+    tags = {n + 2 for n, step in enumerate(steps) if step == "tools" and "<spec>" in steps[:n]}
+    path = [str(step)[:80] for n, step in enumerate(steps) if n not in tags and not str(step).startswith("<")]
+    message = _MESSAGES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+    return ".".join([prefix, *path]), message[:500]
+
+
+def _below(node: Json, path: str) -> Iterator[tuple[str, Any]]:
+    for name in ("steps", "branches", "cases"):
+        listed = node.get(name)
+        pairs = listed.items() if isinstance(listed, dict) else enumerate(listed) if isinstance(listed, list) else ()
+        yield from ((f"{path}.{name}.{key}", child) for key, child in pairs)
+    yield from ((f"{path}.{name}", node[name]) for name in ("body", "default") if node.get(name))
+
+
+def _nodes(node: Any, path: str) -> Iterator[tuple[str, Json]]:
+    if isinstance(node, dict):
+        yield path, node
+        for child_path, child in _below(node, path):
+            yield from _nodes(child, child_path)
+
+
+class _Walk:
+    def __init__(self, found: Review, ids: dict[str, str]) -> None:
+        self._found = found
+        self._ids = ids
+
+    def node(self, node: Any, path: str, ran: set[str], bound: set[str]) -> _Reach:
+        """`ran` are the nodes that have certainly run, and `bound` the input and the items in reach."""
+        if not isinstance(node, dict):
+            return _Reach(frozenset(), 0, 0)
+        kind = node.get("type")
+        self._check(node, path, ran, bound)
+        inner = bound | {str(node.get("as", "item"))} if kind == "foreach" else bound
+        below, added = [], set[str]()
+        for child_path, child in _below(node, path):
+            below.append(self.node(child, child_path, ran, inner))
+            if kind == "sequence":
+                added |= (new := below[-1].names - ran)
+                ran |= new
+        ran -= added
+
+        names = {node["id"]} if isinstance(node.get("id"), str) else set()
+        if kind == "sequence" or (kind == "parallel" and node.get("on_error") != "continue"):
+            names = names.union(*(reach.names for reach in below))
+        return _Reach(frozenset(names), *_size(node, below))
+
+    def _check(self, node: Json, path: str, ran: set[str], bound: set[str]) -> None:
+        def fault(name: str, message: str) -> None:
+            self._found.faults.append((f"{path}.{name}", message))
+
+        def refer(name: str, reference: str | None) -> None:
+            if reference is None:
+                fault(name, "give one reference, such as plan.topics")
+            elif (first := reference.partition(".")[0]) in self._ids and first not in ran:
+                fault(name, f"{first} may not have run by then")
+            elif first not in self._ids and first not in bound:
+                fault(name, f"there is no node or item {first}; to keep braces as text, put a backslash before them")
+
+        for name in ("on", "items_from"):
+            if isinstance(node.get(name), str):
+                refer(name, references.alone(node[name]))
+        if node.get("type") == "agent":
+            self._found.leaves[path] = node
+            for reference in dict.fromkeys(references.in_template(str(node.get("input", "")))):
+                refer("input", reference)
+            if isinstance(schema := node.get("output_schema"), dict) and (problem := schema_fault(schema)):
+                fault("output_schema", problem)
+        if node.get("type") == "foreach":
+            if (node.get("items") is None) == (node.get("items_from") is None):
+                fault("items", "give one of items and items_from")
+            if (item := str(node.get("as", "item"))) in bound or item in self._ids:
+                fault("as", f"the name {item} is taken; give these items another")
+
+
+def _size(node: Json, below: list[_Reach]) -> tuple[float, float]:
+    """The leaves that it is known to run, and the most that could run at once."""
+    width = width if isinstance(width := node.get("max_concurrency", 5), int) and width > 0 else 1
+    leaves, at_once = [reach.leaves for reach in below], sorted((reach.at_once for reach in below), reverse=True)
+    match node.get("type"):
+        case "agent":
+            return 1, 1
+        case "parallel":
+            return sum(leaves), sum(at_once[:width])
+        case "foreach":
+            count = len(items) if isinstance(items := node.get("items"), list) else None
+            return sum(leaves) * (count or 1), sum(at_once) * min(width, MAX_NODES, inf if count is None else count)
+        case "branch":
+            return max(leaves, default=0), max(at_once, default=0)
+    return sum(leaves), max(at_once, default=0)
