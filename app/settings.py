@@ -42,7 +42,7 @@ class Settings(BaseSettings):
     database_pool_size: int = Field(
         10, ge=2, le=1000, description="Connections for each process, besides one to listen"
     )
-    data_dir: Path = Field(user_data_path("everloop"), description="Home of the embedded database")
+    data_dir: Path = Field(user_data_path("everloop"), description="Home of the embedded database and workspaces")
     postgres_bin: Path | None = Field(None, description="The folder of Postgres programs for the embedded database")
     config: Path | None = Field(None, description="Providers, model aliases and agents. By default ./everloop.toml")
     model: str | None = Field(None, description="The model of agents that name none")
@@ -55,6 +55,19 @@ class Settings(BaseSettings):
     plugins: Names = Field([], description="Comma-separated modules or .py files")
     api_key: SecretStr | None = Field(None, description="The admin key. Unset: no auth, loopback only")
     outbound_allow: Names = Field([], description="Private hosts or ranges that tools may reach")
+    workspace: bool = Field(False, description="Whether agents may have the workspace tools")
+    workspace_dir: Path | None = Field(None, description="Where workspaces live. By default in the data folder")
+    workspace_sandbox: Literal["bubblewrap", "off"] = Field(
+        "bubblewrap", description="With off, commands can do all that the service can"
+    )
+    workspace_network: bool = Field(False, description="Whether commands share this machine's network")
+    workspace_read_only: Names = Field([], description="Comma-separated further paths that commands may read")
+    workspace_seconds: float = Field(300, gt=0, le=86400, description="How long a command may run")
+    workspace_memory_mb: int = Field(2048, ge=32, le=2**24, description="The memory that a command may use")
+    workspace_file_mb: int = Field(1024, ge=1, le=2**24, description="The largest file that a command may write")
+    workspace_output_bytes: int = Field(
+        64_000, ge=1000, le=5_000_000, description="How much of a command's output is kept"
+    )
     lease_seconds: float = Field(15, ge=0.5, le=3600, description="How long a dead process keeps its sends")
     max_running_sends: int = Field(1000, ge=1, description="Sends that one process runs at once")
     drain_seconds: float = Field(20, ge=0, le=3600, description="How long running tools get after SIGTERM")
@@ -67,7 +80,7 @@ class Settings(BaseSettings):
         # An env file saved on Windows leaves a CR on every value.
         return value.strip() if isinstance(value, str) else value
 
-    @field_validator("log_level", mode="before")
+    @field_validator("log_level", "workspace_sandbox", mode="before")
     @classmethod
     def _any_case(cls, value: str) -> str:
         return value.lower()
@@ -79,7 +92,7 @@ class Settings(BaseSettings):
             raise ValueError("a key is one line of printable ASCII")
         return key
 
-    @field_validator("data_dir", "config")
+    @field_validator("data_dir", "config", "workspace_dir")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()

@@ -1,0 +1,177 @@
+"""The `workspace` set: the model works on files, and runs commands."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from app.domain.call import Result
+from app.domain.errors import Problem
+from app.domain.jsontext import Json
+from app.tools.builtin import takes
+from app.tools.tool import Invocation, Tool
+from app.workspace.changes import Changes
+from app.workspace.globs import CLUTTER, glob
+from app.workspace.home import Home, Seen
+from app.workspace.process import Finished
+from app.workspace.reading import PAGE_LINES, read_file
+from app.workspace.workspaces import OFF, Workspaces
+
+_TEXT: Json = {"type": "string"}
+_PATH: Json = {"type": "string", "maxLength": 4096}
+_PATTERN: Json = {"type": "string", "minLength": 1, "maxLength": 1000}
+_WHERE: Json = _PATH | {"description": "Where to search. By default the whole workspace."}
+_DIFF_IN_RESULT, _DIFF_IN_PREVIEW = 8000, 200_000
+# So that a command's own time limit comes first, which keeps its output.
+_SPARE_SECONDS = 30
+
+Plan = Callable[[Changes, Json], None]
+Action = Callable[[Workspaces, Invocation], Awaitable[Result]]
+Run = Callable[[Invocation], Awaitable[Result]]
+
+
+def workspace_tools(workspaces: Workspaces) -> list[Tool] | str:
+    """Or why there are none."""
+    if not workspaces.enabled:
+        return OFF
+
+    def answering(action: Action) -> Run:
+        return partial(_answer, action, workspaces)
+
+    def changing(name: str, description: str, parameters: Json, plan: Plan) -> Tool:
+        run, preview = answering(partial(_change, plan, True)), answering(partial(_change, plan, False))
+        return Tool(name, description, parameters, run, edits_files=True, preview=partial(_as_preview, preview))
+
+    seconds = workspaces.shell.limits.seconds
+    return [
+        Tool(
+            "read_file",
+            "Read a text file in your workspace, with line numbers. Read a file before you change it.",
+            takes(
+                "path",
+                path=_PATH,
+                offset={"type": "integer", "minimum": 0, "description": "The first line, from 1."},
+                limit={"type": "integer", "minimum": 0, "description": "How many lines."},
+            ),
+            answering(_read),
+            read_only=True,
+        ),
+        changing(
+            "write_file",
+            "Create a file, with any folders that it needs, or replace one that you have read.",
+            takes("path", "content", path=_PATH, content=_TEXT),
+            lambda changes, given: changes.write(given["path"], given["content"]),
+        ),
+        changing(
+            "edit_file",
+            "Replace old_string, which must occur exactly once, in a file that you have read. Returns a diff.",
+            takes(
+                "path", "old_string", "new_string", path=_PATH, old_string=_TEXT | {"minLength": 1}, new_string=_TEXT
+            ),
+            lambda changes, given: changes.edit(given["path"], given["old_string"], given["new_string"]),
+        ),
+        changing(
+            "apply_patch",
+            "Add, change, move or delete files, all or none. Give a unified diff, or a patch between "
+            "`*** Begin Patch` and `*** End Patch`. Read the existing files first.",
+            takes("patch", patch=_TEXT),
+            lambda changes, given: changes.patch(given["patch"]),
+        ),
+        Tool(
+            "glob",
+            f"List files and folders by a pattern like `*` or `src/**/*.{{py,md}}`. `**` skips {', '.join(CLUTTER)}.",
+            takes("pattern", pattern=_PATTERN, path=_WHERE),
+            answering(_glob),
+            read_only=True,
+        ),
+        Tool(
+            "grep",
+            "Find the lines of text files that match a regular expression, as path:line:text.",
+            takes(
+                "pattern",
+                pattern=_PATTERN,
+                path=_WHERE,
+                glob={"type": "string", "maxLength": 1000, "description": "Only these files, such as `*.py`."},
+                ignore_case={"type": "boolean"},
+            ),
+            answering(_grep),
+            read_only=True,
+        ),
+        Tool(
+            "bash",
+            "Run a command in your workspace, and get its output. Each call is a new shell with no input, and "
+            "whatever it starts ends with it. Only the workspace's files last.",
+            takes(
+                "command",
+                command=_TEXT | {"minLength": 1},
+                timeout_seconds={"type": "number", "minimum": 0, "description": f"At most {seconds:g}, the default."},
+            ),
+            answering(_bash),
+            timeout_seconds=seconds + _SPARE_SECONDS,
+            preview=partial(_as_preview, answering(_command)),
+        ),
+    ]
+
+
+async def _answer(action: Action, workspaces: Workspaces, call: Invocation) -> Result:
+    try:
+        return await action(workspaces, call)
+    except Problem as problem:
+        return Result.error(problem.detail)
+
+
+async def _as_preview(describe: Run, call: Invocation) -> str | Result:
+    result = await describe(call)
+    return result if result.is_error else result.text
+
+
+async def _read(workspaces: Workspaces, call: Invocation) -> Result:
+    path = call.arguments["path"]
+    first, count = int(call.arguments.get("offset") or 1), int(call.arguments.get("limit") or PAGE_LINES)
+    page = await workspaces.at(call.session, lambda home: read_file(home, call.session.id, path, first, count))
+    return Result.of(page)
+
+
+async def _change(plan: Plan, for_real: bool, workspaces: Workspaces, call: Invocation) -> Result:
+    def work(home: Home) -> str:
+        with home.locked():
+            changes = Changes(home, Seen(home, call.session.id))
+            plan(changes, call.arguments)
+            if for_real:
+                changes.commit()
+        return "\n".join(changes.diff())
+
+    diff = await workspaces.at(call.session, work)
+    if len(diff) > (limit := _DIFF_IN_RESULT if for_real else _DIFF_IN_PREVIEW):
+        diff = f"{diff[:limit]}\n[… the diff has {len(diff) - limit} more characters]"
+    return Result.of(diff or "Nothing changes: the content is the same.")
+
+
+async def _glob(workspaces: Workspaces, call: Invocation) -> Result:
+    folder, given = await workspaces.folder(call.session), call.arguments
+    return Result.of(await workspaces.at(call.session, lambda _: glob(folder, given["pattern"], given.get("path", ""))))
+
+
+async def _grep(workspaces: Workspaces, call: Invocation) -> Result:
+    given = call.arguments
+    found = await workspaces.grep(
+        call.session, given["pattern"], given.get("path", ""), given.get("glob", ""), given.get("ignore_case", False)
+    )
+    remark = found.stopped and f"[The search was stopped: {found.stopped}. Simplify the pattern, or narrow the path.]"
+    return _outcome(found, remark)
+
+
+async def _bash(workspaces: Workspaces, call: Invocation) -> Result:
+    seconds = call.arguments.get("timeout_seconds") or workspaces.shell.limits.seconds
+    ran = await workspaces.shell.run((await workspaces.folder(call.session)).root, call.arguments["command"], seconds)
+    if ran.stopped:
+        return _outcome(ran, f"[The command and all that it started were stopped: {ran.stopped}.]")
+    return _outcome(ran, f"[Exit code {ran.status}]" if ran.status or not ran.output.strip() else None)
+
+
+async def _command(workspaces: Workspaces, call: Invocation) -> Result:
+    await workspaces.shell.check((await workspaces.folder(call.session)).root)
+    return Result.of(call.arguments["command"])
+
+
+def _outcome(finished: Finished, remark: str | None) -> Result:
+    text = "\n".join(filter(None, (finished.output.removesuffix("\n"), remark)))
+    return Result.of(text, is_error=bool(finished.status or finished.stopped))

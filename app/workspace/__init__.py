@@ -1,0 +1,1 @@
+"""A folder for each session, and a shell that sees little else."""

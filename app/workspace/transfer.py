@@ -1,0 +1,90 @@
+"""Files going in and out of a workspace as bytes."""
+
+import os
+import stat
+from base64 import b64decode, urlsafe_b64encode
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from typing import BinaryIO, Literal
+
+from app.domain.errors import BadRequest, Conflict
+from app.domain.page import Page, Paging
+from app.domain.text import clean
+from app.workspace.folder import Parts
+from app.workspace.home import Home
+
+Kind = Literal["file", "link", "other"]
+
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFLNK: "link"}
+_YEAR_9000 = 221_845_392_000
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    path: str
+    type: Kind
+    size: int
+    executable: bool
+    modified_at: datetime
+
+    @classmethod
+    def of(cls, path: str, status: os.stat_result) -> "Listed":
+        kind = _KINDS.get(stat.S_IFMT(status.st_mode), "other")
+        # A command can give a file any time at all.
+        modified = datetime.fromtimestamp(min(max(status.st_mtime, 0), _YEAR_9000), UTC)
+        return cls(clean(path), kind, status.st_size, kind == "file" and bool(status.st_mode & 0o100), modified)
+
+
+def page(home: Home, path: str, paging: Paging) -> Page[Listed]:
+    after, reverse = _position(paging.cursor), paging.order == "desc"
+
+    def is_ahead(parts: Parts) -> bool:
+        return not after or (parts < after if reverse else parts > after)
+
+    if not path and not home.exists:
+        return Page([], None)
+    places = home.folder.walk(path, lambda parts: is_ahead(parts) or after[: len(parts)] == parts, reverse)
+    files = ((p.path, p.status) for p in places if p.status and not p.is_directory and is_ahead(p.parts))
+    found = list(islice(files, paging.limit + 1))
+    cursor = urlsafe_b64encode(os.fsencode(f"/{found[-2][0]}")).decode() if len(found) > paging.limit else None
+    return Page([Listed.of(*file) for file in found[: paging.limit]], cursor)
+
+
+def upload(home: Home, path: str, data: bytes, executable: bool | None) -> tuple[Listed, bool]:
+    """The file, and whether it is new."""
+    with home.locked():
+        with home.folder.locate(path) as place:
+            if place.is_directory or place.name == "." or path.endswith("/"):
+                raise Conflict("not_a_file", f"{path or '.'} names a folder, not a file.")
+        mode = place.status.st_mode & 0o777 if place.status else 0o644
+        if executable is not None:
+            mode = mode | 0o111 if executable else mode & ~0o111
+        with home.draft(data, mode) as draft:
+            status = draft.stat()
+            home.folder.put(draft, place.path)
+    return Listed.of(place.path, status), place.status is None
+
+
+def opened(home: Home, path: str) -> tuple[BinaryIO, int]:
+    """The file, for the caller to close, and its size."""
+    with home.folder.locate(path) as place:
+        file = place.open()
+    return file, os.fstat(file.fileno()).st_size
+
+
+def delete(home: Home, path: str) -> None:
+    with home.locked():
+        home.folder.delete(path)
+
+
+def _position(cursor: str | None) -> Parts:
+    if not cursor:
+        return ()
+    try:
+        path = os.fsdecode(b64decode(cursor, b"-_", validate=True))
+    except ValueError:
+        path = ""
+    if not path.startswith("/"):
+        raise BadRequest("invalid_cursor", "The cursor is not a next_cursor of this list. Start without one.")
+    return tuple(path[1:].split("/"))

@@ -1,0 +1,109 @@
+"""Every session's workspace, as the settings have it."""
+
+import asyncio
+import json
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+
+from app.config import DEFAULT_PATH
+from app.domain.errors import Conflict, NotFound, Problem, SetupError
+from app.domain.session import Session
+from app.domain.text import clean
+from app.settings import Settings
+from app.workspace.folder import Folder
+from app.workspace.home import Home
+from app.workspace.process import Finished, Limits, run_process
+from app.workspace.reading import files_in_use
+from app.workspace.sandbox import Sandbox
+from app.workspace.shell import Shell
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+OFF = "the workspace is off; the operator switches it on with EVERLOOP_WORKSPACE=true"
+
+_THREADS = 8
+_GREP = Limits(seconds=20, memory_mb=512, output_bytes=200_000, file_mb=16)
+
+
+class Workspaces:
+    def __init__(self, settings: Settings) -> None:
+        self.enabled = settings.workspace
+        self._root = settings.workspace_dir or settings.data_dir / "workspaces"
+        limits = Limits(
+            settings.workspace_seconds,
+            settings.workspace_memory_mb,
+            settings.workspace_output_bytes,
+            settings.workspace_file_mb,
+        )
+        self.shell = Shell(self._sandbox(settings) if self.enabled else None, limits)
+        # Its own, so that a slow disk holds up nothing else.
+        self._threads = ThreadPoolExecutor(_THREADS, "workspace")
+
+    async def at(self, session: Session, work: Callable[[Home], T]) -> T:
+        """Runs blocking work on the session's home, which need not exist yet."""
+        sandbox = self.shell.sandbox
+        home = Home(self._root / session.home, sandbox.user if sandbox else None)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work, home)
+        except OSError as error:
+            log.warning("a workspace's disk failed", cause=str(error))
+            raise Conflict("workspace_unusable", f"The workspace's disk refused: {error.strerror}.") from None
+
+    async def folder(self, session: Session) -> Folder:
+        def made(home: Home) -> Folder:
+            home.make()
+            return home.folder
+
+        return await self.at(session, made)
+
+    async def grep(self, session: Session, pattern: str, path: str, glob: str, ignore_case: bool) -> Finished:
+        root, arguments = (await self.folder(session)).root, json.dumps([pattern, path, glob, ignore_case])
+        command = [sys.executable, "-X", "utf8", "-m", "app.workspace.grep", str(root), arguments]
+        limits = replace(_GREP, seconds=min(_GREP.seconds, self.shell.limits.seconds))
+        found_by = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ}
+        return await run_process(command, Path(__file__).parents[2], found_by, limits)
+
+    async def files_in_use(self, session: Session, max_chars: int) -> str:
+        """The files that the session edited and the last 4 that it read, as they are now."""
+        if not self.enabled:
+            return ""
+        return clean(await self.at(session, lambda home: files_in_use(home, session.id, max_chars)))
+
+    async def remove(self, session: Session) -> None:
+        """Also while the workspace is off, for it may once have been on. The session is gone, so this cannot fail."""
+        for last_try in (False, False, True):
+            try:
+                return await self.at(session, lambda home: Folder(self._root).delete(home.path.name))
+            except NotFound:
+                return
+            except Problem as problem:
+                if last_try:
+                    log.warning("a workspace was left behind", folder=self._root / session.home, cause=problem.detail)
+                else:
+                    # A command that has yet to hear of the deletion may still be making files.
+                    await asyncio.sleep(1)
+
+    def _sandbox(self, settings: Settings) -> Sandbox | None:
+        try:
+            self._root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._root.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"EVERLOOP_WORKSPACE_DIR: cannot make {self._root}: {error.strerror}.") from None
+        self._root = self._root.resolve()
+        if settings.workspace_sandbox == "off":
+            log.warning("EVERLOOP_WORKSPACE_SANDBOX is off: a model's commands can do all that this process can")
+            return None
+        if settings.workspace_network and not settings.api_key:
+            raise SetupError("EVERLOOP_WORKSPACE_NETWORK lets commands reach this API, so it needs EVERLOOP_API_KEY.")
+        private = [self._root, settings.data_dir, (settings.config or DEFAULT_PATH).resolve(), Path(".env").resolve()]
+        read_only = [Path(path).expanduser() for path in settings.workspace_read_only]
+        return Sandbox(settings.workspace_network, read_only, private, settings.workspace_memory_mb)

@@ -1,0 +1,65 @@
+"""A session whose workspace tools are called through the service, one send a call."""
+
+import shutil
+from contextlib import suppress
+from urllib.parse import quote
+
+import psutil
+import pytest
+
+from tests.support.model import calls, script
+
+WORKSPACE = {"type": "builtin", "name": "workspace"}
+
+needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+
+
+class Bench:
+    def __init__(self, api, files=None):
+        self.session = api.session(WORKSPACE)
+        self.api = api
+        for path, data in (files or {}).items():
+            assert self.put(path, data).status_code == 201
+
+    def url(self, path=None):
+        """With its slashes quoted, so that the client leaves `..` alone."""
+        return f"{self.session.path}/workspace" + ("" if path is None else f"/{quote(path, safe='')}")
+
+    def put(self, path, data, **params):
+        return self.api.put(self.url(path), content=data, params=params)
+
+    def get(self, path):
+        response = self.api.get(self.url(path))
+        assert response.status_code == 200, response.text
+        return response.content
+
+    def listed(self, **params):
+        return {file["path"]: file for file in self.api.all(self.url(), **params)}
+
+    def call(self, tool, **arguments):
+        send = self.session.send(script(calls(tool, **arguments), {"text": "Done."}))
+        assert send["status"] == "completed", send
+        return self.session.get("/messages", order="desc", limit=2)["data"][1]
+
+    def do(self, tool, **arguments):
+        result = self.call(tool, **arguments)
+        assert not result["is_error"], result["text"]
+        return result["text"]
+
+    def fail(self, tool, **arguments):
+        result = self.call(tool, **arguments)
+        assert result["is_error"], result["text"]
+        return result["text"]
+
+    def bash(self, command):
+        return self.do("bash", command=command)
+
+
+def running(name):
+    """The live processes that were started with `exec -a NAME`."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.cmdline()[:1] == [name]:
+                found.append(process)
+    return found
