@@ -7,12 +7,17 @@ x-everloop: &everloop
   depends_on:
     postgres:
       condition: service_healthy
+  volumes:
+    # The API and the workers must see the same workspaces.
+    - data:/data
   environment:
     EVERLOOP_API_KEY: ${EVERLOOP_API_KEY:?set EVERLOOP_API_KEY to a long random string}
     EVERLOOP_DATABASE_URL: postgres://everloop@postgres/everloop
     PGPASSWORD: ${POSTGRES_PASSWORD:-everloop}
     EVERLOOP_MODEL:
     EVERLOOP_OUTBOUND_ALLOW:
+    EVERLOOP_WORKSPACE:
+    EVERLOOP_WORKSPACE_NETWORK:
     ANTHROPIC_API_KEY:
     OPENAI_API_KEY:
     OPENAI_BASE_URL:
@@ -45,4 +50,5 @@ services:
       disable: true
 
 volumes:
+  data:
   postgres:
