@@ -41,6 +41,7 @@ class Changes:
         self._loaded_bytes = self._lines_passed = 0
 
     def write(self, path: str, content: str) -> None:
+        _check_length("The content", content.encode())
         change = self._of(path)
         old = change.after or Version(Text(""))
         # A model reads every file as plain text, so only a CR shows that it means other line endings.
@@ -49,10 +50,12 @@ class Changes:
         )
 
     def edit(self, path: str, old: str, new: str) -> None:
+        _check_length("new_string", new.encode())
         version = _existing(change := self._of(path))
         change.after = replace(version, text=version.text.replacing(old, new))
 
     def patch(self, patch: str) -> None:
+        _check_length("The patch", patch.encode())
         for file in parse_patch(patch):
             try:
                 self._patch(file)
@@ -140,14 +143,17 @@ class Changes:
         self._loaded_bytes += len(data)
         if is_binary(data):
             raise Conflict("not_text", f"{path} is binary, or text in UTF-16. Change it with bash.")
-        if len(data) > MAX_FILE_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
-            limits = f"{MAX_FILE_BYTES // 2**20} MB or {_MAX_LINES} lines"
-            raise Conflict("too_long", f"{path} is over {limits}. Change it with bash.")
+        _check_length(path, data)
         if self._loaded_bytes > _MAX_TOTAL_BYTES:
             raise Conflict("bad_patch", f"The patch's files come to over {_MAX_TOTAL_BYTES // 2**20} MB. Split it.")
         if not self._seen.knows(path, data):
             cause = "has changed since you read it" if path in self._seen else "exists, and you have not read it"
             raise Conflict("not_read", f"{path} {cause}. Call read_file first.")
+
+
+def _check_length(name: str, data: bytes) -> None:
+    if len(data) > MAX_FILE_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
+        raise Conflict("too_long", f"{name} is over {MAX_FILE_BYTES // 2**20} MB or {_MAX_LINES} lines. Use bash.")
 
 
 def _existing(change: Change) -> Version:

@@ -17,7 +17,7 @@ _TRIAL_SECONDS = 20
 # Python trusts its cache of a file that keeps its size and changes within the second, as an agent's edits do.
 _ENVIRONMENT = {"LANG": "C.UTF-8", "TERM": "dumb", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
 # The kernel's limit, which also counts threads, stops a fork bomb between two of our own counts.
-_ENTER = f'ulimit -u {8 * MOST_PROCESSES} 2>/dev/null; cd {MOUNT} && exec bash -c "$0"'
+_ENTER = f'ulimit -u {8 * MOST_PROCESSES} 2>/dev/null; cd {MOUNT} && exec bash -c -- "$0"'
 
 
 class Shell:
@@ -38,7 +38,7 @@ class Shell:
         if self.sandbox:
             return await _inside(self.sandbox, await self._bubblewrap(self.sandbox, root), root, command, limits)
         environment = _ENVIRONMENT | {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(root)}
-        return await run_process(["bash", "-c", command], root, environment, limits)
+        return await run_process(["bash", "-c", "--", command], root, environment, limits)
 
     async def _bubblewrap(self, sandbox: Sandbox, root: Path) -> str:
         """A failure is not remembered, so that mending the machine needs no restart."""

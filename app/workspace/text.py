@@ -18,7 +18,7 @@ _MOST_SPLITS = 16
 
 
 def plain(text: str) -> str:
-    return _ENDING.sub("\n", text.removeprefix(_BOM))
+    return text.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_binary(data: bytes) -> bool:

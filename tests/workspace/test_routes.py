@@ -21,7 +21,8 @@ def test_a_list_pages_in_both_orders(workshop):
     bench = Bench(workshop.api, dict.fromkeys(paths, b""))
     assert list(bench.listed(limit=1)) == paths
     assert list(bench.listed(limit=2, order="desc")) == paths[::-1]
-    assert [file["path"] for file in bench.session.get("/workspace", path="a")["data"]] == paths[:3]
+    narrowed = ok(bench.api.get(bench.url(), params={"path": "a"}))
+    assert [file["path"] for file in narrowed["data"]] == paths[:3]
     problem(bench.api.get(bench.url(), params={"cursor": "nonsense"}), 400, "invalid_cursor")
 
 

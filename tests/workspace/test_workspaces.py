@@ -77,3 +77,14 @@ def test_an_ephemeral_service_leaves_no_workspace(usual_settings, tmp_path):
     with Service("serve", "--ephemeral", workspace_sandbox="off", **settings) as service:
         root = Bench(service.api, {"a": b""}).bash("ls $PWD/a")
     assert root.endswith("/files/a") and not (tmp_path / root).exists() and not (tmp_path / "data").exists()
+
+
+def test_new_text_past_the_limit_is_refused(call, root):
+    lines = "+\n" * 200_001
+    for name, arguments in {
+        "write_file": {"path": "a", "content": lines},
+        "edit_file": {"path": "a", "old_string": "x", "new_string": lines},
+        "apply_patch": {"patch": f"*** Add File: a\n{lines}"},
+    }.items():
+        assert "200000 lines" in asyncio.run(call(name, **arguments)).text
+    assert list(root.iterdir()) == []
