@@ -18,6 +18,7 @@ MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 # Browsers follow these with a GET, whose answer would pass for the result of a call that never arrived.
 _DROP_BODY = (301, 302)
+_HARMLESS_HEADERS = ("Content-Type", "Accept")
 # Under the five seconds after which many servers close an idle connection: a call that crosses with
 # that close has an unknown outcome.
 _KEEPALIVE_SECONDS = 2
@@ -38,6 +39,17 @@ class Response:
     """The body went on past the size limit."""
 
 
+@dataclass(frozen=True, slots=True)
+class Download:
+    url: URL
+    """Where the redirects ended."""
+    status: int
+    media_type: str | None
+    charset: str | None
+    body: bytes
+    cut: bool
+
+
 class Outbound:
     def __init__(self, policy: AddressPolicy) -> None:
         self._policy = policy
@@ -51,34 +63,52 @@ class Outbound:
     async def request(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None, seconds: float
     ) -> Response:
+        got = await self.download(method, url, headers, body, seconds)
+        try:
+            return Response(got.status, got.body.decode(got.charset or "utf-8", "replace"), got.cut)
+        except (LookupError, ValueError):
+            raise OutboundError(f"The answer's charset {got.charset!r} is unknown.", sent=True) from None
+
+    async def download(
+        self, method: str, url: str, headers: dict[str, str], body: bytes | None, seconds: float
+    ) -> Download:
         try:
             async with asyncio.timeout(seconds):
                 return await self._follow(method, URL(url), headers, body)
         except TimeoutError:
             raise OutboundError(f"No answer came within {seconds:g} seconds.", sent=True) from None
 
-    async def _follow(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Response:
+    async def open(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> aiohttp.ClientResponse:
+        """One exchange, up to its headers. Redirects, limits and releasing the response are the caller's."""
+        client = self._to_named_hosts if self._policy.names(url.host or "") else self._guarded
+        try:
+            return await client.request(method, url, headers=headers, data=body, allow_redirects=False)
+        except aiohttp.ClientConnectorError as error:
+            cause = error.os_error.strerror or describe(error.os_error)
+            raise OutboundError(f"Could not connect to {url.host}: {cause}.", sent=False) from None
+        except aiohttp.InvalidURL as error:
+            cause = error.description or "it is malformed"
+            raise OutboundError(f"The URL cannot be used: {cause}.", sent=False) from None
+        except (aiohttp.ClientError, ValueError) as error:
+            raise broke_off(url, error) from None
+
+    async def _follow(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Download:
         for hop in range(MAX_REDIRECTS + 1):
-            client = self._to_named_hosts if self._policy.names(url.host or "") else self._guarded
             try:
-                async with client.request(method, url, headers=headers, data=body, allow_redirects=False) as response:
+                async with await self.open(method, url, headers, body) as response:
                     if response.status not in _REDIRECTS or "location" not in response.headers:
-                        return await _read(response)
+                        return await read(response)
                     target = url.join(URL(response.headers["location"]))
                     if method != "GET" and response.status in _DROP_BODY:
                         moved = f"{target.origin()}{target.path}"
                         raise OutboundError(f"The URL answered {response.status}, pointing to {moved}.", sent=True)
                     if target.origin() != url.origin():
-                        headers = {name: value for name, value in headers.items() if name == "Content-Type"}
-            except aiohttp.ClientConnectorError as error:
-                cause = error.os_error.strerror or describe(error.os_error)
-                raise OutboundError(f"Could not connect to {url.host}: {cause}.", sent=hop > 0) from None
-            except aiohttp.InvalidURL as error:
-                raise OutboundError(
-                    f"The URL cannot be used: {error.description or 'it is malformed'}.", hop > 0
-                ) from None
+                        headers = {name: value for name, value in headers.items() if name in _HARMLESS_HEADERS}
+            except OutboundError as error:
+                error.sent |= hop > 0
+                raise
             except (aiohttp.ClientError, ValueError) as error:
-                raise OutboundError(f"The exchange with {url.host} broke off: {_brief(error)}.", sent=True) from None
+                raise broke_off(url, error) from None
             url = target
             if response.status == 303:
                 method, body = "GET", None
@@ -104,17 +134,16 @@ def _client(socket_factory: Callable[[aiohttp.AddrInfoType], socket.socket] | No
     )
 
 
-async def _read(response: aiohttp.ClientResponse) -> Response:
+async def read(response: aiohttp.ClientResponse) -> Download:
     body = bytearray()
     while len(body) <= MAX_RESPONSE_BYTES and (chunk := await response.content.read(2**16)):
         body += chunk
-    try:
-        text = body[:MAX_RESPONSE_BYTES].decode(response.charset or "utf-8", "replace")
-    except LookupError:
-        raise ValueError(f"the answer's charset {response.charset!r} is unknown") from None
-    return Response(response.status, text, cut=len(body) > MAX_RESPONSE_BYTES)
+    media_type = response.content_type if "content-type" in response.headers else None
+    cut = len(body) > MAX_RESPONSE_BYTES
+    return Download(response.url, response.status, media_type, response.charset, bytes(body[:MAX_RESPONSE_BYTES]), cut)
 
 
-def _brief(error: Exception) -> str:
-    """Some errors print the whole URL, whose query may hold a token."""
-    return error.message if isinstance(error, aiohttp.ClientResponseError) else describe(error)
+def broke_off(url: URL, error: Exception) -> OutboundError:
+    # Some errors print the whole URL, whose query may hold a token.
+    cause = error.message if isinstance(error, aiohttp.ClientResponseError) else describe(error)
+    return OutboundError(f"The exchange with {url.host} broke off: {cause}.", sent=True)
