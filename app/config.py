@@ -1,17 +1,19 @@
-"""`everloop.toml`: providers, model aliases and agents."""
+"""`everloop.toml`: providers, model aliases, agents, and the tools that only an operator can set up."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, ValidationInfo
+from pydantic_core import ErrorDetails
 
 from app.domain.agent import AgentSpec
 from app.domain.errors import SetupError
 from app.domain.fields import Name, Shape
 from app.domain.jsontext import Json
 from app.domain.model import Medium, Price, Profile
-from app.domain.remote import HeaderName, HeaderValue
+from app.domain.remote import HeaderName, HeaderValue, WebUrl
 
 DEFAULT_PATH = Path("everloop.toml")
 
@@ -82,17 +84,56 @@ class Alias(Shape):
     media: list[Medium] | None = None
 
 
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    """Links stay as they are: a virtual environment's `python` is one."""
+    folder: Path = info.context or Path.cwd()
+    return folder / os.path.expanduser(path)  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+def _program(command: str, info: ValidationInfo) -> str:
+    return str(_beside_the_file(Path(command), info)) if "/" in command else command
+
+
+def _one_or_more(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+
+
+class StdioServer(Shape):
+    command: Annotated[str, Field(min_length=1), AfterValidator(_program)]
+    args: list[str] = Field(default_factory=list)
+    cwd: LocalPath = Field(Path(), validate_default=True)
+    env: dict[str, str] = Field(default_factory=dict, repr=False)
+    env_from: list[str] = Field(default_factory=list, description="Variables of the service that it may see.")
+    start_seconds: float = Field(15, gt=0, le=60, description="How long a send waits for it.")
+
+
+class SkillsConfig(Shape):
+    folders: Annotated[list[LocalPath], BeforeValidator(_one_or_more)] = Field(default_factory=list)
+
+
+class WebConfig(Shape):
+    searxng_url: WebUrl | None = None
+
+
 class Config(Shape):
     default_provider: str | None = None
     providers: dict[Name, ProviderConfig] = Field(default_factory=dict)
     models: dict[str, Alias] = Field(default_factory=dict)
     agents: dict[Name, AgentSpec] = Field(default_factory=dict)
+    mcp_servers: dict[Name, StdioServer] = Field(default_factory=dict)
+    skills: SkillsConfig = Field(default_factory=SkillsConfig)
+    web: WebConfig = Field(default_factory=WebConfig)
 
 
-def _message(kind: str, message: str) -> str:
-    if kind == "extra_forbidden":
+def _message(fault: ErrorDetails) -> str:
+    if fault["type"] == "extra_forbidden":
+        if (key := str(fault["loc"][-1])) != key.lower():
+            return "unknown key; keys are in lower case"
         return 'unknown key; a name with a dot needs quotes, as in [models."gpt-4.1"]'
-    return message.removeprefix("Value error, ")
+    return fault["msg"].removeprefix("Value error, ")
 
 
 def load(path: Path | None) -> Config:
@@ -100,9 +141,10 @@ def load(path: Path | None) -> Config:
         return Config()
     path = path or DEFAULT_PATH
     try:
-        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return Config.model_validate(given, context=path.absolute().parent)
     except ValidationError as error:
-        faults = [(".".join(map(str, f["loc"])), _message(f["type"], f["msg"])) for f in error.errors()]
+        faults = [(".".join(map(str, f["loc"])), _message(f)) for f in error.errors()]
         raise SetupError(
             "\n".join(f"EVERLOOP_CONFIG: {path}: {place}: {message}" for place, message in faults)
         ) from None
