@@ -1,0 +1,106 @@
+"""From an agent's `mcp` entry to tools that can run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, TypeVar
+
+from app.config import StdioServer
+from app.domain.agent import McpToolSpec
+from app.domain.call import Result
+from app.domain.session import Session
+from app.domain.text import shorten
+from app.tools.keyring import Keyring
+from app.tools.mcp.errors import NotRun, ServerError, SessionLost
+from app.tools.mcp.listing import Listed, offered_name
+from app.tools.mcp.pool import Endpoint, Pool
+from app.tools.outbound import Outbound
+from app.tools.tool import Invocation, NoSuchTool, Tool
+
+if TYPE_CHECKING:
+    from app.tools.mcp.connection import Connection
+
+T = TypeVar("T")
+
+
+class McpServers:
+    def __init__(
+        self,
+        outbound: Outbound,
+        programs: dict[str, StdioServer],
+        max_connections: int = 256,
+        idle_seconds: float = 600,
+        http_wait_seconds: float = 5,
+    ) -> None:
+        self._outbound = outbound
+        self._programs = programs
+        self._pool = Pool(max_connections, idle_seconds)
+        self._http_wait_seconds = http_wait_seconds
+        self._connection: type[Connection] | None = None
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    def check(self, spec: McpToolSpec) -> None:
+        if spec.url is None and spec.name not in self._programs:
+            known = ", ".join(self._programs) or "none"
+            raise NoSuchTool(f"give a url, or the name of one of the mcp_servers in everloop.toml; there are: {known}")
+        if spec.url is None and spec.headers:
+            raise NoSuchTool("a stdio server takes no headers; give it env in everloop.toml")
+
+    async def tools(self, spec: McpToolSpec, keyring: Keyring, session: Session) -> list[Tool]:
+        self.check(spec)
+        try:
+            listed = await self._ask(spec, keyring, session, lambda connection: connection.tools())
+        except ServerError as error:
+            raise NoSuchTool(f"the MCP server failed. {error}") from None
+        return [self._tool(spec, keyring, tool) for tool in _chosen(spec, listed)]
+
+    def _tool(self, spec: McpToolSpec, keyring: Keyring, listed: Listed) -> Tool:
+        trusted = spec.url is None if spec.trust_hints is None else spec.trust_hints
+        read_only = trusted and listed.claims_read_only if spec.read_only is None else spec.read_only
+
+        async def run(call: Invocation) -> Result:
+            try:
+                return await self._ask(spec, keyring, call.session, lambda to: to.call(listed.name, call.arguments))
+            except NotRun as error:
+                return Result.error(f"The MCP server {spec.name} did not run the call. {error}.")
+            except ServerError as error:
+                return Result.cut_short(f"The MCP server {spec.name} gave no result. {error}.", read_only)
+
+        name = offered_name(spec.name, listed.name)
+        return Tool(name, listed.description, listed.parameters, run, read_only=read_only)
+
+    async def _ask(
+        self, spec: McpToolSpec, keyring: Keyring, session: Session, request: Callable[["Connection"], Awaitable[T]]
+    ) -> T:
+        if self._connection is None:
+            # The SDK takes most of a second to import.
+            self._connection = (await asyncio.to_thread(import_module, "app.tools.mcp.connection")).Connection
+        key: Endpoint | str = spec.name
+        if spec.url is None:
+            program = self._programs[spec.name]
+            connect = partial(self._connection, spec.name, program, self._outbound, program.start_seconds)
+        else:
+            secrets = await keyring.secrets(spec.name, spec.url, session)
+            headers = {name.lower(): value for name, value in secrets.headers.items()}
+            key = Endpoint(session.tenant_id, spec.url, frozenset(headers.items()))
+            connect = partial(self._connection, spec.name, key, self._outbound, self._http_wait_seconds)
+        try:
+            with self._pool.lease(key, connect) as connection:
+                return await request(connection)
+        except SessionLost:
+            with self._pool.lease(key, connect) as connection:
+                return await request(connection)
+
+
+def _chosen(spec: McpToolSpec, listed: list[Listed]) -> list[Listed]:
+    if spec.only is None:
+        return listed
+    wanted = set(spec.only)
+    chosen = [tool for tool in listed if tool.name in wanted or offered_name(spec.name, tool.name) in wanted]
+    if wanted and not chosen:
+        has = shorten(", ".join(tool.name for tool in listed), 500) or "none"
+        raise NoSuchTool(f"the MCP server has none of the tools in `only`; it has: {has}")
+    return chosen

@@ -1,0 +1,258 @@
+"""The guard, the pool and servers that bend the protocol. Every connection is to the tests' own servers."""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+
+from app.domain.agent import McpToolSpec
+from app.domain.secrets import ToolSecrets
+from app.tools.addresses import AddressPolicy
+from app.tools.mcp import McpServers
+from app.tools.mcp.listing import offered_name
+from app.tools.outbound import Outbound
+from app.tools.tool import NoSuchTool
+from tests.support.model import unique
+from tests.support.waiting import until
+from tests.tools.peers import HttpMcp, invocation, running_site
+
+
+@pytest.fixture(scope="module")
+def remote(tmp_path_factory):
+    with HttpMcp(tmp_path_factory.mktemp("http")) as server:
+        yield server
+
+
+class Keys:
+    def __init__(self, user="nobody"):
+        self.user = user
+
+    async def secrets(self, name, url, session):
+        return ToolSecrets(url, {"X-User": self.user})
+
+
+@asynccontextmanager
+async def lister(url, allow=("127.0.0.1",), **limits):
+    outbound = Outbound(AddressPolicy(allow))
+    servers = McpServers(outbound, {}, **{"http_wait_seconds": 60} | limits)
+
+    async def tools(keys=None):
+        found = await servers.tools(McpToolSpec(type="mcp", name="s", url=url), keys or Keys(), invocation().session)
+        return {tool.name: tool for tool in found}
+
+    try:
+        yield tools
+    finally:
+        await servers.close()
+        await outbound.close()
+
+
+def listed(url, **options):
+    async def scenario():
+        async with lister(url, **options) as tools:
+            return await tools()
+
+    return asyncio.run(scenario())
+
+
+def ended(remote):
+    return [entry["user"] for entry in remote.seen("session ended")]
+
+
+def test_the_sdk_is_not_imported_at_start():
+    probe = "import sys, app.main; print([name for name in ('mcp', 'html_to_markdown') if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_private_server_is_not_reached_unless_it_is_allowed(remote, host):
+    with pytest.raises(NoSuchTool, match="EVERLOOP_OUTBOUND_ALLOW"):
+        listed(f"http://{host}:{remote.port}/mcp", allow=())
+
+
+def test_a_redirect_is_followed_only_within_its_origin(remote, model):
+    assert "s_act" in listed(f"{remote.url}/moved?/mcp")
+    elsewhere = model.endpoint()
+    with pytest.raises(NoSuchTool, match="not followed"):
+        listed(f"{remote.url}/moved?{elsewhere.url}")
+    assert elsewhere.calls() == []
+
+
+def test_headers_are_read_at_each_call_and_no_session_serves_two_users_or_tenants(remote):
+    async def scenario():
+        async with lister(f"{remote.url}/old") as tools:
+            act = (await tools(keys := Keys()))["s_act"]
+            for keys.user, tenant in [("ann", "a"), ("bob", "a"), ("ann", "b"), ("ann", "a")]:
+                await act.run(invocation(tenant, tag=tag))
+
+    tag = unique()
+    asyncio.run(scenario())
+    headers = [call["headers"] for call in remote.seen("act", tag)]
+    sessions = [sent["mcp-session-id"] for sent in headers]
+    assert [sent["x-user"] for sent in headers] == ["ann", "bob", "ann", "ann"]
+    assert len(set(sessions)) == 3 and sessions[0] == sessions[3]
+
+
+def test_the_least_recently_used_connection_gives_way_and_the_rest_close_at_shutdown(remote):
+    async def scenario():
+        async with lister(f"{remote.url}/old", max_connections=2) as tools:
+            for user in (first, second, first, third):
+                await tools(Keys(user))
+            await asyncio.to_thread(until, lambda: second in ended(remote))
+            assert first not in ended(remote)
+
+    first, second, third = unique(), unique(), unique()
+    asyncio.run(scenario())
+    until(lambda: {first, third} <= set(ended(remote)))
+
+
+def test_a_connection_in_use_never_gives_way(remote):
+    async def scenario():
+        async with lister(f"{remote.url}/old", max_connections=1) as tools:
+            meet = (await tools())["s_meet"]
+            waiting = asyncio.create_task(meet.run(invocation(tag=tag)))
+            await asyncio.to_thread(until, lambda: remote.seen("meet", tag))
+            with pytest.raises(NoSuchTool, match="are in use"):
+                await tools(Keys("other"))
+            await meet.run(invocation(tag=tag))
+            return await waiting
+
+    tag = unique()
+    assert asyncio.run(scenario()).text == "ran meet"
+
+
+def test_an_idle_connection_is_closed_and_its_tools_still_work(remote):
+    async def scenario():
+        async with lister(f"{remote.url}/old", idle_seconds=0.01) as tools:
+            act = (await tools(Keys(user)))["s_act"]
+            await asyncio.to_thread(until, lambda: user in ended(remote))
+            return await act.run(invocation())
+
+    user = unique()
+    assert asyncio.run(scenario()).text == "ran act"
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/old"])
+def test_a_list_is_kept_until_the_server_tells_of_a_change(remote, monkeypatch, path):
+    async def scenario():
+        async with lister(remote.url + path) as tools, asyncio.timeout(60):
+            asked = None
+            while asked != (asked := len(remote.seen("list"))):
+                await tools()
+            # A change made before the stream of notices opened is never told, so go on until one is.
+            tag = first = unique()
+            while f"s_{first}" not in (found := await tools()):
+                await found["s_grow"].run(invocation(tag=tag))
+                tag = unique()
+
+    monkeypatch.setattr("app.tools.mcp.connection._FRESH_SECONDS", 3600)
+    asyncio.run(scenario())
+
+
+def test_a_server_that_hangs_delays_only_the_first_send():
+    async def scenario(port):
+        async with lister(f"http://127.0.0.1:{port}/mcp", http_wait_seconds=0.1) as tools:
+            with pytest.raises(NoSuchTool, match="did not answer within"):
+                await tools()
+            # One step is all that it gets, so it cannot have waited for anything.
+            with pytest.raises(NoSuchTool, match="did not answer within"):
+                tools().send(None)
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        asyncio.run(scenario(silent.getsockname()[1]))
+
+
+class Loose:
+    """A server with sessions that no SDK keeps in line."""
+
+    def __init__(self, *tools, cursor=None):
+        self.listing = {"tools": tools, "nextCursor": cursor} if cursor else {"tools": tools}
+        self.session, self.heard = unique(), []
+
+    def __call__(self, request, headers):
+        if request["method"] != "initialize" and headers["mcp-session-id"] != self.session:
+            return 400, {}, b"Bad Request: No valid session ID provided"
+        self.heard.append(request["method"])
+        if "id" not in request:
+            return 202, {}, b""
+        about = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "n", "version": "1"}}
+        results = {"initialize": about, "tools/list": self.listing, "tools/call": {"content": []}}
+        body = json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results[request["method"]]})
+        return 200, {"Content-Type": "application/json", "Mcp-Session-Id": self.session}, body.encode()
+
+
+@pytest.fixture
+def site():
+    with running_site() as site:
+        site.put("", status=405, path="/")
+        yield site
+
+
+def test_one_malformed_tool_spoils_no_other_and_a_missing_schema_means_no_arguments(site):
+    site.on_post = Loose(
+        7,
+        {"inputSchema": {}},
+        {"name": "array", "inputSchema": {"type": "array"}},
+        {"name": "bare"},
+        {"name": "nulls", "description": None, "inputSchema": {"properties": None, "required": None}},
+    )
+    schemas = {name: tool.parameters for name, tool in listed(site.url).items()}
+    assert schemas == {name: {"type": "object", "properties": {}} for name in ("s_bare", "s_nulls")}
+
+
+def test_a_list_that_never_ends_is_given_up(site):
+    site.on_post = Loose({"name": "act"}, cursor="more")
+    with pytest.raises(NoSuchTool, match="past 200 pages"):
+        listed(site.url)
+
+
+def test_a_lost_session_that_is_answered_with_400_is_opened_again(site):
+    async def scenario():
+        async with lister(site.url) as tools:
+            act = (await tools())["s_act"]
+            site.on_post = Loose()
+            return await act.run(invocation())
+
+    site.on_post = Loose({"name": "act"})
+    assert not asyncio.run(scenario()).is_error and site.on_post.heard.count("tools/call") == 1
+
+
+def test_sends_that_open_together_share_one_connection_and_one_listing(site):
+    async def scenario():
+        async with lister(site.url) as tools:
+            await tools(Keys("warms the import"))
+            site.on_post = Loose({"name": "act"})
+            return await asyncio.gather(*(tools() for _ in range(20)))
+
+    site.on_post = Loose()
+    assert all(list(tools) == ["s_act"] for tools in asyncio.run(scenario()))
+    assert site.on_post.heard == ["initialize", "notifications/initialized", "tools/list"]
+
+
+def test_a_server_that_is_slow_to_list_keeps_its_last_list(site, monkeypatch):
+    async def scenario():
+        async with lister(site.url, http_wait_seconds=0.2) as tools:
+            known = None
+            while not known:
+                with suppress(NoSuchTool):
+                    known = await tools()
+                await asyncio.sleep(0.01)
+            site.on_post = lambda *request: released.wait() and loose(*request)
+            try:
+                return await tools()
+            finally:
+                released.set()
+
+    monkeypatch.setattr("app.tools.mcp.connection._FRESH_SECONDS", 0)
+    site.on_post = loose = Loose({"name": "act"})
+    released = threading.Event()
+    assert list(asyncio.run(scenario())) == ["s_act"]
+
+
+def test_a_changed_name_is_the_same_in_every_release():
+    assert offered_name("docs", "files.read") == "docs_files_read_da8bec51"
