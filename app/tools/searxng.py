@@ -1,0 +1,76 @@
+"""`web_search`, by the JSON API of the operator's SearXNG."""
+
+from pydantic import BaseModel, Field, ValidationError
+from yarl import URL
+
+from app.domain.call import Result
+from app.domain.text import shorten
+from app.tools.addresses import AddressPolicy
+from app.tools.builtin import takes
+from app.tools.outbound import Outbound, OutboundError
+from app.tools.tool import Invocation, Tool
+
+_SECONDS = 20
+_MOST_HITS = 30
+
+
+class _Hit(BaseModel):
+    url: str | None = None
+    title: str | None = None
+    content: str | None = None
+    published: str | None = Field(None, alias="publishedDate")
+
+    def shown(self) -> str:
+        title = shorten(self.title or "", 150) + (f" ({self.published[:10]})" if self.published else "")
+        return "\n".join(filter(None, [title, shorten(self.url or "", 2000), shorten(self.content or "", 250)]))
+
+
+class _Answer(BaseModel):
+    results: list[_Hit]
+    unresponsive_engines: list[list[str]] = Field(default_factory=list)
+
+
+class Searxng:
+    def __init__(self, url: str) -> None:
+        base = URL(url)
+        self._url = base.with_path(f"{base.path.rstrip('/').removesuffix('/search')}/search", keep_query=True)
+        # The operator named this host for searching. That does not open it to `fetch_url`.
+        self._outbound = Outbound(AddressPolicy([base.host or ""]))
+        self.tool = Tool(
+            "web_search",
+            "Search the web. Gives titles, URLs and excerpts; fetch_url reads a page.",
+            takes(
+                "query",
+                query={"type": "string", "pattern": r"\S", "maxLength": 1000},
+                page={"type": "integer", "minimum": 1, "maximum": 20},
+                time_range={"type": "string", "enum": ["day", "month", "year"]},
+            ),
+            self._search,
+            read_only=True,
+        )
+
+    async def close(self) -> None:
+        await self._outbound.close()
+
+    async def _search(self, call: Invocation) -> Result:
+        given = call.arguments
+        query = {"q": given["query"], "format": "json", "pageno": int(given.get("page", 1))}
+        if "time_range" in given:
+            query["time_range"] = given["time_range"]
+        try:
+            got = await self._outbound.download("GET", str(self._url.update_query(query)), {}, None, _SECONDS)
+        except OutboundError as error:
+            return Result.error(f"The search failed. {error}")
+        if got.status == 403:
+            return Result.error("SearXNG answered 403. Its operator must add json to search.formats in settings.yml.")
+        if got.status != 200:
+            return Result.error(f"SearXNG answered {got.status}.")
+        try:
+            answer = _Answer.model_validate_json(got.body)
+        except ValidationError:
+            return Result.error("The answer is not SearXNG's JSON, so searxng_url may be wrong.")
+        if hits := [hit.shown() for hit in answer.results if hit.url][:_MOST_HITS]:
+            return Result.of("\n\n".join(hits))
+        if failed := "; ".join(": ".join(engine) for engine in answer.unresponsive_engines):
+            return Result.error(f"No results, and some engines failed: {shorten(failed, 500)}")
+        return Result("No results.")

@@ -1,0 +1,168 @@
+"""Every connection here is to the tests' own server on loopback."""
+
+import asyncio
+import json
+import re
+
+import pytest
+from yarl import URL
+
+from app.config import WebConfig
+from app.tools.outbound import MAX_RESPONSE_BYTES
+from app.tools.web import Web
+from tests.support.model import calls, script
+from tests.tools.peers import invocation, running_site
+
+
+@pytest.fixture
+def site():
+    with running_site() as site:
+        yield site
+
+
+def using(scenario, allow=("127.0.0.1",), searxng=None):
+    async def run():
+        web = Web(allow, WebConfig(searxng_url=searxng))
+        try:
+            return await scenario(*(tool.run for tool in web.tools))
+        finally:
+            await web.close()
+
+    return asyncio.run(run())
+
+
+def fetch(url, **options):
+    return using(lambda fetch_url, *_: fetch_url(invocation(url=url)), **options)
+
+
+def search(url, **arguments):
+    return using(lambda _, web_search: web_search(invocation(**arguments)), allow=(), searxng=url)
+
+
+def test_a_page_is_its_readable_text_with_links_that_can_be_followed(site):
+    url = site.put("""<html><head><style>p {}</style><script>track()</script></head><body><nav>Menu</nav>
+        <form><h1>Tea &amp; cake</h1><p>See <a href="../prices">prices</a>.<img src="cake.png"></form>""")
+    assert fetch(url).text.strip() == f"# Tea & cake\n\nSee [prices]({site.url}/prices)."
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("<p>café".encode("cp1252"), "text/html; charset=ISO-8859-1"),
+        ('<meta charset="windows-1252"><p>café'.encode("cp1252"), "TEXT/HTML"),
+        ("café".encode("utf-16"), "text/plain"),
+        ("café".encode("utf-8-sig"), "application/ld+json; charset=nonsense"),
+        ("café", None),
+    ],
+)
+def test_text_is_read_in_its_own_encoding(site, body, kind):
+    assert fetch(site.put(body, kind)).text.strip() == "café"
+
+
+def test_the_pages_of_a_long_text_add_up_to_it_though_the_site_changes(site):
+    async def scenario(fetch_url):
+        read, offset = "", 0
+        while True:
+            page, *more = re.split(
+                r"\n…more from offset (\d+).*", (await fetch_url(invocation(url=url, offset=offset))).text
+            )
+            site.put("changed", "text/plain", path="/long")
+            read += page
+            if not more:
+                return read, await fetch_url(invocation(url=url, offset=10**6))
+            offset = int(more[0])
+
+    whole = "".join(f"<b>{n}</b> é\n" for n in range(3000))
+    url = site.put(whole, "text/plain", path="/long")
+    read, past_the_end = using(scenario)
+    assert read == whole and past_the_end.is_error and len(site.asked) == 1
+
+
+def test_a_page_past_the_size_limit_says_that_it_is_cut(site):
+    url = site.put("x" * (MAX_RESPONSE_BYTES + 1), "text/plain")
+    last = using(lambda fetch_url: fetch_url(invocation(url=url, offset=999_999)))
+    assert last.text == "x\n<cut: the rest is past the size limit>"
+
+
+@pytest.mark.parametrize(
+    ("page", "told"),
+    [
+        ((b"%PDF-1.7", "application/pdf; charset=binary"), "This is application/pdf."),
+        ((b"\x89PNG\x00", None), "This is binary data."),
+        (("<h1>Gone</h1>", "text/html", 410), "HTTP 410: # Gone"),
+    ],
+)
+def test_what_cannot_be_read_is_an_error_that_says_why(site, page, told):
+    result = fetch(site.put(*page))
+    assert result.is_error and result.text.startswith(told)
+
+
+@pytest.mark.parametrize("url", ["", "pages/1", "file:///absent", "http://", "http://[x", "http://127.0.0.1:99999/"])
+def test_what_is_no_web_url_is_refused(url):
+    assert fetch(url).text.startswith("Give a whole URL")
+
+
+def test_a_page_that_is_too_costly_to_parse_is_an_error(site):
+    # Each link repeats the page's base, which makes gigabytes.
+    result = fetch(site.put(f'<base href="/{"a" * 50_000}/">' + '<a href="b">c</a> ' * 100_000))
+    assert result.is_error and "limits of time and memory" in result.text
+
+
+def test_a_page_that_is_nested_too_deeply_says_that_it_is_cut(site):
+    assert fetch(site.put("<p>Top</p>" + "<div>" * 100_000 + "Deep")).text.split("\n\n") == [
+        "Top",
+        "<cut: part of the page is nested too deeply>",
+    ]
+
+
+def test_a_redirect_is_followed_and_told(site):
+    target = site.put("<p>Here")
+    assert fetch(site.put("", status=302, Location=target)).text.strip() == f"(redirected to {target})\n\nHere"
+
+
+def test_a_redirect_does_not_lead_to_a_private_address(site):
+    hop = site.put("", status=302, path="/hop", Location=site.put("<p>Private"))
+    result = fetch(hop.replace("127.0.0.1", "localhost"), allow=["localhost"])
+    assert "EVERLOOP_OUTBOUND_ALLOW" in result.text and site.asked == ["/hop"]
+
+
+def test_a_service_with_no_key_lets_http_tools_reach_loopback_but_not_fetch_url(api, model, site):
+    session = api.session({"type": "builtin", "name": "web"}, model.endpoint(reply="reached").tool())
+    steps = [calls("act", "fetch_url", url=site.put("<p>Private")), calls("web_search", query="tea")]
+    session.send(script(*steps, {"text": "Done."}))
+    acted, fetched, searched = session.texts("tool")
+    assert acted == "reached" and "EVERLOOP_OUTBOUND_ALLOW" in fetched and site.asked == []
+    assert "There is no tool 'web_search'" in searched
+
+
+def test_naming_a_searxng_does_not_open_its_host_to_fetch_url(site):
+    assert fetch(site.put("<p>Private"), allow=(), searxng=site.url).is_error and site.asked == []
+
+
+@pytest.mark.parametrize("base", ["/sx", "/sx/", "/sx/search"])
+def test_a_search_gives_titles_urls_and_excerpts(site, base):
+    hits = [
+        {"url": "https://a.example/", "title": "A", "content": "About\n a", "publishedDate": "2030-01-31T09:00:00"},
+        {"url": None, "title": "No link"},
+        {"url": "https://b.example/", "title": "B", "publishedDate": None},
+    ]
+    site.put(json.dumps({"results": hits}), "application/json", path="/sx/search")
+    result = search(site.url + base, query="thé & format=csv #1+%41", page=2, time_range="day")
+    assert result.text == "A (2030-01-31)\nhttps://a.example/\nAbout a\n\nB\nhttps://b.example/"
+    sent = dict(URL(site.asked[0], encoded=True).query)
+    assert sent == {"q": "thé & format=csv #1+%41", "format": "json", "pageno": "2", "time_range": "day"}
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "told"),
+    [
+        (403, "Forbidden", "add json to search.formats"),
+        (429, "", "answered 429"),
+        (200, "<html>", "searxng_url may be wrong"),
+        (200, '{"results": [], "unresponsive_engines": [["bing", "timeout"]]}', "engines failed: bing: timeout"),
+    ],
+)
+def test_a_search_that_fails_says_why(site, status, body, told):
+    site.put(body, status=status, path="/search")
+    result = search(site.url, query="tea")
+    assert result.is_error and told in result.text
