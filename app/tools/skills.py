@@ -1,0 +1,103 @@
+"""The `skills` set: instructions that the model loads when a task calls for them."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import structlog
+
+from app.config import SkillsConfig
+from app.domain.call import Result
+from app.domain.errors import SetupError
+from app.domain.text import shorten
+from app.tools.builtin import takes
+from app.tools.paging import OFFSET, page
+from app.tools.skill_file import BadSkill, Skill, read_inside, read_skill
+from app.tools.tool import Invocation, Tool
+
+log = structlog.get_logger()
+
+_FILES_LISTED = 100
+_GUIDANCE = (
+    "Skills hold instructions for certain tasks. When a task fits one below, call load_skill with its name "
+    "before you start, and again if its text is no longer in view."
+)
+
+
+def skill_tools(config: SkillsConfig) -> list[Tool] | str:
+    """The set, or why it is off."""
+    if not config.folders:
+        return "everloop.toml names no folders under [skills]"
+    if not (skills := _found(config.folders)):
+        return "the folders under [skills] in everloop.toml hold no valid NAME/SKILL.md; the service's log has more"
+
+    async def load(call: Invocation) -> Result:
+        if not (skill := skills.get(call.arguments["name"].strip().lower())):
+            return Result.error(f"There is no such skill. There are: {', '.join(skills)}.")
+        file = call.arguments.get("file") or ""
+        try:
+            text = await asyncio.to_thread(_text, skill, file)
+        except BadSkill as fault:
+            return Result.error(f"{shorten(file, 200)} was not loaded: {fault}.")
+        return page(text, int(call.arguments.get("offset", 0)))
+
+    listed = [f"- {skill.name}: {skill.description}" for skill in skills.values()]
+    file = {"type": "string", "maxLength": 1000, "description": "A path inside the skill, for one of its other files."}
+    return [
+        Tool(
+            "load_skill",
+            "Read a skill's instructions, or one of its other files.",
+            takes("name", name={"type": "string"}, file=file, offset=OFFSET),
+            load,
+            read_only=True,
+            guidance="\n".join([_GUIDANCE, *listed]),
+        )
+    ]
+
+
+def _found(folders: list[Path]) -> dict[str, Skill]:
+    skills: dict[str, Skill] = {}
+    for file in (file for folder in folders for file in _skill_files(folder)):
+        try:
+            skill = read_skill(file)
+            if (first := skills.setdefault(skill.name, skill)) is not skill:
+                raise BadSkill(f"{first.folder} already has the name {skill.name}")
+        except BadSkill as fault:
+            log.warning("skill left out", file=str(file), cause=str(fault))
+    return dict(sorted(skills.items()))
+
+
+def _skill_files(folder: Path) -> list[Path]:
+    try:
+        places = [folder, *sorted(path for path in folder.iterdir() if not path.name.startswith("."))]
+    except OSError as error:
+        raise SetupError(f"EVERLOOP_CONFIG: skills.folders: {folder} cannot be read: {error.strerror}") from None
+    found = []
+    for place in places:
+        try:
+            found += sorted(path for path in place.iterdir() if path.name.lower() == "skill.md")[:1]
+        except NotADirectoryError:
+            continue
+        except OSError as error:
+            log.warning("skill left out", file=str(place), cause=error.strerror)
+    return found
+
+
+def _text(skill: Skill, file: str) -> str:
+    if not file:
+        others = "".join(f"\n- {name}" for name in islice(_other_files(skill.folder), _FILES_LISTED))
+        return skill.body + (f"\n\nThis skill's other files, which load_skill gives by `file`:{others}" * bool(others))
+    if any(part.startswith(".") and part != ".." for part in Path(file).parts):
+        raise BadSkill("it is hidden")
+    return read_inside(skill.folder, file)
+
+
+def _other_files(folder: Path) -> Iterator[str]:
+    for place, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(files):
+            relative = str(Path(place, name).relative_to(folder))
+            if not name.startswith(".") and relative.lower() != "skill.md":
+                yield relative
