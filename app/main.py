@@ -42,6 +42,7 @@ from app.services import (
     Timers,
     Upkeep,
     Workflows,
+    WorkspaceFiles,
 )
 from app.services.desk import Desk
 from app.settings import Settings
@@ -51,10 +52,14 @@ from app.tools.addresses import AddressPolicy
 from app.tools.mcp import McpServers
 from app.tools.outbound import Outbound
 from app.tools.plugins import load_plugins
+from app.tools.skills import skill_tools
 from app.tools.toolbox import Toolbox
+from app.tools.web import Web
+from app.tools.workspace import workspace_tools
 from app.worker.jobs import stream_jobs, worker_jobs
 from app.workflows.by_model import run_workflow
 from app.workflows.runs import Runs
+from app.workspace.workspaces import Workspaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,18 +85,23 @@ async def process(
         outbound = Outbound(AddressPolicy(settings.outbound_allow, loopback=settings.api_key is None))
         stack.push_async_callback(outbound.close)
         stack.push_async_callback(models.close)
-        toolbox = Toolbox(db, outbound, plugins, McpServers(), sets={})
+        mcp, web = McpServers(outbound, config.mcp_servers), Web(settings.outbound_allow, config.web)
+        stack.push_async_callback(mcp.close)
+        stack.push_async_callback(web.close)
+        workspaces = Workspaces(settings)
+        sets = {"web": web.tools, "skills": skill_tools(config.skills), "workspace": workspace_tools(workspaces)}
+        toolbox = Toolbox(db, outbound, plugins, mcp, sets)
         bus = RelayedBus(PostgresChannel(db))
         ledger = Ledger(db, bus, settings.lease_seconds)
         folder = Folder(ledger, models, write_entry=toolbox.memory[0])
         stack.push_async_callback(folder.close)
-        features = Features(db, Memory(db, plugins.memories))
+        features = Features(db, Memory(db, plugins.memories, workspaces))
         catalog = AgentCatalog(toolbox, CustomHooks(db, outbound, plugins.hooks), features)
         runs = Runs(Nursery(ledger, catalog))
         retries = Retries(settings.model_retries, settings.model_retry_seconds)
         runtime = Runtime(ledger, catalog, models, toolbox, folder, retries, partial(delegate, _delegations(runs)))
         runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
-        services = _services(settings, runtime, runner, runs)
+        services = _services(settings, runtime, runner, runs, workspaces)
         stack.push_async_callback(services.firing.close)
 
         jobs = stream_jobs(services) + (worker_jobs(services, bus, settings.lease_seconds) if works else [])
@@ -112,10 +122,10 @@ def _delegations(runs: Runs) -> dict[str, Delegation]:
     }
 
 
-def _services(settings: Settings, runtime: Runtime, runner: Runner, runs: Runs) -> Services:
+def _services(settings: Settings, runtime: Runtime, runner: Runner, runs: Runs, workspaces: Workspaces) -> Services:
     desk = Desk(runtime, runner)
     agents = Agents(desk.db, runtime.agents, runtime.models)
-    sessions, signals = Sessions(desk, agents), Signals(desk, runs)
+    sessions, signals = Sessions(desk, agents, workspaces), Signals(desk, runs)
     aborts, resumes = Aborts(desk, signals), Resumes(desk, signals)
     return Services(
         agents=agents,
@@ -136,6 +146,7 @@ def _services(settings: Settings, runtime: Runtime, runner: Runner, runs: Runs) 
         credentials=Credentials(desk.db),
         firing=Firing(desk),
         signals=signals,
+        workspace=WorkspaceFiles(desk, workspaces),
         claims=Claims(desk),
         upkeep=Upkeep(desk.db),
     )

@@ -51,7 +51,10 @@ def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool
             banner = _banner(settings, url, place, models.describe(agent.spec.model or models.default), remark)
             await serve_http(running, listener, _until_signalled(running, banner))
 
-    with _listen(host, port) as listener:
+    with _listen(host, port) as listener, ExitStack() as stack:
+        if ephemeral:
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="everloop-workspaces-")))
+            settings = settings.model_copy(update={"workspace_dir": folder})
         _run(settings, main, ephemeral)
 
 

@@ -22,6 +22,7 @@ from app.api.routes import (
     timers,
     usage,
     workflows,
+    workspace,
 )
 from app.services import Services
 
@@ -48,8 +49,10 @@ def create_app(services: Services | None = None, api_key: str | None = None) -> 
         files,
         children,
         workflows,
+        workspace,
         oversight,
         usage,
+        workspace,
         agents,
         on_call,
         health,

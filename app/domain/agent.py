@@ -68,6 +68,9 @@ class McpToolSpec(Remote, ToolPolicy):
     type: Literal["mcp"]
     url: WebUrl | None = Field(None, description="Left out, the server of this name in `everloop.toml`.")
     only: list[str] | None = Field(None, max_length=1000, description="The server's tools to offer. By default, all.")
+    trust_hints: bool | None = Field(
+        None, description="Believe the server when it calls a tool read-only. By default, only a stdio server."
+    )
     timeout_seconds: Timeout = 60
 
 

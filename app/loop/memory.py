@@ -1,4 +1,4 @@
-"""Entries, recalled memories and lessons, as hooks."""
+"""Entries, recalled memories, lessons and the files in use, as hooks."""
 
 import asyncio
 from collections.abc import Awaitable, Sequence
@@ -21,6 +21,7 @@ from app.hooks.points import MemoryRecalled, ModelBefore, SendEnd, SendFinishing
 from app.store.database import Database, patiently
 from app.store.entries import Shelf
 from app.tools.plugins import MemoryContext, NamedMemory
+from app.workspace.workspaces import Workspaces
 
 T = TypeVar("T")
 
@@ -30,7 +31,8 @@ _QUERY_CHARS = 2000
 
 
 class Memory:
-    def __init__(self, db: Database, providers: dict[str, NamedMemory]) -> None:
+    def __init__(self, db: Database, providers: dict[str, NamedMemory], workspaces: Workspaces) -> None:
+        self._workspaces = workspaces
         self._db = db
         self._providers = providers
 
@@ -38,6 +40,8 @@ class Memory:
         hooks = Hooks().plus(ModelBefore, self._show_entries)
         if agent.memory_provider or agent.has_set("memory"):
             hooks = hooks.plus(ModelBefore, partial(self._show_recalled, custom))
+        if agent.context.mode == "slice" and agent.has_set("workspace"):
+            hooks = hooks.plus(ModelBefore, self._show_files)
         if agent.memory_provider:
             hooks = hooks.plus(SendEnd, self._remember)
         if agent.has_set("memory") or agent.context.mode == "slice":
@@ -59,6 +63,11 @@ class Memory:
                 demoted |= entries.show(users, max(room, ContextPolicy().entries_tokens), {})[1]
             await patiently(partial(shelf.demote, demoted))
             point.inject[:0] = shown
+
+    async def _show_files(self, point: ModelBefore) -> None:
+        room = _entries_budget(point.turn) * CHARS_PER_TOKEN
+        if text := await _or_report(point.turn, "files", self._workspaces.files_in_use(point.turn.session, room)):
+            point.inject.append(Injection("slice.files", text, True, "memory"))
 
     async def _show_recalled(self, custom: Hooks, point: ModelBefore) -> None:
         turn = point.turn

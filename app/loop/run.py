@@ -21,7 +21,8 @@ from app.domain.session import Session
 from app.domain.state import Change, SessionState
 from app.domain.step import Step, next_step
 from app.hooks.points import Action, Point, Turn
-from app.loop.agents import Agent, AgentCatalog, unavailable
+from app.loop.agents import Agent, AgentCatalog
+from app.loop.discovery import discover
 from app.loop.folder import Folder
 from app.loop.ledger import Ledger, NoSession
 from app.loop.sight import Sight
@@ -30,7 +31,7 @@ from app.providers.provider import OnDelta
 from app.store import sessions
 from app.store import state as stored
 from app.store.database import Database, Transaction, patiently
-from app.tools.tool import Discovery, NoSuchTool, Tool
+from app.tools.tool import Tool
 from app.tools.toolbox import Toolbox
 
 
@@ -119,23 +120,13 @@ class Run:
             self.started_rounds, self.ended_rounds = send.rounds, max(0, send.rounds - 1)
             self.sight, self._scratch = Sight(db, self.agent, send.index), {}
             self.send_index, self._has_discovered = send.index, not self.agent.discoveries
-        if (
-            send
-            and not self._has_discovered
-            and send.status == "running"
-            and not (send.abort_reason or self.out_of_time)
-        ):
+        goes_on = send and send.status == "running" and not (send.abort_reason or self.out_of_time)
+        if goes_on and not self._has_discovered:
             async with self.effect():
-                found = await asyncio.gather(*(self._discover(*source) for source in self.agent.discoveries.items()))
-            self.tools = self.agent.tools_for(send, [tool for tools in found for tool in tools])
-            self._has_discovered = True
-
-    async def _discover(self, name: str, discover: Discovery) -> list[Tool]:
-        try:
-            return await patiently(partial(discover, self.turn.session))
-        except NoSuchTool as error:
-            self.stage(partial(SessionState.warn, warning=unavailable(name, error)))
-            return []
+                found, warnings = await discover(self.agent, self.turn.session)
+            for warning in warnings:
+                self.stage(partial(SessionState.warn, warning=warning))
+            self.tools, self._has_discovered = self.agent.tools_for(self.state.current, found), True
 
     def tool(self, name: str) -> Tool | None:
         """Recall is offered only when a prompt hides something, but can always be called."""

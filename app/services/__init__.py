@@ -22,6 +22,7 @@ from app.services.timers import Timers
 from app.services.upkeep import Upkeep
 from app.services.usage import Spending
 from app.services.workflows import Workflows
+from app.services.workspaces import WorkspaceFiles
 
 __all__ = [
     "Aborts",
@@ -45,6 +46,7 @@ __all__ = [
     "Timers",
     "Upkeep",
     "Workflows",
+    "WorkspaceFiles",
 ]
 
 
@@ -68,5 +70,6 @@ class Services:
     firing: Firing
     signals: Signals
     workflows: Workflows
+    workspace: WorkspaceFiles
     claims: Claims
     upkeep: Upkeep

@@ -21,6 +21,7 @@ from app.domain.state import SessionState
 from app.services.agents import Agents
 from app.services.desk import Desk
 from app.store import children, idempotency, messages, sends, sessions, signals
+from app.workspace.workspaces import Workspaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,8 @@ class Edits(TypedDict, total=False):
 
 
 class Sessions:
-    def __init__(self, desk: Desk, agents: Agents) -> None:
+    def __init__(self, desk: Desk, agents: Agents, workspaces: Workspaces) -> None:
+        self._workspaces = workspaces
         self._desk = desk
         self._db = desk.db
         self._agents = agents
@@ -112,6 +114,8 @@ class Sessions:
             self._desk.bus.note_stored(gone.id, None)
         if session.parent_id:
             self._desk.bus.announce_signals()
+        else:
+            await self._workspaces.remove(session)
 
     async def forget_approvals(self, caller: Caller, public_id: str) -> None:
         async with self._desk.change(caller, public_id) as change:

@@ -91,8 +91,8 @@ HTTP = {"type": "http", "name": "t", "url": "http://127.0.0.1/"}
     ("spec", "named"),
     [
         ({"instuctions": "x"}, "instuctions: unknown field"),
-        ({"hooks": [{"point": "model.before"}]}, "hooks: this field is not built yet"),
-        ({"permissions": "ask"}, "permissions: this field is not built yet"),
+        ({"hooks": [{"point": "model.before"}]}, "hooks.0: give the url of an endpoint"),
+        ({"permissions": "all"}, "permissions: Input should be"),
         ({"limits": {"max_cost": 1}}, "limits.max_cost: a cost limit needs a model with a price"),
         ({"model_settings": {"messages": []}}, "model_settings: the service sets messages"),
         ({"model_settings": {"script": []}}, "model_settings.script: only the demo model"),
