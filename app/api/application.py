@@ -26,6 +26,25 @@ from app.api.routes import (
 )
 from app.services import Services
 
+_ROUTES = (
+    sends,
+    sessions,
+    events,
+    timers,
+    context,
+    entries,
+    histories,
+    files,
+    workspace,
+    children,
+    workflows,
+    oversight,
+    usage,
+    agents,
+    on_call,
+    health,
+)
+
 
 def create_app(services: Services | None = None, api_key: str | None = None) -> FastAPI:
     """With no services, the app can only describe itself."""
@@ -38,25 +57,7 @@ def create_app(services: Services | None = None, api_key: str | None = None) -> 
         separate_input_output_schemas=True,
     )
     app.state.services = services
-    for module in (
-        sends,
-        sessions,
-        events,
-        timers,
-        context,
-        entries,
-        histories,
-        files,
-        children,
-        workflows,
-        workspace,
-        oversight,
-        usage,
-        workspace,
-        agents,
-        on_call,
-        health,
-    ):
+    for module in _ROUTES:
         app.include_router(module.routes)
     handle_errors(app)
     app.add_middleware(Gate, api_key=api_key)

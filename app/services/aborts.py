@@ -39,7 +39,7 @@ class Aborts:
         self, caller: Caller, public_id: str, index: int, reason: str | None, drop_queue: bool
     ) -> Send:
         async with self._desk.change(caller, public_id) as change:
-            send = await existing_send(change.tx, change.session, index)
+            send = await change.send(index) or await existing_send(change.tx, change.session, index)
             await _abort(change, send, reason, drop_queue)
         if send.abort_reason and send.started_at:
             await self.see_through(change.session, index)

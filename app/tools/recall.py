@@ -15,6 +15,7 @@ from app.store import messages, search, sends, sessions
 from app.store.database import Database
 from app.store.entries import Shelf
 from app.tools.builtin import takes
+from app.tools.paging import page
 from app.tools.tool import Invocation, Tool
 
 PAGE_CHARS = 6000
@@ -70,7 +71,7 @@ async def _send(db: Database, call: Invocation) -> Result:
     if not (session and send and send.first_seq and send.last_seq) or send.superseded:
         return Result.error("There is no such send in the conversation.")
     log = await messages.between(db, session.id, send.first_seq - 1, send.last_seq)
-    return paged("\n".join(f"[message {message.seq}] {message.role}: {_whole(message)}" for message in log), call)
+    return _page("\n".join(f"[message {message.seq}] {message.role}: {_whole(message)}" for message in log), call)
 
 
 async def _message(db: Database, call: Invocation) -> Result:
@@ -78,7 +79,7 @@ async def _message(db: Database, call: Invocation) -> Result:
     found = await messages.some(db, session.id, [_number(call, "seq")]) if session else []
     if not found or found[0].superseded:
         return Result.error("There is no such message in the conversation.")
-    return paged(_whole(found[0]), call)
+    return _page(_whole(found[0]), call)
 
 
 async def _named_session(db: Database, call: Invocation) -> Session | None:
@@ -99,12 +100,8 @@ def _whole(message: Message) -> str:
     return "\n".join(filter(None, [said(message, len(message.text)), *calls]))
 
 
-def paged(text: str, call: Invocation) -> Result:
-    start = _number(call, "offset")
-    if start and start >= len(text):
-        return Result.error(f"It is only {len(text)} characters long.")
-    end = start + PAGE_CHARS
-    return Result(text[start:end] + (f"\n…more from offset {end}, of {len(text)}" if end < len(text) else ""))
+def _page(text: str, call: Invocation) -> Result:
+    return page(text, _number(call, "offset"), PAGE_CHARS)
 
 
 def _passage(text: str, query: str) -> str:

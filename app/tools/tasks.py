@@ -11,7 +11,7 @@ from app.domain.session import Session
 from app.store import children, sends, sessions, signals
 from app.store.database import Database
 from app.tools.builtin import takes
-from app.tools.recall import paged
+from app.tools.paging import OFFSET, page
 from app.tools.tool import Invocation, Tool
 
 _LISTED = 50
@@ -20,7 +20,7 @@ _NO_SUCH_TASK = Result.error("You have no task with that id. list_tasks shows th
 
 
 def task_tools(db: Database) -> list[Tool]:
-    checks = takes("task_id", task_id=_ID, offset={"type": "integer"})
+    checks = takes("task_id", task_id=_ID, offset=OFFSET)
     return [
         Tool(
             "list_tasks", "List your background tasks, the newest first.", takes(), partial(_list, db), read_only=True
@@ -49,7 +49,7 @@ async def _check(db: Database, call: Invocation) -> Result:
     if not (found := await _own(db, call)):
         return _NO_SUCH_TASK
     result = result_of(*found)
-    return paged(result.text, call) if result else Result(dump(_shown(*found)))
+    return page(result.text, int(call.arguments.get("offset", 0))) if result else Result(dump(_shown(*found)))
 
 
 async def _cancel(db: Database, call: Invocation) -> Result:

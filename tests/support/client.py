@@ -145,6 +145,20 @@ class Session:
         with self.listening(path, after, follow=follow) as stream:
             return list(stream)
 
+    def approve(self, pending, **answer):
+        return self.resume({"tool_call_id": pending["tool_call_id"], "approve": True, **answer})
+
+    def audit(self, **params):
+        return self.api.all(f"{self.path}/hook-events", **params)
+
+    def children(self):
+        return [Session(self.api, child["id"]) for child in self.api.all(f"{self.path}/children")]
+
+    def woken(self, index=2):
+        """The send that something else started."""
+        until(lambda: self.get()["last_send"]["index"] >= index)
+        return self.wait(index)
+
     def add_history(self, *messages):
         return ok(self.post("/messages", messages=messages), 201)
 

@@ -59,6 +59,10 @@ class Model:
     def release(self, name):
         self.http.post(f"/_release/{name}")
 
+    def answering(self, **answer):
+        """A hook's endpoint."""
+        return self.endpoint("hook", reply=json.dumps(answer))
+
     def endpoint(self, name="act", **behaviour):
         return Endpoint(self, name, behaviour)
 
@@ -72,6 +76,12 @@ class Endpoint:
 
     def tool(self, **policy):
         return {"type": "http", "name": self.name, "url": self.url, **policy}
+
+    def hook(self, point, **policy):
+        return {"point": point, "url": self.url, **policy}
+
+    def bodies(self):
+        return [json.loads(call["body"]) for call in self.calls()]
 
     def calls(self):
         return self.model.http.get(f"/_effect/{self.id}").json()

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 
-from app.plugin import ToolContext, memory_provider, tool
+from app.plugin import Inject, MessageAppend, ModelBefore, Skip, ToolBefore, ToolContext, hook, memory_provider, tool
 
 
 @tool(read_only=True)
@@ -68,3 +68,31 @@ class Diary:
         if context.metadata.get("break"):
             raise RuntimeError("the pen is dry")
         self.pages.append((context.user, messages[-1]["text"]))
+
+
+@hook
+async def weather(event: ModelBefore) -> None:
+    event.inject.append(Inject(name="weather", content=f"It rains on {event.user} in round {event.round}."))
+
+
+@hook
+def redact(event: MessageAppend) -> None:
+    event.content = event.content.replace("secret", "******")
+
+
+@hook
+async def unruly(event: ToolBefore) -> object:
+    event.arguments["touched"] = True
+    match event.metadata["how"]:
+        case "hang":
+            await asyncio.Event().wait()
+        case "exit":
+            sys.exit(3)
+        case "wrong type":
+            event.arguments = "text"
+        case "fixed field":
+            event.name = "other"
+        case "no action":
+            return "stop"
+        case "skip":
+            return Skip({"skipped": event.name})

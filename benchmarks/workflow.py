@@ -1,0 +1,78 @@
+"""What a workflow's leaf costs beside a plain send, and whether ten times the leaves cost ten times as much.
+
+uv run python -m benchmarks.workflow
+"""
+
+import asyncio
+import statistics
+from tempfile import TemporaryDirectory
+
+import aiohttp
+import psutil
+
+from benchmarks.cost import cpu_seconds, postgres_of, spread
+from tests.support.client import frames
+from tests.support.model import Model, script, words
+from tests.support.service import Service
+from tests.workflows.runs import Run, does, foreach
+
+AT_ONCE, TRIALS, STEP = 5, 3, {"words": 50}
+
+
+def plain_sends(service, count):
+    """Each in a new session, as each leaf is."""
+
+    async def user(http):
+        for _ in range(count // AT_ONCE):
+            async with http.post("/v1/sessions", json={"agent": "plain"}) as response:
+                path = f"/v1/sessions/{(await response.json())['id']}/sends"
+            async with http.post(path, json={"input": script(STEP), "stream": False}) as response:
+                assert (await response.json())["output_text"] == words(STEP["words"])
+
+    async def load():
+        async with aiohttp.ClientSession(service.url) as http:
+            await asyncio.gather(*(user(http) for _ in range(AT_ONCE)))
+
+    asyncio.run(load())
+
+
+def leaves(service, count):
+    run = Run(service.api, foreach(list(range(count)), does(STEP, agent="plain"), max_concurrency=AT_ONCE))
+    with service.api.stream("GET", f"{run.path}/events") as response:
+        *_, last = frames(response)
+    assert last.data["send"]["output"] == [words(STEP["words"])] * count
+
+
+def main():
+    with (
+        Model() as model,
+        TemporaryDirectory() as data_dir,
+        Service(data_dir=data_dir, OPENAI_BASE_URL=f"{model.url}/v1", model="scripted") as service,
+    ):
+        service.api.put("/agents/plain", json={})
+
+        def used():
+            return cpu_seconds(psutil.Process(service.process.pid)), cpu_seconds(*postgres_of(data_dir))
+
+        def milliseconds_each(work, count):
+            before = used()
+            work(service, count)
+            return [(after - start) * 1000 / count for start, after in zip(before, used(), strict=True)]
+
+        cases = [(plain_sends, 1000), (leaves, 1000), (leaves, 400), (leaves, 4000)]
+        milliseconds_each(leaves, 50)
+        trials = [[milliseconds_each(*case) for case in cases] for _ in range(TRIALS)]
+
+    totals = []
+    for (work, count), measured in zip(cases, zip(*trials, strict=True), strict=True):
+        server, postgres = zip(*measured, strict=True)
+        totals.append((statistics.median(server), statistics.median(map(sum, measured))))
+        print(f"{count} {work.__name__}, each: server {spread(server)}, Postgres {spread(postgres)}")
+    for name, (a, b) in {"1,000 leaves to 1,000 sends": (1, 0), "A leaf of 4,000 to a leaf of 400": (3, 2)}.items():
+        print(
+            f"{name}: {totals[a][0] / totals[b][0]:.2f} in the server, {totals[a][1] / totals[b][1]:.2f} with Postgres"
+        )
+
+
+if __name__ == "__main__":
+    main()

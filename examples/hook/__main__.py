@@ -1,0 +1,6 @@
+from examples.client import call, new_session, send
+
+session = new_session("hook", metadata={"plan": "pro"})
+send(session, "Which plan is my card 4242 4242 4242 4242 paying for?")
+for event in call("GET", f"{session}/hook-events")["data"]:
+    print(" audit:", event["point"], event["action"], event["hook"] or [item["content"] for item in event["items"]])

@@ -1,0 +1,22 @@
+"""Two hooks: one keeps card numbers out of the log, and one tells the model something for a single call."""
+
+import re
+
+from app.plugin import Inject, MessageAppend, ModelBefore, hook
+
+CARD = re.compile(r"\b\d(?:[ -]?\d){12,18}\b")
+
+
+@hook
+async def mask_cards(event: MessageAppend) -> None:
+    if isinstance(event.content, str):
+        event.content = CARD.sub("<card>", event.content)
+    else:
+        for part in event.content:
+            if part["type"] == "text":
+                part["text"] = CARD.sub("<card>", part["text"])
+
+
+@hook
+async def show_plan(event: ModelBefore) -> None:
+    event.inject.append(Inject(name="plan", content=f"The user is on the {event.metadata.get('plan', 'free')} plan."))

@@ -1,0 +1,37 @@
+import json
+
+from tests.support.model import calls, script
+from tests.workflows.runs import does, foreach, says, sequence
+
+WORKFLOWS = {"type": "builtin", "name": "workflows"}
+
+
+def run(root, **arguments):
+    return script(calls("run_workflow", spec={"root": root}, **arguments), {"text": "Done."})
+
+
+def test_the_model_gets_the_output_of_a_run_and_its_approvals_show_at_the_root(api, model):
+    act = model.endpoint()
+    session = api.session(WORKFLOWS, act.tool(approval=True))
+    root = sequence(does(calls("act"), agent={"tools": ["act"]}), foreach("input", says("{{item}}!")))
+    send = session.approve(*session.send(run(root, input=["a", "b"]))["pending"])
+    assert send["output_text"] == "Done." and json.loads(session.texts("tool")[0]) == ["a!", "b!"]
+    assert len(act.calls()) == 1 and [frame.type for frame in session.events()].count("child.ended") == 4
+
+
+def test_a_run_has_only_what_the_models_send_has_and_the_model_hears_every_mistake(api, model):
+    act = model.endpoint()
+    session = api.session(WORKFLOWS, act.tool())
+    root = sequence(says("x", tools=["act"]), says("x", agent={"tools": [act.tool()], "model": "m"}), says("{{no}}"))
+    session.send(run(root), tools=["workflows"])
+    assert all(f"spec.root.steps.{place}" in session.texts("tool")[0] for place in ("0.tools", "1.agent", "2.input"))
+    assert session.children() == []
+    session.send(run(does(calls("act"))), tools=["workflows"])
+    assert len(session.children()) == 1 and act.calls() == []
+
+
+def test_a_run_cannot_outspend_the_send_that_started_it(api):
+    session = api.session(WORKFLOWS, limits={"max_total_tokens": 5000})
+    send = session.send(run(foreach(list(range(20)), does({"words": 1000}), max_concurrency=1)))
+    assert send["stop_reason"] == "budget" and "budget" in session.texts("tool")[0]
+    assert len(session.children()[0].children()) < 5

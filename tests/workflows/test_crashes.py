@@ -1,0 +1,41 @@
+from collections import Counter
+
+from tests.support.client import ok
+from tests.support.model import calls, script, unique
+from tests.support.waiting import until
+from tests.workflows.runs import Run, does, foreach
+
+
+def test_after_kill_9_no_finished_leaf_runs_again_and_a_detached_run_wakes_its_session_once(launch, model):
+    service, tag, gate, act = launch(), unique(), unique(), model.endpoint(hold=1)
+    # Items from 100 on are held, so the kill comes half way.
+    items = [{"n": n, "gate": gate if n >= 100 else tag} for n in range(200)]
+    model.release(tag)
+    run = Run(service.api, foreach(items, does({"text": f"{tag}-{{{{item.n}}}}", "hold": ["{{item.gate}}", 0]})))
+    session = service.api.session({"type": "builtin", "name": "workflows"}, act.tool(read_only=True))
+    detached = calls("run_workflow", spec={"root": does(calls("act"), {"text": "Found it."})}, detached=True)
+    assert session.send(script(detached))["status"] == "completed"
+    act.wait_for_call()
+    until(lambda: run.statuses().count("completed") == 100, 120)
+    service.kill()
+    model.release(gate)
+    act.release()
+    service.start()
+
+    assert run.wait()["output"] == [f"{tag}-{n}" for n in range(200)]
+    asked = Counter(request["messages"][0]["content"] for request in model.requests(tag))
+    assert len(asked) == 200 and all(count == 1 for text, count in asked.items() if gate not in text)
+    assert session.woken()["source"] == "task" and "Found it." in session.texts("user")[1]
+
+    # The same again with a second worker, which must also find nothing more to wake the session for.
+    launch("worker", max_running_sends=3)
+    service.kill()
+    service.start(max_running_sends=3)
+    shared = Run(service.api, foreach(list(range(6)), does({"text": "x", "hold": [unique(), 0]}), max_concurrency=6))
+
+    def workers():
+        sends = [ok(service.api.get(f"/sessions/{leaf['session_id']}/sends/1")) for leaf in shared.leaves()]
+        return Counter(send["worker"] for send in sends if send["worker"])
+
+    until(lambda: list(workers().values()) == [3, 3])
+    assert len(session.get("/sends")["data"]) == 2
