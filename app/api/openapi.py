@@ -2,25 +2,67 @@
 
 import json
 import re
+from typing import get_args
 
 from fastapi import FastAPI
+from pydantic import BaseModel
 
-from app.api.schemas.views import EventView, ProblemView
+from app.api import examples
+from app.api.problems import ProblemView, documented
+from app.api.schemas.events import EVENTS, UnknownEvent
+from app.domain.errors import Problem
 from app.domain.jsontext import Json
 
-_REFERENCE = "#/components/schemas/{model}"
+_SCHEMAS = "#/components/schemas/"
 
 
 def document(app: FastAPI) -> Json:
     whole = FastAPI.openapi(app)
     components = whole["components"]
-    for view in (EventView, ProblemView):
-        schema = view.model_json_schema(ref_template=_REFERENCE, mode="serialization")
+    views: list[type[BaseModel]] = [*EVENTS, UnknownEvent, ProblemView]
+    for view in views:
+        schema = view.model_json_schema(ref_template=_SCHEMAS + "{model}", mode="serialization")
         components["schemas"] = schema.pop("$defs", {}) | components["schemas"] | {view.__name__: schema}
+    _add_event_union(components["schemas"])
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     whole["security"] = [{"key": []}]
+    whole = _renamed(whole)
+    for methods in whole["paths"].values():
+        for operation in methods.values():
+            operation["responses"]["500"] = documented(Problem)[500]
+            if example := examples.BODIES.get(operation["operationId"]):
+                operation["requestBody"]["content"]["application/json"]["example"] = example
+    for name, value in examples.VALUES.items():
+        whole["components"]["schemas"][name]["examples"] = [value]
+    return whole
+
+
+def _add_event_union(schemas: Json) -> None:
+    """A discriminator is a closed list, so the open union is one level above it."""
+    mapping = {
+        type_: _SCHEMAS + event.__name__
+        for event in EVENTS
+        for type_ in get_args(event.model_fields["type"].annotation)
+    }
+    schemas["UnknownEvent"]["properties"]["type"]["not"] = {"enum": list(mapping)}
+    schemas["KnownEvent"] = {
+        "description": "The events of this release, told apart by `type`.",
+        "oneOf": [{"$ref": _SCHEMAS + event.__name__} for event in EVENTS],
+        "discriminator": {"propertyName": "type", "mapping": mapping},
+    }
+    schemas["Event"] = {
+        "description": "The `data` of one SSE frame.",
+        "anyOf": [{"$ref": _SCHEMAS + name} for name in ("KnownEvent", "UnknownEvent")],
+    }
+
+
+def _renamed(whole: Json) -> Json:
+    """With schema names that make good type names."""
+    schemas = whole["components"]["schemas"]
     # `View` keeps our classes apart from the domain's, which only an export shows. A client has no use for it.
-    exported = "|".join(name for name in components["schemas"] if f"{name}View" in components["schemas"])
+    exported = "|".join(name for name in schemas if f"{name}View" in schemas)
     text = re.sub(rf'(?<=["/])({exported})(?=")', r"Archived\1", json.dumps(whole))
-    named: Json = json.loads(re.sub(r"(?<=[a-z])View(?![a-z])", "", text))
+    text = re.sub(r"(?<=[a-z])View(?![a-z])", "", text)
+    text = re.sub(r'(?<=["/])Page[_\[](\w+)[_\]](?=")', r"\1Page", text)
+    named: Json = json.loads(re.sub(r'(?<=[a-z])-(Input|Output)(?=")', r"\1", text))
     return named

@@ -1,17 +1,52 @@
 """Every error leaves as RFC 9457 problem+json."""
 
 from http import HTTPStatus
-from typing import Any
+from typing import Any, get_args
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import ConfigDict, Field
 from starlette.exceptions import HTTPException
 
-from app.domain.errors import DatabaseUnavailable, Invalid, Problem, Unauthorized
+from app.api.schemas.views import PendingView, View
+from app.domain.errors import DatabaseUnavailable, ErrorCode, Invalid, Problem, Unauthorized
 from app.domain.jsontext import Json, dump
 
 MEDIA_TYPE = "application/problem+json"
+CODES: dict[int, tuple[str, ...]] = {
+    400: ("invalid_json", "invalid_cursor", "bad_request"),
+    401: ("unauthorized",),
+    403: ("foreign_host", "foreign_origin"),
+    404: (
+        "not_found",
+        "agent_not_found",
+        "session_not_found",
+        "send_not_found",
+        "round_not_found",
+        "entry_not_found",
+        "file_not_found",
+        "timer_not_found",
+    ),
+    409: (
+        "session_exists",
+        "session_busy",
+        "session_waiting",
+        "nothing_to_resume",
+        "send_superseded",
+        "idempotency_conflict",
+        "agent_mismatch",
+        "entry_exists",
+        "too_many_entries",
+    ),
+    413: ("body_too_large",),
+    422: ("invalid_request",),
+    500: ("internal",),
+    502: (*get_args(ErrorCode), "interrupted", "detached"),
+    503: ("database_unavailable",),
+}
 
+_OPENAI_PATHS = ("/v1/chat/completions", "/v1/responses", "/v1/models")
+_PROTOCOL_PATHS = (*_OPENAI_PATHS, "/v1/ai-sdk/", "/v1/ag-ui/")
 _FAULTS_SHOWN = 20
 _HEADERS = {Unauthorized.status: {"WWW-Authenticate": "Bearer"}, DatabaseUnavailable.status: {"Retry-After": "1"}}
 _ROUTING = {
@@ -20,42 +55,76 @@ _ROUTING = {
 }
 
 
-def respond(problem: Problem) -> Response:
-    return _response(problem.status, problem.code, problem.detail, problem.extra, _HEADERS.get(problem.status))
+class FaultView(View):
+    field: str
+    message: str
+
+
+class ProblemView(View):
+    model_config = ConfigDict(extra="allow", json_schema_serialization_defaults_required=False)
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Stable: programs may branch on it. Each response lists its own.")
+    detail: str
+    errors: list[FaultView] | None = Field(None, description="With `invalid_request`.")
+    pending: list[PendingView] | None = Field(None, description="With `session_waiting`.")
+
+
+def respond(problem: Problem, path: str = "") -> Response:
+    extra, headers = problem.extra, _HEADERS.get(problem.status, {})
+    if path.startswith(_OPENAI_PATHS):
+        # OpenAI's SDKs show only this member. They also retry with no idempotency key, which could send twice.
+        extra = extra | openai_error(problem.code, problem.detail, problem.status)
+        headers = headers | {"X-Should-Retry": "false"}
+    return _response(problem.status, problem.code, problem.detail, extra, headers)
+
+
+def openai_error(code: str, message: str, status: int) -> Json:
+    type_ = "server_error" if status >= 500 else "invalid_request_error"
+    return {"error": {"message": message, "type": type_, "code": code, "param": None}}
 
 
 def documented(*problems: type[Problem]) -> dict[int | str, dict[str, Any]]:
     """For a route's `responses`."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {problem.status: {"description": problem.__doc__, "content": content} for problem in problems}
+    return {problem.status: {"description": _description(problem), "content": content} for problem in problems}
+
+
+def _description(problem: type[Problem]) -> str:
+    codes = ", ".join(f"`{code}`" for code in CODES[problem.status])
+    return f"{problem.__doc__} Its `code` is one of: {codes}."
 
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(Problem)
-    async def problem(_: Request, error: Problem) -> Response:
-        return respond(error)
+    async def problem(request: Request, error: Problem) -> Response:
+        return respond(error, request.scope["path"])
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
-        return respond(Invalid(*map(_fault, error.errors()[:_FAULTS_SHOWN])))
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        path = request.scope["path"]
+        tagged = not path.startswith(_PROTOCOL_PATHS)
+        return respond(Invalid(*(_fault(fault, tagged) for fault in error.errors()[:_FAULTS_SHOWN])), path)
 
     @app.exception_handler(HTTPException)
-    async def routing(_: Request, error: HTTPException) -> Response:
+    async def routing(request: Request, error: HTTPException) -> Response:
         code, detail = _ROUTING.get(error.status_code, ("bad_request", error.detail))
         return _response(error.status_code, code, detail, {}, dict(error.headers or {}))
 
     @app.exception_handler(Exception)
-    async def unexpected(_: Request, error: Exception) -> Response:
-        return respond(Problem("internal", "The service failed. Its log has the cause."))
+    async def unexpected(request: Request, error: Exception) -> Response:
+        return respond(Problem("internal", "The service failed. Its log has the cause."), request.scope["path"])
 
 
-def _fault(fault: Json) -> tuple[str, str]:
+def _fault(fault: Json, tagged: bool) -> tuple[str, str]:
     place, *path = fault["loc"]
     # In a list of tagged shapes the tag follows the position. It is not a field that the user wrote.
     tags = {
         n + 1
         for n, step in enumerate(path)
-        if isinstance(step, int) and path[n - 1] in ("tools", "input", "content", "parts")
+        if tagged and isinstance(step, int) and path[n - 1] in ("tools", "input", "content", "parts")
     }
     steps = [str(step)[:80] for n, step in enumerate(path) if n not in tags and step not in ("<name>", "<spec>")]
     message = {

@@ -14,25 +14,33 @@ _PING_SECONDS = 15
 DOCUMENTED: dict[str, Any] = {"text/event-stream": {"schema": {"$ref": "#/components/schemas/Event"}}}
 
 
-def respond(stream: Stream, follow: bool = True) -> EventSourceResponse:
-    async def chunks() -> AsyncIterator[bytes]:
-        async for frames in stream.batches(follow):
-            yield "".join([_encode(stream.tag, frame) for frame in frames]).encode()
+def respond(events: Stream, follow: bool = True) -> EventSourceResponse:
+    batches = events.batches(follow)
+    return stream("".join([_encode(events.tag, frame) for frame in frames]) async for frames in batches)
 
-    return EventSourceResponse(chunks(), sep="\n", ping=_PING_SECONDS)
+
+def stream(chunks: AsyncIterator[str], headers: dict[str, str] | None = None) -> EventSourceResponse:
+    """Each chunk is whole frames, and one write."""
+    encoded = (chunk.encode() async for chunk in chunks if chunk)
+    return EventSourceResponse(encoded, headers=headers, sep="\n", ping=_PING_SECONDS)
+
+
+def data(value: Json) -> str:
+    """The line that ends a frame."""
+    # JSON may hold these raw, but clients that split lines by Unicode's rules would break the frame at them.
+    text = dump(value).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    return f"data: {text}\n\n"
 
 
 def _encode(tag: str, frame: Frame) -> str:
     cursor, item = frame
-    data: Json
+    body: Json
     if isinstance(item, Delta):
-        data = {"type": f"{item.channel}.delta", "send_index": item.send_index, "round": item.round, "text": item.text}
+        body = {"type": f"{item.channel}.delta", "send_index": item.send_index, "round": item.round, "text": item.text}
     else:
-        data = {"type": item.type, "send_index": item.send_index, **item.data}
+        body = {"type": item.type, "send_index": item.send_index, **item.data}
         if item.message:
-            data["message"] = MessageView.model_validate(item.message)
+            body["message"] = MessageView.model_validate(item.message)
         if item.send:
-            data["send"] = SendView.model_validate(item.send)
-    # JSON may hold these raw, but clients that split lines by Unicode's rules would break the frame at them.
-    text = dump(data).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
-    return f"id: {cursor.id(tag)}\nevent: {data['type']}\ndata: {text}\n\n"
+            body["send"] = SendView.model_validate(item.send)
+    return f"id: {cursor.id(tag)}\nevent: {body['type']}\n{data(body)}"

@@ -1,6 +1,11 @@
+import asyncio
+
 import httpx
 import pytest
 
+from app.api.application import create_app
+from app.domain.errors import SetupError
+from app.settings import load
 from tests.support.client import ok, problem
 from tests.support.model import calls, script
 from tests.support.service import everloop
@@ -46,3 +51,52 @@ def test_with_a_key_every_route_needs_it_and_tools_cannot_reach_loopback(launch,
     session.send(script(calls("act")))
     assert act.calls() == [] and "EVERLOOP_OUTBOUND_ALLOW" in session.texts("tool")[0]
     assert "the-key" not in service.output
+
+
+PAGE = "https://app.example"
+
+
+def ask(method, path, key=None, **headers):
+    """In process and with no services, so a route that needs one is a real 500."""
+
+    async def request():
+        transport = httpx.ASGITransport(create_app(None, key, [PAGE]), raise_app_exceptions=False)
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            return await client.request(method, path, headers={n.replace("_", "-"): v for n, v in headers.items()})
+
+    return asyncio.run(request())
+
+
+@pytest.mark.parametrize(
+    ("path", "key", "status"),
+    [("/healthz", None, 200), ("/v1/sessions", "k", 401), ("/v1/nothing", None, 404), ("/v1/sessions", None, 500)],
+)
+def test_a_listed_page_can_read_every_answer(path, key, status):
+    response = ask("GET", path, key, origin=PAGE)
+    assert (response.status_code, response.headers["access-control-allow-origin"]) == (status, PAGE)
+
+
+def test_a_preflight_needs_no_key_and_passes_only_a_listed_page():
+    asked = {"access_control_request_method": "DELETE", "access_control_request_headers": "authorization"}
+    listed, other = (ask("OPTIONS", "/v1/sessions/a", "k", origin=page, **asked) for page in (PAGE, f"{PAGE}.test"))
+    assert (listed.status_code, listed.headers["access-control-allow-headers"]) == (200, "authorization")
+    assert other.status_code == 400 and "access-control-allow-origin" not in other.headers
+    problem(ask("POST", "/v1/sessions", origin=f"{PAGE}.test"), 403, "foreign_origin")
+
+
+def test_the_consoles_files_need_no_key():
+    problem(ask("GET", "/consoles", "k"), 401, "unauthorized")
+    assert ask("GET", "/console/no-such-file.js", "k").status_code == 404
+
+
+def test_origins_are_read_as_people_type_them(monkeypatch):
+    monkeypatch.setenv("EVERLOOP_CORS_ORIGINS", "HTTPS://App.Example:443/, http://localhost:5173 ,tauri://localhost\r")
+    assert load().cors_origins == [PAGE, "http://localhost:5173", "tauri://localhost"]
+
+
+@pytest.mark.parametrize("origin", ["*", "null", "localhost:5173", f"{PAGE}/chat", "https://*.example"])
+def test_what_is_no_origin_is_refused_at_start_and_so_is_any_origin_with_no_key(monkeypatch, origin):
+    monkeypatch.delenv("EVERLOOP_API_KEY", raising=False)
+    monkeypatch.setenv("EVERLOOP_CORS_ORIGINS", origin)
+    with pytest.raises(SetupError, match="EVERLOOP_CORS_ORIGINS"):
+        load()

@@ -1,32 +1,91 @@
 import json
 import re
 
+import pytest
 from jsonschema import Draft202012Validator
 
+from app.api import examples
+from app.api.application import create_app
 from tests.support.client import ok
 from tests.support.model import calls, script
 from tests.support.service import ROOT
 
-DOCUMENT = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))
+SOURCE = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "app").rglob("*.py"))
+
+
+@pytest.fixture(scope="module")
+def document():
+    return create_app().openapi()
+
+
+@pytest.fixture(scope="module")
+def operations(document):
+    return [(path, operation) for path, methods in document["paths"].items() for operation in methods.values()]
+
+
+def validator(document, name):
+    return Draft202012Validator({**document, "$ref": f"#/components/schemas/{name}"})
 
 
 def test_the_stored_document_is_the_one_served(api, service):
-    assert ok(api.get(f"{service.url}/openapi.json")) == DOCUMENT, "run `uv run python openapi/generate.py`"
+    stored = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))
+    assert ok(api.get(f"{service.url}/openapi.json")) == stored, "run `uv run python openapi/generate.py`"
 
 
-def test_every_reference_resolves():
-    assert set(re.findall(r'#/components/schemas/([^"]+)', json.dumps(DOCUMENT))) == set(
-        DOCUMENT["components"]["schemas"]
+def test_every_reference_resolves(document):
+    assert set(re.findall(r'#/components/schemas/([^"]+)', json.dumps(document))) == set(
+        document["components"]["schemas"]
     )
 
 
-def test_events_and_problems_fit_their_schemas(api):
-    def check(name, value):
-        Draft202012Validator({**DOCUMENT, "$ref": f"#/components/schemas/{name}"}).validate(value)
+def test_names_make_good_identifiers(document, operations):
+    ids = [operation["operationId"] for _, operation in operations]
+    assert len(set(ids)) == len(ids) and all(re.fullmatch(r"[a-z]+(_[a-z]+){0,3}", id_) for id_ in ids)
+    assert [name for name in document["components"]["schemas"] if not re.fullmatch(r"[A-Z][A-Za-z]+", name)] == []
 
+
+def test_every_example_fits_its_schema(document, operations):
+    bodies = {
+        operation["operationId"]: body
+        for _, operation in operations
+        if (body := operation.get("requestBody", {}).get("content", {}).get("application/json"))
+    }
+    assert set(bodies) - set(examples.BODIES) == {"import_session"}, "add an example to app/api/examples.py"
+    for id_ in examples.BODIES:
+        Draft202012Validator({**document, **bodies[id_]["schema"]}).validate(bodies[id_]["example"])
+    for name, value in examples.VALUES.items():
+        validator(document, name).validate(value)
+
+
+def test_every_error_is_a_problem_and_every_code_is_listed(operations):
+    described = set()
+    for path, operation in operations:
+        errors = {status: answer for status, answer in operation["responses"].items() if status >= "400"}
+        assert all(list(answer["content"]) == ["application/problem+json"] for answer in errors.values()), path
+        assert not path.startswith("/v1") or {"401", "422", "500"} <= set(errors), path
+        assert "{session_id}" not in path or "404" in errors, path
+        described |= {code for answer in errors.values() for code in re.findall(r"`(\w+)`", answer["description"])}
+    raised = set(re.findall(r'(?:BadRequest|Unauthorized|Forbidden|NotFound|Conflict|TooLarge)\(\s*"(\w+)"', SOURCE))
+    # A bulk call gives these two in its report, as reasons for a skip.
+    assert raised - described == {"not_failed", "already_ended"}, "add the code to CODES in app/api/problems.py"
+
+
+def test_every_event_that_is_reported_has_a_type(document):
+    typed = document["components"]["schemas"]["KnownEvent"]["discriminator"]["mapping"]
+    reported = set(re.findall(r'(?:report|_emit|_announce)\(\s*"(\w+\.\w+)"', SOURCE))
+    assert "context.folded" in reported and reported <= set(typed), "add it to app/api/schemas/events.py"
+
+
+def test_events_and_problems_fit_their_schemas(api, document):
     session = api.session({"type": "python", "name": "add"}, {"type": "python", "name": "guarded"})
-    session.send(script({"text": "Hm.", **calls("add", a=1, b=2)}, calls("guarded")))
+    session.send(script({"text": "Hm.", "fail": [{"cut": 2}], **calls("add", a=1, b=2)}, calls("guarded")))
     for frame in session.events():
-        check("Event", frame.data)
-    check("Session", session.get())
-    check("Problem", session.post("/sends", input="busy").json())
+        validator(document, "KnownEvent").validate(frame.data)
+    validator(document, "Session").validate(session.get())
+    for body in ({"input": "busy"}, {"unknown": 1}):
+        validator(document, "Problem").validate(session.post("/sends", **body).json())
+
+
+def test_the_event_type_admits_new_events_and_no_malformed_old_one(document):
+    assert validator(document, "Event").is_valid({"type": "new.thing", "send_index": 1, "more": True})
+    assert not validator(document, "Event").is_valid({"type": "text.delta", "send_index": 1})

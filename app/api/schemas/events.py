@@ -1,0 +1,87 @@
+"""The `data` of each SSE frame. To add an event, write its class and list it in `EVENTS`."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from app.api.schemas.views import MessageView, SendView, View
+
+
+class EventView(View):
+    send_index: int
+
+
+class SendEvent(EventView):
+    """A send changed its status. Its own stream closes once it waits, completes, fails or is aborted."""
+
+    type: Literal[
+        "send.queued", "send.started", "send.resumed", "send.waiting", "send.completed", "send.failed", "send.aborted"
+    ]
+    send: SendView
+
+
+class DeltaEvent(EventView):
+    """Append `text` to the draft."""
+
+    type: Literal["text.delta", "reasoning.delta"]
+    round: int
+    text: str
+
+
+class DraftResetEvent(EventView):
+    """Drop the deltas since the last `message.created`."""
+
+    type: Literal["draft.reset"]
+    reason: str
+
+
+class MessageCreatedEvent(EventView):
+    """A message was stored. An assistant's replaces the draft."""
+
+    type: Literal["message.created"]
+    message: MessageView
+
+
+class ToolStartedEvent(EventView):
+    type: Literal["tool.started"]
+    tool_call_id: str
+    name: str
+
+
+class ModelRetryingEvent(EventView):
+    type: Literal["model.retrying"]
+    reason: str = Field(description="The error code of the attempt that failed.")
+    model: str
+    delay_seconds: float
+
+
+class ContextFoldedEvent(EventView):
+    type: Literal["context.folded"]
+    through_send: int
+    strategy: str
+
+
+class MemoryFailedEvent(EventView):
+    type: Literal["memory.failed"]
+    operation: str
+    reason: str
+
+
+class UnknownEvent(EventView):
+    """An event that a later release added. Ignore it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+
+
+EVENTS: tuple[type[EventView], ...] = (
+    SendEvent,
+    DeltaEvent,
+    DraftResetEvent,
+    MessageCreatedEvent,
+    ToolStartedEvent,
+    ModelRetryingEvent,
+    ContextFoldedEvent,
+    MemoryFailedEvent,
+)
