@@ -1,0 +1,1 @@
+"""AG-UI, as `HttpAgent` speaks it."""

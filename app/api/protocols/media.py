@@ -1,0 +1,44 @@
+"""Between content parts and the media type and URL by which UI protocols hold a file."""
+
+import binascii
+import re
+from base64 import b64decode
+from typing import NamedTuple
+
+from app.domain import file
+from app.domain.file import Upload
+from app.domain.jsontext import Json
+
+
+class Link(NamedTuple):
+    media_type: str
+    url: str
+    filename: str | None = None
+
+
+def media_part(media_type: str, url: str, filename: str | None = None) -> Json:
+    """Nothing is fetched here: a provider fetches an image, and any other file comes in its URL."""
+    if upload := re.fullmatch(r"/v1/sessions/[^/]+/files/([^/]+)", url):
+        return {"type": "file", "file": {"file_id": upload[1]}}
+    if media_type.lower().startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": url}}
+    head, _, encoded = url.partition(";base64,")
+    if not head.startswith("data:") or not encoded:
+        raise ValueError("give a file that is not an image as base64 data, or upload it to the session")
+    try:
+        return Upload(filename or "upload", media_type.partition(";")[0].lower(), b64decode(encoded)).as_part()
+    except binascii.Error:
+        raise ValueError("the file's data is not base64") from None
+
+
+def linked(session_id: str, part: Json) -> Link:
+    inner, media_type = part[part["type"]], file.media_type(part)
+    if part["type"] == "image_url":
+        return Link(media_type or "image/*", inner["url"])
+    media_type = media_type or "application/octet-stream"
+    if upload_id := file.upload_id(part):
+        return Link(media_type, f"/v1/sessions/{session_id}/files/{upload_id}", inner.get("filename"))
+    data = inner.get("file_data") or inner["data"]
+    return Link(
+        media_type, data if data.startswith("data:") else f"data:{media_type};base64,{data}", inner.get("filename")
+    )

@@ -1,0 +1,120 @@
+"""What the protocols' requests share. A message is checked when it is read, and most of a history never is."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+from fastapi import Path
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
+
+from app.domain.chat import History, Said
+from app.domain.content import Content, Part, plain
+from app.domain.errors import Invalid
+from app.domain.jsontext import Json
+from app.domain.prompt import ToolOffer
+from app.domain.transcript import MAX_MESSAGES, ChatMessage
+
+MAX_TOOLS = 128
+AGENT_NAME = r"^[A-Za-z0-9_-]{1,64}(@[0-9]{1,9})?$"
+
+AgentInPath = Annotated[str, Path(pattern=AGENT_NAME, description="An agent's name, or `name@version`.")]
+Messages = Annotated[list[Json], Field(max_length=MAX_MESSAGES, fail_fast=True)]
+ClientId = Annotated[str, Field(max_length=256)]
+
+_SYSTEM = ("system", "developer")
+_CONTENT: TypeAdapter[list[Part]] = TypeAdapter(Content)
+
+
+class Foreign(BaseModel):
+    """A shape that another project owns. It gains fields at its own pace, so unknown ones are ignored."""
+
+
+class CamelCased(Foreign):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class ToolShape(Foreign):
+    description: str | None = None
+    parameters: Json | None = None
+
+    def offer(self, name: str) -> ToolOffer:
+        return ToolOffer(name, self.description or "", self.parameters or {"type": "object", "properties": {}})
+
+
+class NamedTool(ToolShape):
+    name: str
+
+
+Conversion = Callable[[Json], list[Json]]
+"""One of a protocol's messages in OpenAI's chat format. Raises ValueError."""
+
+
+class Transcript:
+    def __init__(
+        self, field: str, messages: list[Json], convert: Conversion, ids: Sequence[str | None] | None = None
+    ) -> None:
+        """Without `ids`, each message has its own."""
+        self._field, self._messages, self._convert, self._ids = field, messages, convert, ids
+        self._end = len(messages)
+        while self._end and messages[self._end - 1].get("role") in ("user", *_SYSTEM):
+            self._end -= 1
+
+    def inputs(self) -> list[Said]:
+        """The user's messages that nothing follows."""
+        found = []
+        for position in range(self._end, len(self._messages)):
+            if self._messages[position]["role"] == "user":
+                with self.at(position) as given:
+                    content = plain(_CONTENT.validate_python(self._convert(given)[0]["content"]))
+                found.append(Said(self._id(position), content))
+        return found
+
+    def before_inputs(self) -> Iterator[int]:
+        """Positions, the last first."""
+        return reversed(range(self._end))
+
+    def instructions(self) -> str | None:
+        system = [position for position, given in enumerate(self._messages) if given.get("role") in _SYSTEM]
+        return "\n\n".join(message.text for position in system for message in self._read(position)) or None
+
+    def history(self) -> History:
+        history = History([], [])
+        for position in range(self._end):
+            for message in self._read(position):
+                if message.role == "user":
+                    history.client_ids.append(self._id(position))
+                last = history.messages[-1] if history.messages else None
+                # Responses lists each call of a round as an item of its own.
+                if last and last.role == "assistant" and message.tool_calls and not message.text:
+                    last.tool_calls = last.tool_calls or []
+                    last.tool_calls += message.tool_calls
+                elif message.role not in _SYSTEM:
+                    history.messages.append(message)
+            if len(history.messages) > MAX_MESSAGES:
+                raise Invalid((self._field, f"a history may hold at most {MAX_MESSAGES} messages and tool results"))
+        return history
+
+    @contextmanager
+    def at(self, position: int) -> Iterator[Json]:
+        """A fault found in the message is a 422 that says where."""
+        try:
+            yield self._messages[position]
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(str(step)[:80] for step in (self._field, position, *fault["loc"]))
+            raise Invalid((place, fault["msg"].removeprefix("Value error, ")[:500])) from None
+        except ValueError as error:
+            raise Invalid((f"{self._field}.{position}", str(error)[:500])) from None
+
+    def _read(self, position: int) -> list[ChatMessage]:
+        with self.at(position) as given:
+            return [ChatMessage.model_validate(message) for message in self._convert(given)]
+
+    def _id(self, position: int) -> str | None:
+        id_ = self._messages[position].get("id") if self._ids is None else self._ids[position]
+        return id_ if isinstance(id_, str) else None
+
+
+def chat_call(id_: str, name: str, arguments: str) -> Json:
+    return {"id": id_, "function": {"name": name, "arguments": arguments}}

@@ -1,0 +1,85 @@
+"""Finding what a chat client names. Each search runs back from the newest row, within a range of the primary key."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ARRAY, Integer, Text, any_, bindparam, cast, func, literal_column, select
+
+from app.domain.event import Cursor
+from app.domain.message import Message
+from app.domain.send import Send
+from app.store.database import Executor, Query
+from app.store.messages import read_message
+from app.store.sends import SENDS, in_conversation, read_send
+from app.store.tables import events, messages, sends
+
+_later = sends.c.session_id == bindparam("session"), sends.c.index > bindparam("after")
+_client_id = sends.c.options.op("->>", return_type=Text)(literal_column("'client_id'"))
+_NAMED = Query(
+    SENDS.where(
+        *_later,
+        (_client_id == any_(bindparam("ids", type_=ARRAY(Text))))
+        | (sends.c.index == any_(bindparam("indexes", type_=ARRAY(Integer)))),
+    )
+    .order_by(sends.c.index.desc())
+    .limit(1)
+)
+_FROM_USER = Query(select(sends.c.index).where(*_later, sends.c.source == "user", in_conversation).limit(1))
+_ASKING = Query(
+    select(messages, events.c.number, events.c.attempt)
+    .join_from(
+        events, messages, (messages.c.session_id == events.c.session_id) & (messages.c.seq == events.c.message_seq)
+    )
+    .where(
+        events.c.session_id == bindparam("session"),
+        events.c.number >= bindparam("first_event"),
+        events.c.send_index == bindparam("send"),
+        events.c.type == "message.created",
+        func.strpos(cast(messages.c.tool_calls, Text), bindparam("call", type_=Text), type_=Integer) > 0,
+    )
+    .order_by(events.c.number.desc())
+    .limit(1)
+)
+_spans = (
+    func.unnest(bindparam("firsts", type_=ARRAY(Integer)), bindparam("lasts", type_=ARRAY(Integer)))
+    .table_valued("first_seq", "last_seq")
+    .render_derived()
+)
+_LOGS = Query(
+    select(messages)
+    .join(_spans, messages.c.seq.between(_spans.c.first_seq, _spans.c.last_seq))
+    .where(
+        messages.c.session_id == bindparam("session"),
+        messages.c.seq.between(bindparam("lowest"), bindparam("highest")),
+    )
+    .order_by(messages.c.seq)
+)
+
+
+async def newest_named(db: Executor, session_id: int, after: int, ids: list[str], indexes: list[int]) -> Send | None:
+    """The last send that has one of these client ids or indexes."""
+    row = await db.first(_NAMED, session=session_id, after=after, ids=ids, indexes=indexes)
+    return read_send(row) if row else None
+
+
+async def user_spoke_after(db: Executor, session_id: int, index: int) -> bool:
+    return await db.first(_FROM_USER, session=session_id, after=index) is not None
+
+
+async def asking(db: Executor, session_id: int, send: Send, call_id: str) -> tuple[Message, Cursor] | None:
+    """The send's message that made the call, and the cursor just past it."""
+    row = await db.first(_ASKING, session=session_id, first_event=send.first_event, send=send.index, call=call_id)
+    if row and any(call.id == call_id for call in read_message(row).tool_calls or ()):
+        return read_message(row), Cursor(row["number"], row["attempt"])
+    return None
+
+
+async def logs(db: Executor, session_id: int, of_sends: Sequence[Send]) -> dict[int, list[Message]]:
+    found: dict[int, list[Message]] = {send.index: [] for send in of_sends}
+    if spans := [(send.first_seq, send.last_seq) for send in of_sends if send.first_seq and send.last_seq]:
+        firsts, lasts = zip(*spans, strict=True)
+        rows = await db.all(
+            _LOGS, session=session_id, firsts=firsts, lasts=lasts, lowest=min(firsts), highest=max(lasts)
+        )
+        for message in map(read_message, rows):
+            found[message.send_index].append(message)
+    return found
