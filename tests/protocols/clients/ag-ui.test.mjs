@@ -1,0 +1,91 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { HttpAgent } from "@ag-ui/client";
+
+import { AGENT, API, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
+
+const tools = [{ name: "pick", ...PICK }];
+
+function open(content, options) {
+  const agent = new HttpAgent({ url: `${API}/ag-ui/${AGENT}`, ...options });
+  if (content) agent.addMessage({ id: unique(), role: "user", content });
+  return agent;
+}
+
+const outline = (agent) => agent.messages.slice(1).map((m) => [m.role, m.content ?? m.toolCalls[0].function.name]);
+const resolve = (agent, payload) =>
+  agent.runAgent({ resume: [{ interruptId: agent.pendingInterrupts[0].id, status: "resolved", payload }] });
+
+test("a server tool, a front-end tool, an approval and a question each take their turn", async () => {
+  const question = call("ask_user", { question: "Tea?" });
+  const agent = open(script(call("add", { a: 1, b: 2 }), call("pick"), call("guarded"), question, thinking("Hm.", "Done.")));
+  await agent.runAgent({ tools });
+  assert.deepEqual(agent.pendingInterrupts, []);
+  agent.addMessage({ id: unique(), role: "tool", toolCallId: agent.messages.at(-1).toolCalls[0].id, content: "a.txt" });
+  await agent.runAgent({ tools });
+  await resolve(agent, { approved: true });
+  assert.equal(agent.pendingInterrupts[0].message, "Tea?");
+  await resolve(agent, "Yes.");
+
+  const calls = [["add", "3"], ["pick", "a.txt"], ["guarded", "done"], ["ask_user", "Yes."]];
+  const rounds = calls.flatMap(([name, result]) => [["assistant", name], ["tool", result]]);
+  assert.deepEqual(outline(agent), [...rounds, ["reasoning", "Hm."], ["assistant", "Done."]]);
+
+  const reloaded = open(null, { threadId: agent.threadId });
+  await reloaded.runAgent();
+  assert.deepEqual(outline(reloaded), outline(agent));
+});
+
+test("a retry takes back the first try, and nothing else", async () => {
+  const { step, release } = held("One two three.", "One more time.");
+  const agent = open(script(call("guarded"), call("add", { a: 1, b: 2 }), step));
+  await agent.runAgent();
+  const running = resolve(agent, { approved: true });
+  await until(() => agent.messages.at(-1).content === "One two ");
+  await release();
+  await running;
+  assert.deepEqual(outline(agent).map(([, said]) => said), ["guarded", "done", "add", "3", "One more time."]);
+});
+
+test("a run after a drop rejoins, and ends with the whole text once", async () => {
+  const { step, release } = held("One two three.");
+  const dropped = open(script(call("add", { a: 1, b: 2 }), step));
+  const first = dropped.runAgent();
+  await until(() => dropped.messages.at(-1).content === "One two ");
+  const agent = open(null, { threadId: dropped.threadId, initialMessages: dropped.messages });
+  await agent.runAgent({}, { onTextMessageContentEvent: () => void release() });
+  await first;
+  assert.deepEqual(outline(agent), [["assistant", "add"], ["tool", "3"], ["assistant", "One two three."]]);
+});
+
+test("a message that comes again is replayed, unless it was edited or the run says to regenerate", async () => {
+  const agent = open("First");
+  const again = async (content, forwardedProps) => {
+    agent.setMessages([{ ...agent.messages[0], content }]);
+    await agent.runAgent({ forwardedProps });
+    assert.deepEqual(await stored(agent.threadId, "user"), [content]);
+    assert.deepEqual(outline(agent), [["assistant", "Plain reply to 2 messages."]]);
+    return (await native(`/sessions/${agent.threadId}`)).last_send.index;
+  };
+  const sends = [await again("First"), await again("First"), await again("First", { regenerate: true }), await again("Edited")];
+  assert.deepEqual(sends, [1, 1, 2, 3]);
+});
+
+test("a cancelled approval makes way for a new message", async () => {
+  const agent = open(script(call("guarded")));
+  await agent.runAgent();
+  agent.addMessage({ id: unique(), role: "user", content: script({ text: "As you wish." }) });
+  await agent.runAgent({ resume: [{ interruptId: agent.pendingInterrupts[0].id, status: "cancelled" }] });
+  assert.equal(agent.messages.at(-1).content, "As you wish.");
+  assert.match((await stored(agent.threadId, "tool"))[0], /denied/);
+});
+
+test("a failed run says why, and the next one carries on without running its tool again", async () => {
+  const agent = open(script(call("add", { a: 1, b: 2 }), { text: "Three.", fail: [{ status: 401 }] }));
+  const codes = [];
+  await agent.runAgent({}, { onRunErrorEvent: ({ event }) => void codes.push(event.code) });
+  await agent.runAgent();
+  assert.deepEqual(codes, ["auth"]);
+  assert.deepEqual(outline(agent), [["assistant", "add"], ["tool", "3"], ["assistant", "Three."]]);
+});

@@ -1,0 +1,49 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import OpenAI from "openai";
+
+import { AGENT, API, PICK, call, held, script, stored, thinking, unique } from "./scripted.mjs";
+
+const client = new OpenAI({ baseURL: API, apiKey: "none" });
+
+test("the SDK's tool runner runs its own tool, and never sees the server's", async () => {
+  const content = script(call("add", { a: 1, b: 2 }), call("pick"), { text: "Done." });
+  const tools = [{ type: "function", function: { name: "pick", ...PICK, function: () => "a.txt" } }];
+  const runner = client.chat.completions.runTools({ model: AGENT, messages: [{ role: "user", content }], tools, stream: true });
+  assert.equal(await runner.finalContent(), "Done.");
+  assert.deepEqual(runner.messages.flatMap((m) => m.tool_calls ?? []).map((c) => c.function.name), ["pick"]);
+});
+
+for (const [retry, expected] of [
+  ["One two three.", "One two three."],
+  ["One more time.", "One two \n\n[That reply was cut off.]\n\nOne more time."],
+]) {
+  test(`a completion that is retried as "${retry}" never runs two tries together`, async () => {
+    const { step, release } = held("One two three.", retry);
+    const stream = client.chat.completions.stream({ model: AGENT, messages: [{ role: "user", content: script(step) }] });
+    stream.on("content", (_, sofar) => sofar === "One two " && release());
+    assert.equal(await stream.finalContent(), expected);
+  });
+}
+
+test("a response leaves a retried try out of its output", async () => {
+  const { step, release } = held("One two three.", "One more time.");
+  const stream = client.responses.stream({ model: AGENT, input: script(step) });
+  stream.on("response.output_text.delta", ({ snapshot }) => snapshot === "One two " && release());
+  assert.equal((await stream.finalResponse()).output_text, "One more time.");
+});
+
+test("responses carry a server tool, a function, an approval and reasoning", async () => {
+  const conversation = unique();
+  const tools = [{ type: "function", name: "pick", ...PICK }];
+  const respond = async (input) => (await client.responses.stream({ model: AGENT, conversation, input, tools }).finalResponse()).output;
+
+  const [added, picking] = await respond(script(call("add", { a: 1, b: 2 }), call("pick"), call("guarded"), thinking("Hm.", "Done.")));
+  assert.deepEqual([added.type, added.output, picking.type], ["mcp_call", "3", "function_call"]);
+  const [asking] = await respond([{ type: "function_call_output", call_id: picking.call_id, output: "a.txt" }]);
+  assert.deepEqual([asking.type, asking.name], ["mcp_approval_request", "guarded"]);
+  const last = await respond([{ type: "mcp_approval_response", approval_request_id: asking.id, approve: true }]);
+  assert.deepEqual(last.map((item) => item.output ?? item.content[0].text), ["done", "Hm.", "Done."]);
+  assert.deepEqual(await stored(conversation, "tool"), ["3", "a.txt", "done"]);
+});

@@ -1,0 +1,31 @@
+"""The npm packages themselves, each in one Node process. What they check is in `clients/`."""
+
+import re
+
+import pytest
+
+from tests.protocols.conftest import CLIENTS
+
+
+@pytest.mark.parametrize(
+    ("file", "sdk"), [("ai-sdk", "6"), ("ai-sdk", "7"), ("ag-ui", ""), ("openai", "")], ids=lambda part: part
+)
+def test_the_package_holds_its_conversations(node, service, model, agent, file, sdk):
+    variables = {"SERVICE": service.url, "MODEL": model.url, "AGENT": agent, "SDK": sdk}
+    report = node(CLIENTS, "node", "--test-reporter=spec", f"{file}.test.mjs", **variables)
+    assert re.search(r"pass [1-9]", report), report
+
+
+def test_a_client_generated_from_the_document_compiles_and_sends(node, service, api, agent):
+    (CLIENTS / "generated").mkdir(exist_ok=True)
+    (CLIENTS / "generated/openapi.json").write_bytes(api.get(f"{service.url}/openapi.json").content)
+    generate = "openapi-typescript generated/openapi.json --default-non-nullable=false -o generated/everloop.d.ts"
+    node(CLIENTS, *generate.split())
+    compile_ = "tsc --strict --target es2022 --module nodenext --outDir generated typed.ts"
+    node(CLIENTS, *compile_.split())
+    said = node(CLIENTS, "node", "-e", f"import('./generated/typed.js').then(m => m.talk('{service.url}', '{agent}'))")
+    assert said.splitlines() == [
+        "completed Plain reply to 2 messages.",
+        "Plain reply to 2 messages.",
+        "session_not_found",
+    ]
