@@ -154,6 +154,21 @@ def test_an_approval_that_is_posted_twice_runs_the_tool_once_and_gets_the_reply_
     assert len(act.calls()) == 1
 
 
+def test_a_resent_approval_does_not_run_again_a_call_that_a_crash_interrupted(launch, model):
+    service, act = launch(), model.endpoint(hold=1)
+    chat = Chat(service.api, "default")
+    service.api.session(act.tool(approval=True, on_crash="pause"), session={"id": chat.id})
+    asking = NEW | {"content": script(calls("act"))}
+    (interrupt,) = chunks(chat.ag_ui(asking))[-1]["outcome"]["interrupts"]
+    chat.post("/resume", answers=[{"tool_call_id": interrupt["id"], "approve": True}], background=True)
+    act.wait_for_call()
+    service.crash_and_restart()
+    chat.wait(status=["waiting"])
+    resume = [{"interruptId": interrupt["id"], "status": "resolved", "payload": True}]
+    last = chunks(chat.ag_ui(asking, {"role": "assistant"}, resume=resume))[-1]
+    assert (last["type"], last["code"], len(act.calls())) == ("RUN_ERROR", "interrupted", 1)
+
+
 def test_a_new_message_ends_a_wait_for_the_clients_own_tool(chat):
     chunks(chat.ai_sdk(ui("user", script(calls("pick"))), tools={"pick": {}}))
     assert text(chat.ai_sdk(ui("user", script({"text": "Fine."})))) == "Fine."

@@ -37,6 +37,15 @@ test("a server tool, a front-end tool, an approval and a question each take thei
   assert.deepEqual(outline(reloaded), outline(agent));
 });
 
+test("a front-end tool that was called beside an approval is still named once that is given", async () => {
+  const agent = open(script({ tools: [{ name: "pick" }, { name: "guarded" }] }));
+  await agent.runAgent({ tools });
+  const resume = [{ interruptId: agent.pendingInterrupts[0].id, status: "resolved", payload: true }];
+  let pending;
+  await agent.runAgent({ resume }, { onRunFinishedEvent: (run) => void (pending = run.pendingToolCallIds) });
+  assert.deepEqual(pending, [agent.messages[1].toolCalls[0].id]);
+});
+
 test("a retry takes back the first try, and nothing else", async () => {
   const { step, release } = held("One two three.", "One more time.");
   const agent = open(script(call("guarded"), call("add", { a: 1, b: 2 }), step));

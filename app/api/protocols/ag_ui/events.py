@@ -73,7 +73,11 @@ class Events:
         if end.send.status == "aborted":
             return finished | {"outcome": {"type": "cancelled"}}
         result = {} if end.send.output is None else {"result": end.send.output}
-        return finished | {"outcome": {"type": "success"}} | result
+        outcome: Json = {"type": "success"}
+        # By itself a client looks only at the calls that this run made.
+        if any(call.id in self._calls for call in end.waiting):
+            outcome["pendingToolCallIds"] = [call.id for call in end.waiting]
+        return finished | {"outcome": outcome} | result
 
     def _begin(self, channel: Channel) -> Iterator[Json]:
         if channel == self._open:
