@@ -24,6 +24,8 @@ from app.services import (
     Aborts,
     Agents,
     Bulk,
+    ChatLogs,
+    Chats,
     Children,
     Claims,
     Context,
@@ -127,10 +129,11 @@ def _services(settings: Settings, runtime: Runtime, runner: Runner, runs: Runs, 
     agents = Agents(desk.db, runtime.agents, runtime.models)
     sessions, signals = Sessions(desk, agents, workspaces), Signals(desk, runs)
     aborts, resumes = Aborts(desk, signals), Resumes(desk, signals)
+    sends, histories, chat_logs = Sends(desk, aborts), Histories(desk, agents), ChatLogs(desk)
     return Services(
         agents=agents,
         sessions=sessions,
-        sends=Sends(desk, aborts),
+        sends=sends,
         resumes=resumes,
         aborts=aborts,
         bulk=Bulk(desk.db, resumes, aborts, settings.bulk_resume_per_second),
@@ -138,7 +141,9 @@ def _services(settings: Settings, runtime: Runtime, runner: Runner, runs: Runs, 
         timers=Timers(desk),
         context=Context(desk, runtime),
         entries=Entries(desk),
-        histories=Histories(desk, agents),
+        histories=histories,
+        chats=Chats(desk, chat_logs, sessions, sends, resumes, histories),
+        chat_logs=chat_logs,
         files=Files(desk),
         spending=Spending(desk),
         children=Children(desk, sessions, aborts),

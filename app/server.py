@@ -86,7 +86,7 @@ def _models(settings: Settings) -> tuple[Models, Config]:
 async def serve_http(running: Process, listener: socket.socket, until: Awaitable[object]) -> None:
     key = running.settings.api_key
     config = uvicorn.Config(
-        create_app(running.services, key.get_secret_value() if key else None),
+        create_app(running.services, key.get_secret_value() if key else None, running.settings.cors_origins),
         lifespan="off",
         ws="none",
         access_log=False,

@@ -7,8 +7,18 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from yarl import URL
 
 from app.domain.errors import SetupError
 from app.domain.secrets import MASK
@@ -25,6 +35,13 @@ def _postgres_url(secret: SecretStr) -> SecretStr:
 
 def _comma_separated(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _origin(text: str) -> str:
+    url = URL(text)
+    if not (url.scheme and url.host) or "*" in text or url.user or url.path_qs != "/" or url.fragment:
+        raise ValueError(f"{text!r} is no origin such as https://app.example or http://localhost:5173")
+    return str(url.origin())
 
 
 PostgresUrl = Annotated[SecretStr, AfterValidator(_postgres_url)]
@@ -68,6 +85,7 @@ class Settings(BaseSettings):
     workspace_output_bytes: int = Field(
         64_000, ge=1000, le=5_000_000, description="How much of a command's output is kept"
     )
+    cors_origins: Names = Field([], description="Origins of the web pages that may call the service; * needs a key")
     lease_seconds: float = Field(15, ge=0.5, le=3600, description="How long a dead process keeps its sends")
     max_running_sends: int = Field(1000, ge=1, description="Sends that one process runs at once")
     drain_seconds: float = Field(20, ge=0, le=3600, description="How long running tools get after SIGTERM")
@@ -107,6 +125,13 @@ class Settings(BaseSettings):
                 except ValueError:
                     raise ValueError(f"{entry!r} is no host name, address or range such as 10.0.0.0/8") from None
         return entries
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _as_browsers_send_them(cls, entries: list[str], info: ValidationInfo) -> list[str]:
+        if "*" in entries and not info.data.get("api_key"):
+            raise ValueError("* would let any web page use the service; set EVERLOOP_API_KEY, or list origins")
+        return [entry if entry == "*" else _origin(entry) for entry in entries]
 
     def rows(self) -> Iterator[tuple[str, str, str, str | None]]:
         """Each setting's variable, its value with secrets masked, where that came from, and what it means."""

@@ -27,6 +27,15 @@ BODIES: dict[str, Json] = {
     "put_entry": {"path": "customer/name", "body": "Prefers to be called Sam."},
     "update_entry": {"pinned": True},
     "update_user_entry": {"pinned": True},
+    "put_credentials": {"headers": {"Authorization": "Bearer token-of-this-user"}},
+    "create_run": {
+        "spec": {
+            "root": {"type": "foreach", "items_from": "input", "body": {"type": "agent", "input": "Define {{item}}."}}
+        },
+        "input": ["tide", "eclipse"],
+    },
+    "resume_run": {"budget_tokens": 200_000},
+    "abort_run": {"reason": "No longer needed."},
     "resume_sends": {"filter": {"error_code": "rate_limit"}, "dry_run": True},
     "abort_sends": {"filter": {"stalled_seconds": 600}, "dry_run": True},
     "send_ui_message": {
@@ -47,6 +56,10 @@ VALUES: dict[str, Json] = {
         "kind": "approval",
         "name": "refund",
         "arguments": '{"order":"A-17"}',
+        "by": "operator",
+        "preview": None,
+        "expires_at": None,
+        "child_id": None,
     },
     "Problem": {
         "type": "about:blank",

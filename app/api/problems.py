@@ -16,7 +16,7 @@ MEDIA_TYPE = "application/problem+json"
 CODES: dict[int, tuple[str, ...]] = {
     400: ("invalid_json", "invalid_cursor", "bad_request"),
     401: ("unauthorized",),
-    403: ("foreign_host", "foreign_origin"),
+    403: ("foreign_host", "foreign_origin", "outside_workspace"),
     404: (
         "not_found",
         "agent_not_found",
@@ -26,6 +26,10 @@ CODES: dict[int, tuple[str, ...]] = {
         "entry_not_found",
         "file_not_found",
         "timer_not_found",
+        "task_not_found",
+        "run_not_found",
+        "workspace_off",
+        "credentials_not_found",
     ),
     409: (
         "session_exists",
@@ -37,6 +41,12 @@ CODES: dict[int, tuple[str, ...]] = {
         "agent_mismatch",
         "entry_exists",
         "too_many_entries",
+        "approval_expired",
+        "child_session",
+        "held_by_hook",
+        "bad_path",
+        "not_a_file",
+        "workspace_unusable",
     ),
     413: ("body_too_large",),
     422: ("invalid_request",),

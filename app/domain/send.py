@@ -45,6 +45,8 @@ class Options:
     """Declared by the request, as chat protocols do. The agent's own tool wins a name."""
     client_id: str | None = None
     """What a chat client calls this input."""
+    input_hash: str | None = None
+    """Of the input as that client sent it, which tells a retry from an edit even if a hook rewrote it."""
 
     def passed_on(self, **metadata: str) -> "Options":
         """For a later send that this one causes, which must be no freer."""

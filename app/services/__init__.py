@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from app.services.aborts import Aborts
 from app.services.agents import Agents
 from app.services.bulk import Bulk
+from app.services.chat_logs import ChatLogs
+from app.services.chats import Chats
 from app.services.children import Children
 from app.services.claims import Claims
 from app.services.context import Context
@@ -28,6 +30,8 @@ __all__ = [
     "Aborts",
     "Agents",
     "Bulk",
+    "ChatLogs",
+    "Chats",
     "Children",
     "Claims",
     "Context",
@@ -71,5 +75,7 @@ class Services:
     signals: Signals
     workflows: Workflows
     workspace: WorkspaceFiles
+    chats: Chats
+    chat_logs: ChatLogs
     claims: Claims
     upkeep: Upkeep

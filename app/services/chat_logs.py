@@ -69,7 +69,8 @@ class ChatLogs:
         if send.options.output_schema is not None:
             return True
         version = send.agent_version or await agents.latest_version(self._db, send.agent_id)
-        return (await self._desk.agents.version(self._db, send.agent_id, version)).spec.output_schema is not None
+        agent = await self._desk.agents.stored(self._db, send.agent_id, version)
+        return bool(agent and agent.spec.output_schema is not None)
 
     def replay(self, session: Session, send: Send) -> Reply:
         return Reply(send, self._stream(session, send, Cursor(send.first_event - 1)))

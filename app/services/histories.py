@@ -11,7 +11,7 @@ from app.domain.entry import Entry
 from app.domain.errors import Conflict, Invalid, NotFound
 from app.domain.file import Upload
 from app.domain.message import Message
-from app.domain.send import Input, Send
+from app.domain.send import Input, Options, Send
 from app.domain.session import Session
 from app.domain.state import SessionState
 from app.domain.timer import Timer
@@ -33,8 +33,15 @@ class Histories:
         self._agents = agents
 
     async def append(
-        self, caller: Caller, public_id: str, transcript: Sequence[ChatMessage], key: IdempotencyKey | None
+        self,
+        caller: Caller,
+        public_id: str,
+        transcript: Sequence[ChatMessage],
+        key: IdempotencyKey | None,
+        client_ids: Sequence[str | None] = (),
     ) -> None:
+        """`client_ids` has one for each user message."""
+        ids = iter(client_ids)
         async with self._desk.change(caller, public_id) as change:
             session = change.session
             if await idempotency.first_outcome(change.tx, key):
@@ -52,6 +59,8 @@ class Histories:
                 send = Send(public_id, session.last_send + 1, "user", session.agent_id, 0, status="completed")
                 send.agent, send.agent_version, send.ending, send.started_at = session.agent, version, "end_turn", now()
                 send.rounds = sum(message.role == "assistant" for message in log)
+                own = [next(ids, None) for message in log if message.role == "user"]
+                send.options = Options(client_id=own[0] if own else None)
                 change.state.restore(send, log)
             await idempotency.record(change.tx, key, session.id, True)
 

@@ -66,7 +66,10 @@ class ChildLeaves:
             again = f"{text}\n\nYour last attempt at this did not finish{why}. Carry on from what is done."
             await self._nursery.ask(self._tx, child, again, options)
         about = {"child_id": session.public_id, "kind": "agent", "node": session.lineage.node}
-        self._run.report("child.started", about | {"title": session.title, "background": False})
+        self._run.report(
+            "child.started",
+            about | {"title": session.title, "background": False, "tool_call_id": session.lineage.call_id},
+        )
 
     def _grant(self, spec: AgentNode) -> Grant:
         assert self._run.session.lineage

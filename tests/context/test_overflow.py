@@ -21,7 +21,7 @@ def test_200_sends_on_a_small_model_whose_window_nobody_configured(api):
 def test_one_send_of_60_rounds_with_large_results_on_a_32k_model(api, model):
     read = model.endpoint(bytes=20_000)
     session = api.session(read.tool(read_only=True), model="medium-32k", limits={"max_rounds": 70})
-    send = session.send(script(*[calls("act")] * 60, {"text": "Read it all."}))
+    send = session.send(script(*(calls("act", page=n) for n in range(60)), {"text": "Read it all."}))
     assert (send["output_text"], len(read.calls()), retries(session)) == ("Read it all.", 60, [])
     results = [m["content"] for m in session.prompt(1, 61)["request"]["messages"] if m["role"] == "tool"]
     assert len(results) == 60 and results[0].endswith("[recall_message 3]") and len(results[0]) < 330

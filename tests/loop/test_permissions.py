@@ -86,18 +86,18 @@ def test_each_user_calls_with_their_own_credentials_as_they_are_now(api, model):
     act, ann = model.endpoint(), f"ann/{unique()}"
     tool, path = act.tool(headers={"Authorization": "shared", "X-App": "shop"}), f"/users/{ann}/credentials"
     sessions = [api.session(tool, session={"user": user}) for user in (ann, unique())]
-    for token in ("first", "second"):
+    for token in ("first", "2nd-token"):
         stored = ok(api.put(f"{path}/act", json={"headers": {"authorization": token}}))
         for session in sessions:
             session.send(script(calls("act")))
-    assert "second" not in str([stored, api.all(path), sessions[0].get("/export")])
+    assert "2nd-token" not in str([stored, api.all(path), sessions[0].get("/export")])
     assert [list(found["headers"]) for found in api.all(path)] == [["authorization"]]
     ok(api.delete(f"{path}/act"), 204)
     sessions[0].send(script(calls("act")))
     assert [call["headers"]["authorization"] for call in act.calls()] == [
         "first",
         "shared",
-        "second",
+        "2nd-token",
         "shared",
         "shared",
     ]

@@ -139,7 +139,9 @@ def test_an_abort_stops_the_leaves_and_the_run_can_go_on_later(api, model):
     assert ok(run.post("/abort"))["status"] == "aborted" and run.statuses() == ["aborted", "aborted", "queued"]
     act.release()
     ok(run.post("/resume"))
-    assert len(run.wait()["output"]) == 3 and len(act.calls()) == 3
+    assert len(run.wait()["output"]) == 3
+    again = ok(api.get(f"/sessions/{run.leaves()[0]['session_id']}/sends/2/rounds/1/prompt"))["request"]["messages"]
+    assert "outcome is unknown" in again[2]["content"] and "Carry on" in again[3]["content"]
 
 
 def test_leaves_approvals_are_answered_at_the_run_and_their_secrets_are_not_in_it(api, model):

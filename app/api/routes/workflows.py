@@ -6,7 +6,7 @@ from app.api import sse
 from app.api.problems import documented
 from app.api.routes.events import STREAMED, After, Follow, LastEventId
 from app.api.schemas.views import PageView
-from app.api.schemas.workflows import NewRun, NodeRunView, RunAbort, RunResume, RunSummaryView, RunView
+from app.api.schemas.workflows import AbortRun, NewRun, NodeRunView, ResumeRun, RunSummaryView, RunView
 from app.api.scope import Asking, Key, router
 from app.domain.errors import Conflict, NotFound
 from app.domain.jsontext import Json
@@ -63,13 +63,13 @@ async def stream_run(
 
 
 @routes.post(_RUN + "/resume", response_model=RunView, responses=documented(NotFound, Conflict))
-async def resume_run(ask: Asking, run_id: str, body: RunResume = RunResume()) -> Run:
+async def resume_run(ask: Asking, run_id: str, body: ResumeRun = ResumeRun()) -> Run:
     """Answer its leaves' pending calls. With no answers, go on with a failed or aborted run from what is finished."""
     return await ask.services.workflows.resume(ask.caller, run_id, body.answers, body.budget_tokens)
 
 
 @routes.post(_RUN + "/abort", response_model=RunView, responses=_FOUND)
-async def abort_run(ask: Asking, run_id: str, body: RunAbort = RunAbort()) -> Run:
+async def abort_run(ask: Asking, run_id: str, body: AbortRun = AbortRun()) -> Run:
     """Answers once its leaves have stopped."""
     return await ask.services.workflows.abort(ask.caller, run_id, body.reason)
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from app.api.schemas.views import MessageView, SendView, View
+from app.api.schemas.views import MessageView, PendingView, SendView, View
 
 
 class EventView(View):
@@ -67,6 +67,41 @@ class MemoryFailedEvent(EventView):
     reason: str
 
 
+class ChildEvent(EventView):
+    """About a descendant at any depth: a sub-agent, a task, a workflow run or one of its leaves."""
+
+    child_id: str
+
+
+class ChildStartedEvent(ChildEvent):
+    type: Literal["child.started"]
+    kind: str
+    node: str | None
+    title: str | None
+    background: bool
+    tool_call_id: str
+
+
+class ChildProgressEvent(ChildEvent):
+    type: Literal["child.progress"]
+    name: str = Field(description="Of the tool that it started.")
+
+
+class ChildWaitingEvent(ChildEvent):
+    type: Literal["child.waiting"]
+    kind: str
+    node: str | None
+    pending: list[PendingView]
+
+
+class ChildEndedEvent(ChildEvent):
+    type: Literal["child.ended"]
+    kind: str
+    node: str | None
+    status: str
+    stop_reason: str | None
+
+
 class UnknownEvent(EventView):
     """An event that a later release added. Ignore it."""
 
@@ -84,4 +119,8 @@ EVENTS: tuple[type[EventView], ...] = (
     ModelRetryingEvent,
     ContextFoldedEvent,
     MemoryFailedEvent,
+    ChildStartedEvent,
+    ChildProgressEvent,
+    ChildWaitingEvent,
+    ChildEndedEvent,
 )

@@ -231,34 +231,3 @@ class ResumeReportView(ReportView):
 
 class AbortReportView(ReportView):
     aborted: list[SendRefView] = at("done")
-
-
-class EventView(View):
-    """The `data` of one SSE frame. Which other fields it has depends on its type."""
-
-    model_config = ConfigDict(json_schema_serialization_defaults_required=False)
-
-    type: str
-    send_index: int
-    send: SendView | None = None
-    message: MessageView | None = None
-    text: str | None = None
-    round: int | None = None
-    reason: str | None = None
-    tool_call_id: str | None = None
-    name: str | None = None
-    model: str | None = None
-    delay_seconds: float | None = None
-    operation: str | None = None
-    strategy: str | None = None
-    through_send: int | None = None
-
-
-class ProblemView(View):
-    model_config = ConfigDict(extra="allow")
-
-    type: str
-    title: str
-    status: int
-    code: str = Field(description="Stable: programs may branch on it.")
-    detail: str

@@ -22,12 +22,12 @@ class NewRun(Shape):
     metadata: Json | None = None
 
 
-class RunResume(Shape):
+class ResumeRun(Shape):
     answers: list[Answer] = Field(default_factory=list, fail_fast=True)
     budget_tokens: Budget | None = Field(None, description="In place of the spec's, counting what is already used.")
 
 
-class RunAbort(Shape):
+class AbortRun(Shape):
     reason: Reason | None = None
 
 
