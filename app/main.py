@@ -22,6 +22,7 @@ from app.loop.tasks import start_task
 from app.providers.models import Models
 from app.services import (
     Aborts,
+    Access,
     Agents,
     Bulk,
     ChatLogs,
@@ -31,6 +32,7 @@ from app.services import (
     Context,
     Credentials,
     Entries,
+    Erasure,
     Files,
     Firing,
     Histories,
@@ -47,9 +49,12 @@ from app.services import (
     WorkspaceFiles,
 )
 from app.services.desk import Desk
+from app.services.jwts import Jwts
+from app.services.quotas import Quotas
 from app.settings import Settings
 from app.store.channel import PostgresChannel
 from app.store.database import Database
+from app.store.tenants import Tenants
 from app.tools.addresses import AddressPolicy
 from app.tools.mcp import McpServers
 from app.tools.outbound import Outbound
@@ -97,16 +102,18 @@ async def process(
         ledger = Ledger(db, bus, settings.lease_seconds)
         folder = Folder(ledger, models, write_entry=toolbox.memory[0])
         stack.push_async_callback(folder.close)
-        features = Features(db, Memory(db, plugins.memories, workspaces))
+        features = Features(db, tenants := Tenants(db), Memory(db, plugins.memories, workspaces))
         catalog = AgentCatalog(toolbox, CustomHooks(db, outbound, plugins.hooks), features)
         runs = Runs(Nursery(ledger, catalog))
         retries = Retries(settings.model_retries, settings.model_retry_seconds)
-        runtime = Runtime(ledger, catalog, models, toolbox, folder, retries, partial(delegate, _delegations(runs)))
+        runtime = Runtime(
+            ledger, catalog, models, toolbox, folder, retries, tenants, partial(delegate, _delegations(runs))
+        )
         runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
-        services = _services(settings, runtime, runner, runs, workspaces)
+        services = _services(settings, runtime, runner, runs, workspaces, outbound)
         stack.push_async_callback(services.firing.close)
 
-        jobs = stream_jobs(services) + (worker_jobs(services, bus, settings.lease_seconds) if works else [])
+        jobs = stream_jobs(services) + (worker_jobs(services, bus, settings) if works else [])
         tasks = [asyncio.create_task(work) for work in (bus.run(), *(job.repeat() for job in jobs))]
         try:
             yield Process(settings, services, runner, bus)
@@ -124,12 +131,20 @@ def _delegations(runs: Runs) -> dict[str, Delegation]:
     }
 
 
-def _services(settings: Settings, runtime: Runtime, runner: Runner, runs: Runs, workspaces: Workspaces) -> Services:
+def _services(
+    settings: Settings, runtime: Runtime, runner: Runner, runs: Runs, workspaces: Workspaces, outbound: Outbound
+) -> Services:
     desk = Desk(runtime, runner)
-    agents = Agents(desk.db, runtime.agents, runtime.models)
+    agents = Agents(runtime)
+    admin_key, quotas = settings.api_key and settings.api_key.get_secret_value(), Quotas()
+    access = Access(desk, agents, Jwts(desk.tenants, outbound), admin_key or None)
     sessions, signals = Sessions(desk, agents, workspaces), Signals(desk, runs)
     aborts, resumes = Aborts(desk, signals), Resumes(desk, signals)
-    sends, histories, chat_logs = Sends(desk, aborts), Histories(desk, agents), ChatLogs(desk)
+    sends, histories, chat_logs = (
+        Sends(desk, aborts, quotas, settings.max_queued_sends),
+        Histories(desk, agents),
+        ChatLogs(desk),
+    )
     return Services(
         agents=agents,
         sessions=sessions,
@@ -147,11 +162,13 @@ def _services(settings: Settings, runtime: Runtime, runner: Runner, runs: Runs, 
         files=Files(desk),
         spending=Spending(desk),
         children=Children(desk, sessions, aborts),
-        workflows=Workflows(desk, runs, agents, resumes, aborts, signals),
+        workflows=Workflows(desk, runs, agents, resumes, aborts, signals, quotas),
         credentials=Credentials(desk.db),
         firing=Firing(desk),
         signals=signals,
         workspace=WorkspaceFiles(desk, workspaces),
+        access=access,
+        erasure=Erasure(desk, sessions, access, settings.retention_days),
         claims=Claims(desk),
         upkeep=Upkeep(desk.db),
     )

@@ -30,6 +30,8 @@ from app.settings import DEMO_MODEL, Settings, unknown_variables, without_passwo
 from app.store import migrate as migrations
 from app.store.database import Database
 from app.store.embedded import embedded_postgres
+from app.store.resealing import reseal
+from app.store.vault import Vault
 
 log = structlog.get_logger()
 
@@ -73,6 +75,7 @@ def work(settings: Settings) -> None:
 
 def migrate(settings: Settings) -> None:
     async def main(db: Database, place: str) -> None:
+        await reseal(db, even_if_current=True)
         print(f"The database is at revision {await migrations.revision(db)}: {place}")
 
     _run(settings, main)
@@ -84,9 +87,8 @@ def _models(settings: Settings) -> tuple[Models, Config]:
 
 
 async def serve_http(running: Process, listener: socket.socket, until: Awaitable[object]) -> None:
-    key = running.settings.api_key
     config = uvicorn.Config(
-        create_app(running.services, key.get_secret_value() if key else None, running.settings.cors_origins),
+        create_app(running.services, running.settings),
         lifespan="off",
         ws="none",
         access_log=False,
@@ -163,9 +165,11 @@ def _database_url(settings: Settings, ephemeral: bool) -> Iterator[tuple[str, st
 
 @asynccontextmanager
 async def _migrated(settings: Settings, url: str, place: str) -> AsyncIterator[Database]:
-    async with Database(url, settings.database_pool_size, settings.lease_seconds) as db:
+    vault = Vault([key.get_secret_value() for key in settings.secret_key])
+    async with Database(url, settings.database_pool_size, settings.lease_seconds, vault) as db:
         try:
             await migrations.migrate(db)
+            await reseal(db, even_if_current=False)
         except DatabaseUnavailable as outage:
             variable = "EVERLOOP_DATABASE_URL (or DATABASE_URL)" if settings.database_url else "EVERLOOP_DATA_DIR"
             raise SetupError(f"{variable}: cannot connect to the database, {place}: {outage.cause}") from None

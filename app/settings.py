@@ -71,6 +71,9 @@ class Settings(BaseSettings):
     )
     plugins: Names = Field([], description="Comma-separated modules or .py files")
     api_key: SecretStr | None = Field(None, description="The admin key. Unset: no auth, loopback only")
+    secret_key: Annotated[list[SecretStr], NoDecode, BeforeValidator(_comma_separated)] = Field(
+        [], description="Encrypts stored secrets. To change it: the new key, a comma, the old one"
+    )
     outbound_allow: Names = Field([], description="Private hosts or ranges that tools may reach")
     workspace: bool = Field(False, description="Whether agents may have the workspace tools")
     workspace_dir: Path | None = Field(None, description="Where workspaces live. By default in the data folder")
@@ -88,6 +91,9 @@ class Settings(BaseSettings):
     cors_origins: Names = Field([], description="Origins of the web pages that may call the service; * needs a key")
     lease_seconds: float = Field(15, ge=0.5, le=3600, description="How long a dead process keeps its sends")
     max_running_sends: int = Field(1000, ge=1, description="Sends that one process runs at once")
+    max_queued_sends: int = Field(1000, ge=1, description="Sends that may wait in one session's queue")
+    stream_stall_seconds: float = Field(30, gt=0, description="How long a reader may take nothing before it is dropped")
+    retention_days: float | None = Field(None, gt=0, le=36500, description="Sessions unused for so long are deleted")
     drain_seconds: float = Field(20, ge=0, le=3600, description="How long running tools get after SIGTERM")
     bulk_resume_per_second: float = Field(20, ge=0.01, description="The rate at which a bulk resume restarts sends")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least that is logged")
@@ -109,6 +115,13 @@ class Settings(BaseSettings):
         if key is not None and not (key and key.get_secret_value().isascii() and key.get_secret_value().isprintable()):
             raise ValueError("a key is one line of printable ASCII")
         return key
+
+    @field_validator("secret_key")
+    @classmethod
+    def _hard_to_guess(cls, keys: list[SecretStr]) -> list[SecretStr]:
+        if any(len(key.get_secret_value()) < 16 for key in keys):
+            raise ValueError("a key has at least 16 random characters; `openssl rand -hex 32` makes one")
+        return keys
 
     @field_validator("data_dir", "config", "workspace_dir")
     @classmethod
@@ -139,7 +152,7 @@ class Settings(BaseSettings):
             value: Any = getattr(self, name)
             if name == "database_url" and value:
                 value = without_password(value.get_secret_value())
-            elif isinstance(value, SecretStr):
+            elif isinstance(value, SecretStr) or (name == "secret_key" and value):
                 value = MASK
             elif isinstance(value, list):
                 value = ",".join(value)

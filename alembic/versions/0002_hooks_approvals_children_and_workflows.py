@@ -96,7 +96,7 @@ def upgrade() -> None:
     )
     op.add_column(
         "sends",
-        sa.Column("follows_up", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("marks", sa.JSON(), server_default=sa.text("'{}'"), nullable=False),
         schema="everloop",
     )
     op.add_column(

@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from functools import cache, partial
 from importlib.metadata import version
 
@@ -7,11 +6,13 @@ from fastapi import FastAPI
 from app.api.cors import allow_origins
 from app.api.gate import Gate
 from app.api.openapi import document
+from app.api.permits import OpenStreams
 from app.api.problems import handle_errors
 from app.api.protocols.ag_ui import routes as ag_ui
 from app.api.protocols.ai_sdk import routes as ai_sdk
 from app.api.protocols.openai import routes as openai
 from app.api.routes import (
+    access,
     agents,
     children,
     context,
@@ -30,6 +31,7 @@ from app.api.routes import (
     workspace,
 )
 from app.services import Services
+from app.settings import Settings
 
 _ROUTES = (
     sends,
@@ -51,8 +53,8 @@ _ROUTES = (
 )
 
 
-def create_app(services: Services | None = None, api_key: str | None = None, origins: Sequence[str] = ()) -> FastAPI:
-    """With no services, the app can only describe itself."""
+def described_app() -> FastAPI:
+    """It can only describe itself."""
     app = FastAPI(
         title="Everloop",
         summary="Durable agent sessions over REST and SSE.",
@@ -61,11 +63,17 @@ def create_app(services: Services | None = None, api_key: str | None = None, ori
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=True,
     )
-    app.state.services = services
-    for module in (*_ROUTES, ai_sdk, ag_ui, openai):
+    for module in (*_ROUTES, ai_sdk, ag_ui, openai, access):
         app.include_router(module.routes)
     handle_errors(app)
-    app.add_middleware(Gate, api_key=api_key, origins=origins)
     app.openapi = cache(partial(document, app))  # type: ignore[method-assign]
+    return app
+
+
+def create_app(services: Services, settings: Settings) -> FastAPI:
+    app = described_app()
+    app.state.services, app.state.streams = services, OpenStreams()
+    origins, stall_seconds = settings.cors_origins, settings.stream_stall_seconds
+    app.add_middleware(Gate, access=services.access, origins=origins, stall_seconds=stall_seconds)
     allow_origins(app, origins)
     return app

@@ -4,10 +4,10 @@ from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
 from fastapi import Request, Response
-from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 
+from app.api.permits import GuardedRoute
 from app.domain import jsontext
 from app.domain.errors import BadRequest, Invalid, TooLarge
 
@@ -32,7 +32,7 @@ class ParsedRequest(Request):
         return self._value
 
 
-class JsonRoute(APIRoute):
+class JsonRoute(GuardedRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 

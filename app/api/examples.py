@@ -36,6 +36,9 @@ BODIES: dict[str, Json] = {
     },
     "resume_run": {"budget_tokens": 200_000},
     "abort_run": {"reason": "No longer needed."},
+    "create_key": {"tenant": "acme", "name": "backend"},
+    "put_tenant": {"grants": {"models": ["gpt-5*"]}, "limits": {"max_cost_per_day": 50}},
+    "create_token": {"user": "u-7", "agents": ["support"], "ttl_seconds": 3600},
     "resume_sends": {"filter": {"error_code": "rate_limit"}, "dry_run": True},
     "abort_sends": {"filter": {"stalled_seconds": 600}, "dry_run": True},
     "send_ui_message": {
@@ -60,6 +63,7 @@ VALUES: dict[str, Json] = {
         "preview": None,
         "expires_at": None,
         "child_id": None,
+        "private": False,
     },
     "Problem": {
         "type": "about:blank",

@@ -1,41 +1,49 @@
-"""Who gets in. With a key, whoever has it. With none, only this machine, and of its web pages only those listed."""
+"""Who gets in. With no admin key, only this machine does, and of its web pages only those listed."""
 
-import hmac
 from collections.abc import Collection
+from functools import partial
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.problems import respond
-from app.domain.caller import DEFAULT_TENANT, Caller
+from app.api.watch import Watch
 from app.domain.errors import Forbidden, Problem, Unauthorized
+from app.services import Access
 
 _OPEN_PATHS = ("/", "/healthz", "/readyz", "/docs", "/openapi.json")
 _OPEN_FOLDER = "/console/"
-_ADMIN = Caller(DEFAULT_TENANT, "admin")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, api_key: str | None, origins: Collection[str] = ()) -> None:
+    def __init__(self, app: ASGIApp, access: Access, origins: Collection[str], stall_seconds: float) -> None:
         self._app = app
+        self._access = access
         self._origins = origins
-        self._key = api_key.encode() if api_key else None
+        self._stall_seconds = stall_seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            headers = Headers(scope=scope)
-            if self._key is None:
-                _require_local(headers, self._origins)
-            elif scope["path"] not in _OPEN_PATHS and not scope["path"].startswith(_OPEN_FOLDER):
-                _require_key(headers, self._key)
-        except Problem as problem:
-            return await respond(problem, scope["path"])(scope, receive, send)
-        scope["caller"] = _ADMIN
-        scope["path"] = scope["path"].replace("\x00", "\ufffd")
+        path = scope["path"] = scope["path"].replace("\x00", "\ufffd")
         scope["query_string"] = scope["query_string"].replace(b"%00", b"%EF%BF%BD")
-        return await self._app(scope, receive, send)
+        headers, in_url = Headers(scope=scope), _take_token(scope)
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        secret = (given.strip() if scheme.lower() == "bearer" else "") or in_url or ""
+        authenticate = partial(self._access.authenticate, secret, headers.get("everloop-tenant"))
+        try:
+            if self._access.is_open:
+                _require_local(headers, self._origins)
+            if is_guarded := path not in _OPEN_PATHS and not path.startswith(_OPEN_FOLDER):
+                caller = scope["caller"] = await authenticate()
+                if in_url and secret == in_url and not (caller.user and caller.user.read_only):
+                    raise Unauthorized("unauthorized", "URLs end up in logs, so only a read-only token works in one.")
+                if not (path.startswith("/v1/") or caller.is_admin):
+                    raise Forbidden("admin_only", "This takes the admin's key.")
+        except Problem as problem:
+            return await respond(problem, path)(scope, receive, send)
+        recheck = authenticate if is_guarded and not caller.is_admin else None
+        await Watch(send, self._stall_seconds, recheck).over(partial(self._app, scope, receive))
 
 
 def is_loopback(host: str) -> bool:
@@ -45,10 +53,13 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def _require_key(headers: Headers, key: bytes) -> None:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), key):
-        raise Unauthorized("unauthorized", "Send the service's key as `Authorization: Bearer KEY`.")
+def _take_token(scope: Scope) -> str | None:
+    """Out of the query, so that nothing further in can log it."""
+    if b"token=" not in scope["query_string"]:
+        return None
+    pairs = scope["query_string"].split(b"&")
+    scope["query_string"] = b"&".join(pair for pair in pairs if not pair.startswith(b"token="))
+    return next((unquote(pair.removeprefix(b"token=")) for pair in pairs if pair.startswith(b"token=")), None)
 
 
 def _require_local(headers: Headers, origins: Collection[str]) -> None:

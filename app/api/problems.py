@@ -1,5 +1,6 @@
 """Every error leaves as RFC 9457 problem+json."""
 
+import math
 from http import HTTPStatus
 from typing import Any, get_args
 
@@ -9,14 +10,22 @@ from pydantic import ConfigDict, Field
 from starlette.exceptions import HTTPException
 
 from app.api.schemas.views import PendingView, View
-from app.domain.errors import DatabaseUnavailable, ErrorCode, Invalid, Problem, Unauthorized
+from app.domain.errors import DatabaseUnavailable, ErrorCode, Invalid, Problem, TooMany, Unauthorized
 from app.domain.jsontext import Json, dump
 
 MEDIA_TYPE = "application/problem+json"
 CODES: dict[int, tuple[str, ...]] = {
     400: ("invalid_json", "invalid_cursor", "bad_request"),
     401: ("unauthorized",),
-    403: ("foreign_host", "foreign_origin", "outside_workspace"),
+    403: (
+        "foreign_host",
+        "foreign_origin",
+        "outside_workspace",
+        "admin_only",
+        "operators_only",
+        "read_only_token",
+        "not_granted",
+    ),
     404: (
         "not_found",
         "agent_not_found",
@@ -28,6 +37,8 @@ CODES: dict[int, tuple[str, ...]] = {
         "timer_not_found",
         "task_not_found",
         "run_not_found",
+        "tenant_not_found",
+        "key_not_found",
         "workspace_off",
         "credentials_not_found",
     ),
@@ -44,12 +55,14 @@ CODES: dict[int, tuple[str, ...]] = {
         "approval_expired",
         "child_session",
         "held_by_hook",
+        "issuer_taken",
         "bad_path",
         "not_a_file",
         "workspace_unusable",
     ),
     413: ("body_too_large",),
     422: ("invalid_request",),
+    429: ("queue_full", "too_many_sends", "rate_limited", "spend_limit", "too_many_streams"),
     500: ("internal",),
     502: (*get_args(ErrorCode), "interrupted", "detached"),
     503: ("database_unavailable",),
@@ -84,10 +97,12 @@ class ProblemView(View):
 
 def respond(problem: Problem, path: str = "") -> Response:
     extra, headers = problem.extra, _HEADERS.get(problem.status, {})
+    if isinstance(problem, TooMany):
+        headers = {"Retry-After": str(max(1, math.ceil(problem.retry_after)))}
     if path.startswith(_OPENAI_PATHS):
         # OpenAI's SDKs show only this member. They also retry with no idempotency key, which could send twice.
         extra = extra | openai_error(problem.code, problem.detail, problem.status)
-        headers = headers | {"X-Should-Retry": "false"}
+        headers = headers | ({} if isinstance(problem, TooMany) else {"X-Should-Retry": "false"})
     return _response(problem.status, problem.code, problem.detail, extra, headers)
 
 

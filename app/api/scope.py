@@ -6,12 +6,12 @@ from hashlib import sha256
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Path, Request
-from fastapi.routing import APIRoute
 
 from app.api.body import JsonRoute
+from app.api.permits import GuardedRoute
 from app.api.problems import documented
 from app.domain.caller import Caller, IdempotencyKey
-from app.domain.errors import BadRequest, DatabaseUnavailable, Forbidden, Invalid, TooLarge, Unauthorized
+from app.domain.errors import BadRequest, DatabaseUnavailable, Forbidden, Invalid, TooLarge, TooMany, Unauthorized
 from app.domain.fields import MAX_INDEX
 from app.services import Services
 
@@ -43,6 +43,6 @@ Key = Annotated[IdempotencyKey | None, Depends(_idempotency_key)]
 Index = Annotated[int, Path(ge=0, le=MAX_INDEX)]
 
 
-def router(tag: str, route_class: type[APIRoute] = JsonRoute) -> APIRouter:
-    anywhere = documented(BadRequest, Unauthorized, Forbidden, TooLarge, Invalid, DatabaseUnavailable)
+def router(tag: str, route_class: type[GuardedRoute] = JsonRoute) -> APIRouter:
+    anywhere = documented(BadRequest, Unauthorized, Forbidden, TooLarge, Invalid, TooMany, DatabaseUnavailable)
     return APIRouter(prefix="/v1", tags=[tag], route_class=route_class, responses=anywhere)

@@ -50,6 +50,7 @@ class ToolPolicy(Shape):
         None
     )
     on_crash: OnCrash | None = None
+    private: bool | None = Field(None, description="End users see neither its arguments nor its results.")
     background: bool | None = Field(None, description="A call returns a task id, and its result wakes the session.")
 
 
@@ -144,6 +145,7 @@ class AgentSpec(Shape):
     )
     verify: Verify | None = None
     subagents: Subagents = Field(default_factory=Subagents)
+    client_tools: bool = Field(False, description="End users' chat clients may declare tools of their own.")
     hooks: list[HookSpec] = Field(default_factory=list, max_length=100, fail_fast=True)
     hook_audit: AuditLevel = "metadata"
 
@@ -170,3 +172,4 @@ class AgentVersion:
     version: int
     spec: AgentSpec
     created_at: datetime
+    paused: bool

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from app.domain.call import Answer, Call, Pending, Result
 from app.domain.clock import now
 from app.domain.errors import Conflict, Invalid
-from app.domain.permissions import remembered_as
 from app.domain.state import SessionState
 
 
@@ -32,15 +31,8 @@ def checked(pending: Sequence[Pending], answers: Sequence[Answer], send_index: i
 def answer(state: SessionState, answers: Sequence[Answer], by: str) -> None:
     own = [call for call in state.pending if not call.child_id]
     for _, given in checked(own, answers, state.current.index):
-        remember(state, state.calls[given.tool_call_id], given, by)
         _apply(state, state.calls[given.tool_call_id], given, by)
     go_on_if_answered(state)
-
-
-def remember(state: SessionState, call: Call | Pending, given: Answer, by: str) -> None:
-    if given.remember:
-        key = remembered_as(call.name, call.arguments if given.remember == "arguments" else None)
-        state.session.remembered = state.session.remembered | {key: by}
 
 
 def expire(state: SessionState) -> None:

@@ -76,6 +76,7 @@ class ArchivedMessage(Archived):
     origin: Origin | None
     is_error: bool
     partial: bool
+    private: bool = False
     created_at: Moment
 
 

@@ -64,6 +64,7 @@ class Pending:
     ask: Ask | None = None
     child_id: str | None = None
     """The session that made the call, if it is a descendant."""
+    private: bool = False
 
     def flat(self) -> Json:
         """As an event shows it."""
@@ -93,6 +94,7 @@ class Call:
     approved_by: str | None = None
     answer: Result | None = None
     ask: Ask | None = None
+    private: bool = False
     delegate: str | None = None
     """The kind of child that does the work, in place of this session's run."""
     relayed: dict[str, list[Pending]] = field(default_factory=dict)

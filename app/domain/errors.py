@@ -8,6 +8,7 @@ Problem                    a request cannot be served; carries its HTTP status
 ├── Conflict               409
 ├── TooLarge               413
 ├── Invalid                422
+├── TooMany                429
 └── DatabaseUnavailable    503
 SendFailed                 the send ends as `failed`; `resume` can continue it
 ├── Overflow               the prompt is too large; the loop tries a smaller one first
@@ -91,6 +92,16 @@ class Invalid(Problem):
         detail = "; ".join(f"{field}: {message}" for field, message in faults)
         errors = [{"field": field, "message": message} for field, message in faults]
         super().__init__("invalid_request", detail, errors=errors)
+
+
+class TooMany(Problem):
+    """A limit is reached. `Retry-After` says when to try again."""
+
+    status = 429
+
+    def __init__(self, code: str, detail: str, retry_after: float) -> None:
+        super().__init__(code, detail)
+        self.retry_after = retry_after
 
 
 class DatabaseUnavailable(Problem):

@@ -14,6 +14,8 @@ Lifecycle = Literal["ephemeral", "linked", "detached"]
 
 MAX_DEPTH = 3
 """Of agents below a root. A workflow's run is no level of its own."""
+SHARED_BUDGETS = ("max_total_tokens", "max_cost")
+"""Children split these. Time passes for all of them alike."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,8 @@ class Grant:
     tools: list[str] | None = None
     permissions: Permissions = "auto"
     limits: dict[str, float] = field(default_factory=dict)
+    borrowed: dict[str, float] = field(default_factory=dict)
+    """What the parent's send has set aside for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +60,6 @@ class News:
     abort_reason: str | None
     text: str
     output: Any
-    usage: Usage
-    """Since the last news."""
 
     @property
     def is_end(self) -> bool:
@@ -84,6 +86,8 @@ class Report:
     title: str | None
     events: list[tuple[str, Json]]
     news: News | None
+    usage: Usage
+    """Since the last report."""
     is_spent: bool = False
     """It is ephemeral, and has nothing left to do."""
 

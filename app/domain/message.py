@@ -28,6 +28,7 @@ class ToolCall:
     """As the model wrote them, valid or not."""
     origin: Origin | None = None
     id: str = field(default_factory=lambda: f"call_{secrets.token_hex(12)}")
+    private: bool = False
 
 
 @dataclass(slots=True)
@@ -48,6 +49,8 @@ class Message:
     round: int = 0
     created_at: datetime = field(default_factory=now)
     superseded: bool = False
+    private: bool = False
+    """The result of a call that end users may not see."""
 
     @classmethod
     def of_input(cls, content: list[Json], source: str) -> "Message":

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from hashlib import sha256
-from json import dumps, loads
 from typing import Literal, get_args
 
 from pydantic import Field
@@ -32,10 +30,3 @@ class Ask:
     by: Approver = "operator"
     preview: str | None = None
     expires_at: datetime | None = None
-
-
-def remembered_as(tool: str, arguments: str | None = None) -> str:
-    """The key of a remembered approval: for any call of the tool, or for these very arguments."""
-    if arguments is None:
-        return tool
-    return f"{tool} {sha256(dumps(loads(arguments), sort_keys=True).encode()).hexdigest()[:24]}"

@@ -24,21 +24,24 @@ def signals_up(session: Session, events: Sequence[Event]) -> list[Signal]:
     if lineage.kind == "agent" and not lineage.node:
         started = (event for event in events if event.type == "tool.started")
         passed += [("child.progress", {"child_id": session.public_id, "name": e.data["name"]}) for e in started]
-    is_spent = lineage.lifecycle == "ephemeral" and session.status == "idle" and not session.loose_ends
-    if not (sent or passed or is_spent):
+    is_idle = session.status == "idle"
+    is_spent = lineage.lifecycle == "ephemeral" and is_idle and not (session.loose_ends or lineage.background)
+    # Its own children may report after it has ended, as they do after an abort.
+    reported = session.reported_usage or Usage()
+    if not (sent or passed or is_spent or (is_idle and session.usage != reported)):
         return []
-    news = _news(session, sent[-1]) if sent else None
+    news, usage = _news(session, sent[-1]) if sent else None, Usage()
+    if news or is_idle:
+        usage, session.reported_usage = session.usage - reported, session.usage
     brief = replace(lineage, grant=replace(lineage.grant, tools=None))
-    report = Report(session.id, session.public_id, session.agent_id, brief, session.title, passed, news, is_spent)
-    return [Signal(session.parent_id, report)]
+    about = session.id, session.public_id, session.agent_id, brief, session.title
+    return [Signal(session.parent_id, Report(*about, passed, news, usage, is_spent))]
 
 
 def _news(session: Session, send: Send) -> News:
-    usage = session.usage - (session.reported_usage or Usage())
-    session.reported_usage = session.usage
     pending = [replace(call, child_id=call.child_id or session.public_id) for call in send.pending]
     text = send.output_text if send.is_over else ""
-    return News(send.status, pending, send.stop_reason, send.error, send.abort_reason, text, send.output, usage)
+    return News(send.status, pending, send.stop_reason, send.error, send.abort_reason, text, send.output)
 
 
 def hear(state: SessionState, report: Report) -> None:

@@ -63,6 +63,21 @@ class Input:
     """Set on a steer: the options of the send that it becomes if it is never delivered."""
 
 
+@dataclass(frozen=True, slots=True)
+class Marks:
+    """What whoever changes a send must know of its hooks and children, without its agent at hand."""
+
+    follows_up: bool = False
+    """A hook is to hear of its end."""
+    screens_results: bool = False
+    """No result may enter the log that hooks have not seen."""
+    withheld: tuple[str, ...] = ()
+    """The tools that a hook took out of the latest round."""
+    lent: dict[str, float] = field(default_factory=dict)
+    """Of each budget, what its unfinished children may spend."""
+    borrowers: int = 0
+
+
 @dataclass(slots=True)
 class Send:
     public_session_id: str
@@ -90,8 +105,7 @@ class Send:
     output: Any = None
     corrections: int = 0
     """How often a hook has sent the model back to mend its output."""
-    follows_up: bool = False
-    """A hook is to hear of its end."""
+    marks: Marks = field(default_factory=Marks)
     settled_event: int | None = None
     """The event that closes its stream, for as long as it is waiting or over."""
     first_seq: int | None = None

@@ -1,7 +1,9 @@
 """One conversation with an agent."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 from typing import Literal
 
 from app.domain.context import Horizon
@@ -54,9 +56,11 @@ class Session:
     has_entries: bool
     last_hook_event: int
     remembered: dict[str, str]
-    """Who gave each approval that holds for the rest of the session."""
+    """Who gave each approval that holds for the rest of the session, and for its descendants."""
     loose_ends: list[int]
     """Sends that have ended, of which their hooks have yet to hear."""
+    held: bool
+    """Its queue waits for its agent to be unpaused."""
     has_children: bool
     parent_id: int | None
     root_id: int | None
@@ -72,6 +76,15 @@ class Session:
     @property
     def parent(self) -> str | None:
         return self.lineage.ancestors[-1] if self.parent_id and self.lineage else None
+
+    def remembered_as(self, tool: str, arguments: str | None = None) -> str:
+        """The key, in its root's `remembered`, for any call of the tool or for these very arguments."""
+        # Under a run from the API each leaf has its own agent, whose tools may share their names with another's.
+        if (lineage := self.lineage) and lineage.ancestors[:1] == [lineage.home]:
+            tool = f"{lineage.grant.agents[0][0] if lineage.grant.agents else self.agent_id}/{tool}"
+        if arguments is None:
+            return tool
+        return f"{tool} {sha256(json.dumps(json.loads(arguments), sort_keys=True).encode()).hexdigest()[:24]}"
 
     @property
     def may_see_entries(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from app.domain.call import Admission, Call, CallState, Pending, PendingKind, Result
@@ -15,15 +16,16 @@ from app.domain.context import Fold, Projection, WorkingSet
 from app.domain.event import SETTLING, Event
 from app.domain.hook import HookEvent
 from app.domain.jsontext import Json
-from app.domain.lineage import Signal
+from app.domain.lineage import SHARED_BUDGETS, Signal
 from app.domain.message import Message
-from app.domain.send import Input, Notice, Options, Round, Send, Source, Status, StopReason
+from app.domain.send import Input, Marks, Notice, Options, Round, Send, Source, Status, StopReason
 from app.domain.session import Session
 from app.domain.text import shorten
 from app.domain.usage import Usage
 
 TITLE_LENGTH = 80
 PREVIEW_LENGTH = 160
+RELAYED_SHOWN = 20
 
 
 @dataclass(slots=True)
@@ -42,6 +44,8 @@ class Writes:
     stops_children: list[Json] = field(default_factory=list)
     """Each names a `send` whose children are to be aborted, the `reason`, and whether `background` ones too."""
     cost: float = 0
+    childrens_cost: float = 0
+    """Which their own commits have charged to the tenant, and to another agent."""
     agent_id: int | None = None
     """Whose day the cost counts toward."""
     renews_lease: bool = False
@@ -66,9 +70,12 @@ class SessionState:
 
     @property
     def pending(self) -> list[Pending]:
-        """Its own, and its children's."""
-        own = [Pending(c.id, c.kind, c.name, c.arguments, c.ask) for c in self.calls.values() if c.kind]
-        return own + [each for call in self.calls.values() for listed in call.relayed.values() for each in listed]
+        """Its own, and the first of its children's. Each change stores the list again, so it cannot be long."""
+        own = [
+            Pending(c.id, c.kind, c.name, c.arguments, c.ask, private=c.private) for c in self.calls.values() if c.kind
+        ]
+        relayed = (each for call in self.calls.values() for listed in call.relayed.values() for each in listed)
+        return [*own, *islice(relayed, RELAYED_SHOWN)]
 
     @property
     def next_expiry(self) -> datetime | None:
@@ -144,12 +151,12 @@ class SessionState:
                 self.queue(self.accept(replace(waiting, steer=None), "user", waiting.steer))
         self._touch(send).inbox = [waiting for waiting in send.inbox if not waiting.steer]
 
-    def start(self, send: Send, agent_version: int, warnings: list[Notice], follows_up: bool = False) -> None:
+    def start(self, send: Send, agent_version: int, warnings: list[Notice], marks: Marks) -> None:
         session = self.session
         session.queued -= 1
         session.last_started = send.index
         send.agent_id, send.agent, send.agent_version = session.agent_id, session.agent, agent_version
-        send.started_at, send.warnings, send.follows_up = now(), warnings, follows_up
+        send.started_at, send.warnings, send.marks = now(), warnings, marks
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         self._run(send, "send.started")
 
@@ -171,7 +178,7 @@ class SessionState:
         if reply:
             self._append(reply, send.rounds)
             for position, call in enumerate(reply.tool_calls or ()):
-                planned = Call(call.id, send.index, position, call.name, call.arguments)
+                planned = Call(call.id, send.index, position, call.name, call.arguments, private=call.private)
                 self.calls[call.id] = self.writes.calls[call.id] = planned
 
     def reset_draft(self, reason: str) -> None:
@@ -207,7 +214,9 @@ class SessionState:
         call = self.move_call(call_id, "done")
         call.arguments, call.answer, call.ask, call.relayed = "", None, None, {}
         del self.calls[call_id]
-        message = Message("tool", "tool", result.text, tool_call_id=call_id, is_error=result.is_error)
+        message = Message(
+            "tool", "tool", result.text, tool_call_id=call_id, is_error=result.is_error, private=call.private
+        )
         self._append(message, self.current.rounds)
         if result.ends_send:
             self._touch(self.current).ending = "end_turn"
@@ -248,8 +257,18 @@ class SessionState:
         if send:
             self._touch(send).usage += usage
         if paid_by_another_agent:
-            self.writes.cost += usage.cost or 0
+            self.writes.childrens_cost += usage.cost or 0
             self.writes.agent_id = send.agent_id if send else self.session.agent_id
+
+    def lend(self, send: Send, limits: dict[str, float], sign: int = 1) -> None:
+        """Set aside what a child may spend. With a sign of -1, take it back."""
+        if shares := {name: limits[name] for name in SHARED_BUDGETS if name in limits}:
+            lent, count = send.marks.lent, send.marks.borrowers + sign
+            lent = lent | {name: lent.get(name, 0) + sign * share for name, share in shares.items()}
+            self._touch(send).marks = replace(send.marks, lent=lent if count > 0 else {}, borrowers=max(count, 0))
+
+    def withhold(self, names: tuple[str, ...]) -> None:
+        self._touch(self.current).marks = replace(self.current.marks, withheld=names)
 
     def audit(self, event: HookEvent) -> None:
         self.session.last_hook_event += 1
@@ -349,7 +368,7 @@ class SessionState:
         send = self.current
         send.pending, send.ended_at = [], time or now()
         self.send = self.session.current_send = None
-        if send.follows_up:
+        if send.marks.follows_up:
             self.session.loose_ends = [*self.session.loose_ends, send.index]
         self.requeue_steers(send)
         self._settle(send, status)
@@ -368,7 +387,9 @@ class SessionState:
         if not self.current.abort_reason and any(call.state == "awaiting" for call in self.calls.values()):
             self._stop_children("its parent stopped", background=False)
         for call in list(self.calls.values()):
-            self.record_result(call.id, call.answer or Result.error(f"{label} {call.fate()}"))
+            fate = "Its result came, and was not used." if call.answer else call.fate()
+            answer = None if self.current.marks.screens_results else call.answer
+            self.record_result(call.id, answer or Result.error(f"{label} {fate}"))
 
     def _append(self, message: Message, round_: int) -> None:
         session, send = self.session, self._touch(self.current)
@@ -377,7 +398,7 @@ class SessionState:
         message = replace(message, seq=session.last_seq, send_index=send.index, round=round_)
         if message.role == "user" and session.title is None:
             session.title = shorten(message.text, TITLE_LENGTH) or None
-        if message.role != "tool" and message.text:
+        if message.text and (message.role == "assistant" or message.source in ("user", "parent")):
             session.preview = shorten(message.text, PREVIEW_LENGTH)
         if message.role == "assistant":
             session.attempt += 1

@@ -84,7 +84,7 @@ def next_step(state: SessionState) -> Step:
     if state.session.loose_ends:
         return FollowUp(state.session.loose_ends[0])
     if send is None:
-        return StartSend() if state.session.queued else Release()
+        return StartSend() if state.session.queued and not state.session.held else Release()
     if send.status == "waiting":
         return Expire() if (expiry := state.next_expiry) and expiry <= now() else Release()
     if state.calls:

@@ -68,7 +68,9 @@ async def _deliver(spec: HookSpec, position: int, target: Target, point: points.
         return None
     kind, session = events.BY_POINT[point.name], point.turn.session
     fields = dump(await bridge.shown(point))
-    digest = sha256(f"{session.home} {point.name} {position} {fields}".encode()).hexdigest()
+    digest = sha256(
+        f"{session.home} {point.name} {position} {getattr(point, 'call_id', '')} {fields}".encode()
+    ).hexdigest()
     before = kind.model_validate(parse(fields) | {"delivery_id": f"hook_{digest[:32]}"})
     try:
         async with asyncio.timeout(spec.timeout_seconds) as deadline:

@@ -182,6 +182,7 @@ class MessageAppend(SendPoint):
     name = "message.append"
     role: Role
     content: list[Json]
+    call_id: str | None = None
 
     @property
     def place(self) -> tuple[int | None, int | None]:
@@ -227,6 +228,9 @@ class TimerFire(Point):
     content: list[Json]
     postpone_seconds: float | None = None
 
+
+SCREENS = ToolAfter, ToolError, MessageAppend
+"""The points at which a result can be changed."""
 
 _KINDS: list[type[Point]] = [*SendPoint.__subclasses__(), ToolError, FoldBefore, FoldAfter, TimerFire]
 BY_NAME = {kind.name: kind for kind in _KINDS}

@@ -17,7 +17,7 @@ from app.hooks.points import ToolAfter, ToolBefore, ToolError
 from app.loop import heritage
 from app.loop.features import Features
 from app.store import agents
-from app.store.database import Executor
+from app.store.database import Executor, Transaction
 from app.tools.builtin import PASS_TURN
 from app.tools.tool import Discovery, NoSuchTool, Tool
 from app.tools.toolbox import Toolbox
@@ -81,6 +81,12 @@ class AgentCatalog:
         version = session.pinned_version or await agents.latest_version(db, session.agent_id)
         return await self.version(db, session, session.agent_id, version)
 
+    async def unless_paused(self, tx: Transaction, session: Session) -> Agent | None:
+        """As `of_session`. If the agent is paused, the session is marked as held."""
+        latest = None if session.held else await agents.version_to_start(tx, session.agent_id)
+        session.held = latest is None
+        return await self.version(tx, session, session.agent_id, session.pinned_version or latest) if latest else None
+
     async def version(self, db: Executor, session: Session, agent_id: int, version: int) -> Agent:
         """As that session may use it."""
         if (agent := await self.stored(db, agent_id, version)) is None:
@@ -121,19 +127,22 @@ class AgentCatalog:
     def _of_child(self, own: Agent, above: list[Agent | None], lineage: Lineage) -> Agent:
         """Its tools are the very ones that its first ancestor has, under the tool hooks of every agent above it."""
         is_parents = (own.id, own.version) in lineage.grant.agents
-        spec = heritage.spec_of_child(own.spec, lineage.grant, is_parents)
-        source = above[0] if above else own
+        source, others = above[0] if above else own, {(a.id, a.version): a for a in above if a and a is not own}
+        spec = heritage.spec_of_child(own.spec, (source or own).spec, lineage.grant, is_parents)
         tools = heritage.tools_of_child(source.tools.values() if source else (), own.spec, lineage)
         discoveries = heritage.discoveries_of_child(source.discoveries if source else {}, own.spec, lineage)
-        custom = own.custom
-        for other in {(a.id, a.version): a for a in reversed(above) if a and a is not own}.values():
-            custom += other.custom.only(ToolBefore, ToolAfter, ToolError)
+        inherited = sum((a.custom.only(ToolBefore, ToolAfter, ToolError) for a in reversed(others.values())), Hooks())
+        custom = own.custom + inherited
         if lineage.kind == "workflow":
             hooks, discoveries = Hooks(), {}
         elif lineage.kind == "task":
             hooks = self._features.of_task(custom)
         else:
-            hooks = self._features.around(custom, spec, self._toolbox.check_of(spec, tools, granted_only=bool(above)))
+            usable = heritage.unasked(tools, spec.permissions, inherited.watch(ToolBefore)) if above else tools
+            hooks = self._features.around(custom, spec, self._toolbox.check_of(spec, usable, granted_only=bool(above)))
+            daily = {a.id: most for a in others.values() if (most := a.spec.limits.max_cost_per_day) and a.id != own.id}
+            if daily or "max_cost" in lineage.grant.limits:
+                hooks = self._features.under_cost_limits(daily) + hooks
         return replace(own, spec=spec, tools=tools, discoveries=discoveries, custom=custom, hooks=hooks)
 
 

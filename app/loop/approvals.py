@@ -1,27 +1,29 @@
 """Permission modes and approvals, as the last hook before a call: it sees the arguments as all others left them."""
 
 from datetime import timedelta
+from functools import partial
 
 from app.context.digest import head_and_tail
 from app.domain.call import Result
+from app.domain.caller import USER_PREFIX
 from app.domain.clock import now
 from app.domain.jsontext import dump
-from app.domain.permissions import Approval, Ask, remembered_as, strictest
+from app.domain.permissions import Approval, Ask, strictest
 from app.domain.text import clean
 from app.hooks.points import Skip, ToolBefore
+from app.store import sessions
+from app.store.database import Database, patiently
 from app.tools.tool import Invocation
 
 _PREVIEW_CHARS = 100_000
 
 
-async def ask_if_needed(point: ToolBefore) -> Skip | None:
+async def ask_if_needed(db: Database, point: ToolBefore) -> Skip | None:
     if not (terms := _terms(point)):
         return None
-    remembered, name = point.turn.session.remembered, point.tool.name
-    earlier_yes = remembered and (remembered.get(name) or remembered.get(remembered_as(name, dump(point.arguments))))
     # A hook asks about this call in particular, which no earlier answer covers.
-    if earlier_yes and not point.ask_approval:
-        point.approved_by = earlier_yes
+    if not point.ask_approval and (approver := await _remembered(db, point, terms)):
+        point.approved_by = approver
         return None
     preview = await _preview(point)
     # What earlier calls of its round are yet to do may be just what this one needs.
@@ -34,6 +36,14 @@ async def ask_if_needed(point: ToolBefore) -> Skip | None:
     )
     point.in_background = terms.background
     return None
+
+
+async def _remembered(db: Database, point: ToolBefore, terms: Approval) -> str | None:
+    session, name = point.turn.session, point.tool.name
+    root = await patiently(partial(sessions.get, db, session.root_id)) if session.root_id else session
+    keys = (session.remembered_as(name, arguments) for arguments in (None, dump(point.arguments)))
+    approvers = (root.remembered.get(key) for key in keys) if root and root.remembered else ()
+    return next((by for by in approvers if by and (terms.by == "user" or not by.startswith(USER_PREFIX))), None)
 
 
 def _terms(point: ToolBefore) -> Approval | None:

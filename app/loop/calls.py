@@ -11,7 +11,7 @@ from app.domain.errors import SendFailed
 from app.domain.state import Change, SessionState
 from app.domain.step import RunTools
 from app.domain.text import clean, shorten
-from app.hooks.points import MessageAppend, Skip, Stop, ToolAfter, ToolBefore, ToolError, Turn
+from app.hooks.points import SCREENS, MessageAppend, Skip, Stop, ToolAfter, ToolBefore, ToolError, Turn
 from app.loop.run import Run
 from app.tools.arguments import BadArguments
 from app.tools.tool import Invocation, invoke
@@ -44,8 +44,8 @@ async def prepare(run: Run, call_id: str) -> None:
     tool = run.tool(call.name)
     if call.answer:
         return await _settle(run, call, call.answer)
-    if tool is None:
-        offered = ", ".join(run.tools) or "none"
+    if tool is None or call.name in run.state.current.marks.withheld:
+        offered = ", ".join(run.offered) or "none"
         return await _settle(run, call, Result.error(f"There is no tool {shorten(call.name, 80)!r}. Tools: {offered}."))
     earlier = [other for other in run.state.calls.values() if other.position < call.position]
     try:
@@ -134,30 +134,38 @@ async def _execute(run: Run, turn: Turn, call: Call) -> Outcome:
     tool = run.tool(call.name)
     if tool is None or tool.run is None:
         return await _finalise(run, turn, call, Result.error(f"The tool {call.name} is no longer available."))
-    invocation = Invocation(turn.session, turn.send.index, call.id, jsontext.parse(call.arguments), call.approved_by)
+    invocation = Invocation(
+        turn.session, turn.send.index, _known_as(run, call), jsontext.parse(call.arguments), call.approved_by
+    )
     return await _finalise(run, turn, call, await invoke(tool, invocation))
 
 
 async def _finalise(run: Run, turn: Turn, call: Call, result: Result) -> Outcome:
     hooks, outcome = run.agent.hooks, Outcome(call.id, result)
     turn = replace(turn, stage=outcome.by_hooks.append)
-    point = (ToolError if result.is_error else ToolAfter)(turn, call, result)
+    point = (ToolError if result.is_error else ToolAfter)(turn, replace(call, id=_known_as(run, call)), result)
     try:
         # A task's receipt is not the tool's result. Hooks see that in the task.
         action = None if call.delegate == "task" and not result.is_error else await hooks.fire(point)
         outcome.stop = action if isinstance(action, Stop) else None
         outcome.retry = point.retry and call.state == "started" and call.attempts == 1 and not outcome.stop
         if not outcome.retry:
-            await hooks.fire(message := MessageAppend(turn, "tool", text_parts(point.result.text)))
+            await hooks.fire(message := MessageAppend(turn, "tool", text_parts(point.result.text), call.id))
             outcome.result = replace(point.result, text=clean(text_of(message.content)))
     except SendFailed as failure:
         outcome.result, outcome.failure = Result.error(_WITHHELD), failure
     return outcome
 
 
+def _known_as(run: Run, call: Call) -> str:
+    """To its tool and to hooks, a task's call is the one that the model made."""
+    lineage = run.state.session.lineage
+    return lineage.call_id if lineage and lineage.kind == "task" else call.id
+
+
 async def _settle(run: Run, call: Call, result: Result) -> None:
     """Close a call without running it."""
-    if run.agent.hooks.watch(ToolAfter, ToolError, MessageAppend):
+    if run.agent.hooks.watch(*SCREENS):
         async with run.effect():
             outcome = await _finalise(run, run.turn, call, result)
     else:

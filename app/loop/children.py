@@ -2,12 +2,12 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from app.domain.call import Call, Result
 from app.domain.content import text_parts
 from app.domain.errors import Invalid
-from app.domain.lineage import ChildKind, Grant, Lifecycle, Lineage
+from app.domain.lineage import SHARED_BUDGETS, ChildKind, Grant, Lifecycle, Lineage
 from app.domain.permissions import strictest
 from app.domain.send import Input, Options
 from app.domain.state import SessionState
@@ -40,8 +40,6 @@ class Errand:
     agent: Agent
     tools: dict[str, Tool]
     call: Call
-    sharers: int
-    """How many children start together, and split what is left of the budget."""
 
     @property
     def binding(self) -> Binding:
@@ -69,12 +67,15 @@ class Errand:
             strictest(spec.permissions, send.options.permissions),
         )
 
-    def share_of_budget(self) -> dict[str, float]:
+    def funded(self, grant: Grant, background: bool) -> Grant:
+        """With its share of the budget. The parent of a child in the background keeps a share for itself."""
         left = limits.left(self.agent.spec.limits, self.parent.current)
         if any(rest <= 0 for rest in left.values()):
             raise Refusal("The budget is spent, so no more work can be started.")
-        shares = {name: rest if name == "max_seconds" else rest / self.sharers for name, rest in left.items()}
-        return shares | {"max_rounds": self.agent.spec.limits.max_rounds}
+        unstarted = (call for call in self.parent.calls.values() if call.state == "ready")
+        sharers = sum(call.delegate in ("agent", "workflow") for call in unstarted) + background
+        shares = {name: rest / sharers for name, rest in left.items() if name in SHARED_BUDGETS}
+        return replace(grant, limits=left | shares | {"max_rounds": self.agent.spec.limits.max_rounds}, borrowed=shares)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,19 +133,23 @@ class Nursery:
             parent_id=above.id,
             root_id=above.root_id or above.id,
             lineage=lineage,
-            remembered=above.remembered,
         )
         assert session
         await self.ask(tx, child := SessionState(session), birth.input, birth.options)
         above.has_children = True
+        parent.lend(parent.current, birth.grant.borrowed)
         about = {"child_id": session.public_id, "kind": birth.kind, "node": birth.node, "title": session.title}
         parent.report("child.started", about | {"tool_call_id": birth.call_id, "background": birth.background})
         return child
 
     async def ask(self, tx: Transaction, child: SessionState, text: str, options: Options) -> None:
-        """Start a send in an idle child. Any worker may take it from there."""
+        """Start a send in an idle child, unless its agent is paused. Any worker may take it from there."""
         send = child.accept(Input(text_parts(text), "parent"), "parent", options)
-        await lifecycle.start(tx, child, send, await self._agents.of_session(tx, child.session))
+        asks_model = child.session.lineage and child.session.lineage.kind == "agent"
+        if agent := await (self._agents.unless_paused if asks_model else self._agents.of_session)(tx, child.session):
+            await lifecycle.start(tx, child, send, agent)
+        else:
+            child.queue(send)
 
 
 def new_id(kind: ChildKind) -> str:
@@ -156,10 +161,9 @@ async def delegate(
 ) -> None:
     if next_step(state) != Delegate(call_ids):
         return
-    sharers = sum(call.delegate in ("agent", "workflow") for call in state.calls.values())
     for call in [state.calls[call_id] for call_id in call_ids]:
         try:
-            result = await delegations[call.delegate or ""](Errand(tx, state, run.agent, run.tools, call, sharers))
+            result = await delegations[call.delegate or ""](Errand(tx, state, run.agent, run.offered, call))
         except (Refusal, Invalid) as refusal:
             result = Result.error(str(refusal))
         if result:

@@ -12,11 +12,13 @@ from app.loop.approvals import ask_if_needed
 from app.loop.memory import Memory
 from app.loop.verify import hold_until_verified
 from app.store.database import Database
+from app.store.tenants import Tenants
 from app.tools.tool import Tool
 
 
 class Features:
-    def __init__(self, db: Database, memory: Memory) -> None:
+    def __init__(self, db: Database, tenants: Tenants, memory: Memory) -> None:
+        self._tenants = tenants
         self._db = db
         self._memory = memory
 
@@ -25,7 +27,7 @@ class Features:
         hooks = (
             Hooks()
             .plus(ModelBefore, limits.keep_to_budget)
-            .plus(ModelBefore, partial(limits.keep_to_daily_cost, self._db))
+            .plus(ModelBefore, partial(limits.keep_to_daily_cost, self._db, self._tenants))
             .plus(ModelBefore, limits.close_at_max_rounds)
             .plus(ModelBefore, output.ask_for_output)
             .plus(SendFinishing, output.check_output)
@@ -35,7 +37,12 @@ class Features:
             hooks = hooks.plus(ToolBefore, repetition.refuse_repeats, brief=True)
         if check:
             hooks = hooks.plus(SendFinishing, partial(hold_until_verified, check))
-        return (hooks + self._memory.hooks(agent, custom) + custom).plus(ToolBefore, ask_if_needed, brief=True)
+        return (hooks + self._memory.hooks(agent, custom) + custom).plus(
+            ToolBefore, partial(ask_if_needed, self._db), brief=True
+        )
+
+    def under_cost_limits(self, daily: dict[int, float]) -> Hooks:
+        return Hooks().plus(ModelBefore, partial(limits.keep_to_ancestors_costs, self._db, daily))
 
     def of_task(self, custom: Hooks) -> Hooks:
         """Its one call was admitted in the parent, and it asks no model."""

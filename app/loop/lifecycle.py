@@ -8,11 +8,22 @@ from app.domain.content import text_parts
 from app.domain.errors import SendFailed
 from app.domain.jsontext import Json
 from app.domain.message import Message, Role
-from app.domain.send import Input, Notice, Send
+from app.domain.send import Input, Marks, Notice, Send
 from app.domain.state import SessionState
 from app.domain.step import Finish
 from app.domain.text import clean
-from app.hooks.points import Action, MessageAppend, RoundEnd, RoundStart, SendEnd, SendFinishing, SendStart, Stop, Turn
+from app.hooks.points import (
+    SCREENS,
+    Action,
+    MessageAppend,
+    RoundEnd,
+    RoundStart,
+    SendEnd,
+    SendFinishing,
+    SendStart,
+    Stop,
+    Turn,
+)
 from app.loop.agents import Agent
 from app.loop.limits import over_budget
 from app.loop.run import Run
@@ -26,7 +37,12 @@ async def start(tx: Transaction, state: SessionState, send: Send, agent: Agent) 
     """Make it the current send, pinned to this agent version."""
     if (after := send.options.after_send) is not None:
         await _supersede(tx, state, after)
-    state.start(send, agent.version, agent.warnings, follows_up=agent.hooks.watch(SendEnd))
+    state.start(
+        send,
+        agent.version,
+        agent.warnings,
+        Marks(agent.hooks.watch(SendEnd), screens_results=agent.hooks.watch(*SCREENS)),
+    )
     # With no hook to see the input first, it needs no commit of its own.
     if not agent.hooks.watch(SendStart, RoundStart, MessageAppend):
         state.deliver(send.inbox[0].content)
@@ -45,8 +61,9 @@ async def _supersede(tx: Transaction, state: SessionState, after: int) -> None:
 
 async def start_next(run: Run) -> None:
     async def from_queue(tx: Transaction, state: SessionState) -> None:
-        if state.send is None and (send := await sends.next_queued(tx, run.session_id)):
-            await start(tx, state, send, await run.runtime.agents.of_session(tx, state.session))
+        send = None if state.send else await sends.next_queued(tx, run.session_id)
+        if send and (agent := await run.runtime.agents.unless_paused(tx, state.session)):
+            await start(tx, state, send, agent)
 
     await run.commit()
     await run.refresh(from_queue)

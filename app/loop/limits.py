@@ -8,6 +8,7 @@ from app.domain.send import Send
 from app.hooks.points import ModelBefore, Stop, Turn
 from app.store import usage
 from app.store.database import Database, patiently
+from app.store.tenants import Tenants
 
 _OUT_OF_ROUNDS = (
     "You have used all the rounds allowed for this request, and can call no more tools. "
@@ -16,13 +17,17 @@ _OUT_OF_ROUNDS = (
 
 
 def left(limits: Limits, send: Send) -> dict[str, float]:
-    """Of each budget that is set."""
+    """Of each budget that is set, but for what children may yet spend."""
     spent = {
         "max_total_tokens": send.usage.total_tokens,
         "max_seconds": send.running_seconds(),
         "max_cost": send.usage.cost or 0,
     }
-    return {name: limit - used for name, used in spent.items() if (limit := getattr(limits, name))}
+    return {
+        name: limit - used - send.marks.lent.get(name, 0)
+        for name, used in spent.items()
+        if (limit := getattr(limits, name))
+    }
 
 
 def over_budget(turn: Turn) -> bool:
@@ -33,10 +38,28 @@ def keep_to_budget(point: ModelBefore) -> Stop | None:
     return Stop("budget") if over_budget(point.turn) else None
 
 
-async def keep_to_daily_cost(db: Database, point: ModelBefore) -> Stop | None:
-    limit = point.turn.agent.limits.max_cost_per_day
-    spent = limit and await patiently(partial(usage.spent_today, db, point.turn.send.agent_id))
-    return Stop("budget") if limit and spent and spent >= limit else None
+async def keep_to_ancestors_costs(db: Database, daily: dict[int, float], point: ModelBefore) -> Stop | None:
+    """`daily` has the limits of the other agents above a child, which are charged for it only when it ends."""
+    send = point.turn.send
+    # What a model with no price spends cannot be kept within a limit.
+    if send.rounds and send.usage.cost is None:
+        return Stop("budget")
+    for agent_id, limit in daily.items():
+        if await patiently(partial(usage.spent_today, db, agent_id)) + (send.usage.cost or 0) >= limit:
+            return Stop("budget")
+    return None
+
+
+async def keep_to_daily_cost(db: Database, tenants: Tenants, point: ModelBefore) -> Stop | None:
+    turn = point.turn
+    of_tenant = (await patiently(partial(tenants.spec, turn.session.tenant_id))).limits.max_cost_per_day
+    for limit, spent in (
+        (turn.agent.limits.max_cost_per_day, partial(usage.spent_today, db, turn.send.agent_id)),
+        (of_tenant, partial(usage.tenant_spent_today, db, turn.session.tenant_id)),
+    ):
+        if limit and await patiently(spent) >= limit:
+            return Stop("budget")
+    return None
 
 
 def close_at_max_rounds(point: ModelBefore) -> None:

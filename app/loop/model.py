@@ -1,12 +1,12 @@
 """The first half of a round: ask the model, and record its reply."""
 
+from dataclasses import replace
 from functools import partial
 
-from app.domain.call import Result
 from app.domain.content import text_of, text_parts
 from app.domain.errors import SendFailed
 from app.domain.hook import AuditItem, HookEvent
-from app.domain.message import Message
+from app.domain.message import Message, ToolCall
 from app.domain.prompt import Reply
 from app.domain.send import Round
 from app.domain.state import SessionState
@@ -15,8 +15,6 @@ from app.hooks.points import ModelAfter, ModelBefore, Respond, RoundStart, Skip,
 from app.loop import attempts
 from app.loop.lifecycle import screened, start_round
 from app.loop.run import Interrupted, Run
-
-_WITHHELD = Result.error("That tool is not available at this point. The call did not run.")
 
 
 async def call_model(run: Run) -> None:
@@ -40,7 +38,7 @@ async def _record(run: Run, before: ModelBefore, reply: Reply, record: Round | N
         run.stage(lambda state: state.spend(reply.usage, by_send=True))
         raise
     ending = action.reason if isinstance(action, Stop) else before.closing
-    calls = [] if ending else after.reply.calls
+    calls = [] if ending else [_marked(run, call) for call in after.reply.calls]
     message = Message("assistant", "model" if record else "hook", text, tool_calls=calls or None)
     message.reasoning, message.origin = after.reply.reasoning or None, after.reply.origin
     run.draft = None
@@ -48,11 +46,16 @@ async def _record(run: Run, before: ModelBefore, reply: Reply, record: Round | N
     run.stage(lambda state: state.record_reply(said, record, None if calls else ending or after.reply.finish))
     if record and before.inject and before.turn.agent.hook_audit != "off":
         run.stage(partial(_audit_injections, before, has_message=bool(said)))
-    for call in calls:
-        if isinstance(action, Skip):
+    run.stage(partial(SessionState.withhold, names=tuple(name for name in run.tools if name not in before.tools)))
+    if isinstance(action, Skip):
+        for call in calls:
             run.stage(partial(SessionState.answer_call, call_id=call.id, result=action.result))
-        elif call.name in run.tools and call.name not in before.tools:
-            run.stage(partial(SessionState.answer_call, call_id=call.id, result=_WITHHELD))
+
+
+def _marked(run: Run, call: ToolCall) -> ToolCall:
+    """A private tool's arguments stay so, though this send may not call it."""
+    tool = run.tool(call.name) or run.agent.tools.get(call.name)
+    return replace(call, private=True) if tool and tool.private else call
 
 
 def _audit_injections(before: ModelBefore, state: SessionState, has_message: bool) -> None:

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 from app.bus.draft import Draft
-from app.domain.errors import DatabaseUnavailable
+from app.domain.errors import DatabaseUnavailable, SendFailed
 from app.domain.message import Message
 from app.domain.send import Notice
 from app.domain.session import Session
@@ -28,9 +28,11 @@ from app.loop.ledger import Ledger, NoSession
 from app.loop.sight import Sight
 from app.providers.models import Models
 from app.providers.provider import OnDelta
+from app.settings import DEMO_MODEL
 from app.store import sessions
 from app.store import state as stored
 from app.store.database import Database, Transaction, patiently
+from app.store.tenants import Tenants
 from app.tools.tool import Tool
 from app.tools.toolbox import Toolbox
 
@@ -57,8 +59,14 @@ class Runtime:
     toolbox: Toolbox
     folder: Folder
     retries: Retries
+    tenants: Tenants
     delegate: Callable[["Run", tuple[str, ...], Transaction, SessionState], Awaitable[None]]
     """Makes the children that are to do these calls."""
+
+    @property
+    def free_models(self) -> tuple[str, ...]:
+        """Those that need no grant."""
+        return self.models.default, DEMO_MODEL
 
 
 class Run:
@@ -83,7 +91,7 @@ class Run:
         self._effect: asyncio.Timeout | None = None
         self._parent: Session | None = None
         self._aborting = 0
-        self._has_discovered = True
+        self._is_equipped = False
         self.out_of_time = False
 
     @property
@@ -119,14 +127,28 @@ class Run:
             # Whether the last round's end was heard of is not stored, and a hook runs at least once.
             self.started_rounds, self.ended_rounds = send.rounds, max(0, send.rounds - 1)
             self.sight, self._scratch = Sight(db, self.agent, send.index), {}
-            self.send_index, self._has_discovered = send.index, not self.agent.discoveries
+            self.send_index, self._is_equipped = send.index, False
         goes_on = send and send.status == "running" and not (send.abort_reason or self.out_of_time)
-        if goes_on and not self._has_discovered:
+        if goes_on and not self._is_equipped:
+            await self._equip()
+
+    async def _equip(self) -> None:
+        # A grant may have been taken back since the agent was stored.
+        tenant = await patiently(partial(self.runtime.tenants.spec, self.state.session.tenant_id))
+        if lacking := next(tenant.grants.missing(self.agent.spec, self.runtime.free_models), None):
+            raise SendFailed("auth", f"The admin has not granted this tenant {lacking}.")
+        if self.agent.discoveries:
             async with self.effect():
                 found, warnings = await discover(self.agent, self.turn.session)
             for warning in warnings:
                 self.stage(partial(SessionState.warn, warning=warning))
-            self.tools, self._has_discovered = self.agent.tools_for(self.state.current, found), True
+            self.tools = self.agent.tools_for(self.state.current, found)
+        self._is_equipped = True
+
+    @property
+    def offered(self) -> dict[str, Tool]:
+        """In the latest round."""
+        return {name: tool for name, tool in self.tools.items() if name not in self.state.current.marks.withheld}
 
     def tool(self, name: str) -> Tool | None:
         """Recall is offered only when a prompt hides something, but can always be called."""

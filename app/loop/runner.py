@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,6 +23,8 @@ log = structlog.get_logger()
 # Cutting a model call short loses only tokens, so it gets less time than a tool.
 _MODEL_DRAIN_SECONDS = 5
 _HANDOVER_SECONDS = 3
+# A tenant that is busy alone stops at about three quarters of a process.
+_SHARE = 3
 
 
 class Slot:
@@ -35,6 +38,9 @@ class Runner:
     def __init__(self, runtime: Runtime, capacity: int) -> None:
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.runs: dict[int, Run] = {}
+        self.is_shared = False
+        """There is more than one tenant."""
+        self._held = Counter[str]()
         self._runtime = runtime
         self._capacity = capacity
         self._leaving = False
@@ -50,6 +56,15 @@ class Runner:
     def room(self) -> int:
         return 0 if self._leaving else max(0, self._capacity - self.busy)
 
+    def has_room_for(self, tenant_id: str) -> bool:
+        """Among several tenants, none takes all the room: the less is free, the less it must hold to get more."""
+        room = self.room
+        return room > 0 and (not self.is_shared or self._held[tenant_id] <= _SHARE * (room - 1))
+
+    @property
+    def full_tenants(self) -> list[str]:
+        return [tenant_id for tenant_id in self._held if not self.has_room_for(tenant_id)]
+
     @contextmanager
     def slot(self) -> Iterator[Slot]:
         """Wraps a transaction. If that claims the session and commits, the run starts."""
@@ -60,11 +75,14 @@ class Runner:
                 self._launch(state)
         finally:
             self._reserved -= len(slot.claimed)
+            for state in slot.claimed:
+                self._let_go(state.session.tenant_id)
 
     def claim(self, slot: Slot, state: SessionState) -> None:
         state.claim(self.name)
         slot.claimed.append(state)
         self._reserved += 1
+        self._held[state.session.tenant_id] += 1
 
     def abort(self, session_id: int, send_index: int) -> None:
         if run := self.runs.get(session_id):
@@ -106,15 +124,22 @@ class Runner:
         if earlier := self.runs.get(run.session_id):
             self.fence(earlier)
         self.runs[run.session_id] = run
+        self._held[state.session.tenant_id] += 1
         task = self._tasks[run] = asyncio.create_task(self._drive(run))
         task.add_done_callback(lambda _: self._forget(run))
 
     def _forget(self, run: Run) -> None:
-        if not self.room:
+        if not self.room or self.full_tenants:
             self._runtime.ledger.bus.work_waits.set()
+        self._let_go(run.state.session.tenant_id)
         del self._tasks[run]
         if self.runs.get(run.session_id) is run:
             del self.runs[run.session_id]
+
+    def _let_go(self, tenant_id: str) -> None:
+        self._held[tenant_id] -= 1
+        if not self._held[tenant_id]:
+            del self._held[tenant_id]
 
     async def _drive(self, run: Run) -> None:
         session = run.state.session.public_id

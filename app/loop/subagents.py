@@ -1,7 +1,5 @@
 """`spawn_agent`: a child session that works on one task."""
 
-from dataclasses import replace
-
 from app.domain import jsontext
 from app.domain.agent import AgentSpec
 from app.domain.call import Result
@@ -23,16 +21,17 @@ async def spawn_agent(nursery: Nursery, errand: Errand) -> Result | None:
         raise Refusal(f"output_schema is {fault}.")
     spec, session = errand.agent.spec, errand.parent.session
     named = await permitted(errand.tx, session.tenant_id, spec, given["agent"]) if "agent" in given else None
+    background = bool(given.get("background")) and errand.may_detach
     birth = Birth(
         "agent",
         errand.call.id,
         named or errand.binding,
-        replace(errand.grant(given.get("tools")), limits=errand.share_of_budget()),
+        errand.funded(errand.grant(given.get("tools")), background),
         given["task"],
         instructions=given.get("instructions") or (None if named else errand.instructions),
         options=Options(output_schema=schema),
         lifecycle=spec.subagents.lifecycle,
-        background=bool(given.get("background")) and errand.may_detach,
+        background=background,
     )
     child = await nursery.beget(errand.tx, errand.parent, birth)
     await nursery.ledger.write(errand.tx, child)

@@ -12,7 +12,7 @@ async def start_task(nursery: Nursery, errand: Errand) -> Result:
     birth = Birth("task", call.id, errand.binding, errand.grant([call.name]), title, title, background=True)
     task = await nursery.beget(errand.tx, errand.parent, birth)
 
-    own = ToolCall(call.name, call.arguments)
+    own = ToolCall(call.name, call.arguments, private=call.private)
     task.record_reply(Message("assistant", "model", "", tool_calls=[own]), None, ending="end_turn")
     ask = None if call.approved_by else call.ask
     read_only = errand.tools[call.name].read_only

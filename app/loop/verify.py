@@ -14,7 +14,10 @@ async def hold_until_verified(check: Tool, point: SendFinishing) -> None:
     turn, send, gate = point.turn, point.turn.send, point.turn.agent.verify
     assert gate
     can_mend = strictest(turn.agent.permissions, send.options.permissions) != "read_only"
-    if point.feedback or send.ending != "end_turn" or passed_its_turn(send) or not can_mend:
+    if point.feedback or send.ending != "end_turn" or not can_mend:
+        return
+    called = (turn.tools.get(call.name) for message in await turn.log() for call in message.tool_calls or ())
+    if passed_its_turn(send) and all(tool.read_only and not tool.delegate for tool in called if tool):
         return
     arguments = {"command": gate.command} if gate.command else gate.arguments
     key = f"verify_{turn.session.id}_{send.index}_{send.rounds}"

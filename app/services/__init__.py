@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from app.services.aborts import Aborts
+from app.services.access import Access
 from app.services.agents import Agents
 from app.services.bulk import Bulk
 from app.services.chat_logs import ChatLogs
@@ -12,6 +13,7 @@ from app.services.claims import Claims
 from app.services.context import Context
 from app.services.credentials import Credentials
 from app.services.entries import Entries
+from app.services.erasure import Erasure
 from app.services.files import Files
 from app.services.firing import Firing
 from app.services.histories import Histories
@@ -28,6 +30,7 @@ from app.services.workspaces import WorkspaceFiles
 
 __all__ = [
     "Aborts",
+    "Access",
     "Agents",
     "Bulk",
     "ChatLogs",
@@ -37,6 +40,7 @@ __all__ = [
     "Context",
     "Credentials",
     "Entries",
+    "Erasure",
     "Files",
     "Firing",
     "Histories",
@@ -77,5 +81,7 @@ class Services:
     workspace: WorkspaceFiles
     chats: Chats
     chat_logs: ChatLogs
+    access: Access
+    erasure: Erasure
     claims: Claims
     upkeep: Upkeep

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
+from app.domain import veil
 from app.domain.caller import Caller
 from app.domain.event import Cursor
 from app.domain.send import Send
@@ -43,7 +44,8 @@ class Aborts:
             await _abort(change, send, reason, drop_queue)
         if send.abort_reason and send.started_at:
             await self.see_through(change.session, index)
-        return await existing_send(self._desk.db, change.session, index)
+        send = await existing_send(self._desk.db, change.session, index)
+        return veil.send(send) if caller.user else send
 
     async def see_through(self, session: Session, index: int) -> None:
         """Wait for the owner to act on a stored abort. If it does not, take the session and close the send here."""
@@ -76,6 +78,8 @@ class Aborts:
                 levels.setdefault(len(child.lineage.ancestors), []).append(child)
         for depth in sorted(levels):
             await asyncio.gather(*map(stop, levels[depth]))
+        for child in (child for depth in sorted(levels, reverse=True) for child in levels[depth] if child.has_children):
+            await self._signals.deliver_to(child.id)
         await self._signals.deliver_to(session.id)
 
 

@@ -6,34 +6,33 @@ from app.domain import secrets
 from app.domain.agent import DEFAULT_AGENT, AgentSpec, AgentVersion
 from app.domain.archive import ArchivedAgent
 from app.domain.caller import Caller
-from app.domain.errors import Invalid, NotFound, SetupError
+from app.domain.errors import Forbidden, Invalid, NotFound, SetupError
 from app.domain.page import Page, Paging
 from app.domain.session import Session
-from app.loop.agents import AgentCatalog
-from app.providers.models import Models
+from app.loop.run import Runtime
 from app.settings import DEMO_MODEL
 from app.store import agents
 from app.store.agents import Binding
-from app.store.database import Database, Transaction
+from app.store.database import Transaction
 
 
 class Agents:
-    def __init__(self, db: Database, catalog: AgentCatalog, models: Models) -> None:
-        self._db = db
-        self._catalog = catalog
-        self._models = models
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._db, self._catalog, self._models = runtime.ledger.db, runtime.agents, runtime.models
 
     async def put(self, caller: Caller, name: str, spec: AgentSpec) -> AgentVersion:
-        self._check(spec, "")
+        await self._check(caller.tenant_id, spec, "")
         async with self._db.transaction() as tx:
             return await _store(tx, caller.tenant_id, name, spec)
 
     async def provide(self, tenant_id: str, configured: dict[str, AgentSpec]) -> AgentVersion:
         """At start-up: store the agents of `everloop.toml`. Gives the default one."""
+        await self._runtime.tenants.add(tenant_id)
         for name, spec in configured.items():
             try:
-                self._check(spec, f"agents.{name}.")
-            except Invalid as fault:
+                await self._check(tenant_id, spec, f"agents.{name}.")
+            except (Invalid, Forbidden) as fault:
                 raise SetupError(f"EVERLOOP_CONFIG: {fault.detail}") from None
             async with self._db.transaction() as tx:
                 await _store(tx, tenant_id, name, spec)
@@ -50,27 +49,37 @@ class Agents:
             return kept or await agents.save(tx, agent_id, spec, {}, built_in=True)
 
     async def get(self, caller: Caller, name: str) -> AgentVersion:
-        if found := await agents.find(self._db, caller.tenant_id, name):
+        if _may_use(caller, name) and (found := await agents.find(self._db, caller.tenant_id, name)):
             return _shown(*found)
         raise _no_agent(name)
 
     async def page(self, caller: Caller, paging: Paging) -> Page[AgentVersion]:
         page = await agents.page(self._db, caller.tenant_id, paging)
-        return Page([_shown(*found) for found in page.data], page.next_cursor)
+        return Page([_shown(*found) for found in page.data if _may_use(caller, found[0].name)], page.next_cursor)
 
     async def versions(self, caller: Caller, name: str, paging: Paging) -> Page[AgentVersion]:
         page = await agents.version_page(self._db, (await self.get(caller, name)).id, paging)
         return Page([_shown(*found) for found in page.data], page.next_cursor)
 
+    async def set_paused(self, caller: Caller, name: str, paused: bool) -> AgentVersion:
+        async with self._db.transaction() as tx:
+            await agents.set_paused(tx, caller.tenant_id, name, paused)
+        self._runtime.ledger.bus.announce_work()
+        return await self.get(caller, name)
+
     async def delete(self, caller: Caller, name: str) -> None:
+        """With no name left to unpause it by, its sessions go on."""
+        await self.set_paused(caller, name, False)
         if not await agents.retire(self._db, caller.tenant_id, name):
             raise _no_agent(name)
         if name == DEFAULT_AGENT:
             await self.provide_default(caller.tenant_id)
 
     async def bind(self, tx: Transaction, caller: Caller, agent: str | AgentSpec, field: str = "agent.") -> Binding:
+        if not isinstance(agent, str) or not _may_use(caller, agent):
+            caller.require_operator("use an agent that their token does not name")
         if isinstance(agent, AgentSpec):
-            self._check(agent, field)
+            await self._check(caller.tenant_id, agent, field, tx)
             return Binding((await _store(tx, caller.tenant_id, None, agent)).id, None, None)
         name, _, pin = agent.partition("@")
         if not (found := await agents.find_id(tx, caller.tenant_id, name)):
@@ -91,7 +100,7 @@ class Agents:
         own = await agents.get(tx, found[0], agent.version) if found else None
         if own and own.spec == agent.spec:
             return Binding(own.id, own.name, own.version)
-        self._check(agent.spec, field)
+        await self._check(caller.tenant_id, agent.spec, field, tx)
         return Binding((await _store(tx, caller.tenant_id, None, agent.spec, agent.version)).id, None, None)
 
     async def share(self, tx: Transaction, caller: Caller, session: Session, agent: ArchivedAgent) -> Binding:
@@ -102,7 +111,11 @@ class Agents:
         await agents.save(tx, agent_id, agent.spec, await agents.secrets(tx, session.agent_id), False, agent.version)
         return Binding(agent_id, None, None)
 
-    def _check(self, spec: AgentSpec, prefix: str) -> None:
+    async def _check(self, tenant_id: str, spec: AgentSpec, prefix: str, tx: Transaction | None = None) -> None:
+        """Grants come first, since the other faults would list what the service has."""
+        grants = (await self._runtime.tenants.spec(tenant_id, tx)).grants
+        if lacking := list(dict.fromkeys(grants.missing(spec, self._runtime.free_models)))[:20]:
+            raise Forbidden("not_granted", f"The admin has not granted this tenant {', '.join(lacking)}.")
         if faults := [*self._catalog.faults(spec), *self._models.faults(spec)]:
             raise Invalid(*((prefix + field, message) for field, message in faults))
 
@@ -111,6 +124,10 @@ async def _store(tx: Transaction, tenant_id: str, name: str | None, spec: AgentS
     agent_id, _, stored = await agents.lock(tx, tenant_id, name)
     spec, kept = secrets.split(spec, stored)
     return _shown(await agents.save(tx, agent_id, spec, kept, built_in=False, first=first), kept)
+
+
+def _may_use(caller: Caller, name: str | None) -> bool:
+    return not caller.user or name in caller.user.agents
 
 
 def _shown(agent: AgentVersion, stored: agents.Secrets) -> AgentVersion:

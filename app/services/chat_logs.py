@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from app.domain import veil
 from app.domain.caller import Caller
 from app.domain.chat import Exchange
 from app.domain.errors import Conflict, NotFound
@@ -24,6 +25,13 @@ class Reply:
     """Set if the stream carries on from answers: the message whose calls they answer."""
     spent: Usage = field(default_factory=Usage)
     """What earlier replies of the send have reported."""
+
+    def shown_to(self, caller: Caller) -> "Reply":
+        if not caller.user:
+            return self
+        return Reply(
+            veil.send(self.send), self.stream.shown_to(caller), self.asked and veil.message(self.asked), self.spent
+        )
 
 
 class ChatLogs:
@@ -53,6 +61,8 @@ class ChatLogs:
         shown = [send for send in page.data if send.started_at or not send.is_over]
         logs = await chats.logs(self._db, session.id, shown)
         exchanges = [Exchange(send, logs[send.index]) for send in shown]
+        if caller.user:
+            exchanges = [Exchange(veil.send(each.send), list(map(veil.message, each.log))) for each in exchanges]
         return Page(exchanges, page.next_cursor), Cursor.at_end(session).id(cursor_tag(session))
 
     async def rejoin(self, caller: Caller, agent: str, public_id: str, index: int | None = None) -> Reply | None:
@@ -62,7 +72,7 @@ class ChatLogs:
             return None
         index = index or session.current_send
         send = await (sends.get(self._db, session.id, index) if index else sends.next_queued(self._db, session.id))
-        return self.replay(session, send) if send else None
+        return self.replay(session, send).shown_to(caller) if send else None
 
     async def is_structured(self, send: Send) -> bool:
         """Whether its output has to fit a schema: its own, or its agent's."""

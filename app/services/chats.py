@@ -43,6 +43,11 @@ class Chats:
         self._histories = histories
 
     async def take(self, caller: Caller, turn: Turn) -> Reply:
+        if turn.instructions is not None or turn.context:
+            caller.require_operator("send a system message or context")
+        return (await self._take(caller, turn)).shown_to(caller)
+
+    async def _take(self, caller: Caller, turn: Turn) -> Reply:
         if not turn.inputs:
             return await self._answer(
                 caller, await self._logs.session(caller, turn.agent, turn.session_id), turn.answers
@@ -70,13 +75,14 @@ class Chats:
         if send.status == "failed":
             # If a later send has started, the failure stands.
             with suppress(Conflict):
-                await self._resumes.resume(caller, send.public_session_id, (), send.index)
+                await self._resumes.resume_failed(caller, send.public_session_id, send.index, 0, dry_run=False)
 
     async def _open(self, caller: Caller, turn: Turn) -> Session:
         session = await self._logs.session(caller, turn.agent, turn.session_id)
         if turn.follows or (session and session.last_send):
             return session or await self._desk.session(caller, turn.session_id)
-        history = turn.history()
+        if (history := turn.history()).messages:
+            caller.require_operator("bring history to a session")
         if session is None:
             # A request that is sent twice races itself, here and for the history.
             with suppress(Conflict):

@@ -33,7 +33,7 @@ class Children:
 
     async def page(self, caller: Caller, public_id: str, paging: Paging) -> Page[Overview]:
         page = await children.page(self._desk.db, (await self._desk.session(caller, public_id)).id, None, paging)
-        return Page(await self._sessions.overviews(page.data), page.next_cursor)
+        return Page(await self._sessions.overviews(caller, page.data), page.next_cursor)
 
     async def tasks(self, caller: Caller, public_id: str, paging: Paging) -> Page[Task]:
         page = await children.page(self._desk.db, (await self._desk.session(caller, public_id)).id, True, paging)

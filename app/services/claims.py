@@ -29,7 +29,11 @@ class Claims:
     async def take_due(self) -> bool:
         """Queued sends, handovers and expired leases. Whether more may be due."""
         limit = min(self._runner.room, _BATCH)
-        due = await leases.due(self._desk.db, limit, list(self._runner.runs), self._not_now()) if limit else []
+        due = (
+            await leases.due(self._desk.db, limit, list(self._runner.runs), self._not_now(), self._runner.full_tenants)
+            if limit
+            else []
+        )
         for session in sorted(due, key=lambda session: session.takeovers):
             if not session.worker or session.takeovers not in self._not_now():
                 await self._take(session.id)
@@ -53,7 +57,7 @@ class Claims:
                 if session.worker and session.takeovers > TAKEOVERS_BEFORE_LAST_TRY:
                     log.error("a send keeps killing its process", session=session.public_id)
                     change.state.give_up(_CRASH_LOOP)
-                elif self._runner.room:
+                elif self._runner.has_room_for(session.tenant_id):
                     if session.worker:
                         log.info("taking over", session=session.public_id, previous=session.worker)
                     self._runner.claim(change.slot, change.state)

@@ -51,22 +51,36 @@ class Change:
 
     def claim_child(self, child: SessionState) -> None:
         """Among several processes it is left to the queue, so that they share the work."""
-        if self.desk.bus.is_alone and not child.session.worker and self.desk.runner.room:
+        if (
+            self.desk.bus.is_alone
+            and not child.session.worker
+            and self.desk.runner.has_room_for(child.session.tenant_id)
+        ):
             self.desk.runner.claim(self.slot, child)
 
     def claim_if_room(self) -> bool:
-        runner = self.desk.runner
-        if possible := bool(not self.session.worker and runner.room):
-            runner.claim(self.slot, self.state)
+        if possible := self._has_room():
+            self.desk.runner.claim(self.slot, self.state)
         return possible
+
+    def _has_room(self) -> bool:
+        return not self.session.worker and self.desk.runner.has_room_for(self.session.tenant_id)
 
     async def submit(self, send: Send) -> None:
         """Start a send that was just accepted, or else queue it."""
         is_next = self.state.send is None and (send.urgent or self.session.queued == 1)
-        if is_next and self.claim_if_room():
-            await lifecycle.start(self.tx, self.state, send, await self.agent())
+        agent = await self.desk.agents.unless_paused(self.tx, self.session) if is_next and self._has_room() else None
+        if agent and self.claim_if_room():
+            await lifecycle.start(self.tx, self.state, send, agent)
         else:
             self.state.queue(send)
+
+    async def abort_for_parent(self, reason: str) -> None:
+        if self.state.send and self.state.send.source == "parent":
+            self.abort_current(reason)
+        for queued in await self.queue() if self.session.queued else ():
+            if queued.source == "parent":
+                self.state.drop(queued, reason)
 
     def abort_current(self, reason: str) -> None:
         """Ask its owner to, or do it here if it has none."""
@@ -82,12 +96,15 @@ class Desk:
         self.bus = runtime.ledger.bus
         self.agents = runtime.agents
         self.models = runtime.models
+        self.tenants = runtime.tenants
         self.runner = runner
 
     @asynccontextmanager
     async def change(self, caller: Caller, public_id: str) -> AsyncIterator[Change]:
         try:
             async with self.change_by(partial(stored.lock_named, tenant_id=caller.tenant_id, public_id=public_id)) as c:
+                if not caller.may_see(c.session):
+                    raise NoSession
                 yield c
         except NoSession:
             raise no_session(public_id) from None
@@ -99,7 +116,7 @@ class Desk:
                 yield Change(self, tx, state, slot)
 
     async def session(self, caller: Caller, public_id: str) -> Session:
-        if session := await sessions.find(self.db, caller.tenant_id, public_id):
+        if (session := await sessions.find(self.db, caller.tenant_id, public_id)) and caller.may_see(session):
             return session
         raise no_session(public_id)
 

@@ -41,6 +41,7 @@ class Histories:
         client_ids: Sequence[str | None] = (),
     ) -> None:
         """`client_ids` has one for each user message."""
+        caller.require_operator("bring history to a session")
         ids = iter(client_ids)
         async with self._desk.change(caller, public_id) as change:
             session = change.session
@@ -86,6 +87,7 @@ class Histories:
     async def fork(
         self, caller: Caller, public_id: str, index: int | None, fork_id: str | None, key: IdempotencyKey | None
     ) -> str:
+        caller.require_operator("fork a session")
         original, archive = await self._read(caller, public_id)
         _cut(archive, original.last_started if index is None else index)
         async with self._db.transaction() as tx:

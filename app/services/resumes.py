@@ -1,15 +1,19 @@
 """Continuing a send that waits or has failed. A descendant's pending calls can be answered at any session above it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from app.domain.answers import answer, checked, remember
+from app.domain.answers import answer, checked
 from app.domain.call import Answer, Pending
 from app.domain.caller import Caller
 from app.domain.errors import Conflict
 from app.domain.event import Cursor
+from app.domain.fields import MAX_INDEX
 from app.domain.send import Send
 from app.domain.session import Session
+from app.loop.ledger import NoSession
 from app.services.desk import Change, Desk, existing_send
 from app.services.sends import Receipt
 from app.services.signals import Signals
@@ -25,32 +29,42 @@ class Resumes:
 
     async def resume(self, caller: Caller, public_id: str, answers: Sequence[Answer], index: int | None) -> Receipt:
         """The receipt is for the session's own send, unless all the answers were for work in the background."""
+        if not answers:
+            caller.require_operator("resume without answers")
+        return (await self._resume(caller, public_id, answers, index)).shown_to(caller)
+
+    async def _resume(self, caller: Caller, public_id: str, answers: Sequence[Answer], index: int | None) -> Receipt:
         async with self._desk.change(caller, public_id) as change:
             state, send, before = change.state, await _latest(change, index), replace(change.session)
-            own = [call for call in state.pending if not call.child_id] if send.status == "waiting" else []
-            pending = own + (await children.pending(change.tx, [before]))[before.id]
-            answered: list[Session] = []
-            is_own = True
-            if send.status == "failed" and not answers:
+            is_retry = send.status == "failed" and not answers
+            pairs = [] if is_retry else await _paired(change, caller, send, answers)
+            answered = await self._answer_below(change, caller, pairs)
+            if mine := [given for call, given in pairs if not call.child_id]:
+                answer(state, mine, caller.name)
+            elif is_retry:
                 _resume_failed(change, send)
-            elif pending and (answers or send.status == "waiting" or any(p.kind == "interrupted" for p in pending)):
-                pairs = checked(pending, answers, send.index)
-                answered = await self._answer_below(change, caller, pairs)
-                if mine := [given for call, given in pairs if not call.child_id]:
-                    answer(state, mine, caller.name)
-                is_own = bool(mine) or any([await _is_awaited(change, child) for child in answered])
-            else:
-                raise _nothing(f"Send {send.index} is {send.status}, and waits for no answer.")
+            kept = dict.fromkeys(_to_remember(pairs, before, answered), caller.name)
+            if not before.root_id:
+                change.session.remembered = before.remembered | kept
+            is_own = is_retry or bool(mine) or any([await _is_awaited(change, child) for child in answered])
             if not send.settled_event and state.writes.events:
                 change.claim_if_room()
-            if not answered:
-                return Receipt(send, Stream(self._desk.db, self._desk.bus, before, Cursor.at_end(before), send.index))
+            stream = Stream(self._desk.db, self._desk.bus, before, Cursor.at_end(before), send.index)
 
+        if kept and before.root_id:
+            # In a transaction of its own, since no lock is taken upwards.
+            with suppress(NoSession):
+                async with self._desk.change_by(partial(stored.lock, session_id=before.root_id)) as root:
+                    root.session.remembered = root.session.remembered | kept
+        if not answered:
+            return Receipt(send, stream)
         for child in answered:
             await self._signals.deliver_up(child, before)
         session, index = (before, send.index) if is_own else (answered[0], answered[0].last_started)
-        stream = Stream(self._desk.db, self._desk.bus, session, Cursor.at_end(session), index).replaying()
-        return Receipt(await existing_send(self._desk.db, session, index), stream)
+        send = await existing_send(self._desk.db, session, index)
+        # If it waits on with nothing new to say, the stream ends by saying that again.
+        cursor = Cursor(min(session.last_event, (send.settled_event or MAX_INDEX) - 1), session.attempt)
+        return Receipt(send, Stream(self._desk.db, self._desk.bus, session, cursor, index).replaying())
 
     async def resume_failed(self, caller: Caller, public_id: str, index: int, delay: float, dry_run: bool) -> None:
         """A worker takes it after `delay` seconds."""
@@ -72,12 +86,35 @@ class Resumes:
             if not (child := await stored.lock(change.tx, key)) or not child.send or child.send.status != "waiting":
                 raise _nothing("A call was answered or closed a moment ago.")
             answered.append(replace(child.session))
-            its = [(call, given) for call, given in pairs if call.child_id == child.session.public_id]
-            answer(child, [given for _, given in its], caller.name)
-            for call, given in its:
-                remember(change.state, call, given, caller.name)
+            answer(child, [given for call, given in pairs if call.child_id == child.session.public_id], caller.name)
             await self._desk.ledger.write(change.tx, child)
         return answered
+
+
+async def _paired(
+    change: Change, caller: Caller, send: Send, answers: Sequence[Answer]
+) -> list[tuple[Pending, Answer]]:
+    pending = [call for call in send.pending if not call.child_id]
+    pending += (await children.pending(change.tx, [change.session]))[change.session.id]
+    if not pending:
+        raise _nothing(f"Send {send.index} is {send.status}, and waits for no answer.")
+    pairs = checked(pending, answers, send.index)
+    for call in (call for call, _ in pairs if not _is_users(call)):
+        caller.require_operator(f"answer this {call.kind} for {call.name}")
+    return pairs
+
+
+def _to_remember(pairs: list[tuple[Pending, Answer]], session: Session, below: list[Session]) -> Iterator[str]:
+    makers: dict[str | None, Session] = {None: session} | {child.public_id: child for child in below}
+    for call, given in pairs:
+        if given.remember:
+            yield makers[call.child_id].remembered_as(call.name, None if given.remember is True else call.arguments)
+
+
+def _is_users(call: Pending) -> bool:
+    if call.kind == "approval":
+        return bool(call.ask and call.ask.by == "user")
+    return call.kind in ("question", "client_tool") and not call.private
 
 
 async def _is_awaited(change: Change, descendant: Session) -> bool:

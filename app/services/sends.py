@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from app.domain import veil
 from app.domain.call import PendingInSession, PendingKind
 from app.domain.caller import Caller, IdempotencyKey
-from app.domain.errors import Conflict, Invalid
+from app.domain.errors import Conflict, Invalid, TooMany
 from app.domain.event import Cursor
 from app.domain.jsontext import Json
 from app.domain.page import Page, Paging
@@ -13,6 +14,7 @@ from app.domain.send import Input, OnBusy, Options, Send, SendFilter
 from app.loop import media
 from app.services.aborts import Aborts
 from app.services.desk import Change, Desk, existing_send
+from app.services.quotas import Quotas
 from app.services.stream import Stream
 from app.store import idempotency, sends
 from app.tools.arguments import schema_fault
@@ -26,9 +28,14 @@ class Receipt:
     send: Send
     stream: Stream
 
+    def shown_to(self, caller: Caller) -> "Receipt":
+        return Receipt(shown(caller, self.send), self.stream.shown_to(caller))
+
 
 class Sends:
-    def __init__(self, desk: Desk, aborts: Aborts) -> None:
+    def __init__(self, desk: Desk, aborts: Aborts, quotas: Quotas, max_queued: int) -> None:
+        self._quotas = quotas
+        self._max_queued = max_queued
         self._desk = desk
         self._aborts = aborts
 
@@ -41,28 +48,38 @@ class Sends:
         on_busy: OnBusy,
         key: IdempotencyKey | None,
     ) -> Receipt:
-        async with self._desk.change(caller, public_id) as change:
-            session, stored_events = change.session, Cursor.at_end(change.session)
-            if index := await idempotency.first_outcome(change.tx, key):
-                send = await existing_send(change.tx, session, index)
-            else:
-                await _check(change, options)
-                await check_media(change, content, "input")
-                send = await _take_in(change, content, options, on_busy)
-                await idempotency.record(change.tx, key, session.id, send.index)
-            is_new = send.first_event > stored_events.event
-            cursor = stored_events if is_new else Cursor(send.first_event - 1)
-            stream = Stream(self._desk.db, self._desk.bus, session, cursor, send.index)
+        with self._quotas.ticket(caller, (await self._desk.tenants.spec(caller.tenant_id)).limits) as take_ticket:
+            async with self._desk.change(caller, public_id) as change:
+                session, stored_events = change.session, Cursor.at_end(change.session)
+                if index := await idempotency.first_outcome(change.tx, key):
+                    send = await existing_send(change.tx, session, index)
+                else:
+                    await _check(change, caller, options)
+                    await check_media(change, content, "input")
+                    self._check_queue(change)
+                    await take_ticket(change.tx)
+                    send = await _take_in(change, caller, content, options, on_busy)
+                    await idempotency.record(change.tx, key, session.id, send.index)
+                is_new = send.first_event > stored_events.event
+                cursor = stored_events if is_new else Cursor(send.first_event - 1)
+                stream = Stream(self._desk.db, self._desk.bus, session, cursor, send.index)
+
         if on_busy == "interrupt" and (current := change.state.send) and current.abort_reason:
             await self._aborts.see_through(session, current.index)
-        return Receipt(send, stream if is_new else stream.replaying())
+        return Receipt(send, stream if is_new else stream.replaying()).shown_to(caller)
+
+    def _check_queue(self, change: Change) -> None:
+        if change.session.queued >= self._max_queued:
+            detail = f'{self._max_queued} sends wait in this session. Let some run, or abort with "queued": true.'
+            raise TooMany("queue_full", detail, 5)
 
     async def get(self, caller: Caller, public_id: str, index: int) -> Send:
-        return await existing_send(self._desk.db, await self._desk.session(caller, public_id), index)
+        return shown(caller, await existing_send(self._desk.db, await self._desk.session(caller, public_id), index))
 
     async def of_session(self, caller: Caller, public_id: str, with_superseded: bool, paging: Paging) -> Page[Send]:
         session = await self._desk.session(caller, public_id)
-        return await sends.session_page(self._desk.db, session.id, with_superseded, paging)
+        page = await sends.session_page(self._desk.db, session.id, with_superseded, paging)
+        return Page([shown(caller, send) for send in page.data], page.next_cursor)
 
     async def of_tenant(self, caller: Caller, wanted: SendFilter, paging: Paging) -> Page[Send]:
         return await sends.tenant_page(self._desk.db, caller.tenant_id, wanted, paging)
@@ -71,7 +88,16 @@ class Sends:
         return await sends.pending_page(self._desk.db, caller.tenant_id, kind, paging)
 
 
-async def _check(change: Change, options: Options) -> None:
+def shown(caller: Caller, send: Send) -> Send:
+    return veil.send(send) if caller.user else send
+
+
+async def _check(change: Change, caller: Caller, options: Options) -> None:
+    for name in ("instructions", "tools", "output_schema", "permissions", "metadata"):
+        if getattr(options, name) != getattr(Options(), name):
+            caller.require_operator(f"set a send's {name}")
+    if caller.user and options.client_tools and not (await change.agent()).spec.client_tools:
+        caller.require_operator("declare tools, unless the agent has client_tools: true")
     change.require_conversation()
     if (options.after_send or 0) > change.session.last_send:
         raise Invalid(("after_send", f"the session's last send is {change.session.last_send}"))
@@ -92,13 +118,13 @@ async def check_media(change: Change, content: list[Json], field: str) -> None:
                 raise Invalid((f"{field}.{position}", fault))
 
 
-async def _take_in(change: Change, content: list[Json], options: Options, on_busy: OnBusy) -> Send:
+async def _take_in(change: Change, caller: Caller, content: list[Json], options: Options, on_busy: OnBusy) -> Send:
     state, current = change.state, change.state.send
     waits = current is not None and current.status == "waiting"
     # Nobody may be watching the approval that a timer or a task led to, and it must not lock the user out.
     interrupts = on_busy == "interrupt" or (waits and state.current.source in ("timer", "task"))
     if waits and not interrupts:
-        raise _waiting(state.current)
+        raise _waiting(shown(caller, state.current))
     if on_busy == "reject" and change.session.status == "running":
         raise Conflict("session_busy", "A send is running. Wait for it, abort it, or set another on_busy.")
     state.writes.heard_from_user = True

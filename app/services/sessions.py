@@ -2,9 +2,11 @@
 
 import secrets
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import TypedDict
 
+from app.domain import veil
 from app.domain.agent import AgentSpec
 from app.domain.call import Pending
 from app.domain.caller import Caller, IdempotencyKey
@@ -17,10 +19,9 @@ from app.domain.page import Page, Paging
 from app.domain.reports import signals_up
 from app.domain.send import Send
 from app.domain.session import Session, SessionFilter
-from app.domain.state import SessionState
 from app.services.agents import Agents
-from app.services.desk import Desk
-from app.store import children, idempotency, messages, sends, sessions, signals
+from app.services.desk import Change, Desk
+from app.store import children, erasure, idempotency, messages, sends, sessions, signals
 from app.workspace.workspaces import Workspaces
 
 
@@ -29,6 +30,10 @@ class Overview:
     session: Session
     last_send: Send | None
     pending: list[Pending]
+
+    def veiled(self) -> "Overview":
+        last_send = self.last_send and veil.send(self.last_send)
+        return Overview(veil.session(self.session), last_send, list(map(veil.pending, self.pending)))
 
 
 class Edits(TypedDict, total=False):
@@ -56,6 +61,12 @@ class Sessions:
         user: str | None,
         metadata: Json,
     ) -> Overview:
+        if own := caller.user:
+            if instructions is not None or metadata or user not in (None, own.id):
+                caller.require_operator("set a session's instructions, metadata or user")
+            if own.session_id and public_id not in (None, own.session_id):
+                caller.require_operator("create a session that their token does not name")
+            user, public_id = own.id, own.session_id or public_id
         async with self._db.transaction() as tx:
             if first := await idempotency.first_outcome(tx, key):
                 session = await sessions.get(tx, first)
@@ -73,19 +84,21 @@ class Sessions:
                     metadata=metadata,
                     title=title,
                 )
-            if session is None:
+            if session is None or not caller.may_see(session):
                 raise exists(public_id)
             await idempotency.record(tx, key, session.id, session.id)
-        return (await self.overviews([session]))[0]
+        return (await self.overviews(caller, [session]))[0]
 
     async def get(self, caller: Caller, public_id: str) -> Overview:
-        return (await self.overviews([await self._desk.session(caller, public_id)]))[0]
+        return (await self.overviews(caller, [await self._desk.session(caller, public_id)]))[0]
 
     async def page(self, caller: Caller, wanted: SessionFilter, paging: Paging) -> Page[Overview]:
-        page = await sessions.page(self._db, caller.tenant_id, wanted, paging)
-        return Page(await self.overviews(page.data), page.next_cursor)
+        page = await sessions.page(self._db, caller, wanted, paging)
+        return Page(await self.overviews(caller, page.data), page.next_cursor)
 
     async def edit(self, caller: Caller, public_id: str, edits: Edits) -> Overview:
+        if set(edits) - {"title"}:
+            caller.require_operator("change more of a session than its title")
         async with self._desk.change(caller, public_id) as change:
             session = change.session
             session.title = edits.get("title", session.title)
@@ -96,17 +109,20 @@ class Sessions:
                 session.agent_id, session.agent = binding.agent_id, binding.name
                 # An approval was for a tool of the old agent, whatever the new one calls by that name.
                 session.pinned_version, session.remembered = binding.pinned_version, {}
+                session.held = False
             await sessions.edit(change.tx, session)
-        return (await self.overviews([session]))[0]
+        return (await self.overviews(caller, [session]))[0]
 
-    async def delete(self, caller: Caller, public_id: str) -> None:
+    async def delete(self, caller: Caller, public_id: str, if_idle_for: timedelta | None = None) -> None:
         async with self._desk.change(caller, public_id) as change:
             session, tx = change.session, change.tx
+            if if_idle_for and not await erasure.is_stale(tx, session.id, if_idle_for):
+                return
             if session.has_children:
                 await children.set_detached_free(tx, session)
             stopped = [session, *await children.unfinished(tx, session)]
-            if session.parent_id and change.state.send:
-                await signals.add(tx, _last_word(change.state))
+            if session.parent_id and session.status != "idle":
+                await signals.add(tx, await _last_word(change))
             await sessions.delete(tx, session)
         for gone in stopped:
             if gone.current_send:
@@ -127,22 +143,24 @@ class Sessions:
         """A page, and the cursor from which events carry on where the log stood."""
         session = await self._desk.session(caller, public_id)
         page = await messages.page(self._db, session.id, session.last_seq, with_superseded, paging)
+        page.data = list(map(veil.message, page.data)) if caller.user else page.data
         return page, Cursor.at_end(session).id(cursor_tag(session))
 
-    async def overviews(self, found: list[Session]) -> list[Overview]:
+    async def overviews(self, caller: Caller, found: list[Session]) -> list[Overview]:
         last = await sends.last_of(self._db, [session.id for session in found if session.last_send])
         waiting = await sends.current_of(self._db, [session.id for session in found if session.status == "waiting"])
         own = {key: [call for call in send.pending if not call.child_id] for key, send in waiting.items()}
         below = await children.pending(self._db, found)
-        return [Overview(s, last.get(s.id), own.get(s.id, []) + below[s.id]) for s in found]
+        whole = [Overview(s, last.get(s.id), own.get(s.id, []) + below[s.id]) for s in found]
+        return [overview.veiled() for overview in whole] if caller.user else whole
 
 
-def _last_word(state: SessionState) -> list[Signal]:
+async def _last_word(change: Change) -> list[Signal]:
     """A parent must not wait for a child that is gone."""
-    doomed = deepcopy(state)
-    doomed.request_abort("it was deleted")
-    doomed.abort()
-    return signals_up(doomed.session, doomed.writes.events)
+    doomed = replace(change, state=deepcopy(change.state))
+    doomed.session.worker = None
+    await doomed.abort_for_parent("it was deleted")
+    return signals_up(doomed.session, doomed.state.writes.events)
 
 
 def new_id() -> str:

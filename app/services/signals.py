@@ -14,6 +14,7 @@ from app.domain.reports import hear, outcome
 from app.domain.send import Input, Options, Send
 from app.domain.session import Session
 from app.domain.step import Release, Wait, next_step
+from app.domain.usage import Usage
 from app.loop.ledger import Lock, NoSession
 from app.services.desk import Change, Desk
 from app.store import children, sessions, signals
@@ -68,8 +69,7 @@ class Signals:
             state = change.state
             taken = await signals.take(change.tx, state.session.id, _SIGNALS)
             for reason in (signal.abort_reason for signal in taken if signal.abort_reason):
-                if state.send and state.send.source == "parent":
-                    change.abort_current(reason)
+                await change.abort_for_parent(reason)
             reports = [signal.report for signal in taken if signal.report]
             for report in reports:
                 await _take_in(change, report)
@@ -83,9 +83,11 @@ class Signals:
 async def _take_in(change: Change, report: Report) -> None:
     state, lineage = change.state, report.lineage
     hear(state, report)
+    origin = await change.send(lineage.send_index) if report.news or report.usage != Usage() else None
+    state.count_child(origin, report.usage, report.agent_id != (origin or state.session).agent_id)
     if news := report.news:
-        origin = await change.send(lineage.send_index)
-        state.count_child(origin, news.usage, report.agent_id != (origin or state.session).agent_id)
+        if origin and news.is_end:
+            state.lend(origin, lineage.grant.borrowed, -1)
         call = state.calls.get(lineage.call_id)
         if news.is_end and lineage.background and news.status != "aborted":
             await _wake(change, report, news, origin)

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from app.bus.local import Bus
+from app.domain import veil
+from app.domain.caller import Caller
 from app.domain.errors import DatabaseUnavailable
 from app.domain.event import SETTLING, Channel, Cursor, Event, cursor_tag
 from app.domain.message import Message
@@ -39,6 +41,7 @@ class Stream:
         self._cursor = cursor
         self._subscription = bus.subscribe(session.id)
         self._topic = self._subscription.topic
+        self._is_veiled = False
         self._must_read = False
         self._ended = False
         self._settled: Send | None = None
@@ -46,6 +49,10 @@ class Stream:
     def replaying(self) -> "Stream":
         """For a stream that was not opened at the session's end, under its lock."""
         self._must_read = True
+        return self
+
+    def shown_to(self, caller: Caller) -> "Stream":
+        self._is_veiled = caller.user is not None
         return self
 
     async def batches(self, follow: bool = True) -> AsyncIterator[list[Frame]]:
@@ -98,6 +105,7 @@ class Stream:
         return []
 
     def _frames(self, event: Event) -> Iterator[Frame]:
+        event = veil.event(event) if self._is_veiled else event
         wanted = self.send_index in (None, event.send_index)
         if wanted and (message := event.message) and message.role == "assistant":
             self._move_to(event.number - 1, event.attempt - 1)

@@ -14,7 +14,7 @@ class Streams:
 
     async def of_session(self, caller: Caller, public_id: str, after: str | None) -> Stream:
         session = await self._desk.session(caller, public_id)
-        return Stream(self._desk.db, self._desk.bus, session, _cursor(after, session)).replaying()
+        return Stream(self._desk.db, self._desk.bus, session, _cursor(after, session)).replaying().shown_to(caller)
 
     async def of_send(self, caller: Caller, public_id: str, index: int, after: str | None) -> Stream | None:
         """None if the cursor is already at the send's end."""
@@ -23,7 +23,7 @@ class Streams:
         cursor = max(_cursor(after, session), Cursor(send.first_event - 1))
         if send.settled_event and cursor.event >= send.settled_event:
             return None
-        return Stream(self._desk.db, self._desk.bus, session, cursor, index).replaying()
+        return Stream(self._desk.db, self._desk.bus, session, cursor, index).replaying().shown_to(caller)
 
     async def look_for_missed_events(self) -> None:
         """A lost notification only delays a subscriber, and a deleted session's streams end."""

@@ -1,4 +1,4 @@
-from app.store import idempotency
+from app.store import idempotency, keys
 from app.store.database import Database
 
 
@@ -9,5 +9,6 @@ class Upkeep:
     async def check_ready(self) -> None:
         await self._db.ping()
 
-    async def expire_idempotency_keys(self) -> None:
+    async def expire_keys(self) -> None:
+        await keys.expire_tokens(self._db)
         await idempotency.expire(self._db)

@@ -21,6 +21,7 @@ from app.loop.children import new_id
 from app.services.aborts import Aborts
 from app.services.agents import Agents
 from app.services.desk import Desk, existing_send
+from app.services.quotas import Quotas
 from app.services.resumes import Resumes
 from app.services.signals import Signals
 from app.store import children, idempotency, sends, sessions, workflows
@@ -43,8 +44,9 @@ class Run:
 
 class Workflows:
     def __init__(
-        self, desk: Desk, runs: Runs, agents: Agents, resumes: Resumes, aborts: Aborts, signals: Signals
+        self, desk: Desk, runs: Runs, agents: Agents, resumes: Resumes, aborts: Aborts, signals: Signals, quotas: Quotas
     ) -> None:
+        self._quotas = quotas
         self._desk, self._db = desk, desk.db
         self._runs = runs
         self._agents = agents
@@ -55,15 +57,17 @@ class Workflows:
     async def start(
         self, caller: Caller, spec: Any, input_: Any, user: str | None, metadata: Json, key: IdempotencyKey | None
     ) -> Run:
-        async with self._db.transaction() as tx:
-            if not (public_id := await idempotency.first_outcome(tx, key)):
-                found = review(spec, "spec")
-                agents = await self._bind(tx, caller, found)
-                run = SessionState(await _create(tx, caller, agents[""], user, metadata))
-                await self._runs.nursery.ask(tx, run, OPENING, Options())
-                await self._runs.begin(tx, run, Workflow.model_validate(spec), input_, agents)
-                await self._desk.ledger.write(tx, run)
-                await idempotency.record(tx, key, run.session.id, public_id := run.session.public_id)
+        with self._quotas.ticket(caller, (await self._desk.tenants.spec(caller.tenant_id)).limits) as take_ticket:
+            async with self._db.transaction() as tx:
+                if not (public_id := await idempotency.first_outcome(tx, key)):
+                    await take_ticket(tx)
+                    found = review(spec, "spec")
+                    agents = await self._bind(tx, caller, found)
+                    run = SessionState(await _create(tx, caller, agents[""], user, metadata))
+                    await self._runs.nursery.ask(tx, run, OPENING, Options())
+                    await self._runs.begin(tx, run, Workflow.model_validate(spec), input_, agents)
+                    await self._desk.ledger.write(tx, run)
+                    await idempotency.record(tx, key, run.session.id, public_id := run.session.public_id)
         return await self.get(caller, public_id)
 
     async def get(self, caller: Caller, run_id: str) -> Run:
@@ -93,6 +97,8 @@ class Workflows:
                 if not await self._runs.resume(change.tx, change.state, send, budget_tokens):
                     raise Conflict("session_busy", "Some of its leaves are still stopping. Try again in a moment.")
         if not is_retry:
+            if budget_tokens:
+                raise Invalid(("budget_tokens", "it can be raised only when a failed or aborted run is resumed"))
             await self._resumes.resume(caller, run_id, answers, None)
         return await self.get(caller, run_id)
 

@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import BinaryIO, TypeVar
 
 from app.domain.caller import Caller
-from app.domain.errors import NotFound
+from app.domain.errors import Forbidden, NotFound
 from app.domain.page import Page, Paging
 from app.services.desk import Desk
 from app.workspace import transfer
@@ -40,6 +40,8 @@ class WorkspaceFiles:
         session = await self._desk.session(caller, public_id)
         if not self._workspaces.enabled:
             raise NotFound("workspace_off", f"Session {public_id} has no workspace: {OFF}.")
+        if not (await self._desk.tenants.spec(caller.tenant_id)).grants.workspace:
+            raise Forbidden("not_granted", "The admin has not granted this tenant the workspace.")
         return await self._workspaces.at(session, work)
 
 

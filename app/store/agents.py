@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import TypeAdapter
 from sqlalchemy import Integer, bindparam, exists, func, select, update
@@ -26,7 +27,7 @@ class Binding:
 _version = Rows(AgentVersion)
 _secrets = TypeAdapter(Secrets).validate_python
 
-_VERSIONS = select(agents.c.id, agents.c.name, agents.c.secrets, agent_versions).join_from(agents, agent_versions)
+_VERSIONS = select(*agents.c["id", "name", "paused", "secrets"], agent_versions).join_from(agents, agent_versions)
 _of_id = agents.c.id == bindparam("id")
 _named = (agents.c.tenant_id == bindparam("tenant"), agents.c.name == bindparam("agent"), ~agents.c.deleted)
 _wanted = agent_versions.c.version == func.coalesce(bindparam("version", type_=Integer), agents.c.latest_version)
@@ -48,21 +49,28 @@ _SAVE = Query(
 _FIND = Query(_VERSIONS.where(*_named, _wanted))
 _FIND_ID = Query(select(agents.c.id, agents.c.latest_version).where(*_named))
 _GET = Query(_VERSIONS.where(_of_id, _wanted))
-_LATEST = Query(select(agents.c.latest_version).where(_of_id))
+_LATEST = Query(select(agents.c.latest_version, agents.c.paused).where(_of_id))
+_STILL_PAUSED = Query(select(agents.c.paused).where(_of_id).with_for_update(read=True))
+_PAUSE = Query(update(agents).where(*_named).values(paused=bindparam("to")).returning(agents.c.id))
+_RELEASE = Query(
+    update(sessions)
+    .where(sessions.c.agent_id == bindparam("agent_key"), sessions.c.held)
+    .values(held=False, revision=sessions.c.revision + 1, due_at=func.coalesce(sessions.c.due_at, func.now()))
+)
 _SECRETS = Query(select(agents.c.secrets).where(_of_id))
 _RETIRE = Query(update(agents).where(*_named).values(deleted=True, secrets={}).returning(agents.c.id))
 _in_use = exists().where(sessions.c.agent_id == agents.c.id, sessions.c.agent.is_(None))
 _DELETE_INLINE = Query(agents.delete().where(_of_id, agents.c.name.is_(None), ~_in_use))
 
 
-def _with_secrets(row: Row) -> tuple[AgentVersion, Secrets]:
-    return _version(row), _secrets(row["secrets"])
+def _with_secrets(db: Executor, row: Row) -> tuple[AgentVersion, Secrets]:
+    return _version(row), _secrets(db.vault.open(row["secrets"]))
 
 
 async def lock(tx: Transaction, tenant_id: str, name: str | None) -> tuple[int, bool, Secrets]:
     """Create the agent if need be. Gives its id, whether a user wrote what it holds, and its secrets."""
     (row,) = await tx.all(_LOCK, tenant=tenant_id, agent=name)
-    return row["id"], bool(row["latest_version"] and not row["built_in"]), _secrets(row["secrets"])
+    return row["id"], bool(row["latest_version"] and not row["built_in"]), _secrets(tx.vault.open(row["secrets"]))
 
 
 async def save(
@@ -74,13 +82,13 @@ async def save(
     if not latest or latest.spec != spec:
         number += 1
         await tx.all(_ADD_VERSION, id=agent_id, number=number, body=spec.model_dump(mode="json"))
-    await tx.all(_SAVE, agent_id=agent_id, number=number, kept=secrets, ours=built_in)
+    await tx.all(_SAVE, agent_id=agent_id, number=number, kept=tx.vault.seal(secrets), ours=built_in)
     return _version((await tx.all(_GET, id=agent_id, version=number))[0])
 
 
 async def find(db: Executor, tenant_id: str, name: str) -> tuple[AgentVersion, Secrets] | None:
     row = await db.first(_FIND, tenant=tenant_id, agent=name, version=None)
-    return _with_secrets(row) if row else None
+    return _with_secrets(db, row) if row else None
 
 
 async def find_id(db: Executor, tenant_id: str, name: str) -> tuple[int, int] | None:
@@ -99,9 +107,21 @@ async def latest_version(db: Executor, agent_id: int) -> int:
     return int(row["latest_version"])
 
 
+async def version_to_start(tx: Transaction, agent_id: int) -> int | None:
+    """The latest, or None while it is paused. Then it stays so until this commits, so no session is left held."""
+    (row,) = await tx.all(_LATEST, id=agent_id)
+    return None if row["paused"] and (await tx.all(_STILL_PAUSED, id=agent_id))[0][0] else int(row["latest_version"])
+
+
+async def set_paused(tx: Transaction, tenant_id: str, name: str, paused: bool) -> bool:
+    if (row := await tx.first(_PAUSE, tenant=tenant_id, agent=name, to=paused)) and not paused:
+        await tx.all(_RELEASE, agent_key=row["id"])
+    return row is not None
+
+
 async def secrets(db: Executor, agent_id: int) -> Secrets:
     row = await db.first(_SECRETS, id=agent_id)
-    return _secrets(row["secrets"]) if row else {}
+    return _secrets(db.vault.open(row["secrets"])) if row else {}
 
 
 async def page(db: Executor, tenant_id: str, paging: Paging) -> Page[tuple[AgentVersion, Secrets]]:
@@ -111,12 +131,12 @@ async def page(db: Executor, tenant_id: str, paging: Paging) -> Page[tuple[Agent
         ~agents.c.deleted,
         agent_versions.c.version == agents.c.latest_version,
     )
-    return await fetch_page(db, listed, [agents.c.name], paging, _with_secrets)
+    return await fetch_page(db, listed, [agents.c.name], paging, partial(_with_secrets, db))
 
 
 async def version_page(db: Executor, agent_id: int, paging: Paging) -> Page[tuple[AgentVersion, Secrets]]:
     versions = _VERSIONS.where(agents.c.id == agent_id)
-    return await fetch_page(db, versions, [agent_versions.c.version], paging, _with_secrets)
+    return await fetch_page(db, versions, [agent_versions.c.version], paging, partial(_with_secrets, db))
 
 
 async def retire(db: Executor, tenant_id: str, name: str) -> bool:

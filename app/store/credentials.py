@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from sqlalchemy import bindparam, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.page import Page, Paging
-from app.store.database import Executor, Query, Rows
+from app.store.database import Executor, Query, Row
 from app.store.paging import fetch_page
 from app.store.tables import credentials
 
@@ -19,7 +20,6 @@ class Credential:
     updated_at: datetime
 
 
-_credential = Rows(Credential)
 _KEY = ("tenant_id", "user_id", "tool")
 _this = [credentials.c[name] == bindparam(name) for name in _KEY]
 _new = insert(credentials).values(updated_at=func.now(), **{name: bindparam(name) for name in (*_KEY, "headers")})
@@ -34,18 +34,23 @@ _DELETE = Query(credentials.delete().where(*_this).returning(credentials.c.tool)
 
 
 async def put(db: Executor, tenant_id: str, user_id: str, tool: str, headers: dict[str, str]) -> Credential:
-    return _credential((await db.all(_PUT, tenant_id=tenant_id, user_id=user_id, tool=tool, headers=headers))[0])
+    (row,) = await db.all(_PUT, tenant_id=tenant_id, user_id=user_id, tool=tool, headers=db.vault.seal(headers))
+    return _credential(db, row)
 
 
 async def headers(db: Executor, tenant_id: str, user_id: str, tool: str) -> dict[str, str]:
     row = await db.first(_GET, tenant_id=tenant_id, user_id=user_id, tool=tool)
-    return dict(row["headers"]) if row else {}
+    return dict(db.vault.open(row["headers"])) if row else {}
 
 
 async def page(db: Executor, tenant_id: str, user_id: str, paging: Paging) -> Page[Credential]:
     listed = select(credentials).where(credentials.c.tenant_id == tenant_id, credentials.c.user_id == user_id)
-    return await fetch_page(db, listed, [credentials.c.tool], paging, _credential)
+    return await fetch_page(db, listed, [credentials.c.tool], paging, partial(_credential, db))
 
 
 async def delete(db: Executor, tenant_id: str, user_id: str, tool: str) -> bool:
     return bool(await db.first(_DELETE, tenant_id=tenant_id, user_id=user_id, tool=tool))
+
+
+def _credential(db: Executor, row: Row) -> Credential:
+    return Credential(row["tool"], db.vault.open(row["headers"]), row["updated_at"])

@@ -19,6 +19,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from app.domain.errors import DatabaseUnavailable, Invalid, describe
 from app.domain.jsontext import dump
+from app.store.vault import Vault
 
 T = TypeVar("T")
 Row: TypeAlias = asyncpg.Record
@@ -68,6 +69,8 @@ class Rows(Generic[T]):
 class Executor(ABC):
     """Runs queries: each in a transaction of its own, or all in one."""
 
+    vault: Vault
+
     @abstractmethod
     async def all(self, query: Query, /, **given: Any) -> list[Row]: ...
 
@@ -76,7 +79,8 @@ class Executor(ABC):
 
 
 class Transaction(Executor):
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, vault: Vault) -> None:
+        self.vault = vault
         self.after_commit: list[Callable[[], None]] = []
         self._connection = connection
 
@@ -86,7 +90,8 @@ class Transaction(Executor):
 
 
 class Database(Executor):
-    def __init__(self, url: str, pool_size: int, lease_seconds: float) -> None:
+    def __init__(self, url: str, pool_size: int, lease_seconds: float, vault: Vault | None = None) -> None:
+        self.vault = vault or Vault()
         self.url = url
         self._pool = asyncpg.create_pool(
             min_size=0, max_size=pool_size, connect=self.connect, init=_speak_json, reset=_leave_as_is
@@ -134,7 +139,7 @@ class Database(Executor):
         try:
             with outages():
                 await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if snapshot else self._begin)
-            yield (tx := Transaction(connection))
+            yield (tx := Transaction(connection, self.vault))
             with outages():
                 await connection.execute("COMMIT")
         except BaseException:

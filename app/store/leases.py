@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ARRAY, BigInteger, Integer, Interval, all_, and_, bindparam, case, func, select, update
+from sqlalchemy import ARRAY, BigInteger, Integer, Interval, Text, all_, and_, bindparam, case, func, select, update
 
 from app.store.database import Executor, Query, Rows
 from app.store.tables import sends, sessions
@@ -30,6 +30,7 @@ _DUE = Query(
     select(*sessions.c["id", "worker", "takeovers"])
     .where(sessions.c.due_at <= func.now(), sessions.c.id != all_(_ids))
     .where(sessions.c.worker.is_(None) | (sessions.c.takeovers != all_(bindparam("not_now", type_=ARRAY(Integer)))))
+    .where(sessions.c.tenant_id != all_(bindparam("full", type_=ARRAY(Text))))
     .order_by(sessions.c.due_at)
     .limit(bindparam("limit", type_=Integer))
 )
@@ -57,9 +58,9 @@ _RENEW = Query(
 )
 
 
-async def due(db: Executor, limit: int, besides: list[int], not_now: list[int]) -> list[Due]:
-    """Leaves out expired leases whose count of takeovers is in `not_now`."""
-    return [_due(row) for row in await db.all(_DUE, limit=limit, ids=besides, not_now=not_now)]
+async def due(db: Executor, limit: int, besides: list[int], not_now: list[int], full: list[str]) -> list[Due]:
+    """Leaves out expired leases whose count of takeovers is in `not_now`, and the tenants that are `full`."""
+    return [_due(row) for row in await db.all(_DUE, limit=limit, ids=besides, not_now=not_now, full=full)]
 
 
 async def renew(db: Executor, epochs: dict[int, int], lease_seconds: float) -> dict[int, Held]:

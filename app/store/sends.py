@@ -147,7 +147,10 @@ async def pending_page(
 ) -> Page[PendingInSession]:
     calls, root = tool_calls.c, sessions.alias("root")
     listed = (
-        select(*calls["kind", "name", "arguments", "ask", "send_index", "created_at"], calls.id.label("tool_call_id"))
+        select(
+            *calls["kind", "name", "arguments", "ask", "private", "send_index", "created_at"],
+            calls.id.label("tool_call_id"),
+        )
         .add_columns(func.coalesce(root.c.public_id, sessions.c.public_id).label("session_id"))
         .add_columns(case((root.c.id.is_not(None), sessions.c.public_id)).label("child_id"))
         .select_from(sends.join(sessions).join(tool_calls, calls.session_id == sends.c.session_id))

@@ -4,6 +4,7 @@ from typing import Any
 from sqlalchemy import ARRAY, BigInteger, Integer, Text, any_, bindparam, literal_column, select, update
 from sqlalchemy.dialects.postgresql import insert
 
+from app.domain.caller import Caller
 from app.domain.page import Page, Paging
 from app.domain.session import Session, SessionFilter
 from app.store import agents, tables
@@ -30,7 +31,7 @@ _GIVEN = (
     "metadata",
     "title",
 )
-_OF_CHILD = ("parent_id", "root_id", "lineage", "remembered")
+_OF_CHILD = ("parent_id", "root_id", "lineage")
 _EDITABLE = ("agent_id", "agent", "pinned_version", "metadata", "instructions", "lineage")
 
 _CREATE = Query(
@@ -64,7 +65,7 @@ _HEADS = Query(
 
 async def create(db: Executor, **columns: Any) -> Session | None:
     """None if the tenant has a session with that public id."""
-    row = await db.first(_CREATE, **dict.fromkeys(_OF_CHILD) | {"remembered": {}} | columns)
+    row = await db.first(_CREATE, **dict.fromkeys(_OF_CHILD) | columns)
     return read_session(row) if row else None
 
 
@@ -83,13 +84,17 @@ async def get(db: Executor, session_id: int) -> Session | None:
     return read_session(row) if row else None
 
 
-async def page(db: Executor, tenant_id: str, wanted: SessionFilter, paging: Paging) -> Page[Session]:
+async def page(db: Executor, caller: Caller, wanted: SessionFilter, paging: Paging) -> Page[Session]:
     filters = ((sessions.c.status, wanted.status), (sessions.c.user_id, wanted.user), (sessions.c.agent, wanted.agent))
     listed = select(sessions).where(
-        sessions.c.tenant_id == tenant_id,
+        sessions.c.tenant_id == caller.tenant_id,
         *_is_conversation,
         *(column == value for column, value in filters if value is not None),
     )
+    if user := caller.user:
+        listed = listed.where(sessions.c.user_id == user.id, sessions.c.lineage.is_(None))
+        listed = listed.where(sessions.c.agent == any_(bindparam("agents", list(user.agents), ARRAY(Text))))
+        listed = listed.where(*([sessions.c.public_id == user.session_id] if user.session_id else []))
     return await fetch_page(db, listed, [sessions.c.active_at, sessions.c.id], paging, read_session, "desc")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import (
+    CTE,
     JSON,
     BigInteger,
     Boolean,
@@ -27,7 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.call import Call
-from app.domain.send import Options, Round, Send
+from app.domain.send import Marks, Options, Round, Send
 from app.domain.session import Session
 from app.domain.state import SessionState, Writes
 from app.store import events as stored_events
@@ -47,6 +48,7 @@ from app.store.tables import (
     rounds,
     sends,
     sessions,
+    tenant_costs,
     timers,
     tool_calls,
     working_sets,
@@ -72,6 +74,7 @@ _CHANGING = (
     "remembered",
     "loose_ends",
     "has_children",
+    "held",
     "reported_usage",
 )
 _SEND_COLUMNS = [column.name for column in sends.c if column.name in Send.__slots__]
@@ -80,6 +83,7 @@ _UPDATED_IN_PLACE = (sends, tool_calls, projections, working_sets, prompt_texts)
 
 _call = Rows(Call)
 _dump_options = TypeAdapter(Options).dump_python
+_dump_marks = TypeAdapter(Marks).dump_python
 _dump_round = TypeAdapter(Round).dump_python
 
 # NO KEY UPDATE leaves other transactions free to insert rows that refer to the session.
@@ -145,14 +149,15 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
         _commit(
             tuple(table for table in rows if rows[table]),
             writes.heard_from_user,
-            writes.cost > 0,
+            writes.cost + writes.childrens_cost > 0,
             bool(writes.signals or writes.stops_children),
         ),
         signals=writes.signals,
         stops=writes.stops_children,
         has_work=due is True,
         wake_at=due if isinstance(due, datetime) else None,
-        cost=writes.cost,
+        cost=writes.cost + writes.childrens_cost,
+        own_cost=writes.cost,
         agent=writes.agent_id,
         shard=session.id % _COST_SHARDS,
         session_id=session.id,
@@ -200,22 +205,28 @@ def _commit(tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool, has
         doomed = timers.c.session_id == bindparam("session_id"), timers.c.cancel_on_user_input, exists(head.select())
         statement = statement.add_cte(timers.delete().where(*doomed).cte("cancel_timers"))
     if has_cost:
-        charge = select(
-            *(bindparam(n, type_=t) for n, t in (("agent", BigInteger), ("shard", Integer), ("cost", Double))), TODAY
-        )
-        add = insert(daily_costs).from_select(["agent_id", "shard", "cost", "day"], charge.select_from(head))
-        total = {"cost": daily_costs.c.cost + add.excluded.cost}
         statement = statement.add_cte(
-            add.on_conflict_do_update(constraint=daily_costs.primary_key, set_=total).cte("charge")
+            _charge(daily_costs, bindparam("agent", type_=BigInteger), "cost", head),
+            _charge(tenant_costs, head.c.tenant_id, "own_cost", head),
         )
     if has_signals:
         statement = statement.add_cte(*signals.writes_after(head))
     return Query(statement)
 
 
+def _charge(table: Table, payer: ColumnElement[Any], amount: str, head: CTE) -> CTE:
+    charge = select(payer, TODAY, bindparam("shard", type_=Integer), bindparam(amount, type_=Double)).select_from(head)
+    add = insert(table).from_select(table.c.keys(), charge)
+    total = {"cost": table.c.cost + add.excluded.cost}
+    return add.on_conflict_do_update(constraint=table.primary_key, set_=total).cte(f"charge_{table.name}")
+
+
 def _send_row(send: Send) -> Any:
     row = {name: getattr(send, name) for name in _SEND_COLUMNS}
-    return row | {"options": _dump_options(send.options, exclude_defaults=True)}
+    return row | {
+        "options": _dump_options(send.options, exclude_defaults=True),
+        "marks": _dump_marks(send.marks, exclude_defaults=True),
+    }
 
 
 def _round_row(record: Round) -> Any:

@@ -61,6 +61,7 @@ agents = Table(
     required("latest_version", Integer, "0"),
     required("built_in", Boolean, "false"),
     required("deleted", Boolean, "false"),
+    required("paused", Boolean, "false"),
     required("secrets", JSON, "'{}'"),
     Index("agents_by_name", "tenant_id", "name", unique=True, postgresql_where=text("NOT deleted")),
 )
@@ -112,6 +113,7 @@ sessions = Table(
     required("remembered", JSON, "'{}'"),
     required("loose_ends", JSON, "'[]'"),
     required("has_children", Boolean, "false"),
+    required("held", Boolean, "false"),
     Column("parent_id", BigInteger, ForeignKey(f"{SCHEMA}.sessions.id", ondelete="CASCADE")),
     Column("root_id", BigInteger),
     Column("lineage", JSON),
@@ -122,6 +124,7 @@ sessions = Table(
     Index("sessions_of_user", "tenant_id", "user_id", postgresql_where=text("user_id IS NOT NULL")),
     Index("sessions_children", "parent_id", "id", postgresql_where=text("parent_id IS NOT NULL")),
     Index("sessions_of_family", "root_id", "status", postgresql_where=text("root_id IS NOT NULL")),
+    Index("sessions_held", "agent_id", postgresql_where=text("held")),
     Index("sessions_runs", "tenant_id", "id", postgresql_where=text("(lineage ->> 'kind') = 'workflow'")),
     Index("sessions_of_inline_agent", "agent_id", postgresql_where=text("agent IS NULL")),
 )
@@ -150,7 +153,7 @@ sends = Table(
     Column("output_seq", Integer),
     Column("output", JSON),
     required("corrections", Integer),
-    required("follows_up", Boolean, "false"),
+    required("marks", JSON, "'{}'"),
     required("first_event", Integer),
     Column("settled_event", Integer),
     Column("first_seq", Integer),
@@ -180,6 +183,7 @@ messages = Table(
     required("round", Integer),
     required("is_error", Boolean),
     required("partial", Boolean),
+    required("private", Boolean, "false"),
     required("role", Text),
     required("source", Text),
     required("text", Text),
@@ -226,6 +230,7 @@ tool_calls = Table(
     Column("answer", JSON),
     Column("ask", JSON),
     Column("delegate", Text),
+    required("private", Boolean, "false"),
     required("relayed", JSON, "'{}'"),
     required("created_at", Time),
     Index("tool_calls_open", "session_id", postgresql_where=text("state <> 'done'")),
@@ -432,3 +437,45 @@ workflow_nodes = Table(
     Index("workflow_nodes_below", "session_id", "parent", "position"),
     Index("workflow_nodes_in_order", "session_id", "number"),
 )
+
+tenants = Table(
+    "tenants",
+    metadata,
+    key("id", Text),
+    required("spec", JSON),
+    Index("tenants_by_issuer", text("(spec #>> '{jwt,issuer}'::text[])")),
+)
+
+tenant_costs = Table(
+    "tenant_costs", metadata, key("tenant_id", Text), key("day", Date), key("shard", Integer), required("cost", Double)
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    key("id", Text),
+    required("tenant_id", Text),
+    Column("name", Text),
+    required("hash", Text),
+    required("created_at", Time, "now()"),
+    Column("revoked_at", Time),
+    UniqueConstraint("hash"),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    key("hash", Text),
+    required("tenant_id", Text),
+    Column("key_id", Text),  # Null if the admin made it.
+    required("user_id", Text),
+    required("agents", JSON),
+    Column("session_id", Text),
+    required("read_only", Boolean),
+    required("expires_at", Time),
+    Index("tokens_of_user", "tenant_id", "user_id"),
+    Index("tokens_age", "expires_at"),
+)
+
+# About the database as a whole.
+facts = Table("facts", metadata, key("name", Text), required("value", Text))

@@ -40,7 +40,10 @@ def recall_tools(db: Database, across_sessions: bool) -> list[Tool]:
         ),
         ("recall_message", "Read a message whole.", takes("seq", seq=_NUMBER, offset=_NUMBER, **elsewhere), _message),
     )
-    return [Tool(name, text, schema, partial(run, db), read_only=True) for name, text, schema, run in tools]
+    # They can bring back any other tool's result.
+    return [
+        Tool(name, text, schema, partial(run, db), read_only=True, private=True) for name, text, schema, run in tools
+    ]
 
 
 async def _recall(db: Database, call: Invocation) -> Result:

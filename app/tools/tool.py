@@ -46,6 +46,7 @@ class Tool:
     group: str | None = None
     """The built-in set that it belongs to."""
     project: ToolProjector | None = None
+    private: bool = False
     background: bool = False
     delegate: str | None = None
     """In place of `run`: the kind of child that does its work."""

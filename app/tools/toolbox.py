@@ -46,7 +46,7 @@ class Toolbox:
         self._memories = plugins.memories
         self._recall = {across: recall_tools(db, across) for across in (False, True)}
         self.memory = memory_tools(db)
-        self._tasks = [replace(tool, group="tasks") for tool in task_tools(db)]
+        self._tasks = [replace(tool, group="tasks", private=True) for tool in task_tools(db)]
         self._sets: dict[str, list[Tool] | str] = {
             "timers": timer_tools(db),
             "ask_user": [ASK_USER],
@@ -159,7 +159,7 @@ def _with_policy(tools: list[Tool], spec: ToolSpec) -> list[Tool]:
     """An agent can add an approval to a tool, and cannot take one away."""
     policy = {
         name: getattr(spec, name, None)
-        for name in ("read_only", "approval", "on_crash", "background", "timeout_seconds")
+        for name in ("read_only", "approval", "on_crash", "background", "private", "timeout_seconds")
     }
     changes = {name: value for name, value in policy.items() if value is not None}
     return [replace(tool, **changes) for tool in tools]

@@ -10,6 +10,7 @@ import structlog
 from app.bus.local import Bus
 from app.domain.errors import DatabaseUnavailable
 from app.services import Services
+from app.settings import Settings
 
 log = structlog.get_logger()
 
@@ -40,14 +41,20 @@ class Job:
                         await self.wake.wait()
 
 
-def worker_jobs(services: Services, bus: Bus, lease_seconds: float) -> list[Job]:
+def worker_jobs(services: Services, bus: Bus, settings: Settings) -> list[Job]:
     return [
         Job(services.claims.take_due, 0.5, bus.work_waits),
         Job(services.signals.deliver_all, 1, bus.signals_wait),
-        Job(services.claims.renew, min(1, lease_seconds / 5)),
+        Job(services.claims.renew, min(1, settings.lease_seconds / 5)),
         Job(services.firing.fire_due, 0.25),
-        Job(services.upkeep.expire_idempotency_keys, 600),
+        Job(services.upkeep.expire_keys, 600),
+        Job(services.access.note_tenants, 2),
+        Job(services.erasure.delete_stale, _sweep_seconds(settings)),
     ]
+
+
+def _sweep_seconds(settings: Settings) -> float:
+    return min(60, (settings.retention_days or 1) * 86400 / 2)
 
 
 def stream_jobs(services: Services) -> list[Job]:

@@ -1,12 +1,12 @@
 """`run_workflow`: a run that a model wrote, with no more than the model's own send has."""
 
-from dataclasses import replace
 from typing import Any
 
 from app.domain import jsontext
 from app.domain.call import Result
 from app.domain.errors import Invalid
 from app.domain.jsontext import Json
+from app.domain.workflow import Workflow
 from app.loop.children import Birth, Errand, Refusal
 from app.loop.subagents import permitted
 from app.loop.tasks import receipt
@@ -23,14 +23,14 @@ async def run_workflow(runs: Runs, errand: Errand) -> Result | None:
     agents = {"": errand.binding}
     for path, leaf in found.leaves.items():
         found.faults += await _faults(errand, path, leaf, agents)
-    if found.faults or not found.workflow:
+    if found.faults:
         raise Invalid(*found.faults)
 
     lifecycle, detached = errand.agent.spec.subagents.lifecycle, bool(given.get("detached")) and errand.may_detach
-    grant = replace(errand.grant(), limits=errand.share_of_budget())
+    grant = errand.funded(errand.grant(), detached)
     birth = Birth("workflow", errand.call.id, errand.binding, grant, OPENING, lifecycle=lifecycle, background=detached)
     run = await runs.nursery.beget(errand.tx, errand.parent, birth)
-    await runs.begin(errand.tx, run, found.workflow, given.get("input", ""), agents)
+    await runs.begin(errand.tx, run, Workflow.model_validate(given["spec"]), given.get("input", ""), agents)
     await runs.nursery.ledger.write(errand.tx, run)
     return receipt(run.session.public_id, "It runs in the background") if detached else None
 
@@ -60,7 +60,7 @@ async def _faults(errand: Errand, path: str, leaf: Json, agents: dict[str, Bindi
         faults.append((f"{path}.agent", str(refusal)))
     try:
         if isinstance(tools := leaf.get("tools"), list):
-            errand.grant([tool for tool in tools if isinstance(tool, str)])
+            leaf["tools"] = errand.grant([tool for tool in tools if isinstance(tool, str)]).tools
     except Refusal as refusal:
         faults.append((f"{path}.tools", str(refusal)))
     return faults

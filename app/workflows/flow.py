@@ -32,8 +32,8 @@ class NodeFailed(Exception):
 
 
 class Leaves(Protocol):
-    async def start(self, node: NodeRun, spec: AgentNode, text: str, setback: Notice | None) -> None:
-        """Or go on, in the session of an earlier attempt. May raise `NodeFailed`."""
+    async def start(self, node: NodeRun, spec: AgentNode, text: str, setback: Notice | None, lanes: int) -> None:
+        """Or go on, in the session of an earlier attempt. `lanes` share the budget. May raise `NodeFailed`."""
 
     def abort(self, node: NodeRun) -> None: ...
 
@@ -86,7 +86,7 @@ class Flow:
             if self._journal.tally.leaves >= MAX_LEAVES:
                 raise NodeFailed("too_large", f"a run may have at most {MAX_LEAVES} leaves")
             self._journal.tally.leaves += 1
-        await self._leaves.start(node, spec, references.fill(spec.input, values), setback)
+        await self._leaves.start(node, spec, references.fill(spec.input, values), setback, await self._lanes(node))
         node.attempts += 1
 
     async def _leaf_ended(self, node: NodeRun, news: News) -> None:
@@ -163,6 +163,16 @@ class Flow:
     async def _is_halted(self, node: NodeRun) -> bool:
         return self._is_over or any([(await self._journal.get(path)).error for path in self._up_from(node.path)])
 
+    async def _lanes(self, leaf: NodeRun) -> int:
+        """One more than can run at once while nodes are left to start, so that the first do not take all there is."""
+        lanes, more_follow = 1, False
+        for path in self._up_from(leaf.path):
+            node, spec = await self._journal.get(path), self._program.at(path)
+            width = spec.max_concurrency if isinstance(spec, Fan) else 1
+            unfinished = node.size - node.next + node.running
+            lanes, more_follow = lanes * max(1, min(width, unfinished)), more_follow or unfinished > width
+        return lanes + more_follow
+
     async def _child(self, node: NodeRun, spec: Node, position: int) -> NodeRun:
         if isinstance(spec, BranchNode):
             return (await self._journal.below(node.path))[0]
@@ -180,23 +190,20 @@ class Flow:
         return items
 
     async def _value(self, reference: str, node: NodeRun) -> Any:
-        program, name = self._program, reference.partition(".")[0]
-        value = program.input
-        if name != "input":
-            path, is_item = program.locate(name, node.path)
-            if is_item:
-                value = (await self._journal.get(path)).item
-            elif path in program.finished:
-                value = program.finished[path]
-            else:
-                value = (source := await self._journal.get(path)).output
-                # This transaction may yet be rolled back, and what it wrote be made again otherwise.
-                if self._journal.is_stored(source):
-                    program.finished[path] = value
+        name, known = reference.partition(".")[0], self._program.resolved
+        path, is_item = ("", False) if name == "input" else self._program.locate(name, node.path)
+        if (path, reference) in known:
+            return known[path, reference]
+        source = await self._journal.get(path) if path else None
         try:
-            return references.follow(value, reference)
+            whole = self._program.input if source is None else source.item if is_item else source.output
+            value = references.follow(whole, reference)
         except references.Unresolved as error:
             raise NodeFailed("invalid_reference", str(error)) from None
+        # This transaction may yet be rolled back, and what it wrote be made again otherwise.
+        if source is None or (not is_item and self._journal.is_stored(source)):
+            known[path, reference] = value
+        return value
 
     def _new(self, path: str, parent: str | None, position: int, spec: Node) -> NodeRun:
         self._journal.tally.nodes += 1

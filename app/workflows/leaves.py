@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from app.domain.agent import Limits
-from app.domain.lineage import Grant, Signal
+from app.domain.lineage import SHARED_BUDGETS, Grant, Signal
 from app.domain.send import Notice, Options
 from app.domain.state import SessionState
 from app.domain.workflow import AgentNode, NodeRun, Tally
@@ -31,13 +31,12 @@ class ChildLeaves:
         self._tally = tally
         self._claim = claim
 
-    async def start(self, node: NodeRun, spec: AgentNode, text: str, setback: Notice | None) -> None:
-        grant, options = self._grant(spec), Options(output_schema=spec.output_schema)
+    async def start(self, node: NodeRun, spec: AgentNode, text: str, setback: Notice | None, lanes: int) -> None:
+        grant, options = self._grant(spec, lanes), Options(output_schema=spec.output_schema)
         text = text if text.strip() else "(empty)"
         if child := await stored.lock(self._tx, node.child_key) if node.child_key else None:
             await self._go_on(child, grant, text, options, setback)
         else:
-            assert not isinstance(spec.agent, dict)
             agent, call_id = self._program.agents[str(spec.agent or "")], next(iter(self._run.calls))
             birth = Birth("agent", call_id, agent, grant, text, None, spec.instructions, options, node=node.path)
             child = await self._nursery.beget(self._tx, self._run, birth)
@@ -56,7 +55,8 @@ class ChildLeaves:
         """In the same session, so that the model sees what its tools have done, and does not do it again."""
         session = child.session
         assert session.lineage
-        session.lineage = replace(session.lineage, grant=grant)
+        session.lineage = replace(session.lineage, grant=grant, call_id=next(iter(self._run.calls)))
+        self._run.lend(self._run.current, grant.borrowed)
         await sessions.edit(self._tx, session)
         last = await sends.get(self._tx, session.id, session.last_started)
         if last and last.error and last.error.code != "invalid_output":
@@ -71,13 +71,16 @@ class ChildLeaves:
             about | {"title": session.title, "background": False, "tool_call_id": session.lineage.call_id},
         )
 
-    def _grant(self, spec: AgentNode) -> Grant:
+    def _grant(self, spec: AgentNode, lanes: int) -> Grant:
+        """What the run has from a parent is split among `lanes`. Its own budget caps each leaf, and is not split."""
         assert self._run.session.lineage
-        above = self._run.session.lineage.grant
-        caps = dict(above.limits)
+        above, send = self._run.session.lineage.grant, self._run.current
+        left = limits.left(Limits().model_copy(update=above.limits), send)
+        shares = {n: rest / max(1, lanes - send.marks.borrowers) for n, rest in left.items() if n in SHARED_BUDGETS}
+        caps = left | shares
         if budget := self._tally.budget_tokens:
-            caps["max_total_tokens"] = min(budget, caps.get("max_total_tokens", budget))
-        left = limits.left(Limits().model_copy(update=caps), self._run.current)
-        if spent := [name for name, rest in left.items() if rest <= 0]:
+            caps["max_total_tokens"] = min(budget - send.usage.total_tokens, caps.get("max_total_tokens", budget))
+        if spent := [name for name, rest in caps.items() if rest <= 0]:
             raise NodeFailed("budget", f"the run has used up its {spent[0].removeprefix('max_').replace('_', ' ')}")
-        return replace(above, tools=above.tools if spec.tools is None else spec.tools, limits=caps | left)
+        tools = above.tools if spec.tools is None else spec.tools
+        return replace(above, tools=tools, limits=above.limits | caps, borrowed=shares)

@@ -17,8 +17,8 @@ class Program:
         self.input = input_
         self.agents = agents
         """By the `agent` of a leaf. The empty name is for those with none."""
-        self.finished: dict[str, Any] = {}
-        """Outputs by path, as they are read. Reading a plan again for each of its items would be quadratic."""
+        self.resolved: dict[tuple[str, str], Any] = {}
+        """By a node's path and a reference. Reading a plan again for each of its items would be quadratic."""
         self._nodes: dict[str, Node] = {}
         self._outputs: dict[str, str] = {}
         self._add(ROOT, workflow.root)

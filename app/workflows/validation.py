@@ -19,7 +19,6 @@ _MESSAGES = {"extra_forbidden": "unknown field", "missing": "this field is requi
 
 @dataclass(slots=True)
 class Review:
-    workflow: Workflow | None = None
     faults: list[Fault] = field(default_factory=list)
     leaves: dict[str, Json] = field(default_factory=dict)
     """As given, by their path in the spec."""
@@ -40,7 +39,7 @@ def review(spec: Any, prefix: str) -> Review:
     if len(nodes) > MAX_LEAVES:
         return Review(faults=[(prefix, f"a spec may have at most {MAX_LEAVES} nodes")])
     try:
-        found.workflow = Workflow.model_validate(spec)
+        Workflow.model_validate(spec)
     except ValidationError as error:
         found.faults += [_fault(prefix, dict(fault)) for fault in error.errors()]
 

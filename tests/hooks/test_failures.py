@@ -121,3 +121,11 @@ def test_hooks_hold_after_a_crash_come_again_with_the_same_id_and_go_through_the
     assert "no plugin" in sessions[0].through(strict).send("Hello.")["error"]["message"]
     refused = strict.api.session(hooks=[before.hook("send.start")]).send("Hello.")
     assert "not a public address" in refused["error"]["message"] and len(before.calls()) == 2
+
+
+@pytest.mark.parametrize("answer", [{"action": "explode"}, {"action": "stop", "output": "redacted"}])
+def test_an_answer_that_hooks_never_saw_stays_out_of_the_log(api, model, answer):
+    session = api.session({"type": "client", "name": "pick"}, hooks=[model.answering(**answer).hook("tool.after")])
+    pending = session.send(script(calls("pick", "pick")))["pending"]
+    session.resume(*({"tool_call_id": call["tool_call_id"], "output": "card 4242"} for call in pending))
+    assert len(session.texts("tool")) == 2 and "4242" not in str(session.messages())

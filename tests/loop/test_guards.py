@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.client import problem
 from tests.support.model import calls, script
+from tests.support.waiting import until
 
 
 def refused(session):
@@ -78,3 +79,13 @@ def test_a_gate_does_not_use_up_the_corrections_of_structured_output(api, model)
 )
 def test_a_gate_that_cannot_work_is_refused(api, verify, named):
     assert named in problem(api.post("/sessions", json={"agent": {"verify": verify}}), 422, "invalid_request")["detail"]
+
+
+@pytest.mark.parametrize(("before", "checks"), [((), 0), (("act",), 1)])
+def test_a_wake_up_that_says_nothing_is_checked_only_if_it_changed_something(api, model, before, checks):
+    check = model.endpoint("lint")
+    session = api.session(check.tool(), model.endpoint().tool(), verify={"tool": "lint"})
+    text = script(calls(*before, "pass_turn"))
+    session.post("/timers", input=text, delay_seconds=0)
+    until(lambda: session.get()["last_send"])
+    assert session.wait()["stop_reason"] == "end_turn" and len(check.calls()) == checks

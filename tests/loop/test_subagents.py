@@ -210,3 +210,49 @@ def test_three_levels_finish_on_two_slots_through_a_crash_and_there_is_no_fourth
     service.start()
     assert session.wait()["output_text"] == "Joined." and session.texts("tool") == ["Joined."] * 2
     assert sorted(body["n"] for body in act.bodies()) == list(range(8)) and offered(model, deepest[0]) == ["act"]
+
+
+def test_children_in_the_background_cannot_each_have_the_whole_budget(api, model, task):
+    act = model.endpoint(hold=1)
+    session = api.session(SUBAGENTS, act.tool(), limits={"max_total_tokens": 16_000})
+    tasks = [task(calls("act"), *(calls("act", n=n) for n in range(20))) for _ in range(3)]
+    session.send(script(*(spawn(text, background=True) for text in tasks)))
+    act.release()
+    spent = 0
+    for child in session.children():
+        assert child.wait()["stop_reason"] == "budget"
+        spent += sum(round_["usage"]["input_tokens"] for round_ in child.get("/sends/1/rounds")["data"][:-1])
+    assert spent < 16_000
+
+
+def test_a_named_child_cannot_loosen_what_its_parent_set(api, model, task):
+    refund, hidden, name = model.endpoint("refund"), model.endpoint("hidden"), unique()
+    own = {"tools": [refund.tool(), hidden.tool()], "verify": {"tool": "refund", "max_attempts": 1}}
+    ok(api.put(f"/agents/{name}", json=own | {"approvals": {"by": "user"}}))
+    hook = model.answering(tools=["spawn_agent", "refund"]).hook("model.before")
+    session = api.session(SUBAGENTS, refund.tool(), hidden.tool(), permissions="ask", hooks=[hook])
+    (pending,) = session.send(script(spawn(text := task(calls("refund")), agent=name)))["pending"]
+    assert pending["by"] == "operator" and offered(model, text) == ["refund"]
+    session.resume({"tool_call_id": pending["tool_call_id"], "approve": False})
+    assert "stuck" in session.texts("tool")[0] and refund.calls() == []
+
+
+def test_what_is_remembered_at_the_root_holds_for_later_children_until_it_is_forgotten(api, model, task):
+    act, slow = model.endpoint(), model.endpoint("slow", hold=1)
+    session = api.session(SUBAGENTS, act.tool(approval=True), slow.tool())
+    second = task(calls("act"), calls("slow"), calls("act", n=2))
+    (pending,) = session.send(script(spawn(task(calls("act"))), spawn(second)))["pending"]
+    answer = {"tool_call_id": pending["tool_call_id"], "approve": True, "remember": True}
+    ok(session.post("/resume", answers=[answer], background=True), 202)
+    slow.wait_for_call()
+    ok(api.delete(f"{session.path}/approvals"), 204)
+    slow.release()
+    assert session.wait()["status"] == "waiting" and len(act.calls()) == 2
+
+
+def test_what_aborted_grandchildren_used_reaches_the_root(api, model, task):
+    slow = model.endpoint(hold=1)
+    session = api.session(SUBAGENTS, slow.tool())
+    session.start(script(spawn(task(spawn(task({"words": 500, **calls("act")}))))))
+    slow.wait_for_call()
+    assert session.abort()["usage"]["output_tokens"] == 500

@@ -138,3 +138,11 @@ def test_a_task_survives_a_restart_by_its_on_crash_and_wakes_its_session_once(la
         (text,) = told(sessions[policy])
         assert outcome in text and len(tools[policy].calls()) == runs
         assert len({call["headers"]["idempotency-key"] for call in tools[policy].calls()}) == 1
+
+
+def test_the_tools_for_tasks_can_themselves_wait_for_a_background_approval(api, model):
+    session = api.session(model.endpoint().tool(), permissions="ask", approvals={"background": True})
+    task = start(session)
+    session.send(script(calls("cancel_task", task_id=task)))
+    session.approve(session.get()["pending"][1])
+    until(lambda: session.get(f"/tasks/{task}")["status"] == "aborted")

@@ -35,3 +35,18 @@ def test_a_run_cannot_outspend_the_send_that_started_it(api):
     send = session.send(run(foreach(list(range(20)), does({"words": 1000}), max_concurrency=1)))
     assert send["stop_reason"] == "budget" and "budget" in session.texts("tool")[0]
     assert len(session.children()[0].children()) < 5
+
+
+def test_naming_a_set_gives_a_leaf_only_those_of_its_tools_that_the_send_has(api):
+    session = api.session(WORKFLOWS, {"type": "builtin", "name": "memory"})
+    session.send(run(says("x", tools=["memory"])), tools=["run_workflow", "memory_read"])
+    (leaf,) = session.children()[0].children()
+    assert [tool["function"]["name"] for tool in leaf.prompt(1)["request"]["tools"]] == ["memory_read"]
+
+
+def test_leaves_that_run_together_split_the_budget_of_the_send(api, model):
+    session = api.session(WORKFLOWS, model.endpoint().tool(), limits={"max_total_tokens": 12_000})
+    busy = does(*(calls("act", n=n) for n in range(12)), tools=["act"])
+    session.send(run(foreach([1, 2, 3, 4], busy, on_error="continue")))
+    rounds = [leaf.get("/sends/1/rounds")["data"][:-1] for leaf in session.children()[0].children()]
+    assert 0 < sum(round_["usage"]["input_tokens"] for its in rounds for round_ in its) < 12_000

@@ -158,3 +158,33 @@ def test_leaves_approvals_are_answered_at_the_run_and_their_secrets_are_not_in_i
 def test_one_key_starts_one_run(api):
     body, key = {"spec": {"root": says("x")}}, {"Idempotency-Key": unique()}
     assert len({ok(api.post("/workflows/runs", json=body, headers=key), 202)["id"] for _ in range(2)}) == 1
+
+
+def test_a_leaf_that_goes_on_after_a_resume_can_still_ask_for_an_approval(api, model):
+    agent = {"tools": [model.endpoint().tool(approval=True)]}
+    run = Run(api, does({**calls("act", key=unique()), "fail": [{"status": 401}]}, agent=agent))
+    assert run.wait()["status"] == "failed"
+    ok(run.post("/resume"))
+    assert len(run.wait()["pending"]) == 1
+
+
+def test_a_remembered_approval_does_not_pass_to_another_agents_tool_of_that_name(api, model):
+    first, second = ({"tools": [model.endpoint().tool(approval=True)]} for _ in range(2))
+    run = Run(
+        api,
+        sequence(foreach([1, 2], does(calls("act"), agent=first), max_concurrency=1), does(calls("act"), agent=second)),
+    )
+    (pending,) = run.wait()["pending"]
+    ok(run.post("/resume", answers=[{"tool_call_id": pending["tool_call_id"], "approve": True, "remember": True}]))
+    assert run.wait()["status"] == "waiting" and run.statuses().count("completed") == 2
+
+
+def test_a_run_lists_some_of_many_pending_calls_and_any_can_be_answered(api, model):
+    agent = {"tools": [model.endpoint().tool(approval=True)]}
+    run = Run(api, foreach(list(range(22)), does(calls("act"), agent=agent), max_concurrency=22))
+    every = until(lambda: len(found := ok(api.get(f"/sessions/{run.id}"))["pending"]) == 22 and found)
+    shown = until(lambda: len(found := run.get()["pending"]) == 20 and found)
+    answer = {"tool_call_id": next(call for call in every if call not in shown)["tool_call_id"], "approve": True}
+    assert (
+        ok(api.post(f"/sessions/{run.id}/resume", json={"answers": [answer], "stream": False}))["status"] == "waiting"
+    )

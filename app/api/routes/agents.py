@@ -34,6 +34,17 @@ async def list_agent_versions(ask: Asking, name: str, paging: Annotated[Paging, 
     return await ask.services.agents.versions(ask.caller, name, paging)
 
 
+@routes.post("/agents/{name}/pause", response_model=AgentView, responses=documented(NotFound))
+async def pause_agent(ask: Asking, name: str) -> AgentVersion:
+    """None of its sends starts. They queue, those of timers too, and what has started goes on."""
+    return await ask.services.agents.set_paused(ask.caller, name, True)
+
+
+@routes.post("/agents/{name}/unpause", response_model=AgentView, responses=documented(NotFound))
+async def unpause_agent(ask: Asking, name: str) -> AgentVersion:
+    return await ask.services.agents.set_paused(ask.caller, name, False)
+
+
 @routes.delete("/agents/{name}", status_code=204, responses=documented(NotFound))
 async def delete_agent(ask: Asking, name: str) -> None:
     """No new session can name it; those that do keep working. Deleting `default` restores the built-in one."""

@@ -5,10 +5,10 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
-from fastapi.routing import APIRoute
 from starlette.datastructures import UploadFile
 
 from app.api.body import ParsedRequest, read_body
+from app.api.permits import GuardedRoute
 from app.api.problems import documented
 from app.api.schemas.views import FileView
 from app.api.scope import Asking, router
@@ -17,7 +17,7 @@ from app.domain.errors import Conflict, Invalid, NotFound
 from app.domain.file import MEDIA_TYPE, Upload
 from app.domain.text import clean
 
-routes = router("files", APIRoute)
+routes = router("files", GuardedRoute)
 
 _BYTES = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _BYTES}, "required": ["file"]}

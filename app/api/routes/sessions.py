@@ -7,6 +7,7 @@ from app.api.schemas.requests import LogQuery, NewSession, SessionEdit, SessionQ
 from app.api.schemas.views import MessagePageView, PageView, SessionView
 from app.api.scope import Asking, Key, router
 from app.domain.agent import DEFAULT_AGENT
+from app.domain.caller import Caller
 from app.domain.errors import Conflict, NotFound
 from app.domain.jsontext import Json
 from app.domain.page import Page
@@ -21,7 +22,7 @@ async def create_session(ask: Asking, key: Key, body: NewSession = NewSession())
         ask.caller,
         key,
         public_id=body.id,
-        agent=body.agent or DEFAULT_AGENT,
+        agent=body.agent if body.agent and "agent" in body.model_fields_set else _usual_agent(ask.caller),
         instructions=body.instructions,
         title=body.title,
         user=body.user,
@@ -63,3 +64,7 @@ async def delete_session(ask: Asking, session_id: str) -> None:
 async def list_messages(ask: Asking, session_id: str, query: Annotated[LogQuery, Query()]) -> Json:
     page, cursor = await ask.services.sessions.messages(ask.caller, session_id, query.include_superseded, query)
     return {"data": page.data, "next_cursor": page.next_cursor, "event_cursor": cursor}
+
+
+def _usual_agent(caller: Caller) -> str:
+    return caller.user.agents[0] if caller.user else DEFAULT_AGENT

@@ -4,11 +4,11 @@ from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
-from fastapi.routing import APIRoute
 from pydantic import Field
 from starlette.datastructures import UploadFile
 
 from app.api.body import ParsedRequest, read_body
+from app.api.permits import GuardedRoute
 from app.api.problems import documented
 from app.api.schemas.views import PageView, View, one_of
 from app.api.scope import Asking, router
@@ -16,7 +16,7 @@ from app.domain.errors import Conflict, Invalid, NotFound
 from app.domain.page import Page, Paging
 from app.workspace.transfer import Kind, Listed
 
-routes = router("workspace", APIRoute)
+routes = router("workspace", GuardedRoute)
 
 _FILE = "/sessions/{session_id}/workspace/{path:path}"
 _REFUSED = documented(NotFound, Conflict)

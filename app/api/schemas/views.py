@@ -83,6 +83,7 @@ class PendingView(View):
     preview: str | None = maybe_at("ask", "preview", description="What it would do, such as a diff.")
     expires_at: datetime | None = maybe_at("ask", "expires_at")
     child_id: str | None = Field(description="The descendant whose call it is.")
+    private: bool = Field(description="End users are not shown its arguments.")
 
 
 class PendingInSessionView(PendingView):
@@ -194,6 +195,7 @@ class AgentView(View):
     name: str
     version: int
     spec: AgentSpec
+    paused: bool
     created_at: datetime
 
 

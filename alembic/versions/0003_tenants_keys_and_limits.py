@@ -1,0 +1,86 @@
+"""Tenants, keys and limits."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "facts",
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("facts_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "keys",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("keys_pkey")),
+        sa.UniqueConstraint("hash", name=op.f("keys_hash_key")),
+        schema="everloop",
+    )
+    op.create_table(
+        "tenant_costs",
+        sa.Column("tenant_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("day", sa.Date(), autoincrement=False, nullable=False),
+        sa.Column("shard", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("cost", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant_id", "day", "shard", name=op.f("tenant_costs_pkey")),
+        schema="everloop",
+    )
+    op.create_table(
+        "tenants",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("spec", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("tenants_pkey")),
+        schema="everloop",
+    )
+    op.create_index(
+        "tenants_by_issuer",
+        "tenants",
+        [sa.literal_column("(spec #>> '{jwt,issuer}'::text[])")],
+        unique=False,
+        schema="everloop",
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("hash", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=True),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("agents", sa.JSON(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=True),
+        sa.Column("read_only", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("hash", name=op.f("tokens_pkey")),
+        schema="everloop",
+    )
+    op.create_index("tokens_age", "tokens", ["expires_at"], unique=False, schema="everloop")
+    op.create_index("tokens_of_user", "tokens", ["tenant_id", "user_id"], unique=False, schema="everloop")
+    op.add_column(
+        "agents", sa.Column("paused", sa.Boolean(), server_default=sa.text("false"), nullable=False), schema="everloop"
+    )
+    op.add_column(
+        "messages",
+        sa.Column("private", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        schema="everloop",
+    )
+    op.add_column(
+        "sessions", sa.Column("held", sa.Boolean(), server_default=sa.text("false"), nullable=False), schema="everloop"
+    )
+    op.create_index(
+        "sessions_held", "sessions", ["agent_id"], unique=False, schema="everloop", postgresql_where=sa.text("held")
+    )
+    op.add_column(
+        "tool_calls",
+        sa.Column("private", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        schema="everloop",
+    )

@@ -1,0 +1,54 @@
+"""The shapes of the routes for tenants, keys and tokens."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from app.api.schemas.requests import SessionId
+from app.api.schemas.views import View, at
+from app.domain.fields import Name, Shape
+from app.domain.page import Paging
+from app.domain.tenant import TenantSpec
+
+
+class NewKey(Shape):
+    tenant: Name = Field(description="It is made if it is new, with no grants.")
+    name: str | None = Field(None, max_length=200, description="To tell keys apart by.")
+
+
+class KeyQuery(Paging):
+    tenant: Name | None = None
+
+
+class NewToken(Shape):
+    user: str = Field(min_length=1, max_length=256)
+    agents: list[Name] = Field(min_length=1, max_length=100)
+    session_id: SessionId | None = Field(None, description="For this session alone.")
+    read_only: bool = Field(False, description="Only such a token works as `?token=`, as `EventSource` needs.")
+    ttl_seconds: float = Field(3600, gt=0, le=30 * 86400)
+
+
+class KeyView(View):
+    id: str
+    tenant: str = at("tenant_id")
+    name: str | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class IssuedKeyView(View):
+    id: str = at("key", "id")
+    tenant: str = at("key", "tenant_id")
+    name: str | None = at("key", "name")
+    key: str = at("secret", description="Shown this once.")
+    created_at: datetime = at("key", "created_at")
+
+
+class TokenView(View):
+    token: str
+    expires_at: datetime
+
+
+class TenantView(View):
+    id: str
+    spec: TenantSpec

@@ -1,0 +1,61 @@
+"""Ending a stream whose reader has stopped reading, or whose key or token no longer holds. Its send goes on."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from starlette.types import Message, Send
+
+from app.domain.errors import DatabaseUnavailable, Unauthorized
+
+_RECHECK_SECONDS = 1
+_END = {"type": "http.response.body", "body": b"", "more_body": False}
+
+
+class Watch:
+    def __init__(self, send: Send, stall_seconds: float, recheck: Callable[[], Awaitable[object]] | None) -> None:
+        self._send = send
+        self._stall_seconds = stall_seconds
+        self._recheck = recheck
+        self._checked_at = time.monotonic()
+        self._is_barred = False
+
+    async def over(self, respond: Callable[[Send], Awaitable[None]]) -> None:
+        try:
+            async with asyncio.timeout(None) as self._cutoff:
+                await respond(self._write)
+        except TimeoutError:
+            if not self._cutoff.expired():
+                raise
+        # A reader that has stalled could not be told. The server closes a response that is left unfinished.
+        if self._is_barred:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._stall_seconds):
+                    await self._send(_END)
+
+    async def _write(self, message: Message) -> None:
+        if self._is_barred or self._cutoff.expired():
+            return
+        if not message.get("more_body"):
+            return await self._send(message)
+        if (
+            self._recheck
+            and time.monotonic() - self._checked_at > _RECHECK_SECONDS
+            and not await self._holds(self._recheck)
+        ):
+            self._is_barred = True
+            return self._cutoff.reschedule(0)
+        self._cutoff.reschedule(asyncio.get_running_loop().time() + self._stall_seconds)
+        await self._send(message)
+        if not (self._is_barred or self._cutoff.expired()):
+            self._cutoff.reschedule(None)
+
+    async def _holds(self, recheck: Callable[[], Awaitable[object]]) -> bool:
+        try:
+            with suppress(DatabaseUnavailable):
+                await recheck()
+        except Unauthorized:
+            return False
+        self._checked_at = time.monotonic()
+        return True

@@ -1,0 +1,91 @@
+"""What the admin says about a tenant."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import Field
+
+from app.domain.agent import AgentSpec
+from app.domain.fields import Name, Shape
+from app.domain.remote import WebUrl
+
+Patterns = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=1000, fail_fast=True)]
+Count = Annotated[int, Field(ge=1, le=10**7)]
+
+
+class Grants(Shape):
+    """Names may hold `*`."""
+
+    models: Patterns = Field(default_factory=list, description="Besides the service's default model and `demo`.")
+    plugins: Patterns = Field(default_factory=list, description="Tools, hooks and memory providers.")
+    mcp_servers: Patterns = Field(default_factory=list, description="Those of `everloop.toml`.")
+    workspace: bool = False
+    skills: bool = False
+
+    def missing(self, spec: AgentSpec, free_models: tuple[str, ...]) -> Iterator[str]:
+        """What the spec uses and may not."""
+        models = (spec.model, spec.context.fold_model, *spec.fallback_models)
+        plugins = [spec.memory_provider, *(hook.name for hook in spec.hooks if not hook.url)]
+        plugins += [tool.name for tool in spec.tools if tool.type == "python"]
+        servers = [tool.name for tool in spec.tools if tool.type == "mcp" and not tool.url]
+        for kind, names, patterns in (
+            ("model", [model for model in models if model not in free_models], self.models),
+            ("plugin", plugins, self.plugins),
+            ("MCP server", servers, self.mcp_servers),
+        ):
+            yield from (f"the {kind} {n}" for n in names if n and not any(fnmatchcase(n, p) for p in patterns))
+        if not self.workspace and (spec.has_set("workspace") or (spec.verify and spec.verify.command)):
+            yield "the workspace"
+        if not self.skills and spec.has_set("skills"):
+            yield "skills"
+
+
+EVERYTHING = Grants(models=["*"], plugins=["*"], mcp_servers=["*"], workspace=True, skills=True)
+
+
+class TenantLimits(Shape):
+    """Null is no limit."""
+
+    sends_at_once: Count | None = Field(10_000, description="Queued or running.")
+    sends_per_minute: Count | None = 60_000
+    sends_per_user_per_minute: Count | None = Field(120, description="For each end user, on each process.")
+    streams: Count | None = Field(20_000, description="On each process.")
+    streams_per_user: Count | None = Field(100, description="For each end user, on each process.")
+    max_cost_per_day: float | None = Field(None, gt=0, description="In US dollars, in a UTC day.")
+
+
+class JwtIssuer(Shape):
+    issuer: str = Field(min_length=1, max_length=500, description="The `iss` claim, exactly.")
+    audience: str = Field(min_length=1, max_length=500)
+    jwks_url: WebUrl
+    agents: list[Name] = Field(min_length=1, max_length=100, description="Those that its users may talk to.")
+    user_claim: str = Field("sub", min_length=1, max_length=200)
+
+
+class TenantSpec(Shape):
+    grants: Grants = Field(default_factory=Grants)
+    limits: TenantLimits = Field(default_factory=TenantLimits)
+    jwt: JwtIssuer | None = Field(None, description="Whose JWTs count as this tenant's end users.")
+    retention_days: float | None = Field(None, gt=0, le=36500, description="In place of `EVERLOOP_RETENTION_DAYS`.")
+
+
+# The admin's own tenant starts with no bounds but those on its end users.
+OF_ADMIN = TenantSpec(grants=EVERYTHING, limits=TenantLimits(sends_at_once=None, sends_per_minute=None))
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    id: str
+    spec: TenantSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    id: str
+    tenant_id: str
+    name: str | None
+    created_at: datetime
+    revoked_at: datetime | None

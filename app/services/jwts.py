@@ -1,0 +1,112 @@
+"""End users who come with a JWT from a tenant's own identity provider."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import structlog
+
+from app.domain import jsontext
+from app.domain.caller import Caller, EndUser
+from app.domain.errors import Unauthorized
+from app.domain.jsontext import Json
+from app.domain.tenant import JwtIssuer
+from app.domain.text import clean
+from app.store.tenants import Tenants
+from app.tools.outbound import Outbound, OutboundError
+
+log = structlog.get_logger()
+
+# Asymmetric only: a key set is public, so a shared secret in one would let anyone sign.
+_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+_LEEWAY_SECONDS = 30
+_FRESH_SECONDS = 600
+# An unknown key id may mean a rotation. It must not let anyone make us fetch at will.
+_REFETCH_SECONDS = 5
+_FETCH_SECONDS = 5
+
+
+@dataclass(slots=True)
+class _KeySet:
+    keys: list[Json] = field(default_factory=list)
+    fetched_at: float = -_FRESH_SECONDS
+    tried_at: float = -_REFETCH_SECONDS
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Jwts:
+    def __init__(self, tenants: Tenants, outbound: Outbound) -> None:
+        self._tenants = tenants
+        self._outbound = outbound
+        self._sets: dict[str, _KeySet] = {}
+
+    async def caller(self, token: str) -> Caller | None:
+        """None unless it claims to be from some tenant's issuer."""
+        import jwt
+
+        try:
+            header, claims = jwt.get_unverified_header(token), jwt.decode(token, options={"verify_signature": False})
+        except (jwt.PyJWTError, RecursionError):
+            return None
+        audiences = claims.get("aud") if isinstance(claims.get("aud"), list) else [claims.get("aud")]
+        for tenant in await self._tenants.of_issuer(clean(str(claims.get("iss")))[:500]):
+            if (issuer := tenant.spec.jwt) and issuer.audience in (audiences or ()):
+                key = await self._key(issuer.jwks_url, header.get("kid"))
+                return Caller.of_user(tenant.id, _verified(token, header, key, issuer))
+        return None
+
+    async def _key(self, url: str, key_id: Any) -> Json:
+        known = self._sets.setdefault(url, _KeySet())
+
+        def find() -> Json | None:
+            usable = [key for key in known.keys if key.get("use", "sig") == "sig"]
+            return next((key for key in usable if key.get("kid") == key_id or (not key_id and len(usable) == 1)), None)
+
+        if not find() or time.monotonic() - known.fetched_at > _FRESH_SECONDS:
+            async with known.turn:
+                if time.monotonic() - known.tried_at > _REFETCH_SECONDS:
+                    await self._fetch(url, known)
+        if key := find():
+            return key
+        raise Unauthorized("unauthorized", "The JWT's key is not in its issuer's key set, or that could not be read.")
+
+    async def _fetch(self, url: str, known: _KeySet) -> None:
+        """While the issuer is down, the keys from before still count."""
+        try:
+            response = await self._outbound.request("GET", url, {}, None, _FETCH_SECONDS)
+            known.keys = [key for key in jsontext.parse(response.text)["keys"] if isinstance(key, dict)]
+            known.fetched_at = time.monotonic()
+        except (OutboundError, ValueError, LookupError, TypeError) as error:
+            log.warning("a key set could not be read", url=url.partition("?")[0], cause=str(error)[:300])
+        known.tried_at = time.monotonic()
+
+
+def _verified(token: str, header: Json, key: Json, issuer: JwtIssuer) -> EndUser:
+    import jwt
+
+    try:
+        if header.get("alg") not in _ALGORITHMS:
+            raise jwt.InvalidAlgorithmError(f"its algorithm is none of {', '.join(_ALGORITHMS)}")
+        claims = jwt.decode(
+            token,
+            jwt.PyJWK(key, key.get("alg") or header["alg"]),
+            _ALGORITHMS,
+            options={"require": ["exp", issuer.user_claim]},
+            audience=issuer.audience,
+            issuer=issuer.issuer,
+            leeway=_LEEWAY_SECONDS,
+        )
+        expires_at = datetime.fromtimestamp(min(int(claims["exp"]), 2**32) + _LEEWAY_SECONDS, UTC)
+    except (jwt.PyJWTError, ValueError, TypeError) as error:
+        raise Unauthorized("unauthorized", f"The JWT is refused: {clean(str(error))[:300]}.") from None
+    user = claims[issuer.user_claim]
+    if (
+        isinstance(user, bool)
+        or not isinstance(user, str | int)
+        or not 0 < len(str(user)) <= 256
+        or clean(str(user)) != str(user)
+    ):
+        raise Unauthorized("unauthorized", f"The JWT's {issuer.user_claim} is not a user's id of 1 to 256 characters.")
+    return EndUser(str(user), tuple(issuer.agents), expires_at=expires_at)

@@ -1,0 +1,49 @@
+"""Finding what is to be deleted: by age, or for a user."""
+
+from datetime import timedelta
+
+from sqlalchemy import Integer, Interval, bindparam, exists, func, select
+
+from app.store.database import Executor, Query
+from app.store.tables import credentials, entries, sessions, timers
+
+BATCH = 100
+
+_child = sessions.alias("child")
+_roots = select(sessions.c.public_id).where(sessions.c.tenant_id == bindparam("tenant"), sessions.c.parent_id.is_(None))
+_limit = bindparam("limit", BATCH, Integer)
+_is_stale = (
+    sessions.c.active_at < func.now() - bindparam("age", type_=Interval),
+    sessions.c.status != "running",
+    ~exists().where(timers.c.session_id == sessions.c.id),
+    ~exists().where(_child.c.root_id == sessions.c.id, _child.c.status == "running"),
+)
+
+_STALE = Query(_roots.where(*_is_stale).order_by(sessions.c.active_at).limit(_limit))
+_STILL_STALE = Query(select(sessions.c.id).where(sessions.c.id == bindparam("session"), *_is_stale))
+_OF_USER = Query(_roots.where(sessions.c.user_id == bindparam("user")).limit(_limit))
+_ENTRIES = entries.delete().where(
+    entries.c.tenant_id == bindparam("tenant"), entries.c.scope == "user", entries.c.owner == bindparam("user")
+)
+_BELONGINGS = Query(
+    credentials.delete()
+    .where(credentials.c.tenant_id == bindparam("tenant"), credentials.c.user_id == bindparam("user"))
+    .add_cte(_ENTRIES.cte("forgotten"))
+)
+
+
+async def stale(db: Executor, tenant_id: str, age: timedelta) -> list[str]:
+    """Sessions in which nothing has happened for so long, and nothing is set to."""
+    return [row["public_id"] for row in await db.all(_STALE, tenant=tenant_id, age=age)]
+
+
+async def is_stale(db: Executor, session_id: int, age: timedelta) -> bool:
+    return bool(await db.first(_STILL_STALE, session=session_id, age=age))
+
+
+async def sessions_of(db: Executor, tenant_id: str, user_id: str) -> list[str]:
+    return [row["public_id"] for row in await db.all(_OF_USER, tenant=tenant_id, user=user_id)]
+
+
+async def delete_belongings(db: Executor, tenant_id: str, user_id: str) -> None:
+    await db.all(_BELONGINGS, tenant=tenant_id, user=user_id)

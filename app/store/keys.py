@@ -1,0 +1,80 @@
+"""Keys and tokens. Only their hashes are stored."""
+
+from hashlib import sha256
+
+from sqlalchemy import bindparam, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from app.domain.caller import Caller, EndUser
+from app.domain.page import Page, Paging
+from app.domain.tenant import Key
+from app.store.database import Executor, Query, Rows
+from app.store.paging import fetch_page
+from app.store.tables import keys, tokens
+
+_key = Rows(Key)
+
+_ADD_KEY = Query(insert(keys).values({n: bindparam(n) for n in ("id", "tenant_id", "name", "hash")}).returning(keys))
+_FIND_KEY = Query(select(keys).where(keys.c.hash == bindparam("digest"), keys.c.revoked_at.is_(None)))
+_REVOKE = Query(
+    update(keys)
+    .where(keys.c.id == bindparam("key"))
+    .values(revoked_at=func.coalesce(keys.c.revoked_at, func.now()))
+    .returning(keys.c.id)
+)
+_ADD_TOKEN = Query(insert(tokens).values({column.name: bindparam(column.name) for column in tokens.c}))
+_FIND_TOKEN = Query(
+    select(tokens)
+    .outerjoin(keys, keys.c.id == tokens.c.key_id)
+    .where(tokens.c.hash == bindparam("digest"), keys.c.revoked_at.is_(None))
+)
+_DROP_TOKENS = Query(
+    tokens.delete().where(tokens.c.tenant_id == bindparam("tenant"), tokens.c.user_id == bindparam("user"))
+)
+_EXPIRE = Query(tokens.delete().where(tokens.c.expires_at < func.now()))
+
+
+def digest(secret: str) -> str:
+    """They are long and random, so a fast hash is enough."""
+    return sha256(secret.encode()).hexdigest()
+
+
+async def add_key(db: Executor, key_id: str, tenant_id: str, name: str | None, secret: str) -> Key:
+    return _key((await db.all(_ADD_KEY, id=key_id, tenant_id=tenant_id, name=name, hash=digest(secret)))[0])
+
+
+async def operator(db: Executor, secret: str) -> Caller | None:
+    row = await db.first(_FIND_KEY, digest=digest(secret))
+    return Caller(row["tenant_id"], row["id"], key_id=row["id"]) if row else None
+
+
+async def revoke(db: Executor, key_id: str) -> bool:
+    return bool(await db.first(_REVOKE, key=key_id))
+
+
+async def page(db: Executor, tenant_id: str | None, paging: Paging) -> Page[Key]:
+    listed = select(keys).where(*([keys.c.tenant_id == tenant_id] if tenant_id else []))
+    return await fetch_page(db, listed, [keys.c.created_at, keys.c.id], paging, _key)
+
+
+async def add_token(db: Executor, issuer: Caller, user: EndUser, secret: str) -> None:
+    scope = {name: getattr(user, name) for name in ("agents", "session_id", "read_only", "expires_at")}
+    await db.all(
+        _ADD_TOKEN, hash=digest(secret), tenant_id=issuer.tenant_id, key_id=issuer.key_id, user_id=user.id, **scope
+    )
+
+
+async def end_user(db: Executor, secret: str) -> Caller | None:
+    """It may have expired. It is revoked with the key that made it."""
+    if not (row := await db.first(_FIND_TOKEN, digest=digest(secret))):
+        return None
+    user = EndUser(row["user_id"], tuple(row["agents"]), row["session_id"], row["read_only"], row["expires_at"])
+    return Caller.of_user(row["tenant_id"], user)
+
+
+async def drop_tokens(db: Executor, tenant_id: str, user_id: str) -> None:
+    await db.all(_DROP_TOKENS, tenant=tenant_id, user=user_id)
+
+
+async def expire_tokens(db: Executor) -> None:
+    await db.all(_EXPIRE)
