@@ -11,6 +11,9 @@ from app.config import load as load_config
 from app.domain.errors import SetupError
 from app.domain.secrets import MASK
 from app.providers.endpoints import endpoints
+from app.terminal import commands
+from app.terminal.errors import Refused
+from app.terminal.screen import inert
 
 cli = typer.Typer(
     help="A self-hosted agent service. It is set up by environment variables: see `everloop config`.",
@@ -66,8 +69,14 @@ def config() -> None:
         print(f"{variable} is set, and is not a setting.", file=sys.stderr)
 
 
+cli.command()(commands.chat)
+cli.add_typer(commands.sessions, name="sessions")
+
+
 def main() -> None:
     try:
         cli()
     except SetupError as error:
         sys.exit(f"everloop: {error}")
+    except Refused as error:
+        sys.exit(f"everloop: {inert(str(error))}")

@@ -1,0 +1,1 @@
+"""The terminal client. It knows the service only through its public API."""

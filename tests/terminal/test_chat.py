@@ -1,0 +1,108 @@
+import json
+import select
+import socket
+import socketserver
+from contextlib import contextmanager, suppress
+from threading import Thread
+from urllib.parse import urlsplit
+
+from tests.support.client import ok
+from tests.support.model import calls, chunk, script, unique, words
+
+GUARDED = {"type": "python", "name": "guarded"}
+ESCAPES = "a\x1b]0;title\x07b\x1b[2Jc\x9b31md\re\x08f\u202eg"
+
+
+@contextmanager
+def relay(url):
+    """Gives another URL for the service, and a function that cuts every connection through it."""
+    target, open_ = urlsplit(url), []
+
+    def serve(near, *_):
+        open_.append(near)
+        with socket.create_connection((target.hostname, target.port)) as far, suppress(OSError):
+            while data := (source := select.select([near, far], [], [])[0][0]).recv(65536):
+                (far if source is near else near).sendall(data)
+
+    def cut():
+        for connection in list(open_):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), serve) as server:
+        Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_address[1]}", cut
+        finally:
+            server.shutdown()
+            cut()
+
+
+def test_a_reply_streams_and_is_shown_once_across_a_drop(api, service, model, chat):
+    with relay(service.url) as (url, cut):
+        terminal = chat(api.session(), url)
+        terminal.wait_for("> ")
+        terminal.type(script({"words": 30, "hold": [gate := unique(), 11]}) + "\n")
+        terminal.wait_for("w9 ")
+        cut()
+        terminal.wait_for("Rejoining")
+        model.release(gate)
+        terminal.wait_for("w29 \r\n> ")
+    assert [terminal.output.count(f"w{n} ") for n in range(30)] == [1] * 30
+
+
+def test_a_person_approves_stops_a_reply_hears_a_timer_and_leaves(api, chat):
+    terminal = chat(session := api.session(GUARDED))
+    terminal.wait_for("> ")
+    terminal.type(script(calls("guarded"), {"words": 30, "hold": [unique(), 4]}) + "\n")
+    terminal.wait_for("Approve?")
+    terminal.type("Y\n")
+    terminal.wait_for("w2 ")
+    terminal.interrupt()
+    terminal.wait_for("[Stopped")
+    terminal.wait_for("> ")
+    assert session.texts("tool") == ["done"] and session.wait()["status"] == "aborted"
+    ok(session.post("/timers", input=script({"text": "Time is up."}), delay_seconds=0), 201)
+    terminal.wait_for("Time is up.\r\n> ")
+    terminal.type("\x04")
+    terminal.wait_for(f"everloop chat --session {session.id}")
+    assert terminal.process.wait(30) == 0
+
+
+def test_no_text_can_drive_the_terminal(api, model, chat, run):
+    session = api.session(model.endpoint(reply=ESCAPES).tool(), session={"title": ESCAPES, "user": (user := unique())})
+    terminal = chat(session)
+    terminal.wait_for("> ")
+    # An escape sequence may be split between deltas.
+    reply = [chunk({"reasoning_content": ESCAPES}), *(chunk({"content": c}) for c in ESCAPES), chunk(finish="stop")]
+    session.send(script(calls("act"), {"raw": reply}) + f" {ESCAPES}")
+    terminal.wait_for("u202eg\r\n> ")
+    listed, shown = run("sessions", "list", "--user", user), run("sessions", "show", session.id)
+    as_json = run("sessions", "show", session.id, "--json").stdout
+    for output in (terminal.output, listed.stdout, shown.stdout, as_json):
+        assert "\\u001b[2J" in output
+        assert not [raw for raw in ("\x1b]", "\x1b[2J", "\x07", "\x9b", "\x08", "\u202e") if raw in output]
+    assert json.loads(as_json)["title"] == ESCAPES
+
+
+def test_a_pipe_gets_only_the_stored_reply(run):
+    done = run("chat", script({"fail": [{"cut": 4}], "words": 8}))
+    assert (done.returncode, done.stdout) == (0, words(8) + "\n")
+    assert "Trying the model again" in done.stderr
+
+
+def test_lines_from_a_file_are_inputs_and_answers(api, run):
+    session = api.session(GUARDED, {"type": "builtin", "name": "ask_user"})
+    first = script(calls("guarded"), calls("ask_user", question="Which?", options=["Tea", "Coffee"]), {"text": "Ok"})
+    done = run("chat", "--session", session.id, typed=f"\ufeff{first}\r\n\r\nyes, but later\r\n2\r\n\r\nThanks\r\n")
+    assert done.returncode == 0, done.stderr
+    assert session.texts("user") == [first, "Thanks"]
+    assert session.texts("tool") == ["The call was denied and did not run. Reason: yes, but later", "Coffee"]
+
+
+def test_with_nobody_to_answer_the_send_is_left_waiting_and_can_be_picked_up(api, run):
+    session = api.session(GUARDED)
+    left = run("chat", script(calls("guarded"), {"text": "Done."}), "--session", session.id, "--json")
+    assert left.returncode == 3 and json.loads(left.stdout.splitlines()[-1])["type"] == "send.waiting"
+    back = run("chat", "--session", session.id, typed="y\n")
+    assert (back.returncode, back.stdout) == (0, "Done.\n")
