@@ -1,5 +1,4 @@
 from fastapi import APIRouter, Request
-from fastapi.responses import RedirectResponse
 
 from app.api.problems import documented
 from app.domain.errors import DatabaseUnavailable
@@ -18,8 +17,3 @@ async def check_ready(request: Request) -> dict[str, str]:
     """The process reaches its database."""
     await request.app.state.services.upkeep.check_ready()
     return {"status": "ok"}
-
-
-@routes.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("/docs")

@@ -1,0 +1,7 @@
+// Preact, which index.html loads, with tagged templates in place of JSX.
+import htm from "../vendor/htm/htm.module.js";
+
+export const { createContext, render } = preact;
+export const { useContext, useEffect, useErrorBoundary, useId, useLayoutEffect, useMemo, useReducer, useRef, useState } =
+  preactHooks;
+export const html = htm.bind(preact.h);

@@ -1,0 +1,102 @@
+// The common fields have boxes of their own. The rest is JSON, so no field of a spec is out of reach.
+import { useAction } from "../lib/action.js";
+import { path } from "../lib/api.js";
+import { useList } from "../lib/resource.js";
+import { go, link } from "../lib/route.js";
+import { html, useState } from "../lib/ui.js";
+import { Button, Field, IconButton, submitted } from "../parts/controls.js";
+import { FormDialog } from "../parts/dialog.js";
+import { Icon } from "../parts/icon.js";
+import { Fault, Loaded } from "../parts/states.js";
+import { useToast } from "../parts/toasts.js";
+import { TopBar } from "../parts/top_bar.js";
+
+/** No agent can have this name. */
+export const NEW = "~new";
+
+const STARTER = { tools: [{ type: "builtin", name: "timers" }], limits: { max_rounds: 24 } };
+
+export function AgentEditor({ name }) {
+  if (name !== NEW) return html`<${Stored} name=${name} />`;
+  return html`<${TopBar} title="New agent" /><div class="page slim"><${SpecForm} spec=${STARTER} /></div>`;
+}
+
+function Stored({ name }) {
+  const versions = useList(path`/agents/${name}/versions`, { order: "desc", limit: 200 });
+  const [chosen, setChosen] = useState(null);
+  const [deleting, setDeleting] = useState(false);
+  const remove = (api) => api.delete(path`/agents/${name}`).then(() => go("agents"));
+  function form(found) {
+    const shown = found.find(({ version }) => version === chosen) ?? found[0];
+    return html`
+      <${SpecForm} key=${shown.version} name=${name} spec=${shown.spec} onSaved=${() => setChosen(null)}>
+        <${Field} label="Version" as="select" value=${shown.version} onChange=${(event) => setChosen(Number(event.target.value))}>
+          ${found.map(({ version, created_at }) => html`<option value=${version}>${version} · ${new Date(created_at).toLocaleString()}</option>`)}
+        <//>
+      <//>
+    `;
+  }
+  return html`
+    <${TopBar} title=${name}>
+      <a class="button" href=${link("new", name)}><${Icon} name="chat" />Chat</a>
+      <${IconButton} icon="trash" label="Delete the agent" onClick=${() => setDeleting(true)} />
+    <//>
+    <div class="page slim"><${Loaded} resource=${versions}>${form}<//></div>
+    ${deleting &&
+    html`<${FormDialog} title="Delete ${name}?" action="Delete" kind="danger" onSubmit=${remove} onClose=${() => setDeleting(false)}>
+      <p>Its secrets are dropped and no new session can name it. The sessions that it has go on.</p>
+    <//>`}
+  `;
+}
+
+function SpecForm({ name, spec: { model, instructions, ...rest }, onSaved, children }) {
+  const [error, setError] = useState();
+  const [run, busy] = useAction(setError);
+  const toast = useToast();
+
+  const save = (fields) =>
+    run(async (api) => {
+      const spec = { model: fields.model.trim() || null, instructions: fields.instructions || null, ...objectIn(fields.rest) };
+      const target = name ?? (await freeName(api, fields.name.trim()));
+      const stored = await api.put(path`/agents/${target}`, spec);
+      setError(null);
+      toast(`${target} is at version ${stored.version}.`);
+      if (name) onSaved();
+      else go("agents", target);
+    });
+
+  return html`
+    <form class="stack" onSubmit=${submitted(save)}>
+      <div class="pair">
+        ${children ?? html`<${Field} label="Name" name="name" required pattern="\\s*[A-Za-z0-9_\\-]{1,64}\\s*" hint="Letters, digits, _ and -." />`}
+        <${Field} label="Model" name="model" defaultValue=${model ?? ""} placeholder="The service's default" autocomplete="off" />
+      </div>
+      <${Field} label="Instructions" as="textarea" name="instructions" rows="6" defaultValue=${instructions ?? ""} />
+      <${Field} label="Tools, limits and context" as="textarea" class="code" name="rest" rows="16" spellcheck=${false}
+        defaultValue=${JSON.stringify(rest, null, 2)} hint="The rest of the spec, as JSON. A masked secret keeps its value." />
+      <${Fault} error=${error} />
+      <div class="actions">
+        <${Button} type="submit" kind="primary" busy=${busy}>Save<//>
+        <span class="hint">A change makes a new version. Running sends keep theirs.</span>
+      </div>
+    </form>
+  `;
+}
+
+function objectIn(text) {
+  let value;
+  try {
+    value = JSON.parse(text.trim() || "{}");
+  } catch (error) {
+    throw new Error(`The rest of the spec is not JSON: ${error.message}`);
+  }
+  if (value?.constructor !== Object) throw new Error("The rest of the spec must be a JSON object.");
+  return value;
+}
+
+/** A PUT would replace the agent that has the name. */
+async function freeName(api, name) {
+  const { data } = await api.list("/agents");
+  if (data.some((agent) => agent.name === name)) throw new Error(`There is an agent named ${name} already.`);
+  return name;
+}

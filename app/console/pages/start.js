@@ -1,0 +1,60 @@
+import { useAction } from "../lib/action.js";
+import { idempotencyKey, path } from "../lib/api.js";
+import { useList } from "../lib/resource.js";
+import { go } from "../lib/route.js";
+import { html, useState } from "../lib/ui.js";
+import { Composer } from "../parts/composer.js";
+import { Icon } from "../parts/icon.js";
+import { Fault } from "../parts/states.js";
+import { TopBar } from "../parts/top_bar.js";
+
+const TOUR = [
+  ["tool", "What time is it?", "A tool call"],
+  ["check", "Refund me", "An approval"],
+  ["clock", "Remind me", "A timer that wakes the session"],
+  ["play", "Count slowly", "Reload in the middle of a reply"],
+];
+
+/** `id` is the agent to begin with. */
+export function Start({ id = "default" }) {
+  const agents = useList("/agents", { limit: 1000 });
+  const [agent, setAgent] = useState(id);
+  const [run] = useAction();
+  const names = [...new Set(["default", id, ...(agents.data ?? []).map(({ name }) => name)])];
+  const spec = agents.data?.find(({ name }) => name === agent)?.spec;
+  const isDemo = spec?.tools.some((tool) => tool.type === "builtin" && tool.name === "demo");
+
+  async function start(api, input, _, key) {
+    const session = await api.post("/sessions", { agent }, `${key}-${agent}`);
+    await api.post(path`/sessions/${session.id}/sends`, { input, background: true }, key);
+    go("sessions", session.id);
+  }
+
+  return html`
+    <${TopBar} title="New session" />
+    <div class="start">
+      <img src="console/icon.svg" alt="" width="44" height="44" />
+      <h2>Start a conversation</h2>
+      <p>It goes on if you close this tab, and it will be here when you come back.</p>
+      <${Composer} name="" onSend=${start}>
+        <label class="picker">
+          <${Icon} name="agent" />
+          <select aria-label="Agent" value=${agent} onChange=${(event) => setAgent(event.target.value)}>
+            ${names.map((name) => html`<option key=${name}>${name}</option>`)}
+          </select>
+        </label>
+      <//>
+      <${Fault} error=${agents.error} />
+      ${isDemo &&
+      html`<div class="tour">
+        ${TOUR.map(
+          ([icon, input, shows]) => html`
+            <button type="button" onClick=${() => run((api) => start(api, input, "queue", idempotencyKey()))}>
+              <${Icon} name=${icon} /><span><strong>${input}</strong><small>${shows}</small></span>
+            </button>
+          `,
+        )}
+      </div>`}
+    </div>
+  `;
+}

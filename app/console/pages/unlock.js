@@ -1,0 +1,34 @@
+import { Api } from "../lib/api.js";
+import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
+import { Button, Check, Field, submitted } from "../parts/controls.js";
+import { Fault } from "../parts/states.js";
+
+export function Unlock({ onUnlock }) {
+  const [error, setError] = useState();
+  const form = useRef();
+  useLayoutEffect(() => {
+    document.title = "Everloop";
+    form.current.key.focus();
+  }, []);
+
+  function check({ key, keep }) {
+    new Api(key.trim(), () => {}).get("/sessions", { limit: 1 }).then(
+      () => onUnlock(key.trim(), Boolean(keep)),
+      (problem) => setError(problem.status === 401 ? new Error("The service does not know that key.") : problem),
+    );
+  }
+
+  return html`
+    <main class="unlock">
+      <form ref=${form} class="card stack" onSubmit=${submitted(check)}>
+        <img src="console/icon.svg" alt="" width="40" height="40" />
+        <h1>Open Everloop</h1>
+        <${Field} label="API key" name="key" type="password" autocomplete="current-password" required
+          hint="The service's EVERLOOP_API_KEY." />
+        <${Check} name="keep" label="Keep it in this browser" />
+        <${Fault} error=${error} />
+        <${Button} type="submit" kind="primary">Continue<//>
+      </form>
+    </main>
+  `;
+}

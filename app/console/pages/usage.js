@@ -1,0 +1,58 @@
+import { dollars, number, short } from "../lib/format.js";
+import { useList } from "../lib/resource.js";
+import { link } from "../lib/route.js";
+import { html, useMemo, useState } from "../lib/ui.js";
+import { Choice } from "../parts/controls.js";
+import { Bar, Empty, Figure, Loaded } from "../parts/states.js";
+import { TopBar } from "../parts/top_bar.js";
+
+const PERIODS = { day: "24 hours", week: "7 days", month: "30 days", all: "All time" };
+const DAYS = { day: 1, week: 7, month: 30 };
+const GROUPS = { agent: "Agent", model: "Model", day: "Day", user: "User", session: "Session", source: "Source" };
+
+const tokens = (row) => row.input_tokens + row.output_tokens;
+
+export function Usage() {
+  const [period, setPeriod] = useState("week");
+  const [group, setGroup] = useState("agent");
+  const since = useMemo(() => DAYS[period] && new Date(Date.now() - DAYS[period] * 86_400_000).toISOString(), [period]);
+  const total = useList("/usage", { since }).data?.[0];
+  return html`
+    <${TopBar} title="Usage" />
+    <div class="page">
+      <div class="actions"><${Choice} label="Period" options=${PERIODS} value=${period} onChange=${setPeriod} /></div>
+      <dl class="figures">
+        <${Figure} label="Cost">${dollars(total?.cost)}<//>
+        <${Figure} label="Model calls">${number(total?.calls ?? 0)}<//>
+        <${Figure} label="Input tokens">${short(total?.input_tokens ?? 0)}<//>
+        <${Figure} label="Of which cached">${Math.round((100 * total?.cached_tokens) / total?.input_tokens) || 0}%<//>
+        <${Figure} label="Output tokens">${short(total?.output_tokens ?? 0)}<//>
+      </dl>
+      <div class="actions"><${Choice} label="Group by" options=${GROUPS} value=${group} onChange=${setGroup} /></div>
+      <${Breakdown} key=${group} group=${group} since=${since} />
+      ${total?.estimated && html`<p class="hint">Some counts are estimates, for calls whose provider gave none.</p>`}
+    </div>
+  `;
+}
+
+function Breakdown({ group, since }) {
+  const groups = useList("/usage", { since, group_by: group, limit: group === "day" ? 1000 : 50 });
+  const rows = group === "day" ? groups.data?.toSorted((a, b) => b.key.localeCompare(a.key)) : groups.data;
+  const most = Math.max(...(rows ?? []).map(tokens));
+  const row = (used) => html`
+    <tr key=${used.key}>
+      <th scope="row">${group === "session" ? html`<a href=${link("sessions", used.key)}>${used.key}</a>` : (used.key ?? "(none)")}</th>
+      <td class="share"><${Bar} share=${tokens(used) / most} /></td>
+      <td>${number(used.calls)}</td><td>${number(used.input_tokens)}</td><td>${number(used.output_tokens)}</td><td>${dollars(used.cost)}</td>
+    </tr>
+  `;
+  const empty = html`<${Empty} icon="chart" title="Nothing was spent">Every model call is counted here, with its tokens and cost.<//>`;
+  return html`
+    <${Loaded} resource=${{ ...groups, data: rows }} empty=${empty}>
+      ${() => html`<div class="table"><table>
+        <thead><tr><th>${GROUPS[group]}</th><th class="share">Tokens</th><th>Calls</th><th>Input</th><th>Output</th><th>Cost</th></tr></thead>
+        <tbody>${rows.map(row)}</tbody>
+      </table></div>`}
+    <//>
+  `;
+}

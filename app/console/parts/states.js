@@ -1,0 +1,48 @@
+// How a status, a time, and data that is loading, missing or refused are shown.
+import { relative, words } from "../lib/format.js";
+import { html, useEffect, useState } from "../lib/ui.js";
+import { Button } from "./controls.js";
+import { Icon } from "./icon.js";
+
+const TONES = { running: "live", queued: "live", waiting: "wait", failed: "bad", completed: "good" };
+
+export const statusOf = (session) =>
+  session.status === "idle" && session.last_send?.status === "failed" ? "failed" : session.status;
+
+export const Status = ({ value }) => html`<span class="status ${TONES[value] ?? ""}">${words(value)}</span>`;
+
+export function When({ time }) {
+  const [tick, setTick] = useState(0);
+  useEffect(() => {
+    const ahead = new Date(time) - Date.now();
+    const timer = setTimeout(() => setTick(tick + 1), ahead > 0 && ahead < 90_000 ? 1000 : 30_000);
+    return () => clearTimeout(timer);
+  }, [time, tick]);
+  return html`<time datetime=${time} title=${new Date(time).toLocaleString()}>${relative(time)}</time>`;
+}
+
+export const Empty = ({ icon, title, children }) => html`
+  <div class="empty">
+    <span class="emblem"><${Icon} name=${icon} /></span>
+    <strong>${title}</strong>
+    <p>${children}</p>
+  </div>
+`;
+
+export const Fault = ({ error }) => error && html`<p class="fault" role="alert"><${Icon} name="alert" /><span>${error.message}</span></p>`;
+
+/** `children` is a function of the resource's data. */
+export function Loaded({ resource: { data, error, more }, empty, children }) {
+  if (data === undefined) return error ? html`<${Fault} error=${error} />` : html`<p class="loading" role="status">Loading…</p>`;
+  return html`
+    <${Fault} error=${error} />
+    ${empty && data.length === 0 ? empty : children(data)}
+    ${more && html`<${Button} kind="quiet more" onClick=${more}>Show more<//>`}
+  `;
+}
+
+export const Figure = ({ label, children }) => html`<div class="figure"><dt>${label}</dt><dd>${children}</dd></div>`;
+
+export function Bar({ share }) {
+  return html`<span class="bar" aria-hidden="true"><span style=${{ width: `${100 * (share || 0)}%` }} /></span>`;
+}

@@ -1,0 +1,20 @@
+import { createContext, html, useContext, useEffect } from "../lib/ui.js";
+import { IconButton } from "./controls.js";
+
+/** `{open, waiting}`: how a narrow screen gets at the sidebar, and how many calls wait there. */
+export const MenuContext = createContext();
+
+export function TopBar({ title, detail, children }) {
+  const { open, waiting } = useContext(MenuContext);
+  useEffect(() => {
+    document.title = `${waiting ? `(${waiting}) ` : ""}${title} · Everloop`;
+  }, [title, waiting]);
+  return html`
+    <header class="top-bar">
+      <${IconButton} kind="narrow-only ${waiting ? "flagged" : ""}" icon="menu" label="Open the menu" onClick=${open} />
+      <h1 title=${title}>${title}</h1>
+      ${detail}
+      <div class="actions end">${children}</div>
+    </header>
+  `;
+}

@@ -1,0 +1,56 @@
+import { count, dollars, number, short } from "../lib/format.js";
+import { useResource } from "../lib/resource.js";
+import { link } from "../lib/route.js";
+import { html } from "../lib/ui.js";
+import { Empty, Figure, Loaded, When } from "../parts/states.js";
+import { Chart } from "./chart.js";
+
+const sum = (rounds, field) => rounds.reduce((total, round) => total + round[field], 0);
+
+export function Context({ session, route, onPrompt }) {
+  // It reads the whole log, so it is loaded only when a round has been added.
+  const sizes = useResource(
+    async (api) => (await api.list(`${route}/prompt-sizes`)).data,
+    [route, session.usage.input_tokens],
+    { onlyInputs: true },
+  );
+  const empty = html`<${Empty} icon="chart" title="No rounds yet">Each model call will be charted here, against what the full history would cost.<//>`;
+  return html`
+    <${Loaded} resource=${sizes} empty=${empty}>${(rounds) => html`<${Rounds} rounds=${rounds} onPrompt=${onPrompt} />`}<//>
+    <${Facts} session=${session} />
+  `;
+}
+
+function Rounds({ rounds, onPrompt }) {
+  const [sent, full] = [sum(rounds, "input_tokens"), sum(rounds, "full_history_tokens")];
+  const saved = Math.round(100 * (1 - sent / full)) || 0;
+  return html`
+    <section>
+      <h2>Prompt tokens over ${count(rounds.length, "round")}</h2>
+      <dl class="figures bare">
+        <${Figure} label="Sent">${short(sent)}<//>
+        <${Figure} label="Full history">${short(full)}<//>
+        <${Figure} label=${saved < 0 ? "Added" : "Saved"}><span class=${saved > 0 ? "gain" : ""}>${Math.abs(saved)}%</span><//>
+      </dl>
+      <${Chart} rounds=${rounds} onPrompt=${onPrompt} />
+    </section>
+  `;
+}
+
+function Facts({ session: { id, agent, agent_version, user, usage, created_at, metadata } }) {
+  const facts = {
+    Id: html`<code>${id}</code>`,
+    Agent: agent ? html`<a href=${link("agents", agent)}>${agent}${agent_version && `@${agent_version}`}</a>` : "inline",
+    User: user,
+    Created: html`<${When} time=${created_at} />`,
+    Tokens: `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`,
+    Cost: usage.cost > 0 && dollars(usage.cost),
+    Metadata: Object.keys(metadata).length > 0 && html`<code>${JSON.stringify(metadata)}</code>`,
+  };
+  return html`
+    <section>
+      <h2>Session</h2>
+      <dl class="facts">${Object.entries(facts).map(([name, value]) => value && html`<dt>${name}</dt><dd>${value}</dd>`)}</dl>
+    </section>
+  `;
+}

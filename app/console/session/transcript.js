@@ -1,0 +1,69 @@
+// The conversation, send by send. It keeps to its end unless the reader has scrolled away.
+import { useAction } from "../lib/action.js";
+import { words } from "../lib/format.js";
+import { html, useLayoutEffect, useMemo, useRef } from "../lib/ui.js";
+import { Button } from "../parts/controls.js";
+import { Icon } from "../parts/icon.js";
+import { Pending } from "../parts/pending.js";
+import { Empty, Fault } from "../parts/states.js";
+import { Reply } from "./messages.js";
+import { Turn, Unheard } from "./turn.js";
+
+const NEAR_END_PX = 60;
+
+function useStickyEnd() {
+  const scroller = useRef();
+  const atEnd = useRef(true);
+  const lastTop = useRef(0);
+  const keep = () => atEnd.current && scroller.current?.scrollTo(0, scroller.current.scrollHeight);
+  // After a render and not on a resize, so that opening a tool call moves nothing.
+  useLayoutEffect(() => void keep());
+  function onScroll({ currentTarget: { scrollHeight, scrollTop, clientHeight } }) {
+    if (scrollHeight - scrollTop - clientHeight < NEAR_END_PX) atEnd.current = true;
+    else if (scrollTop < lastTop.current) atEnd.current = false;
+    lastTop.current = scrollTop;
+  }
+  const onClick = (event) => event.target.closest("summary") && requestAnimationFrame(() => {
+    const { scrollHeight, scrollTop, clientHeight } = scroller.current;
+    atEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_END_PX;
+  });
+  return { ref: scroller, onScroll, onClick };
+}
+
+export function Transcript({ session, conversation, sends = [], folds = [], onPrompt }) {
+  const { messages, draft, retry, earlier, error } = conversation;
+  const sticky = useStickyEnd();
+  const [run, busy] = useAction();
+
+  // A delta changes none of these, so it redraws only the draft.
+  const turns = useMemo(() => {
+    const byIndex = new Map(sends.map((send) => [send.index, send]));
+    const logs = Map.groupBy(messages ?? [], (message) => message.send_index);
+    // A send can fail before its input is in the log.
+    if (sends[0]?.status === "failed" && !logs.has(sends[0].index)) logs.set(sends[0].index, []);
+    return [...logs]
+      .filter(([index]) => !byIndex.get(index)?.superseded)
+      .map(([index, log]) => html`
+        <${Turn} key=${index} session=${session} log=${log} send=${byIndex.get(index)} onPrompt=${onPrompt}
+          fold=${folds.find((fold) => fold.through_send === index && !fold.discarded)} />
+      `);
+  }, [messages, sends, folds, session]);
+
+  const isDrafting = Boolean(draft.text || draft.reasoning);
+  const unheard = sends.filter((send) => !send.ended_at && send.inbox.length).toReversed();
+  return html`
+    <div class="transcript" role="log" aria-label="Conversation" aria-busy=${isDrafting} tabindex="0" ...${sticky}>
+      <div class="column">
+        ${earlier && html`<${Button} kind="quiet more" busy=${busy} onClick=${() => run(conversation.loadEarlier)}>Show earlier messages<//>`}
+        ${messages?.length === 0 && session.status === "idle" && html`<${Empty} icon="chat" title="Nothing has been said">Write the first message below.<//>`}
+        ${turns}
+        ${isDrafting && html`<${Reply} ...${draft} isDraft />`}
+        ${retry && html`<p class="aside"><${Icon} name="clock" />Trying ${retry.model} again: ${words(retry.reason)}</p>`}
+        ${session.status === "running" && !draft.text && html`<p class="working" aria-label="Working" role="img"><i /><i /><i /></p>`}
+        ${session.pending.map((call) => html`<${Pending} key=${call.tool_call_id} sessionId=${session.id} call=${call} />`)}
+        ${unheard.map((send) => html`<${Unheard} key="unheard ${send.index}" send=${send} />`)}
+        <${Fault} error=${error} />
+      </div>
+    </div>
+  `;
+}
