@@ -13,6 +13,7 @@ from app.terminal.screen import Screen
 from app.terminal.transcript import Transcript
 
 _HISTORY = 20
+_WAITING = "[A call waits for you. Press Enter to answer it]"
 _LEAVING = ("/exit", "/quit")
 
 
@@ -27,6 +28,7 @@ class Chat:
         self._keyboard = Keyboard(aside)
         self._settled: SimpleQueue[Json | Refused | OSError] = SimpleQueue()
         self._status = "completed"
+        self._is_speaking = False
 
     def run(self, message: str | None) -> str:
         """Gives the status of the last send. With a message, there is only that one."""
@@ -47,19 +49,25 @@ class Chat:
         return self._status
 
     def _converse(self) -> None:
-        while (said := self._keyboard.read("> ")).lower() not in _LEAVING:
+        while (said := self._next_input()).lower() not in _LEAVING:
             if said:
                 self._send(said)
-            else:
-                self._catch_up()
+            elif self._keyboard.is_live:
+                self._catch_up(with_background=True)
             if self._keyboard.is_live:
                 # A person has seen how it ended, and leaving afterwards is no failure.
                 self._status = "completed"
 
-    def _catch_up(self) -> None:
+    def _next_input(self) -> str:
+        if self._keyboard.is_live and self._session()["pending"]:
+            self._transcript.note(_WAITING, "yellow")
+        return self._keyboard.read("> ")
+
+    def _catch_up(self, with_background: bool = False) -> None:
         """See through whatever the session is doing already."""
         recent = self._client.get(f"{self._path}/sends", order="desc")["data"]
-        self._answer(self._session()["pending"])
+        pending = self._session()["pending"]
+        self._answer(pending if with_background else _among(pending, [c for send in recent for c in send["pending"]]))
         if unfinished := [send["index"] for send in recent if not send["ended_at"]]:
             self._see_through(unfinished[0])
 
@@ -85,7 +93,7 @@ class Chat:
                 raise send
             if send["status"] == "waiting":
                 # The event may be old, and its calls answered by someone else.
-                self._answer(self._session()["pending"])
+                self._answer(_among(self._session()["pending"], send["pending"]))
             elif send["index"] == index:
                 self._status = send["status"]
                 return
@@ -96,8 +104,7 @@ class Chat:
             self._status = "waiting"
             self._transcript.pending(call)
             answers.append({"tool_call_id": call["tool_call_id"], **self._keyboard.answer(call)})
-        still_open = {call["tool_call_id"] for call in self._session()["pending"]} if answers else set()
-        if wanted := [answer for answer in answers if answer["tool_call_id"] in still_open]:
+        if wanted := answers and _among(answers, self._session()["pending"]):
             self._client.post(f"{self._path}/resume", {"answers": wanted, "background": True})
         if len(wanted) < len(answers):
             self._transcript.note("[That was settled elsewhere first]", "yellow")
@@ -120,12 +127,19 @@ class Chat:
             self._out.json(event)
         else:
             self._transcript.event(event)
-        if event["type"] == "send.waiting" and unasked:
-            self._transcript.note("[A call waits for you. Press Enter to answer it]", "yellow")
-        if event["type"] in (*SETTLING, "context.folded"):
+        if event["type"] in ("send.waiting", "child.waiting") and unasked:
+            self._transcript.note(_WAITING, "yellow")
+        if event["type"] in ("send.started", "send.resumed", *SETTLING):
+            self._is_speaking = event["type"] not in SETTLING
+        if not self._is_speaking:
             self._keyboard.restore()
 
     def _dropped(self) -> None:
         self._keyboard.make_room()
         self._transcript.note("[The connection dropped. Rejoining…]", "yellow")
         self._keyboard.restore()
+
+
+def _among(calls: list[Json], others: list[Json]) -> list[Json]:
+    ids = {call["tool_call_id"] for call in others}
+    return [call for call in calls if call["tool_call_id"] in ids]

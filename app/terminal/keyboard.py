@@ -45,8 +45,11 @@ class Keyboard:
     def answer(self, call: Json) -> Json:
         """Nothing but a yes approves."""
         if call["kind"] in ("approval", "interrupted"):
-            verb = "Approve" if call["kind"] == "approval" else "It may have taken effect. Run it again"
-            said = self._insist(f"{verb}? [y]es, [n]o, or a reason to refuse: ")
+            is_approval = call["kind"] == "approval"
+            ask = "Approve? [y]es, always" if is_approval else "It may have taken effect. Run it again? [y]es"
+            said = self._insist(f"{ask}, [n]o, or a reason to refuse: ")
+            if is_approval and said.lower() == "always":
+                return {"approve": True, "remember": True}
             if said.lower() in ("y", "yes"):
                 return {"approve": True}
             return {"approve": False, "reason": None if said.lower() in ("n", "no") else said}

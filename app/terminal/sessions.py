@@ -52,6 +52,12 @@ class Sessions:
         path, transcript = session_path(session_id), Transcript(self._out, self._aside)
         cursor = self._client.get(f"{path}/messages", limit=1)["event_cursor"]
         send = self._client.post(f"{path}/resume", {"answers": answers, "background": True})
+        if send["session_id"] != session_id:
+            # Only work in the background was answered, and its result will wake the session in its own time.
+            if self._as_json:
+                self._out.json(send, indent=2)
+            transcript.note(f"[Answered. {send['session_id']} goes on in the background]")
+            return "completed"
         if send["status"] != "waiting":
             events = self._client.events(f"{path}/events", cursor, lambda: transcript.note("[Rejoining…]", "yellow"))
             for event in (event for event in events if event["send_index"] == send["index"]):

@@ -1,5 +1,7 @@
 """Messages and events as lines of a conversation."""
 
+from datetime import datetime
+
 from app.domain.jsontext import Json
 from app.terminal.screen import Screen, Style, one_line
 
@@ -58,6 +60,10 @@ class Transcript:
                 self.note(f"[Trying the model again: {event['reason']}]")
             case "context.folded":
                 self.note(f"[Sends up to {event['through_send']} are folded]")
+            case "child.started":
+                self.note(f"  [{event['child_id']} started: {one_line(event['title'] or event['kind'], _WIDTH)}]")
+            case "child.ended":
+                self.note(f"  [{event['child_id']} {event['status']}]")
             case "send.completed" | "send.failed" | "send.aborted":
                 self.ending(event["send"])
 
@@ -74,5 +80,7 @@ class Transcript:
         """Uncut: this is what a person decides on."""
         self.note(f"{call['kind'].replace('_', ' ').capitalize()} {call['tool_call_id']}", "yellow")
         self.note(f"  {call['name']} {call['arguments']}", "bold")
-        for line in (call.get("preview") or "").splitlines():
+        if call["expires_at"]:
+            self.note(f"  Expires at {datetime.fromisoformat(call['expires_at']).astimezone():%Y-%m-%d %H:%M:%S}")
+        for line in (call["preview"] or "").splitlines():
             self.note(f"  {line}", "green" if line.startswith("+") else "red" if line.startswith("-") else "dim")

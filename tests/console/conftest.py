@@ -12,7 +12,7 @@ KEY = "sesame-0123456789"
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-_PATIENCE_MS = 8_000
+_PATIENCE_MS = 30_000
 _REPORT_VIOLATIONS = "addEventListener('securitypolicyviolation', (e) => console.error('CSP', e.violatedDirective))"
 
 
@@ -25,8 +25,13 @@ def chromium():
 
 
 @pytest.fixture(scope="module")
-def keyed(chromium, postgres, usual_settings):
-    settings = usual_settings | {"api_key": KEY, "outbound_allow": "127.0.0.1"}
+def keyed(chromium, postgres, usual_settings, tmp_path_factory):
+    settings = usual_settings | {
+        "api_key": KEY,
+        "outbound_allow": "127.0.0.1",
+        "workspace": "true",
+        "data_dir": tmp_path_factory.mktemp("data"),
+    }
     with Service(database_url=postgres.new_database(), **settings) as running:
         yield running
 

@@ -26,8 +26,9 @@ def button(place, name):
 
 
 def say(page, text):
-    page.get_by_role("textbox", name="Message").fill(text)
-    page.keyboard.press("Enter")
+    expect(box := page.get_by_role("textbox", name="Message")).to_have_value("")
+    box.fill(text)
+    box.press("Enter")
 
 
 def replies(page):
@@ -309,7 +310,7 @@ def test_on_a_phone_every_page_fits_and_every_control_has_a_name(tab, api):
     tab.page.set_viewport_size({"width": 360, "height": 700})
     page = tab.open(session.path)
     expect(button(page, "Approve")).to_be_in_viewport()
-    for place in ("Inbox", "Failed sends", "Usage", "Agents", "New session"):
+    for place in ("Inbox", "Failed sends", "Workflows", "Usage", "Agents", "New session"):
         until(lambda: page.locator("main .loading").count() == 0)
         overflow = "all => Math.max(...all.map((one) => one.scrollWidth - one.clientWidth))"
         assert page.locator("html, main, .page, .transcript").evaluate_all(overflow) == 0
@@ -319,3 +320,61 @@ def test_on_a_phone_every_page_fits_and_every_control_has_a_name(tab, api):
         page.get_by_role("link", name=place).click()
         expect(page.get_by_role("heading", level=1)).to_have_text(place)
     session.abort()
+
+
+def test_an_approval_shows_its_diff_and_expiry_and_can_be_remembered(tab, api):
+    workspace = {"type": "builtin", "name": "workspace", "only": ["write_file"]}
+    session = api.session(workspace, permissions="ask", approvals={"expires_seconds": 3600})
+    writes = [calls("write_file", path=name, content="hello\n") for name in ("a.txt", "b.txt")]
+    session.send(script(*writes, {"text": "Both written."}))
+    page = tab.open(session.path)
+    expect(page.get_by_label("Preview").locator(".added").last).to_have_text("+hello")
+    expect(page.get_by_text("Expires in")).to_be_visible()
+    page.get_by_label("Approve this tool for the rest").check()
+    button(page, "Approve").click()
+    expect(replies(page)).to_have_text(["Both written."])
+    button(page, "Ask again").click()
+    until(lambda: session.get()["remembered_approvals"] == [])
+
+
+def test_hook_events_tasks_and_children_are_listed(tab, api, model):
+    hook = model.endpoint(reply=json.dumps({"action": "continue", "inject": [{"name": "tier", "content": MARKUP}]}))
+    session = api.session(
+        GUARDED | {"approval": {"background": True}},
+        {"type": "builtin", "name": "subagents"},
+        hooks=[{"point": "model.before", "url": hook.url}],
+        hook_audit="full",
+    )
+    spawn = calls("spawn_agent", task=script({"text": "From below."}))
+    session.send(script(spawn, calls("guarded"), {"text": "Submitted."}))
+    page = tab.open(session.path)
+    panel(page, "Hooks").get_by_text("tier: ").first.click()
+    expect(page.locator(".extra[open] pre")).to_have_text(MARKUP)
+    expect(panel(page, "Tasks").locator(".status")).to_have_text(["waiting"])
+    button(page, "Approve").click()
+    expect(panel(page, "Tasks").locator(".status")).to_have_text(["completed"])
+    expect(page.locator(".woken")).to_contain_text("done")
+    panel(page, "Children").get_by_role("listitem").filter(has_text="sub-agent").get_by_role("link").click()
+    expect(replies(page)).to_have_text(["From below."])
+    expect(page.get_by_text("A child of").get_by_role("link")).to_have_attribute("href", f"#{session.path}")
+
+
+def test_a_workflow_run_is_started_aborted_resumed_and_answered(tab):
+    steps = [
+        {"type": "agent", "id": "first", "input": script({"text": "One."})},
+        {"type": "agent", "id": "second", "agent": {"tools": [GUARDED]}, "input": "{{input}}"},
+    ]
+    steps[1]["agent"] |= {"model": "demo", "model_settings": {"script": [calls("guarded"), {"text": "Two."}]}}
+    page = tab.open("/workflows")
+    button(page, "New run").click()
+    page.get_by_label("Input").fill("Go")
+    page.get_by_label("Spec").fill(json.dumps({"root": {"type": "sequence", "steps": steps}}))
+    button(page, "Run").click()
+    expect(page.locator(".tree .status")).to_have_text(["running", "completed", "waiting"])
+    button(page, "Abort").click()
+    expect(page.locator(".tree .status")).to_have_text(["aborted", "completed", "aborted"])
+    button(page, "Resume").click()
+    button(page, "Approve").click()
+    expect(page.get_by_label("Output")).to_have_text("Two.")
+    page.get_by_role("link", name="first", exact=True).click()
+    expect(replies(page)).to_have_text(["One."])

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from tests.support.client import ok
 from tests.support.model import calls, chunk, script, unique, words
+from tests.support.waiting import until
 
 GUARDED = {"type": "python", "name": "guarded"}
 ESCAPES = "a\x1b]0;title\x07b\x1b[2Jc\x9b31md\re\x08f\u202eg"
@@ -106,3 +107,13 @@ def test_with_nobody_to_answer_the_send_is_left_waiting_and_can_be_picked_up(api
     assert left.returncode == 3 and json.loads(left.stdout.splitlines()[-1])["type"] == "send.waiting"
     back = run("chat", "--session", session.id, typed="y\n")
     assert (back.returncode, back.stdout) == (0, "Done.\n")
+
+
+def test_a_call_that_waits_in_the_background_holds_up_no_message(api, run):
+    session = api.session(GUARDED | {"approval": {"background": True}})
+    session.send(script(calls("guarded"), {"text": "Submitted."}))
+    [call] = until(lambda: session.get()["pending"])
+    done = run("chat", script({"text": "Meanwhile."}), "--session", session.id)
+    assert (done.returncode, done.stdout) == (0, "Meanwhile.\n")
+    assert run("sessions", "resume", session.id, "--approve", call["tool_call_id"]).returncode == 0
+    until(lambda: [task["result"] for task in session.get("/tasks")["data"]] == [{"text": "done", "is_error": False}])

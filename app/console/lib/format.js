@@ -34,6 +34,18 @@ export function parsed(text) {
   }
 }
 
+/** The JSON object that someone typed. `what` names it in the error. */
+export function objectIn(text, what) {
+  let value;
+  try {
+    value = JSON.parse(text.trim() || "{}");
+  } catch (error) {
+    throw new Error(`${what} is not JSON: ${error.message}`);
+  }
+  if (value === null || typeof value !== "object" || Array.isArray(value)) throw new Error(`${what} must be a JSON object.`);
+  return value;
+}
+
 /** Shows the marks that reorder text, which could disguise what an approval runs. */
 export const undisguised = (text) => text.replace(REORDERING, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
 

@@ -1,6 +1,7 @@
 // The common fields have boxes of their own. The rest is JSON, so no field of a spec is out of reach.
 import { useAction } from "../lib/action.js";
 import { path } from "../lib/api.js";
+import { objectIn } from "../lib/format.js";
 import { useList } from "../lib/resource.js";
 import { go, link } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
@@ -56,7 +57,7 @@ function SpecForm({ name, spec: { model, instructions, ...rest }, onSaved, child
 
   const save = (fields) =>
     run(async (api) => {
-      const spec = { model: fields.model.trim() || null, instructions: fields.instructions || null, ...objectIn(fields.rest) };
+      const spec = { model: fields.model.trim() || null, instructions: fields.instructions || null, ...objectIn(fields.rest, "The rest of the spec") };
       const target = name ?? (await freeName(api, fields.name.trim()));
       const stored = await api.put(path`/agents/${target}`, spec);
       setError(null);
@@ -81,17 +82,6 @@ function SpecForm({ name, spec: { model, instructions, ...rest }, onSaved, child
       </div>
     </form>
   `;
-}
-
-function objectIn(text) {
-  let value;
-  try {
-    value = JSON.parse(text.trim() || "{}");
-  } catch (error) {
-    throw new Error(`The rest of the spec is not JSON: ${error.message}`);
-  }
-  if (value?.constructor !== Object) throw new Error("The rest of the spec must be a JSON object.");
-  return value;
 }
 
 /** A PUT would replace the agent that has the name. */

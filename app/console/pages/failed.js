@@ -59,7 +59,7 @@ function Row({ send }) {
         <p class="clamped">${send.error.message}</p>
         <span class="meta"><span>Send ${send.index}</span><span>${send.agent ?? "inline agent"}</span><${When} time=${send.ended_at} /></span>
       </div>
-      <${Button} busy=${busy} onClick=${() => run(resume)}>Resume<//>
+      ${send.source !== "parent" && html`<${Button} busy=${busy} onClick=${() => run(resume)}>Resume<//>`}
     </li>
   `;
 }

@@ -12,11 +12,13 @@ import { Inbox } from "./inbox.js";
 import { Sidebar } from "./sidebar.js";
 import { Start } from "./start.js";
 import { Usage } from "./usage.js";
+import { Workflows } from "./workflows.js";
 
 const PAGES = new Map([
   ["sessions", SessionPage],
   ["inbox", Inbox],
   ["failed", Failed],
+  ["workflows", Workflows],
   ["usage", Usage],
   ["agents", Agents],
 ]);

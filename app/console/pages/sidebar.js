@@ -10,6 +10,7 @@ const PLACES = [
   ["", "plus", "New session"],
   ["inbox", "inbox", "Inbox"],
   ["failed", "alert", "Failed sends"],
+  ["workflows", "flow", "Workflows"],
   ["usage", "chart", "Usage"],
   ["agents", "agent", "Agents"],
 ];

@@ -63,7 +63,7 @@ export function Composer({ name, status = "idle", onSend, onStop, children }) {
       <div class="actions">
         <div class="composer-aside">${children}</div>
         ${status !== "idle" && html`<${Button} icon="stop" busy=${stopping} onClick=${() => stop(onStop)}>Stop<//>`}
-        ${status === "running" && html`<${Button} disabled=${!canSend} onClick=${() => send("queue")}>Queue<//>`}
+        ${status === "running" && html`<${Button} busy=${busy} disabled=${!canSend} onClick=${() => send("queue")}>Queue<//>`}
         <${Button} kind="primary" icon="send" busy=${busy} disabled=${!canSend} onClick=${() => send(usual)}>
           ${status === "running" ? "Steer" : "Send"}
         <//>

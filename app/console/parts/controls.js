@@ -3,7 +3,7 @@ import { Icon } from "./icon.js";
 
 /** `busy` leaves it focusable, which `disabled` would not. */
 export const Button = ({ kind = "", icon, busy, children, ...rest }) => html`
-  <button type="button" class="button ${kind}" aria-busy=${busy} ...${rest}>${icon && html`<${Icon} name=${icon} />`}${children}</button>
+  <button type="button" class="button ${kind}" aria-disabled=${busy} ...${rest}>${icon && html`<${Icon} name=${icon} />`}${children}</button>
 `;
 
 export const IconButton = ({ icon, label, kind = "", ...rest }) =>

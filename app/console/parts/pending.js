@@ -2,6 +2,7 @@
 import { useAction } from "../lib/action.js";
 import { path } from "../lib/api.js";
 import { indented, parsed, undisguised, words } from "../lib/format.js";
+import { link } from "../lib/route.js";
 import { html } from "../lib/ui.js";
 import { Button, Check, submitted } from "./controls.js";
 import { When } from "./states.js";
@@ -22,7 +23,7 @@ export function Pending({ sessionId, call, children }) {
       <header>
         <strong>${heading}</strong>
         ${call.kind !== "question" && html`<code>${call.name}</code>`}
-        <span class="meta">${call.expires_at && html`<span>Expires <${When} time=${call.expires_at} /></span>`}${children}</span>
+        <span class="meta">${call.child_id && html`<a href=${link("sessions", call.child_id)}>From a child</a>`}${call.expires_at && html`<span>Expires <${When} time=${call.expires_at} /></span>`}${children}</span>
       </header>
       <${Body} call=${call} answer=${answer} />
     </section>
@@ -42,7 +43,7 @@ function Approval({ call, answer }) {
   const approve = (event) => answer({ approve: true, ...(event.currentTarget.form.remember.checked && { remember: true }) });
   return html`
     ${call.preview
-      ? html`<${Preview} text=${call.preview} /><details><summary>Exact arguments</summary><${Arguments} call=${call} /></details>`
+      ? html`<${Preview} text=${call.preview} /><details class="extra"><summary>Exact arguments</summary><${Arguments} call=${call} /></details>`
       : html`<${Arguments} call=${call} />`}
     <form class="stack tight" onSubmit=${submitted(({ reason }) => answer({ approve: false, reason: reason || null }))}>
       <div class="actions">

@@ -6,8 +6,11 @@ import { Icon } from "./icon.js";
 
 const TONES = { running: "live", queued: "live", waiting: "wait", failed: "bad", completed: "good" };
 
-export const statusOf = (session) =>
-  session.status === "idle" && session.last_send?.status === "failed" ? "failed" : session.status;
+/** An idle session may still need someone: its last send failed, or a call waits in the background. */
+export function statusOf({ status, pending, last_send }) {
+  if (status !== "idle") return status;
+  return pending.length ? "waiting" : last_send?.status === "failed" ? "failed" : status;
+}
 
 export const Status = ({ value }) => html`<span class="status ${TONES[value] ?? ""}">${words(value)}</span>`;
 

@@ -1,7 +1,9 @@
+import { useAction } from "../lib/action.js";
 import { count, dollars, number, short } from "../lib/format.js";
 import { useResource } from "../lib/resource.js";
 import { link } from "../lib/route.js";
 import { html } from "../lib/ui.js";
+import { Button } from "../parts/controls.js";
 import { Empty, Figure, Loaded, When } from "../parts/states.js";
 import { Chart } from "./chart.js";
 
@@ -17,6 +19,7 @@ export function Context({ session, route, onPrompt }) {
   const empty = html`<${Empty} icon="chart" title="No rounds yet">Each model call will be charted here, against what the full history would cost.<//>`;
   return html`
     <${Loaded} resource=${sizes} empty=${empty}>${(rounds) => html`<${Rounds} rounds=${rounds} onPrompt=${onPrompt} />`}<//>
+    ${session.remembered_approvals.length > 0 && html`<${Remembered} names=${session.remembered_approvals} route=${route} />`}
     <${Facts} session=${session} />
   `;
 }
@@ -33,6 +36,19 @@ function Rounds({ rounds, onPrompt }) {
         <${Figure} label=${saved < 0 ? "Added" : "Saved"}><span class=${saved > 0 ? "gain" : ""}>${Math.abs(saved)}%</span><//>
       </dl>
       <${Chart} rounds=${rounds} onPrompt=${onPrompt} />
+    </section>
+  `;
+}
+
+function Remembered({ names, route }) {
+  const [run, busy] = useAction();
+  return html`
+    <section>
+      <div class="actions spread">
+        <h2>Approved without asking</h2>
+        <${Button} busy=${busy} onClick=${() => run((api) => api.delete(`${route}/approvals`))}>Ask again<//>
+      </div>
+      <div class="actions">${names.map((name) => html`<code class="tag">${name}</code>`)}</div>
     </section>
   `;
 }

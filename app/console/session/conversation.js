@@ -8,8 +8,8 @@ const PAGE = 100;
 const RETRY_MS = 2000;
 const NO_DRAFT = { text: "", reasoning: "" };
 const START = { messages: undefined, earlier: null, draft: NO_DRAFT, retry: null, connected: true, error: null };
-// These are all in the state. Any other event means that something else on the page is out of date.
-const SELF_CONTAINED = ["text.delta", "reasoning.delta", "draft.reset", "model.retrying", "tool.started"];
+// Any event but these means that something else on the page is out of date.
+const SELF_CONTAINED = ["text.delta", "reasoning.delta", "draft.reset", "model.retrying", "tool.started", "child.progress"];
 
 function reduce(state, event) {
   switch (event.type) {

@@ -1,11 +1,14 @@
 // What a session holds besides its conversation.
 import { html, useEffect, useRef, useState } from "../lib/ui.js";
 import { Choice, IconButton } from "../parts/controls.js";
+import { Children } from "./children.js";
 import { Context } from "./context.js";
 import { Entries } from "./entries.js";
+import { Hooks } from "./hooks.js";
+import { Tasks } from "./tasks.js";
 import { Timers } from "./timers.js";
 
-const PANELS = { Context, Timers, Entries };
+const PANELS = { Context, Timers, Entries, Hooks, Children, Tasks };
 const STORED = "everloop.inspector";
 // As in inspector.css: on a narrower screen it takes the conversation's place.
 const hasRoom = () => matchMedia("(min-width: 1200px)").matches;

@@ -3,9 +3,11 @@ import { count, dollars, short } from "../lib/format.js";
 import { useList, useResource } from "../lib/resource.js";
 import { go } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
+import { WorkflowRun } from "../pages/workflow_run.js";
 import { Composer } from "../parts/composer.js";
 import { Field, IconButton } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
+import { SessionLink } from "../parts/session_link.js";
 import { Empty, Loaded, Status, statusOf } from "../parts/states.js";
 import { TopBar } from "../parts/top_bar.js";
 import { useConversation } from "./conversation.js";
@@ -25,6 +27,7 @@ export function SessionPage({ id }) {
     `;
   }
   if (!found.data) return html`<${TopBar} title="Session" /><div class="page"><${Loaded} resource=${found} /></div>`;
+  if (found.data.lineage?.kind === "workflow") return html`<${WorkflowRun} id=${id} />`;
   return html`<${Session} session=${found.data} route=${route} />`;
 }
 
@@ -39,7 +42,8 @@ function Session({ session, route }) {
   const sends = useList(`${route}/sends`, { order: "desc", include_superseded: true, limit });
   const folds = useList(`${route}/folds`, { order: "desc", limit: 10 });
   const close = () => setDialog(null);
-  const { usage } = session;
+  const { usage, lineage } = session;
+  const takesInput = !lineage || (lineage.kind === "agent" && !lineage.node);
   const detail = conversation.connected ? html`<${Status} value=${statusOf(session)} />` : html`<span class="status wait" role="status">reconnecting</span>`;
 
   return html`
@@ -52,7 +56,8 @@ function Session({ session, route }) {
         <//>
         <${Transcript} session=${session} conversation=${conversation} sends=${sends.data} folds=${folds.data} onPrompt=${setRound} />
         <div class="dock">
-          <${Composer} name=${session.id} status=${session.status}
+          ${session.parent && html`<p class="meta">A child of <${SessionLink} id=${session.parent} /></p>`}
+          ${takesInput && html`<${Composer} name=${session.id} status=${session.status}
             onSend=${(api, input, on_busy, key) => api.post(`${route}/sends`, { input, on_busy, background: true }, key)}
             onStop=${(api) => api.post(`${route}/abort`, { reason: "stopped from the console" })}>
             <span class="meta">
@@ -62,7 +67,7 @@ function Session({ session, route }) {
               </span>
               ${usage.cost > 0 && html`<span class="wide-only">${dollars(usage.cost)}</span>`}
             </span>
-          <//>
+          <//>`}
         </div>
       </div>
       ${inspecting && html`<${Inspector} session=${session} route=${route} onPrompt=${setRound} onClose=${() => setInspecting(false)} />`}

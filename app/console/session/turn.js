@@ -51,7 +51,7 @@ function Ending({ send, isLast }) {
     return html`
       <div class="fault">
         <${Icon} name="alert" /><span><strong>Failed: ${words(send.error.code)}.</strong> ${send.error.message}</span>
-        ${isLast && html`<${Button} busy=${busy} onClick=${() => run(resume)}>Resume<//>`}
+        ${isLast && send.source !== "parent" && html`<${Button} busy=${busy} onClick=${() => run(resume)}>Resume<//>`}
       </div>
     `;
   }

@@ -1,0 +1,65 @@
+import { idempotencyKey } from "../lib/api.js";
+import { objectIn, parsed, short } from "../lib/format.js";
+import { useList } from "../lib/resource.js";
+import { go, link } from "../lib/route.js";
+import { html, useState } from "../lib/ui.js";
+import { Button, Field } from "../parts/controls.js";
+import { FormDialog } from "../parts/dialog.js";
+import { Empty, Loaded, Status, When } from "../parts/states.js";
+import { TopBar } from "../parts/top_bar.js";
+import { WorkflowRun } from "./workflow_run.js";
+
+const POLL_MS = 4000;
+const STARTER = {
+  root: {
+    type: "sequence",
+    steps: [
+      { type: "agent", id: "draft", input: "Write about: {{input}}" },
+      { type: "agent", id: "polish", input: "Improve this: {{draft}}" },
+    ],
+  },
+};
+
+export const Workflows = ({ id }) => (id ? html`<${WorkflowRun} id=${id} />` : html`<${Runs} />`);
+
+function Runs() {
+  const runs = useList("/workflows/runs", {}, POLL_MS);
+  const [starting, setStarting] = useState(false);
+  const empty = html`<${Empty} icon="flow" title="No workflow runs">A workflow runs agents in sequence, in parallel or over a list.<//>`;
+  return html`
+    <${TopBar} title="Workflows"><${Button} kind="primary" icon="plus" onClick=${() => setStarting(true)}>New run<//><//>
+    <div class="page">
+      <${Loaded} resource=${runs} empty=${empty}>${(found) => html`<ul class="rows">${found.map(row)}</ul>`}<//>
+    </div>
+    ${starting && html`<${NewRun} onClose=${() => setStarting(false)} />`}
+  `;
+}
+
+const row = (run) => html`
+  <li key=${run.id}>
+    <div>
+      <a class="name" href=${link("workflows", run.id)}>${run.id}</a>
+      ${run.error && html`<p class="clamped">${run.error.message}</p>`}
+      <span class="meta wraps">
+        <span>${short(run.usage.input_tokens + run.usage.output_tokens)} tokens</span>
+        ${run.parent && html`<span>started by a model</span>`}<${When} time=${run.created_at} />
+      </span>
+    </div>
+    <${Status} value=${run.status} />
+  </li>
+`;
+
+function NewRun({ onClose }) {
+  const [key] = useState(idempotencyKey);
+  async function start(api, { spec, input }) {
+    const body = { spec: objectIn(spec, "The spec"), input: /^\s*[[{]/.test(input) ? (parsed(input) ?? input) : input };
+    go("workflows", (await api.post("/workflows/runs", body, key)).id);
+  }
+  return html`
+    <${FormDialog} title="New workflow run" action="Run" onSubmit=${start} onClose=${onClose}>
+      <${Field} label="Input" as="textarea" name="input" rows="2" hint="Text, or a JSON object or list." />
+      <${Field} label="Spec" as="textarea" class="code" name="spec" rows="14" spellcheck=${false}
+        defaultValue=${JSON.stringify(STARTER, null, 2)} />
+    <//>
+  `;
+}

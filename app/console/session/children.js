@@ -1,0 +1,35 @@
+import { short } from "../lib/format.js";
+import { useList } from "../lib/resource.js";
+import { html } from "../lib/ui.js";
+import { linkTo } from "../parts/session_link.js";
+import { Empty, Loaded, Status, When } from "../parts/states.js";
+
+const KINDS = { agent: "sub-agent", workflow: "workflow run" };
+const POLL_MS = 4000;
+
+export function Children({ route }) {
+  const children = useList(`${route}/children`, { order: "desc" }, POLL_MS);
+  const empty = html`<${Empty} icon="fork" title="No children">Sub-agents, tasks and workflow runs that this session starts are listed here.<//>`;
+  return html`
+    <h2>Children</h2>
+    <${Loaded} resource=${children} empty=${empty}>${(found) => html`<ul class="rows">${found.map(row)}</ul>`}<//>
+  `;
+}
+
+function row(child) {
+  const { lineage, usage } = child;
+  const tokens = usage.input_tokens + usage.output_tokens;
+  return html`
+    <li key=${child.id}>
+      <div>
+        <a class="name" href=${linkTo(child)}>${child.title || child.id}</a>
+        ${lineage.kind === "agent" && child.preview && html`<p class="clamped">${child.preview}</p>`}
+        <span class="meta wraps">
+          <span>${KINDS[lineage.kind] ?? lineage.kind}</span>${tokens > 0 && html`<span>${short(tokens)} tokens</span>`}
+          <${When} time=${child.last_active_at} />
+        </span>
+      </div>
+      <${Status} value=${child.last_send?.status ?? child.status} />
+    </li>
+  `;
+}
