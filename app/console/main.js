@@ -25,7 +25,9 @@ function Console() {
 
   const api = useMemo(() => new Api(key, lock), [key]);
   if (locked) return html`<${Unlock} onUnlock=${unlock} />`;
-  return html`<${ApiContext.Provider} value=${api}><${Toasts}><${Shell} onLock=${key && lock} /><//><//>`;
+  return html`<${ApiContext.Provider} value=${api}
+    ><${Toasts}><${Shell} onLock=${key && lock} /><//
+  ><//>`;
 }
 
 applyTheme();

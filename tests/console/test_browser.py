@@ -183,11 +183,11 @@ def test_markup_from_users_models_and_tools_does_nothing(tab, api, model):
     assert hrefs == ["http://127.0.0.1:1/c.png"] and page.evaluate("window.ran") is None
 
 
-def test_markdown_nested_too_deep_to_parse_is_shown_as_text(tab, api):
-    (session := api.session()).add_history(
-        {"role": "user", "content": "Go"}, {"role": "assistant", "content": ">" * 20_000 + " deep"}
-    )
-    expect(replies(tab.open(session.path))).to_contain_text("> deep")
+def test_markdown_too_deep_or_too_slow_to_parse_is_shown_as_text(tab, api):
+    session, texts = api.session(), [">" * 20_000 + " deep", "_a*" * 16_000]
+    for text in texts:
+        session.add_history({"role": "user", "content": "Go"}, {"role": "assistant", "content": text})
+    expect(tab.open(session.path).locator(".markdown.plain")).to_have_text(texts)
 
 
 def test_the_chart_marks_folds_and_opens_any_round_s_prompt(tab, api):

@@ -59,7 +59,10 @@ export class Api {
     if (response.ok) return response;
     if (response.status === 401) this.#onUnauthorized();
     const described = response.headers.get("Content-Type") === "application/problem+json";
-    throw new Problem(response.status, described ? (await response.json()).detail : `The answer was ${response.status}.`);
+    throw new Problem(
+      response.status,
+      described ? (await response.json()).detail : `The answer was ${response.status}.`,
+    );
   }
 
   async #json(method, route, body, extra) {

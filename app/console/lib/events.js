@@ -11,7 +11,8 @@ export async function follow(api, route, cursor, { signal, onEvent, onConnected 
   let pause = 0;
   while (!signal.aborted) {
     // A browser allows a host six connections, so a hidden tab gives up its own.
-    if (document.hidden) await new Promise((done) => document.addEventListener("visibilitychange", done, { once: true }));
+    if (document.hidden)
+      await new Promise((done) => document.addEventListener("visibilitychange", done, { once: true }));
     const attempt = new AbortController();
     const stop = () => attempt.abort();
     const either = AbortSignal.any([signal, attempt.signal]);
@@ -28,7 +29,7 @@ export async function follow(api, route, cursor, { signal, onEvent, onConnected 
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       onConnected(true);
       pause = 0;
-      for (let chunk; !(chunk = await reader.read()).done; ) {
+      for (let chunk; !(chunk = await reader.read()).done;) {
         clearTimeout(watchdog);
         watchdog = setTimeout(stop, SILENCE_MS);
         parser.feed(chunk.value);

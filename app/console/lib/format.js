@@ -1,7 +1,12 @@
 // Values as people read them.
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "narrow" });
-const UNITS = [["year", 31_536_000], ["day", 86_400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["year", 31_536_000],
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
 const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
 const DEEPEST_INDENT = 16;
@@ -42,7 +47,8 @@ export function objectIn(text, what) {
   } catch (error) {
     throw new Error(`${what} is not JSON: ${error.message}`);
   }
-  if (value === null || typeof value !== "object" || Array.isArray(value)) throw new Error(`${what} must be a JSON object.`);
+  if (value === null || typeof value !== "object" || Array.isArray(value))
+    throw new Error(`${what} must be a JSON object.`);
   return value;
 }
 

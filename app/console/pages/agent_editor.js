@@ -19,7 +19,8 @@ const STARTER = { tools: [{ type: "builtin", name: "timers" }], limits: { max_ro
 
 export function AgentEditor({ name }) {
   if (name !== NEW) return html`<${Stored} name=${name} />`;
-  return html`<${TopBar} title="New agent" /><div class="page slim"><${SpecForm} spec=${STARTER} /></div>`;
+  return html`<${TopBar} title="New agent" />
+    <div class="page slim"><${SpecForm} spec=${STARTER} /></div>`;
 }
 
 function Stored({ name }) {
@@ -31,7 +32,12 @@ function Stored({ name }) {
     const shown = found.find(({ version }) => version === chosen) ?? found[0];
     return html`
       <${SpecForm} key=${shown.version} name=${name} spec=${shown.spec} onSaved=${() => setChosen(null)}>
-        <${Field} label="Version" as="select" value=${shown.version} onChange=${(event) => setChosen(Number(event.target.value))}>
+        <${Field}
+          label="Version"
+          as="select"
+          value=${shown.version}
+          onChange=${(event) => setChosen(Number(event.target.value))}
+        >
           ${found.map(({ version, created_at }) => html`<option value=${version}>${version} · ${new Date(created_at).toLocaleString()}</option>`)}
         <//>
       <//>
@@ -43,10 +49,18 @@ function Stored({ name }) {
       <${IconButton} icon="trash" label="Delete the agent" onClick=${() => setDeleting(true)} />
     <//>
     <div class="page slim"><${Loaded} resource=${versions}>${form}<//></div>
-    ${deleting &&
-    html`<${FormDialog} title="Delete ${name}?" action="Delete" kind="danger" onSubmit=${remove} onClose=${() => setDeleting(false)}>
-      <p>Its secrets are dropped and no new session can name it. The sessions that it has go on.</p>
-    <//>`}
+    ${
+      deleting &&
+      html`<${FormDialog}
+        title="Delete ${name}?"
+        action="Delete"
+        kind="danger"
+        onSubmit=${remove}
+        onClose=${() => setDeleting(false)}
+      >
+        <p>Its secrets are dropped and no new session can name it. The sessions that it has go on.</p>
+      <//>`
+    }
   `;
 }
 
@@ -57,7 +71,11 @@ function SpecForm({ name, spec: { model, instructions, ...rest }, onSaved, child
 
   const save = (fields) =>
     run(async (api) => {
-      const spec = { model: fields.model.trim() || null, instructions: fields.instructions || null, ...objectIn(fields.rest, "The rest of the spec") };
+      const spec = {
+        model: fields.model.trim() || null,
+        instructions: fields.instructions || null,
+        ...objectIn(fields.rest, "The rest of the spec"),
+      };
       const target = name ?? (await freeName(api, fields.name.trim()));
       const stored = await api.put(path`/agents/${target}`, spec);
       setError(null);
@@ -70,11 +88,25 @@ function SpecForm({ name, spec: { model, instructions, ...rest }, onSaved, child
     <form class="stack" onSubmit=${submitted(save)}>
       <div class="pair">
         ${children ?? html`<${Field} label="Name" name="name" required pattern="\\s*[A-Za-z0-9_\\-]{1,64}\\s*" hint="Letters, digits, _ and -." />`}
-        <${Field} label="Model" name="model" defaultValue=${model ?? ""} placeholder="The service's default" autocomplete="off" />
+        <${Field}
+          label="Model"
+          name="model"
+          defaultValue=${model ?? ""}
+          placeholder="The service's default"
+          autocomplete="off"
+        />
       </div>
       <${Field} label="Instructions" as="textarea" name="instructions" rows="6" defaultValue=${instructions ?? ""} />
-      <${Field} label="Tools, limits and context" as="textarea" class="code" name="rest" rows="16" spellcheck=${false}
-        defaultValue=${JSON.stringify(rest, null, 2)} hint="The rest of the spec, as JSON. A masked secret keeps its value." />
+      <${Field}
+        label="Tools, limits and context"
+        as="textarea"
+        class="code"
+        name="rest"
+        rows="16"
+        spellcheck=${false}
+        defaultValue=${JSON.stringify(rest, null, 2)}
+        hint="The rest of the spec, as JSON. A masked secret keeps its value."
+      />
       <${Fault} error=${error} />
       <div class="actions">
         <${Button} type="submit" kind="primary" busy=${busy}>Save<//>

@@ -16,13 +16,20 @@ function AgentList() {
       <span class="line"><strong class="name">${name}</strong><span class="tag">v${version}</span></span>
       <p class="clamped">${spec.instructions || "No instructions."}</p>
       <span class="meta">
-        <span class="name">${spec.model ?? "default model"}</span><span>${count(spec.tools.length, "tool")}</span><${When} time=${created_at} />
+        <span class="name">${spec.model ?? "default model"}</span><span>${count(spec.tools.length, "tool")}</span
+        ><${When} time=${created_at} />
       </span>
     </a>
   `;
-  const empty = html`<${Empty} icon="agent" title="No agents yet">An agent is a model, instructions and tools, under a name.<//>`;
+  const empty = html`<${Empty} icon="agent" title="No agents yet"
+    >An agent is a model, instructions and tools, under a name.<//
+  >`;
   return html`
-    <${TopBar} title="Agents"><a class="button primary" href="#/agents/${NEW}"><${Icon} name="plus" />New agent</a><//>
-    <div class="page"><${Loaded} resource=${agents} empty=${empty}>${(found) => html`<div class="cards">${found.map(card)}</div>`}<//></div>
+    <${TopBar} title="Agents"
+      ><a class="button primary" href="#/agents/${NEW}"><${Icon} name="plus" />New agent</a><//
+    >
+    <div class="page">
+      <${Loaded} resource=${agents} empty=${empty}>${(found) => html`<div class="cards">${found.map(card)}</div>`}<//>
+    </div>
   `;
 }

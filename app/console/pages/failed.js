@@ -10,7 +10,8 @@ import { Empty, Loaded, When } from "../parts/states.js";
 import { useToast } from "../parts/toasts.js";
 import { TopBar } from "../parts/top_bar.js";
 
-const CODES = `auth connection context_overflow crash_loop empty_response hook_failed internal invalid_output invalid_request
+const CODES =
+  `auth connection context_overflow crash_loop empty_response hook_failed internal invalid_output invalid_request
   quota rate_limit server timeout`.split(/\s+/);
 const POLL_MS = 5000;
 
@@ -27,7 +28,9 @@ export function Failed() {
     run(async (api) => setPlan({ filter, ...(await api.post("/sends/resume", { filter, dry_run: true })) }));
   }
 
-  const empty = html`<${Empty} icon="check" title="No failed sends">A send that fails is kept here, and can go on from its last step.<//>`;
+  const empty = html`<${Empty} icon="check" title="No failed sends"
+    >A send that fails is kept here, and can go on from its last step.<//
+  >`;
   return html`
     <${TopBar} title="Failed sends" />
     <div class="page">
@@ -36,10 +39,15 @@ export function Failed() {
           <option value="">Any cause</option>
           ${CODES.map((name) => html`<option value=${name}>${words(name)}</option>`)}
         </select>
-        <${Button} kind="primary" icon="play" busy=${busy} disabled=${!failed.data?.length} onClick=${rehearse}>Resume all…<//>
+        <${Button} kind="primary" icon="play" busy=${busy} disabled=${!failed.data?.length} onClick=${rehearse}
+          >Resume all…<//
+        >
       </div>
       <${Loaded} resource=${failed} empty=${empty}>
-        ${(sends) => html`<ul class="rows">${sends.map((send) => html`<${Row} key="${send.session_id}/${send.index}" send=${send} />`)}</ul>`}
+        ${(sends) =>
+          html`<ul class="rows">
+            ${sends.map((send) => html`<${Row} key="${send.session_id}/${send.index}" send=${send} />`)}
+          </ul>`}
       <//>
     </div>
     ${plan && html`<${Confirmation} plan=${plan} onClose=${() => setPlan(null)} />`}
@@ -48,7 +56,8 @@ export function Failed() {
 
 function Row({ send }) {
   const [run, busy] = useAction();
-  const resume = (api) => api.post(path`/sessions/${send.session_id}/resume`, { send_index: send.index, background: true });
+  const resume = (api) =>
+    api.post(path`/sessions/${send.session_id}/resume`, { send_index: send.index, background: true });
   return html`
     <li>
       <div>
@@ -57,7 +66,9 @@ function Row({ send }) {
           <span class="tag bad">${words(send.error.code)}</span>
         </div>
         <p class="clamped">${send.error.message}</p>
-        <span class="meta"><span>Send ${send.index}</span><span>${send.agent ?? "inline agent"}</span><${When} time=${send.ended_at} /></span>
+        <span class="meta"
+          ><span>Send ${send.index}</span><span>${send.agent ?? "inline agent"}</span><${When} time=${send.ended_at}
+        /></span>
       </div>
       ${send.source !== "parent" && html`<${Button} busy=${busy} onClick=${() => run(resume)}>Resume<//>`}
     </li>
@@ -72,7 +83,12 @@ function Confirmation({ plan, onClose }) {
     toast(`Resumed ${count(report.resumed.length, "send")}.${report.more ? " More are left." : ""}`);
   }
   return html`
-    <${FormDialog} title="Resume failed sends" action="Resume ${count(plan.resumed.length, "send")}" onSubmit=${resume} onClose=${onClose}>
+    <${FormDialog}
+      title="Resume failed sends"
+      action="Resume ${count(plan.resumed.length, "send")}"
+      onSubmit=${resume}
+      onClose=${onClose}
+    >
       <p>Each goes on from its last step, so no finished tool call runs again. They start at a bounded rate.</p>
       ${skipped.map(([reason, sends]) => html`<p class="hint">${count(sends.length, "send")} will be skipped: ${words(reason)}.</p>`)}
     <//>

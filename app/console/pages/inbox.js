@@ -5,7 +5,9 @@ import { Empty, Loaded, When } from "../parts/states.js";
 import { TopBar } from "../parts/top_bar.js";
 
 export function Inbox({ pending }) {
-  const empty = html`<${Empty} icon="inbox" title="Nothing waits for you">Approvals and questions from every session arrive here.<//>`;
+  const empty = html`<${Empty} icon="inbox" title="Nothing waits for you"
+    >Approvals and questions from every session arrive here.<//
+  >`;
   const card = (call) => html`
     <${Pending} key="${call.session_id}/${call.tool_call_id}" sessionId=${call.session_id} call=${call}>
       <${SessionLink} id=${call.session_id} /><${When} time=${call.created_at} />

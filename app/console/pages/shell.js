@@ -35,7 +35,13 @@ export function Shell({ onLock }) {
   return html`
     <div class="shell ${menuIsOpen ? "menu-open" : ""}">
       <${Button} kind="primary skip" onClick=${() => main.current.focus()}>Skip to the page<//>
-      <${Sidebar} route=${route} waiting=${waiting} isOpen=${menuIsOpen} onClose=${() => setMenuIsOpen(false)} onLock=${onLock} />
+      <${Sidebar}
+        route=${route}
+        waiting=${waiting}
+        isOpen=${menuIsOpen}
+        onClose=${() => setMenuIsOpen(false)}
+        onLock=${onLock}
+      />
       <main ref=${main} tabindex="-1">
         <${MenuContext.Provider} value=${{ open: () => setMenuIsOpen(true), waiting }}>
           <${Contained} key="${route.page}/${route.id}"><${Page} id=${route.id} pending=${pending} /><//>
@@ -48,5 +54,8 @@ export function Shell({ onLock }) {
 /** A page that cannot be drawn leaves the others within reach. */
 function Contained({ children }) {
   const [error] = useErrorBoundary((thrown) => console.error(thrown));
-  return error ? html`<${TopBar} title="This page cannot be shown" /><div class="page"><${Fault} error=${error} /></div>` : children;
+  return error
+    ? html`<${TopBar} title="This page cannot be shown" />
+        <div class="page"><${Fault} error=${error} /></div>`
+    : children;
 }

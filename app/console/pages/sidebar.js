@@ -24,8 +24,13 @@ export function Sidebar({ route, waiting, isOpen, onClose, onLock }) {
     if (isOpen) element.current.querySelector("button").focus();
   }, [isOpen]);
   return html`
-    <nav ref=${element} class="sidebar" aria-label="Console" onClick=${(event) => event.target.closest("a") && onClose()}
-      onKeyDown=${(event) => event.key === "Escape" && onClose()}>
+    <nav
+      ref=${element}
+      class="sidebar"
+      aria-label="Console"
+      onClick=${(event) => event.target.closest("a") && onClose()}
+      onKeyDown=${(event) => event.key === "Escape" && onClose()}
+    >
       <header>
         <a class="brand" href="#/"><img src="console/icon.svg" alt="" width="24" height="24" />Everloop</a>
         <${IconButton} kind="narrow-only" icon="close" label="Close the menu" onClick=${onClose} />
@@ -34,7 +39,9 @@ export function Sidebar({ route, waiting, isOpen, onClose, onLock }) {
         ${PLACES.map(
           ([page, icon, label]) => html`
             <a href=${link(page)} aria-current=${route.page === page ? "page" : null}>
-              <${Icon} name=${icon} />${label}${page === "inbox" && waiting && html`<span class="tally">${waiting}</span>`}
+              <${Icon}
+                name=${icon}
+              />${label}${page === "inbox" && waiting && html`<span class="tally">${waiting}</span>`}
             </a>
           `,
         )}
@@ -54,21 +61,28 @@ function Sessions({ current }) {
   const [typed, setTyped] = useState("");
   const sought = typed.trim().toLowerCase();
   const sessions = useList("/sessions", { status, limit: sought ? SEARCHED : 50 }, sought ? undefined : POLL_MS);
-  const matches = (session) => [session.title, session.id, session.user].some((text) => text?.toLowerCase().includes(sought));
+  const matches = (session) =>
+    [session.title, session.id, session.user].some((text) => text?.toLowerCase().includes(sought));
   const empty = html`<p class="hint">${sought || status ? "No session matches." : "Sessions will be listed here."}</p>`;
   return html`
     <div class="finder">
       <label class="search">
         <${Icon} name="search" />
-        <input type="search" aria-label="Find a session" placeholder="Find a session" onInput=${(event) => setTyped(event.target.value)} />
+        <input
+          type="search"
+          aria-label="Find a session"
+          placeholder="Find a session"
+          onInput=${(event) => setTyped(event.target.value)}
+        />
       </label>
       <${Choice} label="Status" options=${STATUSES} value=${status} onChange=${setStatus} />
     </div>
     <div class="sessions">
       <${Loaded} resource=${{ ...sessions, data: sessions.data?.filter(matches) }} empty=${empty}>
-        ${(found) => html`<ul aria-label="Sessions">
-          ${found.map((session) => html`<${Row} key=${session.id} session=${session} isCurrent=${session.id === current} />`)}
-        </ul>`}
+        ${(found) =>
+          html`<ul aria-label="Sessions">
+            ${found.map((session) => html`<${Row} key=${session.id} session=${session} isCurrent=${session.id === current} />`)}
+          </ul>`}
       <//>
     </div>
   `;

@@ -45,16 +45,18 @@ export function Start({ id = "default" }) {
         </label>
       <//>
       <${Fault} error=${agents.error} />
-      ${isDemo &&
-      html`<div class="tour">
-        ${TOUR.map(
-          ([icon, input, shows]) => html`
-            <button type="button" onClick=${() => run((api) => start(api, input, "queue", idempotencyKey()))}>
-              <${Icon} name=${icon} /><span><strong>${input}</strong><small>${shows}</small></span>
-            </button>
-          `,
-        )}
-      </div>`}
+      ${
+        isDemo &&
+        html`<div class="tour">
+          ${TOUR.map(
+            ([icon, input, shows]) => html`
+              <button type="button" onClick=${() => run((api) => start(api, input, "queue", idempotencyKey()))}>
+                <${Icon} name=${icon} /><span><strong>${input}</strong><small>${shows}</small></span>
+              </button>
+            `,
+          )}
+        </div>`
+      }
     </div>
   `;
 }

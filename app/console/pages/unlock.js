@@ -23,8 +23,14 @@ export function Unlock({ onUnlock }) {
       <form ref=${form} class="card stack" onSubmit=${submitted(check)}>
         <img src="console/icon.svg" alt="" width="40" height="40" />
         <h1>Open Everloop</h1>
-        <${Field} label="API key" name="key" type="password" autocomplete="current-password" required
-          hint="The service's EVERLOOP_API_KEY." />
+        <${Field}
+          label="API key"
+          name="key"
+          type="password"
+          autocomplete="current-password"
+          required
+          hint="The service's EVERLOOP_API_KEY."
+        />
         <${Check} name="keep" label="Keep it in this browser" />
         <${Fault} error=${error} />
         <${Button} type="submit" kind="primary">Continue<//>

@@ -41,18 +41,39 @@ function Breakdown({ group, since }) {
   const most = Math.max(...(rows ?? []).map(tokens));
   const row = (used) => html`
     <tr key=${used.key}>
-      <th scope="row">${group === "session" ? html`<a href=${link("sessions", used.key)}>${used.key}</a>` : (used.key ?? "(none)")}</th>
+      <th scope="row">
+        ${group === "session" ? html`<a href=${link("sessions", used.key)}>${used.key}</a>` : (used.key ?? "(none)")}
+      </th>
       <td class="share"><${Bar} share=${tokens(used) / most} /></td>
-      <td>${number(used.calls)}</td><td>${number(used.input_tokens)}</td><td>${number(used.output_tokens)}</td><td>${dollars(used.cost)}</td>
+      <td>${number(used.calls)}</td>
+      <td>${number(used.input_tokens)}</td>
+      <td>${number(used.output_tokens)}</td>
+      <td>${dollars(used.cost)}</td>
     </tr>
   `;
-  const empty = html`<${Empty} icon="chart" title="Nothing was spent">Every model call is counted here, with its tokens and cost.<//>`;
+  const empty = html`<${Empty} icon="chart" title="Nothing was spent"
+    >Every model call is counted here, with its tokens and cost.<//
+  >`;
   return html`
     <${Loaded} resource=${{ ...groups, data: rows }} empty=${empty}>
-      ${() => html`<div class="table"><table>
-        <thead><tr><th>${GROUPS[group]}</th><th class="share">Tokens</th><th>Calls</th><th>Input</th><th>Output</th><th>Cost</th></tr></thead>
-        <tbody>${rows.map(row)}</tbody>
-      </table></div>`}
+      ${() =>
+        html`<div class="table">
+          <table>
+            <thead>
+              <tr>
+                <th>${GROUPS[group]}</th>
+                <th class="share">Tokens</th>
+                <th>Calls</th>
+                <th>Input</th>
+                <th>Output</th>
+                <th>Cost</th>
+              </tr>
+            </thead>
+            <tbody>
+              ${rows.map(row)}
+            </tbody>
+          </table>
+        </div>`}
     <//>
   `;
 }

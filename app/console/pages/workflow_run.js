@@ -43,13 +43,22 @@ export function WorkflowRun({ id }) {
       ${run && html`<${IconButton} icon="trash" label="Delete the run" onClick=${() => setDeleting(true)} />`}
     <//>
     <div class="page">
-      <${Loaded} resource=${{ ...found, more: run?.next_cursor && (() => setPages(pages + 1)) }}>${() => html`<${Run} run=${run} />`}<//>
+      <${Loaded} resource=${{ ...found, more: run?.next_cursor && (() => setPages(pages + 1)) }}
+        >${() => html`<${Run} run=${run} />`}<//
+      >
     </div>
-    ${deleting &&
-    html`<${FormDialog} title="Delete this run?" action="Delete" kind="danger" onClose=${() => setDeleting(false)}
-      onSubmit=${(api) => api.delete(route).then(() => go("workflows"))}>
-      <p>What it runs is stopped. The sessions of its agents are removed with it.</p>
-    <//>`}
+    ${
+      deleting &&
+      html`<${FormDialog}
+        title="Delete this run?"
+        action="Delete"
+        kind="danger"
+        onClose=${() => setDeleting(false)}
+        onSubmit=${(api) => api.delete(route).then(() => go("workflows"))}
+      >
+        <p>What it runs is stopped. The sessions of its agents are removed with it.</p>
+      <//>`
+    }
   `;
 }
 
@@ -63,13 +72,19 @@ function Run({ run }) {
       ${run.parent && html`<span>Started by</span><${SessionLink} id=${run.parent} />`}
     </p>
     <dl class="figures">
-      <${Figure} label="Agents done, of those started">${leaves.filter(({ status }) => status === "completed").length} of ${leaves.length}<//>
+      <${Figure} label="Agents done, of those started"
+        >${leaves.filter(({ status }) => status === "completed").length} of ${leaves.length}<//
+      >
       <${Figure} label="Tokens">${short(run.usage.input_tokens + run.usage.output_tokens)}<//>
       <${Figure} label="Cost">${dollars(run.usage.cost)}<//>
     </dl>
     <${Fault} error=${run.error} />
     ${run.pending.map((call) => html`<${Pending} key=${call.tool_call_id} sessionId=${run.id} call=${call} />`)}
-    ${run.output !== null && html`<h2>Output</h2><pre tabindex="0" aria-label="Output">${asText(run.output)}</pre>`}
+    ${
+      run.output !== null &&
+      html`<h2>Output</h2>
+        <pre tabindex="0" aria-label="Output">${asText(run.output)}</pre>`
+    }
     <h2>Nodes</h2>
     <div class="card tree"><${Nodes} parent=${null} below=${below} waiting=${waiting} /></div>
   `;
@@ -82,15 +97,22 @@ const Nodes = ({ parent, below, waiting }) => html`
         <li key=${node.path}>
           <div class="line">
             <${Icon} name=${node.type === "agent" ? "agent" : "flow"} />
-            ${node.session_id
-              ? html`<a class="name" href=${link("sessions", node.session_id)}>${node.id ?? node.type}</a>`
-              : html`<strong class="name">${node.id ?? node.type}</strong>`}
-            <span class="meta"><span class="name">${node.path}</span>${node.attempts > 1 && html`<span>${count(node.attempts, "attempt")}</span>`}</span>
+            ${
+              node.session_id
+                ? html`<a class="name" href=${link("sessions", node.session_id)}>${node.id ?? node.type}</a>`
+                : html`<strong class="name">${node.id ?? node.type}</strong>`
+            }
+            <span class="meta"
+              ><span class="name">${node.path}</span
+              >${node.attempts > 1 && html`<span>${count(node.attempts, "attempt")}</span>`}</span
+            >
             <${Status} value=${waiting.has(node.session_id) ? "waiting" : node.status} />
           </div>
-          ${node.type === "agent" &&
-          (node.error || node.output !== null) &&
-          html`<p class="clamped">${node.error?.message ?? asText(node.output)}</p>`}
+          ${
+            node.type === "agent" &&
+            (node.error || node.output !== null) &&
+            html`<p class="clamped">${node.error?.message ?? asText(node.output)}</p>`
+          }
           ${below.has(node.path) && html`<${Nodes} parent=${node.path} below=${below} waiting=${waiting} />`}
         </li>
       `,

@@ -25,11 +25,20 @@ export const Workflows = ({ id }) => (id ? html`<${WorkflowRun} id=${id} />` : h
 function Runs() {
   const runs = useList("/workflows/runs", {}, POLL_MS);
   const [starting, setStarting] = useState(false);
-  const empty = html`<${Empty} icon="flow" title="No workflow runs">A workflow runs agents in sequence, in parallel or over a list.<//>`;
+  const empty = html`<${Empty} icon="flow" title="No workflow runs"
+    >A workflow runs agents in sequence, in parallel or over a list.<//
+  >`;
   return html`
-    <${TopBar} title="Workflows"><${Button} kind="primary" icon="plus" onClick=${() => setStarting(true)}>New run<//><//>
+    <${TopBar} title="Workflows"
+      ><${Button} kind="primary" icon="plus" onClick=${() => setStarting(true)}>New run<//><//
+    >
     <div class="page">
-      <${Loaded} resource=${runs} empty=${empty}>${(found) => html`<ul class="rows">${found.map(row)}</ul>`}<//>
+      <${Loaded} resource=${runs} empty=${empty}
+        >${(found) =>
+          html`<ul class="rows">
+            ${found.map(row)}
+          </ul>`}<//
+      >
     </div>
     ${starting && html`<${NewRun} onClose=${() => setStarting(false)} />`}
   `;
@@ -58,8 +67,15 @@ function NewRun({ onClose }) {
   return html`
     <${FormDialog} title="New workflow run" action="Run" onSubmit=${start} onClose=${onClose}>
       <${Field} label="Input" as="textarea" name="input" rows="2" hint="Text, or a JSON object or list." />
-      <${Field} label="Spec" as="textarea" class="code" name="spec" rows="14" spellcheck=${false}
-        defaultValue=${JSON.stringify(STARTER, null, 2)} />
+      <${Field}
+        label="Spec"
+        as="textarea"
+        class="code"
+        name="spec"
+        rows="14"
+        spellcheck=${false}
+        defaultValue=${JSON.stringify(STARTER, null, 2)}
+      />
     <//>
   `;
 }

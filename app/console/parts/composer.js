@@ -58,8 +58,15 @@ export function Composer({ name, status = "idle", onSend, onStop, children }) {
 
   return html`
     <div class="composer">
-      <textarea ref=${box} rows="1" aria-label="Message" placeholder=${PLACEHOLDERS[status]} value=${text}
-        onInput=${(event) => change(event.target.value)} onKeyDown=${onKeyDown} />
+      <textarea
+        ref=${box}
+        rows="1"
+        aria-label="Message"
+        placeholder=${PLACEHOLDERS[status]}
+        value=${text}
+        onInput=${(event) => change(event.target.value)}
+        onKeyDown=${onKeyDown}
+      />
       <div class="actions">
         <div class="composer-aside">${children}</div>
         ${status !== "idle" && html`<${Button} icon="stop" busy=${stopping} onClick=${() => stop(onStop)}>Stop<//>`}

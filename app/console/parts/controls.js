@@ -3,7 +3,9 @@ import { Icon } from "./icon.js";
 
 /** `busy` leaves it focusable, which `disabled` would not. */
 export const Button = ({ kind = "", icon, busy, children, ...rest }) => html`
-  <button type="button" class="button ${kind}" aria-disabled=${busy} ...${rest}>${icon && html`<${Icon} name=${icon} />`}${children}</button>
+  <button type="button" class="button ${kind}" aria-disabled=${busy} ...${rest}>
+    ${icon && html`<${Icon} name=${icon} />`}${children}
+  </button>
 `;
 
 export const IconButton = ({ icon, label, kind = "", ...rest }) =>
@@ -20,7 +22,8 @@ export function Field({ label, hint, as = "input", ...rest }) {
   `;
 }
 
-export const Check = ({ label, ...rest }) => html`<label class="check"><input type="checkbox" ...${rest} />${label}</label>`;
+export const Check = ({ label, ...rest }) =>
+  html`<label class="check"><input type="checkbox" ...${rest} />${label}</label>`;
 
 /** Radio buttons, so the arrow keys work. `options` maps a value to its label. */
 export function Choice({ label, options, value, onChange, kind = "segments" }) {
@@ -29,7 +32,14 @@ export function Choice({ label, options, value, onChange, kind = "segments" }) {
     <div class=${kind} role="radiogroup" aria-label=${label}>
       ${Object.entries(options).map(
         ([option, text]) => html`
-          <label><input type="radio" name=${name} checked=${option === value} onChange=${() => onChange(option)} />${text}</label>
+          <label
+            ><input
+              type="radio"
+              name=${name}
+              checked=${option === value}
+              onChange=${() => onChange(option)}
+            />${text}</label
+          >
         `,
       )}
     </div>

@@ -16,7 +16,10 @@ export function Dialog({ title, kind = "", onClose, children }) {
   }, []);
   return html`
     <dialog ref=${element} class=${kind} aria-labelledby=${id} onClose=${onClose}>
-      <header><h2 id=${id}>${title}</h2><${IconButton} icon="close" label="Close" onClick=${onClose} /></header>
+      <header>
+        <h2 id=${id}>${title}</h2>
+        <${IconButton} icon="close" label="Close" onClick=${onClose} />
+      </header>
       <div class="dialog-body">${children}</div>
     </dialog>
   `;

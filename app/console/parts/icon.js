@@ -23,7 +23,8 @@ const SHAPES = {
   menu: "M3 5.5h14M3 10h14M3 14.5h14",
   moon: "M16.5 12A7 7 0 0 1 8 3.5 7 7 0 1 0 16.5 12z",
   note: "M5 3h7l3.5 3.5V17H5zM8 10h4.5M8 13h4.5",
-  panel: "M4.5 4h11A1.5 1.5 0 0 1 17 5.5v9a1.5 1.5 0 0 1-1.5 1.5h-11A1.5 1.5 0 0 1 3 14.5v-9A1.5 1.5 0 0 1 4.5 4zM12 4v12",
+  panel:
+    "M4.5 4h11A1.5 1.5 0 0 1 17 5.5v9a1.5 1.5 0 0 1-1.5 1.5h-11A1.5 1.5 0 0 1 3 14.5v-9A1.5 1.5 0 0 1 4.5 4zM12 4v12",
   pin: "M7 3h6l-.7 5 2.7 3.5H5L7.7 8zM10 11.5V17",
   play: "M6.5 4l9 6-9 6z",
   plus: "M10 4v12M4 10h12",
@@ -34,4 +35,5 @@ const SHAPES = {
   trash: "M3.5 5.5h13M8 5.5V3h4v2.5M5 5.5L6 17h8l1-11.5",
 };
 
-export const Icon = ({ name }) => html`<svg class="icon" viewBox="0 0 20 20" aria-hidden="true"><path d=${SHAPES[name]} /></svg>`;
+export const Icon = ({ name }) =>
+  html`<svg class="icon" viewBox="0 0 20 20" aria-hidden="true"><path d=${SHAPES[name]} /></svg>`;

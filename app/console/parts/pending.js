@@ -7,14 +7,22 @@ import { html } from "../lib/ui.js";
 import { Button, Check, submitted } from "./controls.js";
 import { When } from "./states.js";
 
-const HEADINGS = { approval: "Approval needed", question: "Question", client_tool: "Result needed", interrupted: "Interrupted" };
+const HEADINGS = {
+  approval: "Approval needed",
+  question: "Question",
+  client_tool: "Result needed",
+  interrupted: "Interrupted",
+};
 const DIFF_LINES = { "+": "added", "-": "removed", "@": "place" };
 
 export function Pending({ sessionId, call, children }) {
   const [run, busy] = useAction();
   const answer = (given) =>
     run((api) =>
-      api.post(path`/sessions/${sessionId}/resume`, { answers: [{ tool_call_id: call.tool_call_id, ...given }], background: true }),
+      api.post(path`/sessions/${sessionId}/resume`, {
+        answers: [{ tool_call_id: call.tool_call_id, ...given }],
+        background: true,
+      }),
     );
   const Body = { approval: Approval, question: Question, interrupted: Interrupted }[call.kind] ?? ClientTool;
   const heading = HEADINGS[call.kind] ?? words(call.kind);
@@ -23,7 +31,9 @@ export function Pending({ sessionId, call, children }) {
       <header>
         <strong>${heading}</strong>
         ${call.kind !== "question" && html`<code>${call.name}</code>`}
-        <span class="meta">${call.child_id && html`<a href=${link("sessions", call.child_id)}>From a child</a>`}${call.expires_at && html`<span>Expires <${When} time=${call.expires_at} /></span>`}${children}</span>
+        <span class="meta"
+          >${call.child_id && html`<a href=${link("sessions", call.child_id)}>From a child</a>`}${call.expires_at && html`<span>Expires <${When} time=${call.expires_at} /></span>`}${children}</span
+        >
       </header>
       <${Body} call=${call} answer=${answer} />
     </section>
@@ -34,22 +44,37 @@ const Arguments = ({ call }) => html`<pre tabindex="0" aria-label="Arguments">${
 
 const Preview = ({ text }) => html`
   <pre class="diff" tabindex="0" aria-label="Preview">
-    ${undisguised(text).trimEnd().split("\n").map((line) => html`<span class=${DIFF_LINES[line[0]]}>${line}${"\n"}</span>`)}
+    ${undisguised(text)
+      .trimEnd()
+      .split("\n")
+      .map((line) => html`<span class=${DIFF_LINES[line[0]]}>${line}${"\n"}</span>`)}
   </pre>
 `;
 
 /** Enter in the reason's box denies. Only its own button approves. */
 function Approval({ call, answer }) {
-  const approve = (event) => answer({ approve: true, ...(event.currentTarget.form.remember.checked && { remember: true }) });
+  const approve = (event) =>
+    answer({ approve: true, ...(event.currentTarget.form.remember.checked && { remember: true }) });
   return html`
-    ${call.preview
-      ? html`<${Preview} text=${call.preview} /><details class="extra"><summary>Exact arguments</summary><${Arguments} call=${call} /></details>`
-      : html`<${Arguments} call=${call} />`}
+    ${
+      call.preview
+        ? html`<${Preview} text=${call.preview} />
+            <details class="extra">
+              <summary>Exact arguments</summary>
+              <${Arguments} call=${call} />
+            </details>`
+        : html`<${Arguments} call=${call} />`
+    }
     <form class="stack tight" onSubmit=${submitted(({ reason }) => answer({ approve: false, reason: reason || null }))}>
       <div class="actions">
         <${Button} kind="primary" icon="check" onClick=${approve}>Approve<//>
         <${Button} type="submit">Deny<//>
-        <input name="reason" aria-label="Reason for denying" placeholder="Reason for denying (optional)" autocomplete="off" />
+        <input
+          name="reason"
+          aria-label="Reason for denying"
+          placeholder="Reason for denying (optional)"
+          autocomplete="off"
+        />
       </div>
       <${Check} name="remember" label="Approve this tool for the rest of the session" />
     </form>
@@ -60,10 +85,12 @@ function Question({ call, answer }) {
   const { question, options } = parsed(call.arguments) ?? {};
   return html`
     <p class="question">${String(question)}</p>
-    ${options?.length > 0 &&
-    html`<div class="actions">
-      ${options.map((option) => html`<${Button} onClick=${() => answer({ output: option })}>${String(option)}<//>`)}
-    </div>`}
+    ${
+      options?.length > 0 &&
+      html`<div class="actions">
+        ${options.map((option) => html`<${Button} onClick=${() => answer({ output: option })}>${String(option)}<//>`)}
+      </div>`
+    }
     <form class="actions" onSubmit=${submitted(({ output }) => answer({ output }))}>
       <input name="output" aria-label="Your answer" placeholder="Your answer" required autocomplete="off" />
       <${Button} type="submit" kind="primary">Answer<//>
@@ -74,8 +101,18 @@ function Question({ call, answer }) {
 
 const ClientTool = ({ call, answer }) => html`
   <${Arguments} call=${call} />
-  <form class="stack tight" onSubmit=${submitted(({ output, failed }) => answer({ output, is_error: Boolean(failed) }))}>
-    <textarea name="output" class="code" rows="2" aria-label="Result" placeholder="The result, as text or JSON" required />
+  <form
+    class="stack tight"
+    onSubmit=${submitted(({ output, failed }) => answer({ output, is_error: Boolean(failed) }))}
+  >
+    <textarea
+      name="output"
+      class="code"
+      rows="2"
+      aria-label="Result"
+      placeholder="The result, as text or JSON"
+      required
+    />
     <div class="actions">
       <${Button} type="submit" kind="primary">Send result<//>
       <${Button} kind="quiet" onClick=${() => answer({ approve: false })}>Decline<//>

@@ -32,11 +32,13 @@ export const Empty = ({ icon, title, children }) => html`
   </div>
 `;
 
-export const Fault = ({ error }) => error && html`<p class="fault" role="alert"><${Icon} name="alert" /><span>${error.message}</span></p>`;
+export const Fault = ({ error }) =>
+  error && html`<p class="fault" role="alert"><${Icon} name="alert" /><span>${error.message}</span></p>`;
 
 /** `children` is a function of the resource's data. */
 export function Loaded({ resource: { data, error, more }, empty, children }) {
-  if (data === undefined) return error ? html`<${Fault} error=${error} />` : html`<p class="loading" role="status">Loading…</p>`;
+  if (data === undefined)
+    return error ? html`<${Fault} error=${error} />` : html`<p class="loading" role="status">Loading…</p>`;
   return html`
     <${Fault} error=${error} />
     ${empty && data.length === 0 ? empty : children(data)}
@@ -44,7 +46,11 @@ export function Loaded({ resource: { data, error, more }, empty, children }) {
   `;
 }
 
-export const Figure = ({ label, children }) => html`<div class="figure"><dt>${label}</dt><dd>${children}</dd></div>`;
+export const Figure = ({ label, children }) =>
+  html`<div class="figure">
+    <dt>${label}</dt>
+    <dd>${children}</dd>
+  </div>`;
 
 export function Bar({ share }) {
   return html`<span class="bar" aria-hidden="true"><span style=${{ width: `${100 * (share || 0)}%` }} /></span>`;

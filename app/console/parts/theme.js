@@ -14,4 +14,5 @@ function switchTheme() {
   applyTheme();
 }
 
-export const ThemeSwitch = () => html`<${IconButton} icon="moon" label="Switch between light and dark" onClick=${switchTheme} />`;
+export const ThemeSwitch = () =>
+  html`<${IconButton} icon="moon" label="Switch between light and dark" onClick=${switchTheme} />`;

@@ -9,7 +9,12 @@ export const useToast = () => useContext(ToastContext);
 /** Good news goes by itself. Bad news stays until it is dismissed or replaced. */
 export function Toasts({ children }) {
   const [toast, setToast] = useState(null);
-  const show = useMemo(() => (text, tone = "") => setToast({ text, tone }), []);
+  const show = useMemo(
+    () =>
+      (text, tone = "") =>
+        setToast({ text, tone }),
+    [],
+  );
   useEffect(() => {
     const timer = toast && toast.tone !== "bad" && setTimeout(() => setToast(null), SHOWN_MS);
     return () => clearTimeout(timer);
@@ -17,10 +22,12 @@ export function Toasts({ children }) {
   return html`
     <${ToastContext.Provider} value=${show}>${children}<//>
     <div class="toasts" aria-live="polite">
-      ${toast &&
-      html`<div class="toast ${toast.tone}">
-        <span>${toast.text}</span><${IconButton} icon="close" label="Dismiss" onClick=${() => setToast(null)} />
-      </div>`}
+      ${
+        toast &&
+        html`<div class="toast ${toast.tone}">
+          <span>${toast.text}</span><${IconButton} icon="close" label="Dismiss" onClick=${() => setToast(null)} />
+        </div>`
+      }
     </div>
   `;
 }

@@ -3,7 +3,7 @@ import { number, short } from "../lib/format.js";
 import { html, useState } from "../lib/ui.js";
 import { Button } from "../parts/controls.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [360, 190, 36, 354, 12, 168];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [360, 198, 36, 354, 12, 166];
 
 /** Round steps from 0 to at least `most`. */
 function ticksTo(most) {
@@ -21,7 +21,9 @@ export function Chart({ rounds, onPrompt }) {
   const x = (n) => LEFT + (RIGHT - LEFT) * (last ? n / last : 0.5);
   const y = (tokens) => BOTTOM - ((BOTTOM - TOP) * tokens) / ticks.at(-1);
   const line = (field) => `M${rounds.map((r, n) => `${x(n).toFixed(1)} ${y(r[field]).toFixed(1)}`).join("L")}`;
-  const folds = rounds.flatMap((r, n) => (r.folded_through && r.folded_through !== rounds[n - 1]?.folded_through ? [n] : []));
+  const folds = rounds.flatMap((r, n) =>
+    r.folded_through && r.folded_through !== rounds[n - 1]?.folded_through ? [n] : [],
+  );
   const name = `Send ${round.send_index}, round ${round.round}`;
   const choose = (n) => setChosen(n >= last ? null : Math.max(n, 0));
 
@@ -31,10 +33,22 @@ export function Chart({ rounds, onPrompt }) {
   }
 
   return html`
-    <svg class="chart" viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="Prompt tokens by round, against full history"
-      onPointerDown=${point} onPointerMove=${(event) => event.buttons && point(event)}>
+    <svg
+      class="chart"
+      viewBox="0 0 ${WIDTH} ${HEIGHT}"
+      role="img"
+      aria-label="Prompt tokens by round, against full history"
+      onPointerDown=${point}
+      onPointerMove=${(event) => event.buttons && point(event)}
+    >
       ${ticks.map(
-        (tick) => html`<path class="grid" d="M${LEFT} ${y(tick)}H${RIGHT}" /><text x=${LEFT - 6} y=${y(tick) + 3.5} text-anchor="end">${short(tick)}</text>`,
+        (tick) =>
+          html`<path class="grid" d="M${LEFT} ${y(tick)}H${RIGHT}" /><text
+              x=${LEFT - 6}
+              y=${y(tick) + 3.5}
+              text-anchor="end"
+              >${short(tick)}</text
+            >`,
       )}
       <text x=${x(0)} y=${HEIGHT - 4}>#${rounds[0].send_index}</text>
       ${last > 0 && html`<text x=${RIGHT} y=${HEIGHT - 4} text-anchor="end">#${rounds[last].send_index}</text>`}
@@ -42,16 +56,31 @@ export function Chart({ rounds, onPrompt }) {
       <path class="full" d=${line("full_history_tokens")} />
       <path class="sent" d=${line("input_tokens")} />
       ${folds.map(
-        (n) => html`<path class="fold-mark" d="M${x(n)} ${BOTTOM - 4.5}l4 4.5-4 4.5-4-4.5z"><title>Folded through send ${rounds[n].folded_through}</title></path>`,
+        (n) =>
+          html`<path class="fold-mark" d="M${x(n)} ${BOTTOM + 4}v8"
+            ><title>Folded through send ${rounds[n].folded_through}</title></path
+          >`,
       )}
       <path class="cursor" d="M${x(at)} ${TOP}V${BOTTOM}" />
       <circle class="full" cx=${x(at)} cy=${y(round.full_history_tokens)} r="3" />
       <circle class="sent" cx=${x(at)} cy=${y(round.input_tokens)} r="3.5" />
     </svg>
-    <ul class="legend"><li class="sent">Sent</li><li class="full">Full history, estimated</li><li class="fold-mark">Fold</li></ul>
+    <ul class="legend">
+      <li class="sent">Sent</li>
+      <li class="full">Full history, estimated</li>
+      <li class="fold-mark">Fold</li>
+    </ul>
     <div class="card readout">
-      <input type="range" aria-label="Round" aria-valuetext="${name}: ${round.input_tokens} tokens" min="0" max=${last} value=${at}
-        disabled=${!last} onInput=${(event) => choose(event.target.valueAsNumber)} />
+      <input
+        type="range"
+        aria-label="Round"
+        aria-valuetext="${name}: ${round.input_tokens} tokens"
+        min="0"
+        max=${last}
+        value=${at}
+        disabled=${!last}
+        onInput=${(event) => choose(event.target.valueAsNumber)}
+      />
       <div>
         <strong>${name}</strong>
         <span class="hint">${number(round.input_tokens)} of ${number(round.full_history_tokens)} tokens</span>

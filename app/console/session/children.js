@@ -9,10 +9,17 @@ const POLL_MS = 4000;
 
 export function Children({ route }) {
   const children = useList(`${route}/children`, { order: "desc" }, POLL_MS);
-  const empty = html`<${Empty} icon="fork" title="No children">Sub-agents, tasks and workflow runs that this session starts are listed here.<//>`;
+  const empty = html`<${Empty} icon="fork" title="No children"
+    >Sub-agents, tasks and workflow runs that this session starts are listed here.<//
+  >`;
   return html`
     <h2>Children</h2>
-    <${Loaded} resource=${children} empty=${empty}>${(found) => html`<ul class="rows">${found.map(row)}</ul>`}<//>
+    <${Loaded} resource=${children} empty=${empty}
+      >${(found) =>
+        html`<ul class="rows">
+          ${found.map(row)}
+        </ul>`}<//
+    >
   `;
 }
 

@@ -16,9 +16,13 @@ export function Context({ session, route, onPrompt }) {
     [route, session.usage.input_tokens],
     { onlyInputs: true },
   );
-  const empty = html`<${Empty} icon="chart" title="No rounds yet">Each model call will be charted here, against what the full history would cost.<//>`;
+  const empty = html`<${Empty} icon="chart" title="No rounds yet"
+    >Each model call will be charted here, against what the full history would cost.<//
+  >`;
   return html`
-    <${Loaded} resource=${sizes} empty=${empty}>${(rounds) => html`<${Rounds} rounds=${rounds} onPrompt=${onPrompt} />`}<//>
+    <${Loaded} resource=${sizes} empty=${empty}
+      >${(rounds) => html`<${Rounds} rounds=${rounds} onPrompt=${onPrompt} />`}<//
+    >
     ${session.remembered_approvals.length > 0 && html`<${Remembered} names=${session.remembered_approvals} route=${route} />`}
     <${Facts} session=${session} />
   `;
@@ -33,7 +37,9 @@ function Rounds({ rounds, onPrompt }) {
       <dl class="figures bare">
         <${Figure} label="Sent">${short(sent)}<//>
         <${Figure} label="Full history">${short(full)}<//>
-        <${Figure} label=${saved < 0 ? "Added" : "Saved"}><span class=${saved > 0 ? "gain" : ""}>${Math.abs(saved)}%</span><//>
+        <${Figure} label=${saved < 0 ? "Added" : "Saved"}
+          ><span class=${saved > 0 ? "gain" : ""}>${Math.abs(saved)}%</span><//
+        >
       </dl>
       <${Chart} rounds=${rounds} onPrompt=${onPrompt} />
     </section>
@@ -56,7 +62,9 @@ function Remembered({ names, route }) {
 function Facts({ session: { id, agent, agent_version, user, usage, created_at, metadata } }) {
   const facts = {
     Id: html`<code>${id}</code>`,
-    Agent: agent ? html`<a href=${link("agents", agent)}>${agent}${agent_version && `@${agent_version}`}</a>` : "inline",
+    Agent: agent
+      ? html`<a href=${link("agents", agent)}>${agent}${agent_version && `@${agent_version}`}</a>`
+      : "inline",
     User: user,
     Created: html`<${When} time=${created_at} />`,
     Tokens: `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`,
@@ -66,7 +74,14 @@ function Facts({ session: { id, agent, agent_version, user, usage, created_at, m
   return html`
     <section>
       <h2>Session</h2>
-      <dl class="facts">${Object.entries(facts).map(([name, value]) => value && html`<dt>${name}</dt><dd>${value}</dd>`)}</dl>
+      <dl class="facts">
+        ${Object.entries(facts).map(
+          ([name, value]) =>
+            value &&
+            html`<dt>${name}</dt>
+              <dd>${value}</dd>`,
+        )}
+      </dl>
     </section>
   `;
 }

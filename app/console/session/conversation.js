@@ -9,12 +9,24 @@ const RETRY_MS = 2000;
 const NO_DRAFT = { text: "", reasoning: "" };
 const START = { messages: undefined, earlier: null, draft: NO_DRAFT, retry: null, connected: true, error: null };
 // Any event but these means that something else on the page is out of date.
-const SELF_CONTAINED = ["text.delta", "reasoning.delta", "draft.reset", "model.retrying", "tool.started", "child.progress"];
+const SELF_CONTAINED = [
+  "text.delta",
+  "reasoning.delta",
+  "draft.reset",
+  "model.retrying",
+  "tool.started",
+  "child.progress",
+];
 
 function reduce(state, event) {
   switch (event.type) {
     case "page":
-      return { ...state, error: null, earlier: event.next_cursor, messages: [...event.data.toReversed(), ...(state.messages ?? [])] };
+      return {
+        ...state,
+        error: null,
+        earlier: event.next_cursor,
+        messages: [...event.data.toReversed(), ...(state.messages ?? [])],
+      };
     case "connection":
       return { ...state, ...event.state };
     case "text.delta":
@@ -55,7 +67,11 @@ export function useConversation(id) {
       try {
         const newest = await page();
         dispatch({ ...newest, type: "page" });
-        await follow(api, path`/sessions/${id}/events`, newest.event_cursor, { signal: life.signal, onEvent, onConnected });
+        await follow(api, path`/sessions/${id}/events`, newest.event_cursor, {
+          signal: life.signal,
+          onEvent,
+          onConnected,
+        });
       } catch (error) {
         dispatch({ type: "connection", state: { error } });
         if (error.mayPass && !life.signal.aborted) setTimeout(open, RETRY_MS);

@@ -17,7 +17,10 @@ export function Entries({ route }) {
   const row = (entry) => html`
     <li key=${entry.id}>
       <div>
-        <span class="line"><code class="name">${entry.path}</code>${entry.pinned && html`<span class="tag"><${Icon} name="pin" />pinned</span>`}</span>
+        <span class="line"
+          ><code class="name">${entry.path}</code
+          >${entry.pinned && html`<span class="tag"><${Icon} name="pin" />pinned</span>`}</span
+        >
         <p class="clamped">${entry.body}</p>
         <span class="meta wraps">
           <span>${entry.scope} ${entry.kind}</span>${entry.fidelity !== "full" && html`<span>${entry.fidelity}</span>`}
@@ -28,16 +31,33 @@ export function Entries({ route }) {
       <${IconButton} icon="trash" label="Delete ${entry.path}" onClick=${() => setDeleting(entry)} />
     </li>
   `;
-  const empty = html`<${Empty} icon="note" title="No entries">Notes, facts and plans that the agent keeps outside the conversation.<//>`;
+  const empty = html`<${Empty} icon="note" title="No entries"
+    >Notes, facts and plans that the agent keeps outside the conversation.<//
+  >`;
   return html`
-    <div class="actions spread"><h2>Entries</h2><${Button} icon="plus" onClick=${() => setEditing(BLANK)}>Add an entry<//></div>
-    <${Loaded} resource=${entries} empty=${empty}>${(found) => html`<ul class="rows">${found.map(row)}</ul>`}<//>
+    <div class="actions spread">
+      <h2>Entries</h2>
+      <${Button} icon="plus" onClick=${() => setEditing(BLANK)}>Add an entry<//>
+    </div>
+    <${Loaded} resource=${entries} empty=${empty}
+      >${(found) =>
+        html`<ul class="rows">
+          ${found.map(row)}
+        </ul>`}<//
+    >
     ${editing && html`<${EntryForm} route=${route} entry=${editing} onClose=${() => setEditing(null)} />`}
-    ${deleting &&
-    html`<${FormDialog} title="Delete ${deleting.path}?" action="Delete" kind="danger" onClose=${() => setDeleting(null)}
-      onSubmit=${(api) => api.delete(route + path`/entries/${deleting.id}`)}>
-      <p>The agent will no longer see it.</p>
-    <//>`}
+    ${
+      deleting &&
+      html`<${FormDialog}
+        title="Delete ${deleting.path}?"
+        action="Delete"
+        kind="danger"
+        onClose=${() => setDeleting(null)}
+        onSubmit=${(api) => api.delete(route + path`/entries/${deleting.id}`)}
+      >
+        <p>The agent will no longer see it.</p>
+      <//>`
+    }
   `;
 }
 
@@ -50,10 +70,23 @@ function EntryForm({ route, entry, onClose }) {
     if (data.some((other) => other.path === given.path)) throw new Error(`There is an entry at ${given.path} already.`);
     return api.post(`${route}/entries`, given);
   }
-  const options = (values, chosen) => values.map((value) => html`<option defaultSelected=${value === chosen}>${value}</option>`);
+  const options = (values, chosen) =>
+    values.map((value) => html`<option defaultSelected=${value === chosen}>${value}</option>`);
   return html`
-    <${FormDialog} title=${entry.id ? "Edit the entry" : "Add an entry"} action="Save" onSubmit=${save} onClose=${onClose}>
-      <${Field} label="Path" name="path" class="code" defaultValue=${entry.path} placeholder="customer/preferences" required />
+    <${FormDialog}
+      title=${entry.id ? "Edit the entry" : "Add an entry"}
+      action="Save"
+      onSubmit=${save}
+      onClose=${onClose}
+    >
+      <${Field}
+        label="Path"
+        name="path"
+        class="code"
+        defaultValue=${entry.path}
+        placeholder="customer/preferences"
+        required
+      />
       <${Field} label="Body" as="textarea" name="body" rows="6" defaultValue=${entry.body} />
       <div class="pair">
         <${Field} label="Kind" as="select" name="kind">${options(KINDS, entry.kind)}<//>

@@ -7,19 +7,27 @@ const TONES = { error: "bad", stop: "bad", skip: "wait", respond: "wait", change
 
 export function Hooks({ route }) {
   const events = useList(`${route}/hook-events`, { order: "desc" });
-  const empty = html`<${Empty} icon="hook" title="No hook events">What hooks and memory add to a prompt, change or stop is recorded here.<//>`;
+  const empty = html`<${Empty} icon="hook" title="No hook events"
+    >What hooks and memory add to a prompt, change or stop is recorded here.<//
+  >`;
   return html`
     <h2>Hook events</h2>
-    <${Loaded} resource=${events} empty=${empty}>${(found) => html`<ul class="rows">${found.map(row)}</ul>`}<//>
+    <${Loaded} resource=${events} empty=${empty}
+      >${(found) =>
+        html`<ul class="rows">
+          ${found.map(row)}
+        </ul>`}<//
+    >
   `;
 }
 
 const row = (event) => html`
   <li key=${event.number}>
     <div>
-      <span class="line"><code>${event.point}</code><span class="tag ${TONES[event.action] ?? ""}">${event.action}</span></span>
-      ${event.detail && html`<p class="clamped">${event.detail}</p>`}
-      ${event.items.map(item)}
+      <span class="line"
+        ><code>${event.point}</code><span class="tag ${TONES[event.action] ?? ""}">${event.action}</span></span
+      >
+      ${event.detail && html`<p class="clamped">${event.detail}</p>`} ${event.items.map(item)}
       <span class="meta wraps">
         ${event.hook && html`<span class="name" title=${event.hook}>${event.hook}</span>`}
         ${event.send_index > 0 && html`<span>Send ${event.send_index}${event.round > 0 && `, round ${event.round}`}</span>`}
@@ -32,5 +40,8 @@ const row = (event) => html`
 function item({ name, source, chars, content }) {
   const label = `${name}: ${count(chars, "character")} from ${source}`;
   if (content === undefined) return html`<p class="clamped">${label}</p>`;
-  return html`<details class="extra"><summary>${label}</summary><pre tabindex="0">${content}</pre></details>`;
+  return html`<details class="extra">
+    <summary>${label}</summary>
+    <pre tabindex="0">${content}</pre>
+  </details>`;
 }

@@ -19,20 +19,27 @@ export function Input({ message }) {
 
 export const Reply = ({ text, reasoning, isDraft, children }) => html`
   <div class="reply ${isDraft ? "draft" : ""}">
-    ${reasoning &&
-    html`<details class="reasoning" open=${isDraft && !text}>
-      <summary><${Icon} name="chevron" />Reasoning</summary>
-      <p>${reasoning}</p>
-    </details>`}
-    ${text && html`<${Markdown} text=${text} />`}
-    ${children}
+    ${
+      reasoning &&
+      html`<details class="reasoning" open=${isDraft && !text}>
+        <summary><${Icon} name="chevron" />Reasoning</summary>
+        <p>${reasoning}</p>
+      </details>`
+    }
+    ${text && html`<${Markdown} text=${text} />`} ${children}
   </div>
 `;
 
 /** Its arguments and result are laid out only once it is opened: they can be large. */
 export function ToolCall({ call, result, isWaiting }) {
   const [isOpen, setIsOpen] = useState(false);
-  const [tone, state] = result ? (result.is_error ? ["bad", "error"] : ["good", "done"]) : isWaiting ? ["wait", "waiting"] : ["live", "running"];
+  const [tone, state] = result
+    ? result.is_error
+      ? ["bad", "error"]
+      : ["good", "done"]
+    : isWaiting
+      ? ["wait", "waiting"]
+      : ["live", "running"];
   return html`
     <details class="tool" onToggle=${(event) => setIsOpen(event.target.open)}>
       <summary>
@@ -40,8 +47,18 @@ export function ToolCall({ call, result, isWaiting }) {
         <span class="name">${call && call.arguments !== "{}" && undisguised(call.arguments.slice(0, GLIMPSE))}</span>
         <span class="status ${tone}">${state}</span>
       </summary>
-      ${isOpen && call && html`<h3>Arguments</h3><pre tabindex="0">${indented(call.arguments)}</pre>`}
-      ${isOpen && result && html`<h3>Result</h3><pre tabindex="0">${indented(result.text)}</pre>`}
+      ${
+        isOpen &&
+        call &&
+        html`<h3>Arguments</h3>
+          <pre tabindex="0">${indented(call.arguments)}</pre>`
+      }
+      ${
+        isOpen &&
+        result &&
+        html`<h3>Result</h3>
+          <pre tabindex="0">${indented(result.text)}</pre>`
+      }
     </details>
   `;
 }

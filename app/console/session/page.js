@@ -26,7 +26,9 @@ export function SessionPage({ id }) {
       <div class="page"><${Empty} icon="search" title="There is no session ${id}">It may have been deleted.<//></div>
     `;
   }
-  if (!found.data) return html`<${TopBar} title="Session" /><div class="page"><${Loaded} resource=${found} /></div>`;
+  if (!found.data)
+    return html`<${TopBar} title="Session" />
+      <div class="page"><${Loaded} resource=${found} /></div>`;
   if (found.data.lineage?.kind === "workflow") return html`<${WorkflowRun} id=${id} />`;
   return html`<${Session} session=${found.data} route=${route} />`;
 }
@@ -44,7 +46,9 @@ function Session({ session, route }) {
   const close = () => setDialog(null);
   const { usage, lineage } = session;
   const takesInput = !lineage || (lineage.kind === "agent" && !lineage.node);
-  const detail = conversation.connected ? html`<${Status} value=${statusOf(session)} />` : html`<span class="status wait" role="status">reconnecting</span>`;
+  const detail = conversation.connected
+    ? html`<${Status} value=${statusOf(session)} />`
+    : html`<span class="status wait" role="status">reconnecting</span>`;
 
   return html`
     <div class="session ${inspecting ? "inspecting" : ""}">
@@ -52,36 +56,66 @@ function Session({ session, route }) {
         <${TopBar} title=${session.title || session.id} detail=${detail}>
           <${IconButton} icon="edit" label="Rename" onClick=${() => setDialog("rename")} />
           <${IconButton} icon="trash" label="Delete the session" onClick=${() => setDialog("delete")} />
-          <${IconButton} icon="panel" label="Inspector" aria-expanded=${inspecting} onClick=${() => setInspecting(!inspecting)} />
+          <${IconButton}
+            icon="panel"
+            label="Inspector"
+            aria-expanded=${inspecting}
+            onClick=${() => setInspecting(!inspecting)}
+          />
         <//>
-        <${Transcript} session=${session} conversation=${conversation} sends=${sends.data} folds=${folds.data} onPrompt=${setRound} />
+        <${Transcript}
+          session=${session}
+          conversation=${conversation}
+          sends=${sends.data}
+          folds=${folds.data}
+          onPrompt=${setRound}
+        />
         <div class="dock">
           ${session.parent && html`<p class="meta">A child of <${SessionLink} id=${session.parent} /></p>`}
-          ${takesInput && html`<${Composer} name=${session.id} status=${session.status}
-            onSend=${(api, input, on_busy, key) => api.post(`${route}/sends`, { input, on_busy, background: true }, key)}
-            onStop=${(api) => api.post(`${route}/abort`, { reason: "stopped from the console" })}>
-            <span class="meta">
-              <span class="name">${session.agent ?? "inline agent"}</span>
-              <span class="wide-only" title=${count(usage.input_tokens + usage.output_tokens, "token")}>
-                ${short(usage.input_tokens + usage.output_tokens)} tokens
+          ${
+            takesInput &&
+            html`<${Composer}
+              name=${session.id}
+              status=${session.status}
+              onSend=${(api, input, on_busy, key) => api.post(`${route}/sends`, { input, on_busy, background: true }, key)}
+              onStop=${(api) => api.post(`${route}/abort`, { reason: "stopped from the console" })}
+            >
+              <span class="meta">
+                <span class="name">${session.agent ?? "inline agent"}</span>
+                <span class="wide-only" title=${count(usage.input_tokens + usage.output_tokens, "token")}>
+                  ${short(usage.input_tokens + usage.output_tokens)} tokens
+                </span>
+                ${usage.cost > 0 && html`<span class="wide-only">${dollars(usage.cost)}</span>`}
               </span>
-              ${usage.cost > 0 && html`<span class="wide-only">${dollars(usage.cost)}</span>`}
-            </span>
-          <//>`}
+            <//>`
+          }
         </div>
       </div>
       ${inspecting && html`<${Inspector} session=${session} route=${route} onPrompt=${setRound} onClose=${() => setInspecting(false)} />`}
     </div>
     ${round && html`<${PromptDialog} route=${route} round=${round} onClose=${() => setRound(null)} />`}
-    ${dialog === "rename" &&
-    html`<${FormDialog} title="Rename the session" action="Rename" onClose=${close}
-      onSubmit=${(api, { title }) => api.patch(route, { title: title.trim() })}>
-      <${Field} label="Title" name="title" defaultValue=${session.title ?? ""} required maxlength="1000" />
-    <//>`}
-    ${dialog === "delete" &&
-    html`<${FormDialog} title="Delete this session?" action="Delete" kind="danger" onClose=${close}
-      onSubmit=${(api) => api.delete(route).then(() => go(""))}>
-      <p>What it runs is stopped. Its messages, timers, entries and files are removed for good.</p>
-    <//>`}
+    ${
+      dialog === "rename" &&
+      html`<${FormDialog}
+        title="Rename the session"
+        action="Rename"
+        onClose=${close}
+        onSubmit=${(api, { title }) => api.patch(route, { title: title.trim() })}
+      >
+        <${Field} label="Title" name="title" defaultValue=${session.title ?? ""} required maxlength="1000" />
+      <//>`
+    }
+    ${
+      dialog === "delete" &&
+      html`<${FormDialog}
+        title="Delete this session?"
+        action="Delete"
+        kind="danger"
+        onClose=${close}
+        onSubmit=${(api) => api.delete(route).then(() => go(""))}
+      >
+        <p>What it runs is stopped. Its messages, timers, entries and files are removed for good.</p>
+      <//>`
+    }
   `;
 }

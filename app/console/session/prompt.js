@@ -48,15 +48,22 @@ function Explained({ route, view }) {
     const total = blocks.reduce((tokens, block) => tokens + block.tokens, 0);
     return html`
       <p class="meta">
-        <span class="tag ${exact ? "good" : "wait"}">${exact ? "Exactly as sent" : "Rebuilt, and not exactly as sent"}</span>
-        <span>${model}</span><span>${count(usage.input_tokens, "token")}</span><span>${number(usage.cached_tokens)} cached</span>
+        <span class="tag ${exact ? "good" : "wait"}"
+          >${exact ? "Exactly as sent" : "Rebuilt, and not exactly as sent"}</span
+        >
+        <span>${model}</span><span>${count(usage.input_tokens, "token")}</span
+        ><span>${number(usage.cached_tokens)} cached</span>
       </p>
-      ${view === "request"
-        ? html`<pre tabindex="0" aria-label="Request" class="tall">${JSON.stringify(request, null, 2)}</pre>`
-        : html`<ol class="blocks" aria-label="Blocks">
-              ${blocks.map((block, n) => html`<${Block} block=${block} total=${total} isFirstChanged=${n === first_changed_block} />`)}
-            </ol>
-            <p class="hint">Each block's tokens are an estimate. A provider's cache can serve what comes before the first change.</p>`}
+      ${
+        view === "request"
+          ? html`<pre tabindex="0" aria-label="Request" class="tall">${JSON.stringify(request, null, 2)}</pre>`
+          : html`<ol class="blocks" aria-label="Blocks">
+                ${blocks.map((block, n) => html`<${Block} block=${block} total=${total} isFirstChanged=${n === first_changed_block} />`)}
+              </ol>
+              <p class="hint">
+                Each block's tokens are an estimate. A provider's cache can serve what comes before the first change.
+              </p>`
+      }
     `;
   }
   return html`<${Loaded} resource=${prompt}>${body}<//>`;

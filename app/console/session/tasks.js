@@ -10,11 +10,16 @@ const POLL_MS = 4000;
 
 export function Tasks({ route }) {
   const tasks = useList(`${route}/tasks`, { order: "desc" }, POLL_MS);
-  const empty = html`<${Empty} icon="play" title="No tasks">Work in the background is listed here. Its result wakes the session.<//>`;
+  const empty = html`<${Empty} icon="play" title="No tasks"
+    >Work in the background is listed here. Its result wakes the session.<//
+  >`;
   return html`
     <h2>Tasks</h2>
     <${Loaded} resource=${tasks} empty=${empty}>
-      ${(found) => html`<ul class="rows">${found.map((task) => html`<${Row} key=${task.id} route=${route} task=${task} />`)}</ul>`}
+      ${(found) =>
+        html`<ul class="rows">
+          ${found.map((task) => html`<${Row} key=${task.id} route=${route} task=${task} />`)}
+        </ul>`}
     <//>
   `;
 }
@@ -26,11 +31,16 @@ function Row({ route, task }) {
     <li>
       <div>
         <p class="clamped strong">${task.title || task.id}</p>
-        ${task.result &&
-        html`<details class="extra">
-          <summary>${task.result.is_error ? "Error" : "Result"}</summary><pre tabindex="0">${indented(task.result.text)}</pre>
-        </details>`}
-        <span class="meta wraps"><${Status} value=${task.status} /><span>Send ${task.send_index}</span><${When} time=${task.created_at} /></span>
+        ${
+          task.result &&
+          html`<details class="extra">
+            <summary>${task.result.is_error ? "Error" : "Result"}</summary>
+            <pre tabindex="0">${indented(task.result.text)}</pre>
+          </details>`
+        }
+        <span class="meta wraps"
+          ><${Status} value=${task.status} /><span>Send ${task.send_index}</span><${When} time=${task.created_at}
+        /></span>
       </div>
       ${!task.ended_at && html`<${Button} busy=${busy} onClick=${() => run(cancel)}>Cancel<//>`}
     </li>

@@ -13,11 +13,19 @@ const POLL_MS = 10_000;
 export function Timers({ route }) {
   const timers = useList(`${route}/timers`, {}, POLL_MS);
   const [adding, setAdding] = useState(false);
-  const empty = html`<${Empty} icon="clock" title="No timers">A timer wakes this session with an input, even if nobody has it open.<//>`;
+  const empty = html`<${Empty} icon="clock" title="No timers"
+    >A timer wakes this session with an input, even if nobody has it open.<//
+  >`;
   return html`
-    <div class="actions spread"><h2>Timers</h2><${Button} icon="plus" onClick=${() => setAdding(true)}>Add a timer<//></div>
+    <div class="actions spread">
+      <h2>Timers</h2>
+      <${Button} icon="plus" onClick=${() => setAdding(true)}>Add a timer<//>
+    </div>
     <${Loaded} resource=${timers} empty=${empty}>
-      ${(found) => html`<ul class="rows">${found.map((timer) => html`<${Row} key=${timer.id} route=${route} timer=${timer} />`)}</ul>`}
+      ${(found) =>
+        html`<ul class="rows">
+          ${found.map((timer) => html`<${Row} key=${timer.id} route=${route} timer=${timer} />`)}
+        </ul>`}
     <//>
     ${adding && html`<${NewTimer} route=${route} onClose=${() => setAdding(false)} />`}
   `;
@@ -26,14 +34,25 @@ export function Timers({ route }) {
 function Row({ route, timer }) {
   const [run] = useAction();
   const own = route + path`/timers/${timer.id}`;
-  const repeats = timer.cron ? `${timer.cron} (${timer.timezone})` : timer.every_seconds ? `every ${number(timer.every_seconds)} s` : "once";
+  const repeats = timer.cron
+    ? `${timer.cron} (${timer.timezone})`
+    : timer.every_seconds
+      ? `every ${number(timer.every_seconds)} s`
+      : "once";
   return html`
     <li>
       <div>
         <p class="clamped strong">${textOf(timer.input)}</p>
-        <span class="meta wraps"><${When} time=${timer.next_at} /><span>${repeats}</span>${timer.created_by === "model" && html`<span>set by the model</span>`}</span>
+        <span class="meta wraps"
+          ><${When} time=${timer.next_at} /><span>${repeats}</span
+          >${timer.created_by === "model" && html`<span>set by the model</span>`}</span
+        >
       </div>
-      <${IconButton} icon="play" label="Fire now" onClick=${() => run((api) => api.post(`${own}/fire`, {}, idempotencyKey()))} />
+      <${IconButton}
+        icon="play"
+        label="Fire now"
+        onClick=${() => run((api) => api.post(`${own}/fire`, {}, idempotencyKey()))}
+      />
       <${IconButton} icon="trash" label="Delete the timer" onClick=${() => run((api) => api.delete(own))} />
     </li>
   `;
@@ -44,19 +63,33 @@ function NewTimer({ route, onClose }) {
   const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
   function create(api, { input, when, timezone, cancel }) {
     const value = kind === "cron" ? when.trim() : kind === "at" ? new Date(when).toISOString() : Number(when);
-    return api.post(`${route}/timers`, { input, [kind]: value, timezone: timezone?.trim(), cancel_on_user_input: Boolean(cancel) });
+    return api.post(`${route}/timers`, {
+      input,
+      [kind]: value,
+      timezone: timezone?.trim(),
+      cancel_on_user_input: Boolean(cancel),
+    });
   }
   return html`
     <${FormDialog} title="Add a timer" action="Add" onSubmit=${create} onClose=${onClose}>
-      <${Field} label="Input" as="textarea" name="input" rows="2" required placeholder="Check whether the parcel has arrived." />
+      <${Field}
+        label="Input"
+        as="textarea"
+        name="input"
+        rows="2"
+        required
+        placeholder="Check whether the parcel has arrived."
+      />
       <${Choice} label="When" options=${KINDS} value=${kind} onChange=${setKind} />
       ${kind.endsWith("seconds") && html`<${Field} label="Seconds" name="when" type="number" min="0" step="any" defaultValue="60" required />`}
       ${kind === "at" && html`<${Field} label="Time" name="when" type="datetime-local" required hint="In ${timeZone}." />`}
-      ${kind === "cron" &&
-      html`<div class="pair">
-        <${Field} label="Cron line" name="when" class="code" placeholder="30 9 * * MON-FRI" required />
-        <${Field} label="Time zone" name="timezone" defaultValue=${timeZone} required />
-      </div>`}
+      ${
+        kind === "cron" &&
+        html`<div class="pair">
+          <${Field} label="Cron line" name="when" class="code" placeholder="30 9 * * MON-FRI" required />
+          <${Field} label="Time zone" name="timezone" defaultValue=${timeZone} required />
+        </div>`
+      }
       <${Check} name="cancel" label="Cancel it when the user next writes" />
     <//>
   `;

@@ -23,10 +23,12 @@ function useStickyEnd() {
     else if (scrollTop < lastTop.current) atEnd.current = false;
     lastTop.current = scrollTop;
   }
-  const onClick = (event) => event.target.closest("summary") && requestAnimationFrame(() => {
-    const { scrollHeight, scrollTop, clientHeight } = scroller.current;
-    atEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_END_PX;
-  });
+  const onClick = (event) =>
+    event.target.closest("summary") &&
+    requestAnimationFrame(() => {
+      const { scrollHeight, scrollTop, clientHeight } = scroller.current;
+      atEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_END_PX;
+    });
   return { ref: scroller, onScroll, onClick };
 }
 
@@ -43,10 +45,18 @@ export function Transcript({ session, conversation, sends = [], folds = [], onPr
     if (sends[0]?.status === "failed" && !logs.has(sends[0].index)) logs.set(sends[0].index, []);
     return [...logs]
       .filter(([index]) => !byIndex.get(index)?.superseded)
-      .map(([index, log]) => html`
-        <${Turn} key=${index} session=${session} log=${log} send=${byIndex.get(index)} onPrompt=${onPrompt}
-          fold=${folds.find((fold) => fold.through_send === index && !fold.discarded)} />
-      `);
+      .map(
+        ([index, log]) => html`
+          <${Turn}
+            key=${index}
+            session=${session}
+            log=${log}
+            send=${byIndex.get(index)}
+            onPrompt=${onPrompt}
+            fold=${folds.find((fold) => fold.through_send === index && !fold.discarded)}
+          />
+        `,
+      );
   }, [messages, sends, folds, session]);
 
   const isDrafting = Boolean(draft.text || draft.reasoning);
@@ -56,8 +66,7 @@ export function Transcript({ session, conversation, sends = [], folds = [], onPr
       <div class="column">
         ${earlier && html`<${Button} kind="quiet more" busy=${busy} onClick=${() => run(conversation.loadEarlier)}>Show earlier messages<//>`}
         ${messages?.length === 0 && session.status === "idle" && html`<${Empty} icon="chat" title="Nothing has been said">Write the first message below.<//>`}
-        ${turns}
-        ${isDrafting && html`<${Reply} ...${draft} isDraft />`}
+        ${turns} ${isDrafting && html`<${Reply} ...${draft} isDraft />`}
         ${retry && html`<p class="aside"><${Icon} name="clock" />Trying ${retry.model} again: ${words(retry.reason)}</p>`}
         ${session.status === "running" && !draft.text && html`<p class="working" aria-label="Working" role="img"><i /><i /><i /></p>`}
         ${session.pending.map((call) => html`<${Pending} key=${call.tool_call_id} sessionId=${session.id} call=${call} />`)}

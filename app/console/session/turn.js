@@ -13,16 +13,24 @@ import { Input, Reply, ToolCall } from "./messages.js";
 export function Turn({ session, log, send, fold, onPrompt }) {
   const results = new Map(log.map((message) => [message.tool_call_id, message]));
   const asked = new Set(log.flatMap((message) => message.tool_calls.map((call) => call.id)));
-  const isWaiting = (call) => send?.status === "waiting" || session.pending.some(({ tool_call_id }) => tool_call_id === call.id);
+  const isWaiting = (call) =>
+    send?.status === "waiting" || session.pending.some(({ tool_call_id }) => tool_call_id === call.id);
 
   function show(message) {
     if (message.role === "user") return html`<${Input} key=${message.seq} message=${message} />`;
     // Its call may be on a page that is not loaded.
-    if (message.role === "tool") return !asked.has(message.tool_call_id) && html`<${ToolCall} key=${message.seq} result=${message} />`;
+    if (message.role === "tool")
+      return !asked.has(message.tool_call_id) && html`<${ToolCall} key=${message.seq} result=${message} />`;
     return html`
       <${Reply} key=${message.seq} text=${message.text} reasoning=${message.reasoning}>
         ${message.tool_calls.map(
-          (call) => html`<${ToolCall} key=${call.id} call=${call} result=${results.get(call.id)} isWaiting=${isWaiting(call)} />`,
+          (call) =>
+            html`<${ToolCall}
+              key=${call.id}
+              call=${call}
+              result=${results.get(call.id)}
+              isWaiting=${isWaiting(call)}
+            />`,
         )}
       <//>
     `;
@@ -35,17 +43,20 @@ export function Turn({ session, log, send, fold, onPrompt }) {
       ${send?.ended_at && html`<${Ending} send=${send} isLast=${session.last_send?.index === send.index} />`}
       ${send?.ended_at && html`<${Footer} send=${send} onPrompt=${onPrompt} />`}
     </article>
-    ${fold &&
-    html`<details class="fold">
-      <summary><${Icon} name="fold" />The model sees a summary of the above</summary>
-      <pre>${fold.text}</pre>
-    </details>`}
+    ${
+      fold &&
+      html`<details class="fold">
+        <summary><${Icon} name="fold" />The model sees a summary of the above</summary>
+        <pre>${fold.text}</pre>
+      </details>`
+    }
   `;
 }
 
 function Ending({ send, isLast }) {
   const [run, busy] = useAction();
-  const resume = (api) => api.post(path`/sessions/${send.session_id}/resume`, { send_index: send.index, background: true });
+  const resume = (api) =>
+    api.post(path`/sessions/${send.session_id}/resume`, { send_index: send.index, background: true });
   if (send.status === "aborted") return html`<p class="aside"><${Icon} name="stop" />Aborted: ${send.abort_reason}</p>`;
   if (send.status === "failed") {
     return html`
@@ -64,7 +75,11 @@ function Footer({ send, onPrompt }) {
   const toast = useToast();
   const tokens = send.usage.input_tokens + send.usage.output_tokens;
   async function fork(api) {
-    const forked = await api.post(path`/sessions/${send.session_id}/fork`, { send_index: send.index }, idempotencyKey());
+    const forked = await api.post(
+      path`/sessions/${send.session_id}/fork`,
+      { send_index: send.index },
+      idempotencyKey(),
+    );
     go("sessions", forked.id);
     toast("You are in the fork. The original is unchanged.");
   }
@@ -73,8 +88,14 @@ function Footer({ send, onPrompt }) {
     <footer>
       ${navigator.clipboard && send.output_text && html`<${IconButton} icon="copy" label="Copy the reply" onClick=${() => run(copy)} />`}
       <${IconButton} icon="fork" label="Fork from here" onClick=${() => run(fork)} />
-      ${tokens > 0 &&
-      html`<${IconButton} icon="layers" label="Show the prompt" onClick=${() => onPrompt({ send_index: send.index })} />`}
+      ${
+        tokens > 0 &&
+        html`<${IconButton}
+          icon="layers"
+          label="Show the prompt"
+          onClick=${() => onPrompt({ send_index: send.index })}
+        />`
+      }
       <span class="meta">
         <span>#${send.index}</span>${tokens > 0 && html`<span>${short(tokens)} tokens</span>`}
         ${send.usage.cost > 0 && html`<span>${dollars(send.usage.cost)}</span>`}<${When} time=${send.ended_at} />
@@ -87,7 +108,8 @@ function Footer({ send, onPrompt }) {
 export function Unheard({ send }) {
   const [run] = useAction();
   const isQueued = send.status === "queued";
-  const drop = (api) => api.post(path`/sessions/${send.session_id}/sends/${send.index}/abort`, { reason: "taken off the queue" });
+  const drop = (api) =>
+    api.post(path`/sessions/${send.session_id}/sends/${send.index}/abort`, { reason: "taken off the queue" });
   return send.inbox.map(
     ({ content }) => html`
       <div class="unheard">
