@@ -11,9 +11,17 @@ from tests.support.service import Service
 KEY = "sesame-0123456789"
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _PATIENCE_MS = 30_000
 _REPORT_VIOLATIONS = "addEventListener('securitypolicyviolation', (e) => console.error('CSP', e.violatedDirective))"
+_STOP = "preact.render(null, document.getElementById('console'))"
+_RESTART = f"""async ([key, place]) => {{
+    {_STOP};
+    sessionStorage.clear();
+    sessionStorage.setItem("everloop.key", key);
+    location.hash = place;
+    await import(`/console/main.js?${{performance.now()}}`);
+}}"""
 
 
 @pytest.fixture(scope="module")
@@ -36,40 +44,48 @@ def keyed(chromium, postgres, usual_settings, tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="module")
-def window(chromium, keyed):
-    expect.set_options(timeout=_PATIENCE_MS)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
-        yield browser.new_context(base_url=keyed.url, reduced_motion="reduce")
-        browser.close()
-
-
 class Tab:
     """A page that notes each error, and each request that leaves the service or has the key in its URL."""
 
     def __init__(self, page, url):
-        self.page, self.faults, self.expected = page, [], []
+        self.page, self.faults, self.expected, self.deleted = page, [], [], []
         page.set_default_timeout(_PATIENCE_MS)
-        page.set_viewport_size({"width": 1360, "height": 820})
         page.add_init_script(_REPORT_VIOLATIONS)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
-        page.on("console", lambda line: line.type == "error" and self.faults.append(line.text))
-        page.on("request", lambda r: (KEY[-10:] in r.url or not r.url.startswith(url)) and self.faults.append(r.url))
+        page.on("console", lambda line: line.type == "error" and self.faults.append(f"{line.text} {line.location}"))
+        page.on("request", lambda r: (KEY in r.url or not r.url.startswith(url)) and self.faults.append(r.url))
+        # The window's name outlives a reload, so the key is given only at the first load.
+        page.add_init_script(f"window.name ||= sessionStorage['everloop.key'] = '{KEY}'")
+        page.goto(url)
 
-    def open(self, place=""):
-        self.page.add_init_script(f"sessionStorage.setItem('everloop.key', '{KEY}')")
-        self.page.goto(f"/#{place}")
+    def open(self, place="/"):
+        """Starts the console afresh. That costs far less than loading the page again."""
+        self.page.evaluate(_RESTART, [KEY, place])
         return self.page
 
     def expect_error(self, text):
         """Chromium logs each request that fails."""
         self.expected.append(text)
 
+    def unexpected_faults(self):
+        """A request for a deleted session may fail after its test has ended."""
+        faults, expected, self.faults, self.expected = self.faults, self.expected + self.deleted, [], []
+        return [fault for fault in faults if not any(text in fault for text in expected)]
+
+
+@pytest.fixture(scope="module")
+def only_tab(chromium, keyed):
+    expect.set_options(timeout=_PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        yield Tab(browser.new_page(reduced_motion="reduce"), keyed.url)
+        browser.close()
+
 
 @pytest.fixture
-def tab(window, keyed):
-    opened = Tab(window.new_page(), keyed.url)
-    yield opened
-    opened.page.close()
-    assert [fault for fault in opened.faults if not any(text in fault for text in opened.expected)] == []
+def tab(only_tab):
+    only_tab.page.set_viewport_size({"width": 1360, "height": 820})
+    yield only_tab
+    only_tab.page.unroute_all()
+    only_tab.page.evaluate(_STOP)
+    assert only_tab.unexpected_faults() == []

@@ -41,8 +41,9 @@ def panel(page, name):
 
 
 def test_the_key_is_asked_for_checked_and_forgotten(tab):
-    tab.expect_error("401")
-    (page := tab.page).goto("/")
+    tab.expect_error("status of 401")
+    (page := tab.page).evaluate("sessionStorage.clear()")
+    page.reload()
     page.get_by_label("API key").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("does not know that key")
@@ -214,7 +215,6 @@ def test_the_chart_marks_folds_and_opens_any_round_s_prompt(tab, api):
 
 
 def test_a_fork_is_opened_renamed_found_and_deleted(tab, api):
-    tab.expect_error("404")
     session = api.session()
     for text in ("One.", "Two."):
         session.send(script({"text": text}))
@@ -228,6 +228,7 @@ def test_a_fork_is_opened_renamed_found_and_deleted(tab, api):
     expect(page.get_by_role("heading", level=1)).to_have_text(title)
     page.get_by_label("Find a session").fill(title.upper())
     expect(page.get_by_role("list", name="Sessions").get_by_role("link")).to_have_text([re.compile(title)])
+    tab.deleted.append(page.url.partition("#")[2])
     button(page, "Delete the session").click()
     button(page, "Delete").click()
     expect(page.get_by_text("No session matches.")).to_be_visible()
@@ -263,7 +264,7 @@ def test_failed_sends_are_resumed_one_by_one_or_in_bulk(tab, api):
 
 
 def test_the_editor_stores_versions_keeps_secrets_and_names_faults(tab, api, model):
-    tab.expect_error("422")
+    tab.expect_error("status of 422")
     name, endpoint = unique("agent"), model.endpoint()
     page = tab.open("/agents")
     page.get_by_role("link", name="New agent").click()
