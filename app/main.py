@@ -36,6 +36,7 @@ from app.services import (
     Files,
     Firing,
     Histories,
+    PromptSizes,
     Resumes,
     Sends,
     Services,
@@ -169,6 +170,7 @@ def _services(
         workspace=WorkspaceFiles(desk, workspaces),
         access=access,
         erasure=Erasure(desk, sessions, access, settings.retention_days),
+        prompt_sizes=PromptSizes(desk),
         claims=Claims(desk),
         upkeep=Upkeep(desk.db),
     )

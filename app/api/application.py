@@ -15,6 +15,7 @@ from app.api.routes import (
     access,
     agents,
     children,
+    console,
     context,
     entries,
     events,
@@ -23,6 +24,7 @@ from app.api.routes import (
     histories,
     on_call,
     oversight,
+    prompt_sizes,
     sends,
     sessions,
     timers,
@@ -49,7 +51,9 @@ _ROUTES = (
     usage,
     agents,
     on_call,
+    prompt_sizes,
     health,
+    console,
 )
 
 

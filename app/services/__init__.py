@@ -17,6 +17,7 @@ from app.services.erasure import Erasure
 from app.services.files import Files
 from app.services.firing import Firing
 from app.services.histories import Histories
+from app.services.prompt_sizes import PromptSizes
 from app.services.resumes import Resumes
 from app.services.sends import Sends
 from app.services.sessions import Sessions
@@ -44,6 +45,7 @@ __all__ = [
     "Files",
     "Firing",
     "Histories",
+    "PromptSizes",
     "Resumes",
     "Sends",
     "Services",
@@ -83,5 +85,6 @@ class Services:
     chat_logs: ChatLogs
     access: Access
     erasure: Erasure
+    prompt_sizes: PromptSizes
     claims: Claims
     upkeep: Upkeep

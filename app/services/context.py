@@ -32,6 +32,7 @@ class Part:
     send_index: int | None
     tokens: int
     content: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,12 +99,20 @@ class Context:
         prompt = await with_media(db, session.id, prompt, model, send_index=-1)
         call = ModelCall(model, unusual.get("settings", agent.spec.model_settings), prompt, send.index, record.round)
 
-        parts = [Part("tools", None, tokens.of_tools(tools), dump(tools))] if tools else []
-        parts += [Part("instructions", None, tokens.of_text(instructions), instructions)] if instructions else []
+        parts = [Part("tools", None, tokens.of_tools(tools), dump(tools), dump(tools))] if tools else []
+        if instructions:
+            parts.append(Part("instructions", None, tokens.of_text(instructions), instructions, instructions))
         for block in (block for block in blocks if block.messages):
             content = "".join(f"{m.role}{m.text}{m.tool_calls or ''}" for m in block.messages)
-            parts.append(Part(block.source, block.send_index, block.tokens, content))
+            parts.append(Part(block.source, block.send_index, block.tokens, content, _readable(block)))
         return self._runtime.models.request(call), parts
+
+
+def _readable(block: layout.Block) -> str:
+    return "\n\n".join(
+        "\n".join(filter(None, [f"[{m.role}]", m.text, *(f"{c.name} {c.arguments}" for c in m.tool_calls or ())]))
+        for m in block.messages
+    )
 
 
 def _first_change(parts: list[Part], earlier: list[Part]) -> int:

@@ -2,6 +2,7 @@ from tests.support.client import Api, ok
 from tests.support.model import unique
 
 ADMIN_KEY = "the-admins-key"
+PAGE = "https://app.example"
 
 
 class Tenant:

@@ -49,6 +49,7 @@ class BlockView(View):
     )
     send_index: int | None
     tokens: int = Field(description="An estimate.")
+    text: str = Field(description="For reading. `request` has the exact form.")
 
 
 class ExplainedView(View):

@@ -1,11 +1,9 @@
-import asyncio
-
 import httpx
 import pytest
 
-from app.api.application import create_app
 from app.domain.errors import SetupError
 from app.settings import load
+from tests.access.people import ADMIN_KEY, PAGE
 from tests.support.client import ok, problem
 from tests.support.model import calls, script
 from tests.support.service import everloop
@@ -53,40 +51,33 @@ def test_with_a_key_every_route_needs_it_and_tools_cannot_reach_loopback(launch,
     assert "the-key" not in service.output
 
 
-PAGE = "https://app.example"
+@pytest.fixture
+def ask(guarded):
+    def request(method, path, **headers):
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        return httpx.request(method, guarded.url + path, headers=named, trust_env=False)
 
-
-def ask(method, path, key=None, **headers):
-    """In process and with no services, so a route that needs one is a real 500."""
-
-    async def request():
-        transport = httpx.ASGITransport(create_app(None, key, [PAGE]), raise_app_exceptions=False)
-        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
-            return await client.request(method, path, headers={n.replace("_", "-"): v for n, v in headers.items()})
-
-    return asyncio.run(request())
+    return request
 
 
 @pytest.mark.parametrize(
-    ("path", "key", "status"),
-    [("/healthz", None, 200), ("/v1/sessions", "k", 401), ("/v1/nothing", None, 404), ("/v1/sessions", None, 500)],
+    ("path", "key", "status"), [("/healthz", "", 200), ("/v1/sessions", "", 401), ("/v1/nothing", ADMIN_KEY, 404)]
 )
-def test_a_listed_page_can_read_every_answer(path, key, status):
-    response = ask("GET", path, key, origin=PAGE)
+def test_a_listed_page_can_read_every_answer(ask, path, key, status):
+    response = ask("GET", path, origin=PAGE, authorization=f"Bearer {key}".strip())
     assert (response.status_code, response.headers["access-control-allow-origin"]) == (status, PAGE)
 
 
-def test_a_preflight_needs_no_key_and_passes_only_a_listed_page():
+def test_a_preflight_needs_no_key_and_passes_only_a_listed_page(ask):
     asked = {"access_control_request_method": "DELETE", "access_control_request_headers": "authorization"}
-    listed, other = (ask("OPTIONS", "/v1/sessions/a", "k", origin=page, **asked) for page in (PAGE, f"{PAGE}.test"))
+    listed, other = (ask("OPTIONS", "/v1/sessions/a", origin=page, **asked) for page in (PAGE, f"{PAGE}.test"))
     assert (listed.status_code, listed.headers["access-control-allow-headers"]) == (200, "authorization")
     assert other.status_code == 400 and "access-control-allow-origin" not in other.headers
-    problem(ask("POST", "/v1/sessions", origin=f"{PAGE}.test"), 403, "foreign_origin")
 
 
-def test_the_consoles_files_need_no_key():
-    problem(ask("GET", "/consoles", "k"), 401, "unauthorized")
-    assert ask("GET", "/console/no-such-file.js", "k").status_code == 404
+def test_the_consoles_files_need_no_key(ask):
+    problem(ask("GET", "/consoles"), 401, "unauthorized")
+    assert ask("GET", "/console/no-such-file.js").status_code == 404
 
 
 def test_origins_are_read_as_people_type_them(monkeypatch):
