@@ -4,14 +4,15 @@ import asyncio
 import os
 import re
 import signal
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 MOST_PROCESSES = 512
 
 _ENDLESS_BYTES = 32 * 2**20
+_READ_BYTES = 2**16
 _WATCH_SECONDS = 0.2
 _LAST_OUTPUT_SECONDS = 2
 _HELD = re.compile(rb"Rss(?:Anon|Shmem):\s*(\d+)")
@@ -52,8 +53,7 @@ async def run_process(
         if user is not None:
             # Opening /dev/stdout checks the pipe's owner.
             os.fchown(writing, user, user)
-        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: output, source)
-        try:
+        with output.reading(source.fileno()):
             process = await asyncio.create_subprocess_exec(
                 *("bash", "--norc", "-c", _LAUNCHER, "launcher", str(limits.memory_mb * 1024)),
                 *(str(limits.file_mb * 1024), *command),
@@ -68,8 +68,6 @@ async def run_process(
             stopped = await _supervise(process, output, limits)
             with suppress(TimeoutError):
                 await asyncio.wait_for(output.ended.wait(), _LAST_OUTPUT_SECONDS)
-        finally:
-            pipe.close()
     status = await process.wait()
     return Finished(output.text(), status if status >= 0 else 128 - status, stopped)
 
@@ -112,7 +110,7 @@ def _census(pid: int) -> tuple[int, int]:
     return count, kilobytes
 
 
-class _Output(asyncio.Protocol):
+class _Output:
     """Keeps the start and the end."""
 
     def __init__(self, limit: int) -> None:
@@ -122,7 +120,27 @@ class _Output(asyncio.Protocol):
         self._total = 0
         self._endless = asyncio.Event()
 
-    def data_received(self, data: bytes) -> None:
+    @contextmanager
+    def reading(self, descriptor: int) -> Iterator[None]:
+        """Not by a pipe transport: uvloop's closes the descriptor late and twice, when its number may be another's."""
+        loop = asyncio.get_running_loop()
+
+        def read() -> None:
+            with suppress(BlockingIOError):
+                if data := os.read(descriptor, _READ_BYTES):
+                    self._keep(data)
+                else:
+                    loop.remove_reader(descriptor)
+                    self.ended.set()
+
+        os.set_blocking(descriptor, False)
+        loop.add_reader(descriptor, read)
+        try:
+            yield
+        finally:
+            loop.remove_reader(descriptor)
+
+    def _keep(self, data: bytes) -> None:
         room = self._half - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
@@ -130,9 +148,6 @@ class _Output(asyncio.Protocol):
         self._total += len(data)
         if self._total > _ENDLESS_BYTES:
             self._endless.set()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.ended.set()
 
     async def flooded(self) -> str:
         await self._endless.wait()
