@@ -36,14 +36,12 @@ def parse_patch(text: str) -> list[FilePatch]:
     if len(files) > _MOST_FILES or sum(len(file.hunks) for file in files) > _MOST_HUNKS:
         raise _bad(f"A patch may have {_MOST_FILES} files and {_MOST_HUNKS} hunks. Split it.")
     for file in files:
-        file.hunks = [hunk for hunk in map(_tidied, file.hunks) if hunk.lines]
+        for hunk in file.hunks:
+            hunk.lines = _of_new_file(hunk.lines) if file.action == "add" else _tidied(hunk.lines)
+        file.hunks = [hunk for hunk in file.hunks if hunk.lines]
         changes_lines = any(mark != " " for hunk in file.hunks for mark, _ in hunk.lines)
         if file.action == "update" and not (changes_lines or file.move_to or file.executable is not None):
             raise _bad(f"The patch changes nothing in {file.path}. Mark lines with - and +.")
-        if file.action == "add":
-            # With no old file there is no context, so a line with no mark is one that lost its +.
-            for hunk in file.hunks:
-                hunk.lines = [("+" if mark == " " else mark, line) for mark, line in hunk.lines]
     return files
 
 
@@ -168,12 +166,21 @@ def _take(hunk: Hunk, line: str) -> None:
         hunk.lines.append(("", line))
 
 
-def _tidied(hunk: Hunk) -> Hunk:
+def _tidied(lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """A line with no mark is context that lost its space. After the last marked line, it is a gap or a remark."""
-    while hunk.lines and not hunk.lines[-1][0]:
-        hunk.lines.pop()
-    hunk.lines = [(mark or " ", line) for mark, line in hunk.lines]
-    return hunk
+    while lines and not lines[-1][0]:
+        lines.pop()
+    return [(mark or " ", line) for mark, line in lines]
+
+
+def _of_new_file(lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """With no old file there is no context. A line without its + may be content, with any indentation, or a remark."""
+    while lines and lines[-1][0] != "+" and not "".join(lines[-1]).strip():
+        lines.pop()
+    for mark, line in lines:
+        if mark != "+" and (mark + line).strip():
+            raise _bad(f"Each line of a new file begins with +, and {(mark + line)[:200]!r} does not.")
+    return [("+", line) for _, line in lines]
 
 
 def _bad(detail: str) -> Conflict:

@@ -68,6 +68,9 @@ def test_a_patch_applies_as_models_write_it(patched, patch):
         (f"@@\n{HUNK}", "names no file"),
         (f"*** Begin Patch\n*** Update File: m.py\n{HUNK}", "cut short"),
         (f"*** Begin Patch\n*** Update File: m.py\n@@ def h():\n{BARE}*** End Patch", "no such line"),
+        ("*** Begin Patch\n*** Add File: n\nprint(1)\n*** End Patch", "begins with \\+, and 'print"),
+        ("*** Begin Patch\n*** Add File: n\n+if a:\n    b\n+c\n*** End Patch", "and '    b' does not"),
+        ("--- /dev/null\n+++ b/n\n@@\n+one\ntwo\n", "and 'two' does not"),
         ("diff --git a/l b/l\nnew file mode 120000\n", "a link"),
     ],
 )
