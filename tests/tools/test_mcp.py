@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -252,3 +254,38 @@ def test_a_name_that_two_tools_would_share_is_a_warning(http):
 def test_a_bad_entry_is_refused_when_the_agent_is_stored(api, tools, told):
     response = api.put("/agents/bad", json={"tools": [{"type": "mcp"} | tool for tool in tools]})
     assert told in problem(response, 422, "invalid_request")["detail"]
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/old"])
+def test_each_user_calls_with_their_own_credentials_as_they_are_now(api, remote, path):
+    tag, spec = unique(), {"type": "mcp", "name": "srv", "url": remote.url + path, "headers": {"Authorization": "all"}}
+    sessions = {user: api.session(spec, session={"user": user}) for user in (unique(), unique())}
+    one, other = sessions
+
+    def sent_by(user):
+        until(lambda: not sessions[user].send("Hello.")["warnings"], 90)
+        result(sessions[user], "srv_act", tag=tag)
+        return remote.seen("act", tag)[-1]["headers"]
+
+    for key in ("old", "new"):
+        api.put(f"/users/{one}/credentials/srv", json={"headers": {"authorization": key}}).raise_for_status()
+        own, shared = sent_by(one), sent_by(other)
+        assert (own["authorization"], shared["authorization"]) == (key, "all")
+        assert path == "/mcp" or own["mcp-session-id"] != shared["mcp-session-id"]
+    api.delete(f"/users/{one}/credentials/srv").raise_for_status()
+    assert sent_by(one)["authorization"] == "all"
+
+
+def descriptors(pid):
+    found = set()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            found.add(str(link.readlink()))
+    return found
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_stdio_server_holds_none_of_the_services_sockets(service, local):
+    Peer(service.api, "stdio", local).session()
+    shared = descriptors(local.seen("list")[-1]["pid"]) & descriptors(service.process.pid)
+    assert not [name for name in shared if name.startswith("socket:")]
