@@ -42,6 +42,8 @@ def agent(api):
         {"type": "python", "name": "add"},
         {"type": "python", "name": "guarded"},
         {"type": "builtin", "name": "ask_user"},
+        {"type": "builtin", "name": "subagents"},
+        {"type": "builtin", "name": "workflows"},
     ]
     ok(api.put(f"/agents/{name}", json={"instructions": "Be brief.", "tools": tools}))
     return name

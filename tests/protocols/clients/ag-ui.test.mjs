@@ -3,7 +3,7 @@ import { test } from "node:test";
 
 import { HttpAgent } from "@ag-ui/client";
 
-import { AGENT, API, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
+import { AGENT, API, DELEGATING, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
 
 const tools = [{ name: "pick", ...PICK }];
 
@@ -98,3 +98,23 @@ test("a failed run says why, and the next one carries on without running its too
   assert.deepEqual(codes, ["auth"]);
   assert.deepEqual(outline(agent), [["assistant", "add"], ["tool", "3"], ["assistant", "Three."]]);
 });
+
+for (const [name, delegate] of Object.entries(DELEGATING)) {
+  test(`an approval and a question below ${name} are interrupts, also after a reload`, async () => {
+    const below = delegate(call("guarded"), call("ask_user", { question: "Tea?" }), { text: "Did it." });
+    const before = open(script(below, { text: "Done." }));
+    await before.runAgent();
+    const agent = open(null, { threadId: before.threadId });
+    await agent.runAgent();
+    assert.deepEqual(agent.pendingInterrupts, before.pendingInterrupts);
+    await resolve(agent, true);
+    assert.equal(agent.pendingInterrupts[0].message, "Tea?");
+    await resolve(agent, "Yes.");
+
+    const calls = agent.messages[1].toolCalls;
+    assert.deepEqual(calls.map((each) => each.function.name), [name, "guarded", "ask_user"]);
+    const results = calls.map(({ id }) => agent.messages.filter((message) => message.toolCallId === id));
+    assert.deepEqual(results.map((found) => found.length), [1, 1, 1]);
+    assert.deepEqual([results[0][0].content, agent.messages.at(-1).content], ["Did it.", "Done."]);
+  });
+}

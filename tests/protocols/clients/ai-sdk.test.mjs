@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { AGENT, API, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
+import { AGENT, API, DELEGATING, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
 
 const SDK = process.env.SDK;
 const ai = await import(`ai${SDK}`);
@@ -126,4 +126,48 @@ test("a failed send is the chat's error", async () => {
   const chat = open();
   await chat.sendMessage({ text: script({ status: 401 }) });
   assert.match(chat.error.message, /^auth: /);
+});
+
+const asking = (chat) => chat.lastMessage.parts.filter((part) => part.state === "approval-requested");
+const states = (chat) => chat.lastMessage.parts.filter((part) => part.toolCallId).map((part) => part.state);
+
+async function decide(chat, ...decisions) {
+  await until(() => (assert.ifError(chat.error), chat.status === "ready" && asking(chat).length === decisions.length));
+  for (const approved of decisions) await chat.addToolApprovalResponse({ id: asking(chat)[0].approval.id, approved });
+}
+
+for (const [name, delegate] of Object.entries(DELEGATING)) {
+  for (const reloads of [false, true]) {
+    test(`approvals below ${name} are answered in the chat${reloads ? " after a reload" : ""}`, async () => {
+      let chat = open();
+      await chat.sendMessage({ text: script(delegate(call("guarded"), call("guarded"), { text: "Did one." }), { text: "Done." }) });
+      if (reloads) chat = open({ id: chat.id, messages: await history(chat.id) });
+      await decide(chat, true);
+      await decide(chat, false);
+      await said(chat, "Done.");
+      assert.deepEqual(states(chat).sort(), ["output-available", "output-available", "output-denied"]);
+      assert.deepEqual([tool(chat, name).output, chat.requests], ["Did one.", reloads ? 2 : 3]);
+    });
+  }
+}
+
+test("two sub-agents' approvals and the agent's own are answered together", async () => {
+  const chat = open();
+  const spawn = () => DELEGATING.spawn_agent(call("guarded"), { text: "Did it." }).tools[0];
+  await chat.sendMessage({ text: script({ tools: [spawn(), spawn(), { name: "guarded" }] }, { text: "Done." }) });
+  await until(async () => {
+    assert.ifError(chat.error);
+    if (chat.status === "ready") await decide(chat, ...asking(chat).map(() => true));
+    return texts(chat).at(-1) === "Done.";
+  });
+  assert.deepEqual(states(chat), Array(5).fill("output-available"));
+  assert.deepEqual((await stored(chat.id, "tool")).sort(), ["Did it.", "Did it.", "done"]);
+});
+
+test("a sub-agent's question is answered in the chat", async () => {
+  const chat = open();
+  const asks = DELEGATING.spawn_agent(call("ask_user", { question: "Which?" }), { text: "That one." });
+  await chat.sendMessage({ text: script(asks, { text: "Done." }) });
+  await said(chat, "Done.");
+  assert.deepEqual([chat.ran, chat.requests, tool(chat, "spawn_agent").output], [["ask_user"], 2, "That one."]);
 });

@@ -3,7 +3,7 @@ import { test } from "node:test";
 
 import OpenAI from "openai";
 
-import { AGENT, API, PICK, call, held, script, stored, thinking, unique } from "./scripted.mjs";
+import { AGENT, API, DELEGATING, PICK, call, held, script, stored, thinking, unique } from "./scripted.mjs";
 
 const client = new OpenAI({ baseURL: API, apiKey: "none" });
 
@@ -46,4 +46,14 @@ test("responses carry a server tool, a function, an approval and reasoning", asy
   const last = await respond([{ type: "mcp_approval_response", approval_request_id: asking.id, approve: true }]);
   assert.deepEqual(last.map((item) => item.output ?? item.content[0].text), ["done", "Hm.", "Done."]);
   assert.deepEqual(await stored(conversation, "tool"), ["3", "a.txt", "done"]);
+});
+
+test("a sub-agent's approval is a response's, and answering it twice gets the reply twice", async () => {
+  const conversation = unique();
+  const respond = (input) => client.responses.stream({ model: AGENT, conversation, input }).finalResponse();
+  const { output } = await respond(script(DELEGATING.spawn_agent(call("guarded"), { text: "Did it." }), { text: "Done." }));
+  const answer = [{ type: "mcp_approval_response", approval_request_id: output.at(-1).id, approve: true }];
+  for (const last of [await respond(answer), await respond(answer)]) {
+    assert.deepEqual(last.output.map((item) => item.output ?? item.content[0].text), ["Did it.", "Done."]);
+  }
 });

@@ -9,6 +9,13 @@ export const AGENT = process.env.AGENT;
 export const unique = randomUUID;
 export const script = (...steps) => `@@${JSON.stringify(steps)} ${unique()}`;
 export const call = (name, args = {}) => ({ tools: [{ name, args }] });
+
+/** For each kind of child, a step that hands it these steps. */
+export const DELEGATING = {
+  spawn_agent: (...steps) => call("spawn_agent", { task: script(...steps) }),
+  run_workflow: (...steps) => call("run_workflow", { spec: { root: { type: "agent" } }, input: script(...steps) }),
+};
+
 export const PICK = { description: "Pick a file.", parameters: { type: "object", properties: {} } };
 
 /** A reply that stops after two words until `release`. With `retry`, it then breaks, and the next try says that. */

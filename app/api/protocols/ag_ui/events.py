@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from app.api.protocols import relayed
 from app.api.protocols.ag_ui.request import QUESTION_PREFIX, RunInput
 from app.api.protocols.ag_ui.thread import Thread, round_of
 from app.api.protocols.pieces import Called, Ended, Noted, Piece, Resulted, Retracted, Spoken, Text
@@ -28,11 +29,14 @@ class Events:
         self._replaces = loaded is not None or self._held != held
         self._results = {str(message.get("toolCallId")) for message in self._held if message.get("role") == "tool"}
         self._calls = _calls_of(self._held, self._thread.id())
+        self._relayed = [result for result in relayed.closing(reply, run.resumed) if result.call_id in self._calls]
 
     def opening(self) -> Iterator[Json]:
         yield _about(self._run, "RUN_STARTED")
         if self._replaces:
             yield self._snapshot()
+        for result in self._relayed:
+            yield from self.of(result)
 
     def of(self, piece: Piece) -> Iterator[Json]:
         if isinstance(piece, Resulted) and piece.call_id in self._results:

@@ -96,9 +96,12 @@ class RunInput(CamelCased):
     resume: Annotated[list[RunResume], Field(fail_fast=True)] | None = None
     forwarded_props: Any = Field(None, description='`{"regenerate": true}` asks for another reply to the last input.')
 
+    @property
+    def resumed(self) -> list[Answer]:
+        return [entry.answer(position) for position, entry in enumerate(self.resume or ())]
+
     def turn(self, agent: str) -> Turn:
         transcript = Transcript("messages", self.messages, _as_chat)
-        resumed = [entry.answer(position) for position, entry in enumerate(self.resume or ())]
         regenerates = isinstance(self.forwarded_props, dict) and self.forwarded_props.get("regenerate") is True
         earlier = (send_of(self.messages[position].get("id")) for position in transcript.before_inputs())
         return Turn(
@@ -106,7 +109,7 @@ class RunInput(CamelCased):
             self.thread_id,
             transcript.history,
             transcript.inputs(),
-            answers=[*_results(transcript), *resumed],
+            answers=[*_results(transcript), *self.resumed],
             repeat="redo" if regenerates else "replay_or_edit",
             # A client that posts only its new message shows nothing of where it stands.
             seen=next(filter(None, earlier), 0 if regenerates or len(self.messages) > 1 else None),

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 
+from app.api.protocols import relayed
+from app.api.protocols.ai_sdk.steps import LastStep
 from app.api.protocols.draft import RETRY_MARK
-from app.api.protocols.pieces import Called, Ended, Noted, Piece, Resulted, Retracted, Spoken, Step, Text
+from app.api.protocols.pieces import Called, Ended, Noted, Piece, Resulted, Retracted, Spoken, Text
 from app.domain.call import Answer
 from app.domain.chat import message_id
 from app.domain.event import Channel
@@ -21,6 +23,8 @@ class Chunks:
         self._send, self._resets = reply.send, resets
         self._answers = {answer.tool_call_id: answer for answer in answers} if reply.asked else {}
         self._held = held if reply.asked else ()
+        self._relayed = relayed.closing(reply, answers)
+        self._last_step = LastStep()
         self._in_step = False
         self._open: Channel | None = None
         self._parts = 0
@@ -32,13 +36,18 @@ class Chunks:
         for id_, answer in self._answers.items():
             if answer.approve is None:
                 yield _output(id_, answer.output, answer.is_error)
+        for result in self._relayed:
+            yield from self._resulted(result)
 
     def of(self, piece: Piece) -> Iterator[Json]:
+        # Told twice, a browser would run its tool twice.
+        if isinstance(piece, Called) and piece.id in self._held and not self._is_approved(piece.id):
+            return
+        if self._last_step.ends_before(piece):
+            yield from self._end_step()
+            self._in_step = True
+            yield {"type": "start-step"}
         match piece:
-            case Step():
-                yield from self._end_step()
-                self._in_step = True
-                yield {"type": "start-step"}
             case Text(channel, text):
                 if channel != self._open:
                     yield from self._close()
@@ -62,14 +71,14 @@ class Chunks:
             case Ended():
                 yield from self._ended(piece)
 
+    def _is_approved(self, call_id: str) -> bool:
+        return call_id in self._answers and bool(self._answers[call_id].approve)
+
     def _called(self, call: Called) -> Iterator[Json]:
-        answer = self._answers.get(call.id)
-        # Told twice, a browser would run its tool twice.
-        if call.id not in self._held or (answer and answer.approve):
-            named = {"toolCallId": call.id, "toolName": call.name, "providerExecuted": not call.for_client}
-            yield {"type": "tool-input-available", **named, "input": call.input}
-            if call.waits == "approval":
-                yield {"type": "tool-approval-request", "approvalId": call.id, "toolCallId": call.id}
+        named = {"toolCallId": call.id, "toolName": call.name, "providerExecuted": not call.for_client}
+        yield {"type": "tool-input-available", **named, "input": call.input}
+        if call.waits == "approval":
+            yield {"type": "tool-approval-request", "approvalId": call.id, "toolCallId": call.id}
 
     def _resulted(self, result: Resulted) -> Iterator[Json]:
         answer = self._answers.get(result.call_id)
