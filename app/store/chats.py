@@ -24,21 +24,34 @@ _NAMED = Query(
     .limit(1)
 )
 _FROM_USER = Query(select(sends.c.index).where(*_later, sends.c.source == "user", in_conversation).limit(1))
-_ASKING = Query(
-    select(messages, events.c.number, events.c.attempt)
-    .join_from(
-        events, messages, (messages.c.session_id == events.c.session_id) & (messages.c.seq == events.c.message_seq)
-    )
+_of_send = (
+    events.c.session_id == bindparam("session"),
+    events.c.number >= bindparam("first_event"),
+    events.c.send_index == bindparam("send"),
+)
+_RELAYING = Query(
+    select(events.c.number, events.c.data)
     .where(
-        events.c.session_id == bindparam("session"),
-        events.c.number >= bindparam("first_event"),
-        events.c.send_index == bindparam("send"),
-        events.c.type == "message.created",
-        func.strpos(cast(messages.c.tool_calls, Text), bindparam("call", type_=Text), type_=Integer) > 0,
+        *_of_send,
+        events.c.type == "child.waiting",
+        func.strpos(cast(events.c.data, Text), bindparam("call", type_=Text), type_=Integer) > 0,
     )
     .order_by(events.c.number.desc())
     .limit(1)
 )
+_replies = (
+    select(messages, events.c.number, events.c.attempt)
+    .join_from(
+        events, messages, (messages.c.session_id == events.c.session_id) & (messages.c.seq == events.c.message_seq)
+    )
+    .where(*_of_send, events.c.type == "message.created", messages.c.role == "assistant")
+    .order_by(events.c.number.desc())
+    .limit(1)
+)
+_ASKING = Query(
+    _replies.where(func.strpos(cast(messages.c.tool_calls, Text), bindparam("call", type_=Text), type_=Integer) > 0)
+)
+_REPLY_BEFORE = Query(_replies.where(events.c.number < bindparam("before")))
 _spans = (
     func.unnest(bindparam("firsts", type_=ARRAY(Integer)), bindparam("lasts", type_=ARRAY(Integer)))
     .table_valued("first_seq", "last_seq")
@@ -66,11 +79,17 @@ async def user_spoke_after(db: Executor, session_id: int, index: int) -> bool:
 
 
 async def asking(db: Executor, session_id: int, send: Send, call_id: str) -> tuple[Message, Cursor] | None:
-    """The send's message that made the call, and the cursor just past it."""
-    row = await db.first(_ASKING, session=session_id, first_event=send.first_event, send=send.index, call=call_id)
-    if row and any(call.id == call_id for call in read_message(row).tool_calls or ()):
-        return read_message(row), Cursor(row["number"], row["attempt"])
-    return None
+    """The send's message that made the call, or started the child that did, and the cursor just past it."""
+    within = {"session": session_id, "first_event": send.first_event, "send": send.index}
+    row = await db.first(_ASKING, **within, call=call_id)
+    if not (row and any(call.id == call_id for call in read_message(row).tool_calls or ())):
+        relayed = await db.first(_RELAYING, **within, call=call_id)
+        # No send waits for a task.
+        pending = relayed["data"]["pending"] if relayed and relayed["data"]["kind"] != "task" else ()
+        if not (relayed and any(call["tool_call_id"] == call_id for call in pending)):
+            return None
+        row = await db.first(_REPLY_BEFORE, **within, before=relayed["number"])
+    return (read_message(row), Cursor(row["number"], row["attempt"])) if row else None
 
 
 async def logs(db: Executor, session_id: int, of_sends: Sequence[Send]) -> dict[int, list[Message]]:
