@@ -3,17 +3,27 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from tests.support.forks import Forks
 from tests.support.model import Model
-from tests.support.postgres import running_postgres
-from tests.support.service import Service
+from tests.support.postgres import running_postgres, sql
+from tests.support.service import Service, environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def forks():
+    with Forks(environment()) as Service.forks:
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     with running_postgres(tmp_path_factory.mktemp("postgres")) as server:
+        # It guards only against a crash of the machine.
+        sql(server.url, "ALTER SYSTEM SET fsync = off")
+        sql(server.url, "SELECT pg_reload_conf()")
         yield server
 
 
@@ -47,8 +57,9 @@ def api(service):
 
 
 @pytest.fixture
-def database(postgres):
-    return postgres.new_database()
+def database(postgres, request):
+    """Empty, or migrated already if it is for `launch`."""
+    return postgres.migrated_database() if "launch" in request.fixturenames else postgres.new_database()
 
 
 @pytest.fixture

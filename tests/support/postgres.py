@@ -2,10 +2,13 @@
 
 import asyncio
 from contextlib import contextmanager
+from functools import cached_property
 
 import asyncpg
 
+from app.store.database import Database
 from app.store.embedded import embedded_postgres
+from app.store.migrate import migrate
 from tests.support.model import unique
 
 
@@ -37,6 +40,23 @@ class Postgres:
     def new_database(self, options=""):
         name = unique("test")
         sql(self.url, f"CREATE DATABASE {name} {options}")
+        return self._url_of(name)
+
+    def migrated_database(self):
+        return self.new_database(f"TEMPLATE {self._template}")
+
+    @cached_property
+    def _template(self):
+        async def fill(url):
+            async with Database(url, pool_size=1, lease_seconds=60) as db:
+                await migrate(db)
+
+        name = unique("template")
+        sql(self.url, f"CREATE DATABASE {name}")
+        asyncio.run(fill(self._url_of(name)))
+        return name
+
+    def _url_of(self, name):
         return self.url.replace("/postgres?", f"/{name}?")
 
 

@@ -36,13 +36,17 @@ def everloop(*arguments, **settings):
 
 
 class Service:
-    def __init__(self, *arguments, program=(EVERLOOP,), cwd=ROOT, **settings):
-        self.command = [*program, *(arguments or ["serve"])]
+    """Under pytest it is forked, unless it is given a `program`, runs its own database or has workspaces."""
+
+    forks = None
+
+    def __init__(self, *arguments, program=None, cwd=ROOT, **settings):
+        self.command = [*(program or [EVERLOOP]), *(arguments or ["serve"])]
         if "serve" in self.command:
             self.command += ["--port", "0"]
-        self.cwd, self.settings = cwd, settings
+        self.program, self.cwd, self.settings = program, cwd, settings
         self.api = None
-        self._output = NamedTemporaryFile(suffix=".log")  # noqa: SIM115
+        self._output = NamedTemporaryFile("ab", suffix=".log")  # noqa: SIM115
         self._spawn()
 
     def __enter__(self):
@@ -102,8 +106,17 @@ class Service:
             self.thaw()
             self.stop()
 
+    def _may_fork(self):
+        # A sandbox has to hide /proc/PID/environ, and that of a fork holds none of its settings.
+        exempt = self.program or self.settings.get("workspace") or not self.settings.get("database_url")
+        return self.forks and not exempt
+
     def _spawn(self):
         self._starts_before = self.output.count(" is ready")
-        self.process = subprocess.Popen(
-            self.command, env=environment(**self.settings), cwd=self.cwd, stdout=self._output, stderr=self._output
-        )
+        env = environment(**self.settings)
+        if self._may_fork() and self.forks.can_give(env):
+            self.process = self.forks.start(self.command, env, Path(self.cwd).absolute(), self._output.name)
+        else:
+            self.process = subprocess.Popen(
+                self.command, env=env, cwd=self.cwd, stdout=self._output, stderr=self._output
+            )
