@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib import import_module
 
 from pydantic_core import to_json
 
@@ -104,10 +105,16 @@ class Models:
         prefix = (model.provider or "openai").upper()
         return f"The model {model.name} has no provider. Set {prefix}_API_KEY or {prefix}_BASE_URL."
 
+    async def prepare(self, call: ModelCall) -> None:
+        """Import what `request` will need, which takes seconds, off the event loop."""
+        if call.model.profile.api == "anthropic" and anthropic.takes_native_schema(call):
+            await asyncio.to_thread(import_module, "anthropic")
+
     def request(self, call: ModelCall) -> bytes:
         return to_json(_BODIES[call.model.profile.api](call))
 
     async def complete(self, call: ModelCall, on_delta: OnDelta) -> Reply:
+        await self.prepare(call)
         model, request = call.model, self.request(call)
         provider: Provider = DemoProvider() if model.provider == DEMO_MODEL else await self._remote(model)
         reply = await provider.complete(call, request, on_delta)

@@ -1,4 +1,7 @@
-"""A provider over HTTP. Its SDK sends the request; we encode and decode the bytes, for a tenth of the CPU."""
+"""A provider over HTTP. The openai SDK sends the request; we encode and decode the bytes, for a tenth of the CPU.
+
+It carries Anthropic's API too: that SDK would only send the same bytes, for three times the import and 35 MB more.
+"""
 
 import asyncio
 import os
@@ -15,6 +18,7 @@ from app.domain.text import shorten
 from app.providers.anthropic.stream import MessageStream
 from app.providers.endpoints import Endpoint
 from app.providers.errors import classify
+from app.providers.headers import headers_for
 from app.providers.openai.stream import ChatStream
 from app.providers.provider import ModelCall, OnDelta
 from app.providers.stream import ReplyStream
@@ -27,42 +31,35 @@ _KEEPALIVE_SECONDS = 4
 _SHORTEST_KEY = 8
 _MESSAGE_CHARS = 550
 
-# The two SDKs come from one generator, and differ only in these.
-_APIS: dict[str, tuple[str, str, str, type[ChatStream] | type[MessageStream]]] = {
-    "openai": ("AsyncOpenAI", "/chat/completions", "/models", ChatStream),
-    "anthropic": ("AsyncAnthropic", "/v1/messages", "/v1/models?limit=1000", MessageStream),
+_APIS: dict[str, tuple[str, str, type[ChatStream] | type[MessageStream]]] = {
+    "openai": ("/chat/completions", "/models", ChatStream),
+    "anthropic": ("/v1/messages", "/v1/models?limit=1000", MessageStream),
 }
 
 
 class RemoteProvider:
     def __init__(self, endpoint: Endpoint, first_token_seconds: float, stall_seconds: float) -> None:
-        """Imports the SDK, which takes a second and 30 MB."""
-        client, self._path, self._models_path, self._stream_type = _APIS[endpoint.profile.api]
-        self._sdk: Any = import_module(endpoint.profile.api)
+        """Imports the SDK, which takes most of a second."""
+        self._path, self._models_path, self._stream_type = _APIS[endpoint.profile.api]
+        self._sdk: Any = import_module("openai")
         self._endpoint = endpoint
         self._first_token_seconds = endpoint.options.first_token_seconds or first_token_seconds
         self._stall_seconds = endpoint.options.stall_seconds or stall_seconds
         self._turn = asyncio.Semaphore(endpoint.options.max_concurrent_calls)
         limits = httpx2.Limits(max_connections=100_000, keepalive_expiry=_KEEPALIVE_SECONDS)
-        self._client = getattr(self._sdk, client)(
+        headers = {
+            name: self._sdk.omit if value is None else value
+            for name, value in headers_for(endpoint, os.environ).items()
+        }
+        # Only a request's own options may leave out Authorization.
+        self._options = {"headers": headers}
+        self._client = self._sdk.AsyncOpenAI(
             base_url=endpoint.base_url,
             api_key=endpoint.api_key or "none",
-            default_headers=self._not_theirs() | endpoint.options.headers,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=self._sdk.DefaultAioHttpClient(limits=limits),
         )
-
-    def _not_theirs(self) -> dict[str, Any]:
-        """An SDK adds headers from its vendor's variables, which are not for the others that speak its API."""
-        vendor = self._endpoint.profile.api
-        if self._endpoint.name == vendor:
-            return {}
-        custom = [
-            line.partition(":")[0].strip()
-            for line in os.environ.get(f"{vendor.upper()}_CUSTOM_HEADERS", "").splitlines()
-        ]
-        return dict.fromkeys(filter(None, [*custom, "OpenAI-Organization", "OpenAI-Project"]), self._sdk.omit)
 
     async def complete(self, call: ModelCall, request: bytes, on_delta: OnDelta) -> Reply:
         stream = self._stream_type(self._endpoint.name, on_delta)
@@ -82,7 +79,7 @@ class RemoteProvider:
 
     async def ask(self, method: str, path: str, **options: Any) -> Any:
         try:
-            return await getattr(self._client, method)(path, cast_to=object, **options)
+            return await getattr(self._client, method)(path, cast_to=object, options=self._options, **options)
         except (self._sdk.APIError, httpx2.HTTPError, ValueError) as error:
             raise self._failure(error) from None
 
@@ -93,7 +90,9 @@ class RemoteProvider:
         clock, seen, renewed = asyncio.get_running_loop().time, 0, float("-inf")
         try:
             async with asyncio.timeout(self._first_token_seconds) as deadline:
-                response = await self._client.post(self._path, content=request, cast_to=httpx2.Response, stream=True)
+                response = await self._client.post(
+                    self._path, content=request, cast_to=httpx2.Response, stream=True, options=self._options
+                )
                 try:
                     async for data in response.aiter_bytes():
                         stream.feed(data)

@@ -81,12 +81,13 @@ def _output_limit(call: ModelCall) -> int:
     return call.model.output_limit(call.settings) or _DEFAULT_OUTPUT + (budget if isinstance(budget, int) else 0)
 
 
+def takes_native_schema(call: ModelCall) -> bool:
+    schema = call.prompt.output_schema
+    return bool(schema) and call.model.structured == "json_schema" and not _would_lose(schema)
+
+
 def _native_schema(call: ModelCall) -> Json | None:
-    if (
-        not call.prompt.output_schema
-        or call.model.structured != "json_schema"
-        or _would_lose(call.prompt.output_schema)
-    ):
+    if not call.prompt.output_schema or not takes_native_schema(call):
         return None
     from anthropic import transform_schema
 
