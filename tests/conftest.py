@@ -11,6 +11,18 @@ from tests.support.service import Service, environment
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+_LONGEST_FIRST = ("tests/test_", "tests/worker/", "tests/store/", "tests/protocols/", "tests/tools/")
+
+
+def pytest_configure(config):
+    # xdist would begin with the files that have the most tests, and so end on the few slow ones.
+    config.option.loadscopereorder = False
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [not item.nodeid.startswith(prefix) for prefix in _LONGEST_FIRST])
+
 
 @pytest.fixture(scope="session", autouse=True)
 def forks():
