@@ -1,5 +1,6 @@
 """The `everloop` command. Each subcommand imports the server itself, which keeps `--help` and `config` quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -32,7 +33,7 @@ def serve(
     ephemeral: Annotated[bool, typer.Option("--ephemeral", help="Use a new database, deleted on exit.")] = False,
 ) -> None:
     """Migrate the database, then run the API and a worker."""
-    loaded = settings.load()
+    loaded = _before_server()
     from app import server
 
     server.serve(loaded.model_copy(update={"model": model or loaded.model}), host, port, not no_worker, ephemeral)
@@ -41,7 +42,7 @@ def serve(
 @cli.command()
 def worker() -> None:
     """Run sends and fire timers, with no API."""
-    loaded = settings.load()
+    loaded = _before_server()
     from app import server
 
     server.work(loaded)
@@ -50,7 +51,7 @@ def worker() -> None:
 @cli.command()
 def migrate() -> None:
     """Bring the database's schema up to date."""
-    loaded = settings.load()
+    loaded = _before_server()
     from app import server
 
     server.migrate(loaded)
@@ -71,6 +72,12 @@ def config() -> None:
 
 cli.command()(commands.chat)
 cli.add_typer(commands.sessions, name="sessions")
+
+
+def _before_server() -> settings.Settings:
+    # Imports make little garbage, and looking for it is a quarter of a start. The server turns this on again.
+    gc.disable()
+    return settings.load()
 
 
 def main() -> None:

@@ -129,6 +129,7 @@ async def _until_signalled(running: Process, banner: str) -> None:
             asyncio.get_running_loop().add_signal_handler(number, on_signal)
     # What start-up made lives for ever, and each full collection would walk it.
     gc.freeze()
+    gc.enable()
     print(banner, flush=True)
     await stop.wait()
     if running.runner.busy:
