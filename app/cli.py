@@ -31,12 +31,15 @@ def serve(
     model: Annotated[str | None, typer.Option(help="In place of EVERLOOP_MODEL.")] = None,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave sends and timers to other processes.")] = False,
     ephemeral: Annotated[bool, typer.Option("--ephemeral", help="Use a new database, deleted on exit.")] = False,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes that share the port. One for each core.")] = 1,
 ) -> None:
     """Migrate the database, then run the API and a worker."""
     loaded = _before_server()
     from app import server
 
-    server.serve(loaded.model_copy(update={"model": model or loaded.model}), host, port, not no_worker, ephemeral)
+    server.serve(
+        loaded.model_copy(update={"model": model or loaded.model}), host, port, not no_worker, ephemeral, workers
+    )
 
 
 @cli.command()

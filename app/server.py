@@ -9,6 +9,7 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,32 +33,43 @@ from app.store.database import Database
 from app.store.embedded import embedded_postgres
 from app.store.resealing import reseal
 from app.store.vault import Vault
+from app.supervisor import Supervisor
 
 log = structlog.get_logger()
 
 _CLOSE_SECONDS = 3
 
 
-def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool) -> None:
+def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool, workers: int) -> None:
     if not settings.api_key and not is_loopback(host):
         raise SetupError(f"With no EVERLOOP_API_KEY anyone could use the service, so it will not listen on {host}.")
     models, config = _models(settings)
     if works and (fault := models.missing_provider(models.describe(models.default))):
         raise SetupError(f"EVERLOOP_MODEL or --model: {fault}")
 
-    async def main(db: Database, place: str) -> None:
-        remark = await models.look_around()
-        async with process(settings, config, db, models, works) as running:
-            agent = await running.services.agents.provide(DEFAULT_TENANT, config.agents)
-            url = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
-            banner = _banner(settings, url, place, models.describe(agent.spec.model or models.default), remark)
-            await serve_http(running, listener, _until_signalled(running, banner))
+    def one_process(on_ready: Callable[[str], None]) -> None:
+        async def main(db: Database, place: str) -> None:
+            remark = await models.look_around()
+            async with process(settings, config, db, models, works) as running:
+                agent = await running.services.agents.provide(DEFAULT_TENANT, config.agents)
+                model = models.describe(agent.spec.model or models.default)
+                banner = _banner(
+                    settings, url, named, f"{place}, deleted on exit" if ephemeral else place, model, remark
+                )
+                await serve_http(running, listener, _until_signalled(running, partial(on_ready, banner)))
+
+        _run(settings, main)
 
     with _listen(host, port) as listener, ExitStack() as stack:
+        url = f"http://{_reachable(host)}:{listener.getsockname()[1]}"
+        named = f"{os.getpid()}, with {workers} workers" if workers > 1 else str(os.getpid())
         if ephemeral:
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="everloop-workspaces-")))
-            settings = settings.model_copy(update={"workspace_dir": folder})
-        _run(settings, main, ephemeral)
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="everloop-")))
+            settings = settings.model_copy(update={"database_url": None, "data_dir": folder, "workspace_dir": None})
+        if workers > 1:
+            Supervisor(one_process, workers, on_stop=listener.close).run()
+        else:
+            one_process(_say)
 
 
 def work(settings: Settings) -> None:
@@ -67,7 +79,7 @@ def work(settings: Settings) -> None:
         if remark := await models.look_around():
             log.warning(remark)
         async with process(settings, config, db, models, works=True) as running:
-            await _until_signalled(running, f"Worker {running.runner.name} is ready. Database: {place}")
+            await _until_signalled(running, partial(_say, f"Worker {running.runner.name} is ready. Database: {place}"))
             await running.wind_down()
 
     _run(settings, main)
@@ -115,7 +127,7 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def _until_signalled(running: Process, banner: str) -> None:
+async def _until_signalled(running: Process, on_ready: Callable[[], None]) -> None:
     stop = asyncio.Event()
 
     def on_signal() -> None:
@@ -130,13 +142,13 @@ async def _until_signalled(running: Process, banner: str) -> None:
     # What start-up made lives for ever, and each full collection would walk it.
     gc.freeze()
     gc.enable()
-    print(banner, flush=True)
+    on_ready()
     await stop.wait()
     if running.runner.busy:
         log.info("finishing or handing over; signal again to hand over now", sends=running.runner.busy)
 
 
-def _run(settings: Settings, main: Callable[[Database, str], Awaitable[None]], ephemeral: bool = False) -> None:
+def _run(settings: Settings, main: Callable[[Database, str], Awaitable[None]]) -> None:
     _set_up_logs(settings.log_level)
     for variable in unknown_variables():
         log.warning("not a setting; `everloop config` lists them", variable=variable)
@@ -147,21 +159,19 @@ def _run(settings: Settings, main: Callable[[Database, str], Awaitable[None]], e
         async with _migrated(settings, url, place) as db:
             await main(db, place)
 
-    with _database_url(settings, ephemeral) as (url, place):
+    with _database_url(settings) as (url, place):
         uvloop.run(with_database(url, place))
 
 
 @contextmanager
-def _database_url(settings: Settings, ephemeral: bool) -> Iterator[tuple[str, str]]:
+def _database_url(settings: Settings) -> Iterator[tuple[str, str]]:
     """The URL, and how to tell a person where that is."""
-    if settings.database_url and not ephemeral:
+    if settings.database_url:
         url = settings.database_url.get_secret_value()
         yield url, without_password(url)
         return
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="everloop-"))) if ephemeral else settings.data_dir
-        url = stack.enter_context(embedded_postgres(folder, settings.postgres_bin))
-        yield url, "embedded Postgres, deleted on exit" if ephemeral else f"embedded Postgres in {folder}"
+    with embedded_postgres(settings.data_dir, settings.postgres_bin) as url:
+        yield url, f"embedded Postgres in {settings.data_dir}"
 
 
 @asynccontextmanager
@@ -188,11 +198,15 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
+def _say(text: str) -> None:
+    print(text, flush=True)
+
+
 def _reachable(host: str) -> str:
     return {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
 
 
-def _banner(settings: Settings, url: str, place: str, chosen: Model, remark: str | None) -> str:
+def _banner(settings: Settings, url: str, named: str, place: str, chosen: Model, remark: str | None) -> str:
     model = chosen.name + (f", with a window of {chosen.window} tokens" if chosen.window else "")
     if chosen.provider == DEMO_MODEL:
         model += (
@@ -202,7 +216,7 @@ def _banner(settings: Settings, url: str, place: str, chosen: Model, remark: str
     model += f"\n  Warning:  {remark}" if remark else ""
     curl = 'curl -H "Authorization: Bearer $EVERLOOP_API_KEY"' if settings.api_key else "curl"
     return f"""Everloop is ready at {url} (API reference: {url}/docs)
-  Process:  {os.getpid()}
+  Process:  {named}
   Database: {place}
   Model:    {model}
 
