@@ -29,7 +29,7 @@ from app.hooks.events import (
     ToolCall,
     ToolError,
 )
-from app.tools.plugins import MARK, MemoryContext, MemoryProvider, NamedMemory, PluginHook
+from app.tools.plugins import MARK, MemoryContext, MemoryProvider, NamedMemory, PluginHook, PluginSink
 from app.tools.python import ToolContext, guarded_projector, python_tool
 
 __all__ = [
@@ -59,11 +59,13 @@ __all__ = [
     "ToolError",
     "hook",
     "memory_provider",
+    "sink",
     "tool",
 ]
 
 H = TypeVar("H", bound=Callable[[Any], Action | Awaitable[Action | None] | None])
 F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S", bound=Callable[[list[dict[str, Any]]], object])
 M = TypeVar("M", bound=type[MemoryProvider])
 
 
@@ -132,6 +134,19 @@ def hook(function: H, /) -> H:
     if len(kinds) != 1 or not (point := getattr(kinds[0], "point", None)):
         raise ValueError(f"{function.__name__}: a hook takes one event, typed as in `event: ModelBefore`")
     setattr(function, MARK, PluginHook(function.__name__, point, function))
+    return function
+
+
+def sink(function: S, /) -> S:
+    """Give a function every event that this process stores, in batches and with secrets masked.
+
+    It runs in a thread of its own, and an `async def` on that thread's event loop. A batch on which it raises is lost.
+    """
+    try:
+        inspect.signature(function).bind([])
+    except TypeError:
+        raise ValueError(f"{function.__name__}: a sink takes one argument, a list of events") from None
+    setattr(function, MARK, PluginSink(function.__name__, function))
     return function
 
 

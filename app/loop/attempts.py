@@ -15,6 +15,7 @@ from app.hooks.points import MessageAppend, ModelAfter, ModelBefore
 from app.loop.media import with_media
 from app.loop.run import Run
 from app.loop.tailor import Fitted, Tailor
+from app.loop.timing import timed
 from app.providers.errors import MAX_WAIT_SECONDS
 from app.providers.provider import ModelCall, ignore
 from app.store.database import patiently
@@ -91,9 +92,8 @@ async def _attempt(run: Run, before: ModelBefore, model: Model, fitted: Fitted) 
         # Text that a hook may yet rewrite must not reach anyone.
         on_delta = ignore if run.agent.hooks.watch(ModelAfter, MessageAppend) else run.begin_draft()
         started = time.monotonic()
-        reply = await run.runtime.models.complete(
-            ModelCall(model, before.settings, prompt, send.index, send.rounds + 1), on_delta
-        )
+        call = ModelCall(model, before.settings, prompt, send.index, send.rounds + 1)
+        reply = await timed(run.runtime.models, run.runtime.ledger.observer, run.state.session, send, call, on_delta)
     if reply.finish == "end_turn" and not reply.calls and not reply.text.strip():
         _count_wasted(run, reply)
         raise SendFailed("empty_response", "The model answered with no text and no tool call.")

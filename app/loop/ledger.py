@@ -9,6 +9,7 @@ from app.bus.local import Bus
 from app.domain.reports import signals_up
 from app.domain.state import SessionState, Writes
 from app.domain.step import Release, next_step
+from app.observe.observer import Observer
 from app.store import state as stored
 from app.store.database import Database, Executor, Transaction
 
@@ -20,10 +21,11 @@ class NoSession(Exception):
 
 
 class Ledger:
-    def __init__(self, db: Database, bus: Bus, lease_seconds: float) -> None:
+    def __init__(self, db: Database, bus: Bus, lease_seconds: float, observer: Observer) -> None:
         self.db = db
         self.bus = bus
         self.lease_seconds = lease_seconds
+        self.observer = observer
 
     @asynccontextmanager
     async def locked(self, lock: Lock) -> AsyncIterator[tuple[Transaction, SessionState]]:
@@ -62,6 +64,7 @@ class Ledger:
             self.bus.announce_work()
         if session.worker and (send := state.send) and send.abort_reason:
             self.bus.announce_abort(session.id, send.index)
+        self.observer.committed(session, writes)
 
 
 def _writes_of(state: SessionState) -> Writes:

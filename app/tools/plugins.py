@@ -49,10 +49,17 @@ class PluginHook:
 
 
 @dataclass(frozen=True, slots=True)
+class PluginSink:
+    name: str
+    function: Callable[[list[Json]], Any]
+
+
+@dataclass(frozen=True, slots=True)
 class Plugins:
     tools: dict[str, Tool] = field(default_factory=dict)
     memories: dict[str, NamedMemory] = field(default_factory=dict)
     hooks: dict[str, PluginHook] = field(default_factory=dict)
+    sinks: dict[str, PluginSink] = field(default_factory=dict)
 
 
 def load_plugins(entries: Iterable[str]) -> Plugins:
@@ -61,6 +68,7 @@ def load_plugins(entries: Iterable[str]) -> Plugins:
         Tool: plugins.tools,
         NamedMemory: plugins.memories,
         PluginHook: plugins.hooks,
+        PluginSink: plugins.sinks,
     }
     for entry in dict.fromkeys(entries):
         try:

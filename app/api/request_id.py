@@ -1,0 +1,48 @@
+"""Each request has an id: in its response, and in every log line that it causes."""
+
+import os
+import re
+import time
+from collections.abc import Awaitable
+
+import structlog
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+log = structlog.get_logger()
+
+_HEADER = b"x-request-id"
+_USABLE = re.compile(rb"[!-~]{1,200}")
+_SESSION = re.compile(r"/v1/(?:sessions|workflows/runs)/(?!import$)([A-Za-z0-9_-]{1,128})(?:/|$)")
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_PATH_CHARS = 500
+
+
+class RequestIds:
+    """Wraps the whole stack, so that a refusal and a 500 have an id too."""
+
+    def __init__(self, app: ASGIApp, logs_requests: bool) -> None:
+        self._app = app
+        self._logs_requests = logs_requests
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        given = next((value for name, value in scope["headers"] if name == _HEADER), b"")
+        request_id = given if _USABLE.fullmatch(given) else b"req_" + os.urandom(12).hex().encode()
+        path, started, status = scope["path"], time.monotonic(), None
+        session = _SESSION.match(path)
+        # Left bound: the request's task ends with it, and the server logs a fault only after this returns.
+        structlog.contextvars.bind_contextvars(request_id=request_id.decode(), session=session and session[1])
+
+        def send_with_id(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message.get("headers", ()), (_HEADER, request_id)]
+            return send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        finally:
+            if self._logs_requests and path not in _PROBES:
+                # No query, which may hold a token.
+                seconds = round(time.monotonic() - started, 3)
+                log.info("request", method=scope["method"], path=path[:_PATH_CHARS], status=status, seconds=seconds)

@@ -1,0 +1,14 @@
+from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
+
+from app.api.problems import documented
+from app.domain.errors import Forbidden, Unauthorized
+
+routes = APIRouter(tags=["health"])
+
+
+@routes.get("/metrics", response_class=PlainTextResponse, responses=documented(Unauthorized, Forbidden))
+async def get_metrics(request: Request) -> PlainTextResponse:
+    """In Prometheus's text format: this process's counters, and what waits in the database."""
+    text = await request.app.state.services.metrics.scrape()
+    return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

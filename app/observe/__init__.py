@@ -1,0 +1,1 @@
+"""What a process shows of its work: metrics, traces, logs and event sinks."""

@@ -1,0 +1,83 @@
+"""The log, on standard error: ours and the libraries', as text or as JSON, with secrets masked."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+from app.domain.event import SETTLING
+from app.domain.session import Session
+from app.domain.state import Writes
+from app.observe.masking import Masker
+from app.observe.metrics import reason_of
+from app.observe.observer import Observer
+from app.settings import Settings
+
+log = structlog.get_logger()
+
+
+def set_up_logs(settings: Settings) -> None:
+    steps: Sequence[Processor] = (
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        # As plain text. The default traceback prints local variables, which hold secrets and people's words.
+        structlog.processors.format_exc_info,
+        partial(_masked, Masker(settings.mask_keys, settings.mask_values)),
+    )
+    render: Sequence[Processor] = (
+        (_with_session_id, structlog.processors.JSONRenderer())
+        if settings.log_format == "json"
+        else (
+            structlog.dev.ConsoleRenderer(
+                colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+            ),
+        )
+    )
+    structlog.configure(
+        processors=[*steps, *render],
+        wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    formatter = structlog.stdlib.ProcessorFormatter
+    libraries = logging.StreamHandler(sys.stderr)
+    libraries.setFormatter(
+        formatter(processors=[structlog.stdlib.add_logger_name, formatter.remove_processors_meta, *steps, *render])
+    )
+    logging.basicConfig(level=logging.WARNING, handlers=[libraries])
+    logging.captureWarnings(True)
+
+
+def _masked(mask: Masker, _logger: object, _method: str, line: EventDict) -> EventDict:
+    """Other objects become text first, or the renderer would print them unmasked."""
+    plain = (str, int, float, dict, list, tuple)
+    masked: EventDict = mask({k: v if isinstance(v, plain) else str(v) for k, v in line.items() if v is not None})
+    return masked
+
+
+def _with_session_id(_logger: object, _method: str, line: EventDict) -> EventDict:
+    """The name that the API has for it."""
+    return {"session_id" if key == "session" else key: value for key, value in line.items()}
+
+
+class SendLog(Observer):
+    """A line for each send that ends or begins to wait."""
+
+    def committed(self, session: Session, writes: Writes) -> None:
+        for event in writes.events:
+            if event.type in SETTLING and (send := event.send):
+                log.info(
+                    event.type,
+                    tenant=session.tenant_id,
+                    session=session.public_id,
+                    send_index=send.index,
+                    agent=send.agent,
+                    reason=reason_of(send),
+                    seconds=round(send.earlier_seconds, 3),
+                    input_tokens=send.usage.input_tokens,
+                    output_tokens=send.usage.output_tokens,
+                    cost=send.usage.cost,
+                )

@@ -1,0 +1,106 @@
+"""Handing stored events to a sink. Each has a thread and a bounded queue, so it can harm only itself."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable
+from copy import copy
+from datetime import datetime
+from typing import Any
+
+import structlog
+from prometheus_client import Counter
+
+from app.domain.clock import now
+from app.domain.errors import describe
+from app.domain.event import Event
+from app.domain.jsontext import Json
+from app.domain.session import Session
+from app.domain.state import Writes
+from app.observe.masking import Masker
+from app.observe.observer import Observer, Publish
+
+log = structlog.get_logger()
+
+MAX_QUEUED_CHARS = 64_000_000
+
+_BATCH = 500
+_PAUSE_SECONDS = 0.2
+_CLOSE_SECONDS = 2
+
+Write = Callable[[list[Json]], Any]
+_Queued = tuple[Session, Event, datetime]
+
+
+class Sink(Observer):
+    def __init__(self, name: str, write: Write, publish: Publish, mask: Masker, capacity: int, counts: Counter) -> None:
+        self._name, self._write = name, write
+        self._publish, self._mask = publish, mask
+        self._capacity = capacity
+        self._written, self._dropped, self._failed = (counts.labels(name, o) for o in ("written", "dropped", "failed"))
+        self._queue: list[_Queued] = []
+        self._chars = 0
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._is_failing = False
+        self._thread = threading.Thread(target=self._work, name=f"sink {name}", daemon=True)
+        self._thread.start()
+
+    def committed(self, session: Session, writes: Writes) -> None:
+        if not writes.events:
+            return
+        then, time = copy(session), now()
+        with self._lock:
+            for event in writes.events:
+                if len(self._queue) < self._capacity and self._chars < MAX_QUEUED_CHARS:
+                    self._queue.append((then, event, time))
+                    self._chars += _chars(event)
+                else:
+                    self._dropped.inc()
+
+    async def close(self) -> None:
+        """What is queued gets a moment. A sink that hangs does not hold up the exit."""
+        self._closing.set()
+        await asyncio.to_thread(self._thread.join, _CLOSE_SECONDS)
+
+    def _work(self) -> None:
+        with asyncio.Runner() as loop:
+            is_last = False
+            while not is_last:
+                is_last = self._closing.wait(_PAUSE_SECONDS)
+                while batch := self._take():
+                    self._hand_over(batch, loop)
+
+    def _take(self) -> list[_Queued]:
+        with self._lock:
+            batch, self._queue = self._queue[:_BATCH], self._queue[_BATCH:]
+            self._chars -= sum(_chars(event) for _, event, _ in batch)
+        return batch
+
+    def _hand_over(self, batch: list[_Queued], loop: asyncio.Runner) -> None:
+        try:
+            outcome = self._write([self._mask(self._publish(*queued)) for queued in batch])
+            if inspect.iscoroutine(outcome):
+                loop.run(outcome)
+        except BaseException as error:  # noqa: BLE001
+            if not self._is_failing:
+                log.warning("a sink fails, and its events are lost", sink=self._name, cause=describe(error))
+            self._failed.inc(len(batch))
+            self._is_failing = True
+        else:
+            self._written.inc(len(batch))
+            self._is_failing = False
+
+
+def _chars(event: Event) -> int:
+    """Of what can be large."""
+    if message := event.message:
+        arguments = sum(len(call.arguments) for call in message.tool_calls or ())
+        return len(message.text) + len(message.reasoning or "") + arguments + _chars_in(message.parts)
+    return len(event.send.output_text) if event.send else 0
+
+
+def _chars_in(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_chars_in, value.values() if isinstance(value, dict) else value))
+    return len(value) if isinstance(value, str) else 0

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from app.domain.secrets import MASK
+from app.observe.masking import MAX_CHARS, Masker
+
+KEY = "sk-" + "a1B2" * 8
+
+
+@pytest.mark.parametrize("name", ["password", "X-Api-Key", "apiKey", "client_secret", "Authorization", "accessToken"])
+def test_a_value_is_masked_by_its_name_at_any_depth_and_inside_json_text(name):
+    given = {"calls": [{name: 'hun"ter 2', "order": "A-17"}]}
+    masked = {"calls": [{name: MASK, "order": "A-17"}]}
+    assert Masker()(given) == masked and given["calls"][0][name] != MASK
+    assert json.loads(Masker()(json.dumps(given))) == masked
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("GET /a?token=abc&page=2", f"GET /a?token={MASK}&page=2"),
+        ("Authorization: Bearer abc.def", f"Authorization: {MASK}"),
+        ("{'api_key': 'a b', 'n': 1}", f"{{'api_key': '{MASK}', 'n': 1}}"),
+        ('{"password": 1234}', f'{{"password": "{MASK}"}}'),
+        (r'{"body": "{\"secret\":\"a b\"}"}', rf'{{"body": "{{\"secret\":\"{MASK}\"}}"}}'),
+        ('{"tokens": ["abc"], "secret": {"a": "b"}}', f'{{"tokens":["{MASK}"],"secret":"{MASK}"}}'),
+    ],
+)
+def test_a_named_value_in_text_is_masked(text, masked):
+    assert Masker()(text).replace(" ", "") == masked.replace(" ", "")
+
+
+def test_token_counts_are_never_masked():
+    counts = {"input_tokens": 12, "max_tokens": "100", "token_count": 3, "tokens": {"input": 1}, "per_token": 0.5}
+    mask = Masker(["tokens", "count"], by_shape=True)
+    assert mask(counts) == counts and mask(json.dumps(counts)) == json.dumps(counts)
+    assert mask("input_tokens=12 token_count: 3") == "input_tokens=12 token_count: 3"
+    assert mask({"tokens": ["abc"]}) == {"tokens": [MASK]}
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        KEY,
+        "AKIA" + "Q" * 16,
+        "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhIn0.c2ln",
+        "-----BEGIN PRIVATE KEY-----\nAb-c\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_shapes_are_masked_only_when_asked(secret):
+    text = f"Use {secret} for task-management-and-planning."
+    assert Masker()(text) == text and Masker(by_shape=True)(text) == text.replace(secret, MASK)
+
+
+def test_a_password_in_a_url_is_a_shape():
+    assert Masker(by_shape=True)("postgres://ann:hunter2@db:5432/x") == f"postgres://{MASK}@db:5432/x"
+
+
+def test_long_text_is_cut_and_says_so():
+    assert Masker()("a" * (MAX_CHARS + 1)) == "a" * MAX_CHARS + f"… ({MAX_CHARS + 1} characters)"
