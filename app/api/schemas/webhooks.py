@@ -1,0 +1,78 @@
+"""The shapes of the webhook routes, and of an event as it leaves for a webhook or a sink."""
+
+from datetime import datetime
+from typing import Annotated, get_args
+
+from pydantic import AfterValidator, Field
+from yarl import URL
+
+from app.api.schemas.views import MessageView, SendView, View, at, one_of
+from app.domain.event import Event
+from app.domain.fields import Shape
+from app.domain.jsontext import Json
+from app.domain.page import Paging
+from app.domain.session import Session
+from app.domain.webhook import DeliveryStatus, WebhookEvent
+
+
+def _target(text: str) -> str:
+    url = URL(text := text.strip())
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("give a URL that begins with http:// or https:// and names a host")
+    if url.user or url.password:
+        raise ValueError("the URL is shown in lists, so leave credentials out and check the signature instead")
+    return text
+
+
+class NewWebhook(Shape):
+    url: Annotated[str, Field(max_length=2048), AfterValidator(_target)]
+    events: list[WebhookEvent] = Field(list(get_args(WebhookEvent)), min_length=1, max_length=100)
+
+
+class WebhookView(View):
+    id: str
+    url: str
+    events: list[str]
+    created_at: datetime
+
+
+class CreatedWebhookView(WebhookView):
+    secret: str = Field(description="Signs each delivery by Standard Webhooks. No other route shows it.")
+
+
+class DeliveryQuery(Paging):
+    status: DeliveryStatus | None = None
+
+
+class DeliveryView(View):
+    id: str = Field(description="Its `webhook-id` header, the same on every attempt.")
+    type: str = one_of(WebhookEvent)
+    session_id: str = at("public_session_id")
+    send_index: int
+    status: str = one_of(DeliveryStatus)
+    attempts: int
+    next_attempt_at: datetime | None = at("due_at")
+    last_attempt_at: datetime | None = at("attempted_at")
+    response_status: int | None = Field(description="Of the last attempt, if it was answered.")
+    error: str | None = Field(description="Why the last attempt failed.")
+    created_at: datetime
+
+
+def publish(session: Session, event: Event, time: datetime) -> Json:
+    """The event as a stream shows it, with whose it is."""
+    body = {
+        "type": event.type,
+        "timestamp": time.isoformat().replace("+00:00", "Z"),
+        "tenant": session.tenant_id,
+        "session_id": session.public_id,
+        "parent": session.parent,
+        "user": session.user_id,
+        "number": event.number,
+        "send_index": event.send_index,
+        **event.data,
+    }
+    if event.message:
+        body["message"] = MessageView.model_validate(event.message).model_dump(mode="json")
+    if event.send:
+        body["send"] = SendView.model_validate(event.send).model_dump(mode="json")
+    return body

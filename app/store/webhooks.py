@@ -1,0 +1,221 @@
+"""Webhooks, and their outbox. A delivery points at a stored event, so a commit builds no payload."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    CTE,
+    JSON,
+    Integer,
+    Interval,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    column,
+    func,
+    insert,
+    literal_column,
+    select,
+    true,
+    update,
+)
+
+from app.domain.jsontext import Json
+from app.domain.page import Page, Paging
+from app.domain.webhook import Delivery, DeliveryStatus, Webhook, WebhookWithSecret
+from app.store.database import Executor, Query, Row, Rows, Transaction
+from app.store.paging import fetch_page
+from app.store.tables import Time, sessions, webhooks
+from app.store.tables import webhook_deliveries as deliveries
+
+_PRUNED_AT_ONCE = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class Claimed:
+    id: str
+    webhook_id: str
+    session_id: int
+    event_number: int
+    failures: int
+    """Since it was made, or last redelivered."""
+    due_at: datetime
+    """The end of the claim, which also tells this claim from a later one."""
+    created_at: datetime
+    url: str
+    secret: Any
+    """As stored. `unseal` reads it."""
+
+
+def seal(secret: str) -> Json:
+    return {"secret": secret}
+
+
+def unseal(stored: Json) -> str:
+    return str(stored["secret"])
+
+
+_webhook, _delivery, _claimed = Rows(Webhook), Rows(Delivery), Rows(Claimed)
+
+_of_tenant = webhooks.c.tenant_id == bindparam("tenant")
+_this = _of_tenant, webhooks.c.id == bindparam("webhook")
+_of_webhook = deliveries.c.webhook_id == bindparam("webhook")
+_public_id = sessions.c.public_id.label("public_session_id")
+
+_LOCK_TENANT = Query(select(func.pg_advisory_xact_lock(func.hashtext("webhooks"), func.hashtext(bindparam("tenant")))))
+_COUNT = Query(select(func.count()).where(_of_tenant))
+_ADD = Query(
+    insert(webhooks).values({name: bindparam(name) for name in ("id", "tenant_id", "url", "events", "secret")})
+)
+_GET = Query(select(webhooks).where(*_this))
+_gone = webhooks.delete().where(*_this).returning(webhooks.c.id).cte("gone")
+_DELETE = Query(select(_gone).add_cte(deliveries.delete().where(deliveries.c.webhook_id == _gone.c.id).cte("log")))
+_REDELIVER = Query(
+    update(deliveries)
+    .where(_of_webhook, deliveries.c.id == bindparam("delivery"), sessions.c.id == deliveries.c.session_id)
+    .values(status="pending", failures=0, due_at=func.now())
+    .returning(deliveries, _public_id)
+)
+_RECORD = Query(
+    update(deliveries)
+    .where(deliveries.c.id == bindparam("delivery"), deliveries.c.due_at == bindparam("claim", type_=Time))
+    .values(
+        status=bindparam("outcome"),
+        failures=bindparam("failed"),
+        due_at=func.now() + bindparam("wait", type_=Interval),
+        response_status=bindparam("answer"),
+        error=bindparam("cause"),
+    )
+)
+_long_ago = func.now() - bindparam("age", type_=Interval)
+_old = select(deliveries.c.id).where(
+    deliveries.c.created_at < _long_ago, func.coalesce(deliveries.c.due_at, deliveries.c.created_at) < _long_ago
+)
+_PRUNE = Query(
+    deliveries.delete()
+    .where(deliveries.c.id.in_(_old.limit(_PRUNED_AT_ONCE).with_for_update(skip_locked=True)))
+    .returning(deliveries.c.id)
+)
+
+
+def _claim() -> Query:
+    """Each webhook has a share of its own, so one's backlog neither hides another's nor adds to the cost."""
+    later, is_open = deliveries.alias("later"), deliveries.c.due_at.is_not(None)
+    # Steps through the index from one webhook with open deliveries to the next.
+    active = select(func.min(deliveries.c.webhook_id).label("id")).where(is_open).cte("active", recursive=True)
+    following = select(func.min(later.c.webhook_id)).where(
+        later.c.due_at.is_not(None), later.c.webhook_id > active.c.id
+    )
+    active = active.union_all(select(following.scalar_subquery()).where(active.c.id.is_not(None)))
+    busy = func.cardinality(func.array_positions(bindparam("busy", type_=ARRAY(Text)), active.c.id))
+    due = (
+        select(later.c.id, later.c.due_at)
+        .where(later.c.webhook_id == active.c.id, later.c.due_at <= func.now())
+        .order_by(later.c.due_at)
+        .limit(bindparam("each", type_=Integer) - busy)
+        .with_for_update(skip_locked=True)
+        .lateral("due")
+    )
+    chosen = (
+        select(due.c.id, webhooks.c.url, webhooks.c.secret)
+        .select_from(active.join(webhooks, webhooks.c.id == active.c.id).join(due, true()))
+        .order_by(busy, due.c.due_at)
+        .limit(bindparam("limit", type_=Integer))
+        .cte("chosen")
+    )
+    return Query(
+        update(deliveries)
+        .where(deliveries.c.id == chosen.c.id)
+        .values(
+            due_at=func.now() + bindparam("lease", type_=Interval),
+            attempts=deliveries.c.attempts + 1,
+            attempted_at=func.now(),
+        )
+        .returning(deliveries, chosen.c.url, chosen.c.secret)
+    )
+
+
+_CLAIM = _claim()
+
+
+def outbox_after(head: CTE) -> CTE:
+    """For a commit: a delivery of each event in `told` to each of the tenant's webhooks that wants it."""
+    told = (
+        func.json_to_recordset(bindparam("told", type_=JSON))
+        .table_valued(column("number", Integer), column("type", Text), column("send_index", Integer))
+        .render_derived(with_types=True)
+    )
+    new_id = func.concat(literal_column("'msg_'"), cast(func.gen_random_uuid(), Text))
+    wanted = select(head.c.session_id, webhooks.c.id, new_id, *told.c).select_from(
+        head.join(webhooks, webhooks.c.tenant_id == head.c.tenant_id).join(told, told.c.type == any_(webhooks.c.events))
+    )
+    columns = ["session_id", "webhook_id", "id", "event_number", "type", "send_index"]
+    return insert(deliveries).from_select(columns, wanted).cte("outbox")
+
+
+async def count_locked(tx: Transaction, tenant_id: str) -> int:
+    """No other transaction gets a count until this one ends."""
+    await tx.all(_LOCK_TENANT, tenant=tenant_id)
+    return int((await tx.all(_COUNT, tenant=tenant_id))[0][0])
+
+
+async def add(db: Executor, tenant_id: str, webhook_id: str, url: str, events: list[str], secret: str) -> None:
+    await db.all(_ADD, id=webhook_id, tenant_id=tenant_id, url=url, events=events, secret=seal(secret))
+
+
+async def get(db: Executor, tenant_id: str, webhook_id: str) -> WebhookWithSecret | None:
+    row = await db.first(_GET, tenant=tenant_id, webhook=webhook_id)
+    return _with_secret(row) if row else None
+
+
+def _with_secret(row: Row) -> WebhookWithSecret:
+    return WebhookWithSecret(row["id"], row["url"], row["events"], row["created_at"], unseal(row["secret"]))
+
+
+async def page(db: Executor, tenant_id: str, paging: Paging) -> Page[Webhook]:
+    listed = select(webhooks).where(webhooks.c.tenant_id == tenant_id)
+    return await fetch_page(db, listed, [webhooks.c.created_at, webhooks.c.id], paging, _webhook)
+
+
+async def delete(db: Executor, tenant_id: str, webhook_id: str) -> bool:
+    return bool(await db.first(_DELETE, tenant=tenant_id, webhook=webhook_id))
+
+
+async def log(db: Executor, webhook_id: str, status: DeliveryStatus | None, paging: Paging) -> Page[Delivery]:
+    listed = select(deliveries, _public_id).join_from(deliveries, sessions).where(deliveries.c.webhook_id == webhook_id)
+    listed = listed.where(deliveries.c.status == status) if status else listed
+    return await fetch_page(db, listed, [deliveries.c.created_at, deliveries.c.id], paging, _delivery, "desc")
+
+
+async def redeliver(db: Executor, webhook_id: str, delivery_id: str) -> Delivery | None:
+    row = await db.first(_REDELIVER, webhook=webhook_id, delivery=delivery_id)
+    return _delivery(row) if row else None
+
+
+async def claim(db: Executor, limit: int, each: int, busy: list[str], seconds: float) -> list[Claimed]:
+    """`busy` names the webhook of each request under way. A claim that is never recorded is due after `seconds`."""
+    rows = await db.all(_CLAIM, limit=limit, each=each, busy=busy, lease=timedelta(seconds=seconds))
+    return [_claimed(row) for row in rows]
+
+
+async def record(
+    db: Executor, claimed: Claimed, response_status: int | None, error: str | None, retry_seconds: float | None
+) -> None:
+    await db.all(
+        _RECORD,
+        delivery=claimed.id,
+        claim=claimed.due_at,
+        outcome="delivered" if error is None else "failed" if retry_seconds is None else "pending",
+        failed=claimed.failures + (error is not None),
+        wait=None if retry_seconds is None else timedelta(seconds=retry_seconds),
+        answer=response_status,
+        cause=error,
+    )
+
+
+async def prune(db: Executor, age: timedelta) -> bool:
+    """Whether more may be that old."""
+    return len(await db.all(_PRUNE, age=age)) == _PRUNED_AT_ONCE
