@@ -51,6 +51,7 @@ class Masker:
     def __init__(self, further_names: Iterable[str] = (), by_shape: bool = False) -> None:
         names = [words for name in (*_NAMES, *further_names) if (words := _SEPARATORS.sub(" ", name.lower()).split())]
         self._endings = tuple("".join(words) for words in names)
+        self._hints = {"token", *(words[-1] for words in names)}
         spelled = "|".join("[ _-]?".join(words) for words in names)
         self._pair = re.compile(
             rf"""((?:{spelled}|token)\\?["']?\ {{0,3}}[:=]\ {{0,3}})({_VALUE})""", re.IGNORECASE | re.VERBOSE
@@ -83,7 +84,9 @@ class Masker:
             with suppress(ValueError, RecursionError):
                 masked = self(parsed := parse(text))
                 return text if masked == parsed else dump(masked)
-        text = self._pair.sub(_masked_pair, text)
+        # Most text names no secret, and finding that out this way is far cheaper than the pattern.
+        if any(map(text.lower().__contains__, self._hints)):
+            text = self._pair.sub(_masked_pair, text)
         return _SHAPES.sub(MASK, text) if self._by_shape else text
 
 
