@@ -8,8 +8,10 @@ from sqlalchemy import (
     ARRAY,
     CTE,
     JSON,
+    ColumnElement,
     Integer,
     Interval,
+    Select,
     Text,
     any_,
     bindparam,
@@ -58,6 +60,11 @@ def unseal(stored: Json) -> str:
     return str(stored["secret"])
 
 
+def _among(ids: Select[Any]) -> ColumnElement[bool]:
+    """As an array they are looked up one by one. As a join, the planner may read the whole table."""
+    return deliveries.c.id == any_(func.array(ids.correlate(None).scalar_subquery()))
+
+
 _webhook, _delivery, _claimed = Rows(Webhook), Rows(Delivery), Rows(Claimed)
 
 _of_tenant = webhooks.c.tenant_id == bindparam("tenant")
@@ -96,7 +103,7 @@ _old = select(deliveries.c.id).where(
 )
 _PRUNE = Query(
     deliveries.delete()
-    .where(deliveries.c.id.in_(_old.limit(_PRUNED_AT_ONCE).with_for_update(skip_locked=True)))
+    .where(_among(_old.limit(_PRUNED_AT_ONCE).with_for_update(skip_locked=True)))
     .returning(deliveries.c.id)
 )
 
@@ -120,21 +127,20 @@ def _claim() -> Query:
         .lateral("due")
     )
     chosen = (
-        select(due.c.id, webhooks.c.url, webhooks.c.secret)
+        select(due.c.id)
         .select_from(active.join(webhooks, webhooks.c.id == active.c.id).join(due, true()))
         .order_by(busy, due.c.due_at)
         .limit(bindparam("limit", type_=Integer))
-        .cte("chosen")
     )
     return Query(
         update(deliveries)
-        .where(deliveries.c.id == chosen.c.id)
+        .where(_among(chosen), webhooks.c.id == deliveries.c.webhook_id)
         .values(
             due_at=func.now() + bindparam("lease", type_=Interval),
             attempts=deliveries.c.attempts + 1,
             attempted_at=func.now(),
         )
-        .returning(deliveries, chosen.c.url, chosen.c.secret)
+        .returning(deliveries, webhooks.c.url, webhooks.c.secret)
     )
 
 
