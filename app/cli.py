@@ -43,12 +43,15 @@ def serve(
 
 
 @cli.command()
-def worker() -> None:
+def worker(
+    host: Annotated[str, typer.Option(help="Anything but loopback needs EVERLOOP_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="For /metrics, /healthz and /readyz.")] = None,
+) -> None:
     """Run sends and fire timers, with no API."""
     loaded = _before_server()
     from app import server
 
-    server.work(loaded)
+    server.work(loaded, host, port)
 
 
 @cli.command()

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from app.api.schemas.webhooks import publish
 from app.bus.relay import RelayedBus
 from app.config import Config
 from app.hooks.custom import CustomHooks
@@ -19,6 +20,9 @@ from app.loop.run import Retries, Runtime
 from app.loop.runner import Runner
 from app.loop.subagents import spawn_agent
 from app.loop.tasks import start_task
+from app.observe.assembly import observing
+from app.observe.metrics import Metrics
+from app.observe.scrape import Scraper
 from app.providers.models import Models
 from app.services import (
     Aborts,
@@ -31,6 +35,7 @@ from app.services import (
     Claims,
     Context,
     Credentials,
+    Deliveries,
     Entries,
     Erasure,
     Files,
@@ -46,12 +51,12 @@ from app.services import (
     Streams,
     Timers,
     Upkeep,
+    Webhooks,
     Workflows,
     WorkspaceFiles,
 )
 from app.services.desk import Desk
 from app.services.jwts import Jwts
-from app.services.quotas import Quotas
 from app.settings import Settings
 from app.store.channel import PostgresChannel
 from app.store.database import Database
@@ -100,7 +105,9 @@ async def process(
         sets = {"web": web.tools, "skills": skill_tools(config.skills), "workspace": workspace_tools(workspaces)}
         toolbox = Toolbox(db, outbound, plugins, mcp, sets)
         bus = RelayedBus(PostgresChannel(db))
-        ledger = Ledger(db, bus, settings.lease_seconds)
+        metrics, sinks = Metrics(), {name: sink.function for name, sink in plugins.sinks.items()}
+        observer = await stack.enter_async_context(observing(settings, metrics, sinks, publish))
+        ledger = Ledger(db, bus, settings.lease_seconds, observer)
         folder = Folder(ledger, models, write_entry=toolbox.memory[0])
         stack.push_async_callback(folder.close)
         features = Features(db, tenants := Tenants(db), Memory(db, plugins.memories, workspaces))
@@ -111,7 +118,8 @@ async def process(
             ledger, catalog, models, toolbox, folder, retries, tenants, partial(delegate, _delegations(runs))
         )
         runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
-        services = _services(settings, runtime, runner, runs, workspaces, outbound)
+        services = _services(settings, runtime, runner, runs, workspaces, outbound, metrics)
+        stack.push_async_callback(services.deliveries.close)
         stack.push_async_callback(services.firing.close)
 
         jobs = stream_jobs(services) + (worker_jobs(services, bus, settings) if works else [])
@@ -133,16 +141,22 @@ def _delegations(runs: Runs) -> dict[str, Delegation]:
 
 
 def _services(
-    settings: Settings, runtime: Runtime, runner: Runner, runs: Runs, workspaces: Workspaces, outbound: Outbound
+    settings: Settings,
+    runtime: Runtime,
+    runner: Runner,
+    runs: Runs,
+    workspaces: Workspaces,
+    outbound: Outbound,
+    metrics: Metrics,
 ) -> Services:
     desk = Desk(runtime, runner)
     agents = Agents(runtime)
-    admin_key, quotas = settings.api_key and settings.api_key.get_secret_value(), Quotas()
+    admin_key = settings.api_key and settings.api_key.get_secret_value()
     access = Access(desk, agents, Jwts(desk.tenants, outbound), admin_key or None)
     sessions, signals = Sessions(desk, agents, workspaces), Signals(desk, runs)
     aborts, resumes = Aborts(desk, signals), Resumes(desk, signals)
     sends, histories, chat_logs = (
-        Sends(desk, aborts, quotas, settings.max_queued_sends),
+        Sends(desk, aborts, settings.max_queued_sends),
         Histories(desk, agents),
         ChatLogs(desk),
     )
@@ -163,7 +177,7 @@ def _services(
         files=Files(desk),
         spending=Spending(desk),
         children=Children(desk, sessions, aborts),
-        workflows=Workflows(desk, runs, agents, resumes, aborts, signals, quotas),
+        workflows=Workflows(desk, runs, agents, resumes, aborts, signals),
         credentials=Credentials(desk.db),
         firing=Firing(desk),
         signals=signals,
@@ -173,4 +187,7 @@ def _services(
         prompt_sizes=PromptSizes(desk),
         claims=Claims(desk),
         upkeep=Upkeep(desk.db),
+        webhooks=Webhooks(desk.db),
+        deliveries=Deliveries(desk.db, outbound, publish, settings, metrics.webhook_attempts),
+        metrics=Scraper(desk.db, metrics.registry, lambda: runner.busy),
     )

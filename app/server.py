@@ -2,13 +2,12 @@
 
 import asyncio
 import gc
-import logging
 import os
 import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,12 +19,14 @@ from sse_starlette.sse import AppStatus
 
 from app.api.application import create_app
 from app.api.gate import is_loopback
+from app.api.request_id import RequestIds
 from app.config import Config
 from app.config import load as load_config
 from app.domain.caller import DEFAULT_TENANT
 from app.domain.errors import DatabaseUnavailable, SetupError
 from app.domain.model import Model
 from app.main import Process, process
+from app.observe.logs import set_up_logs
 from app.providers.models import Models
 from app.settings import DEMO_MODEL, Settings, unknown_variables, without_password
 from app.store import migrate as migrations
@@ -41,8 +42,7 @@ _CLOSE_SECONDS = 3
 
 
 def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool, workers: int) -> None:
-    if not settings.api_key and not is_loopback(host):
-        raise SetupError(f"With no EVERLOOP_API_KEY anyone could use the service, so it will not listen on {host}.")
+    _check_host(settings, host)
     models, config = _models(settings)
     if works and (fault := models.missing_provider(models.describe(models.default))):
         raise SetupError(f"EVERLOOP_MODEL or --model: {fault}")
@@ -72,17 +72,30 @@ def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool
             one_process(_say)
 
 
-def work(settings: Settings) -> None:
+def work(settings: Settings, host: str, port: int | None) -> None:
+    _check_host(settings, host)
     models, config = _models(settings)
 
     async def main(db: Database, place: str) -> None:
         if remark := await models.look_around():
             log.warning(remark)
         async with process(settings, config, db, models, works=True) as running:
-            await _until_signalled(running, partial(_say, f"Worker {running.runner.name} is ready. Database: {place}"))
+            where = f" at http://{_reachable(host)}:{listener.getsockname()[1]} for probes" if listener else ""
+            stopped = _until_signalled(
+                running, partial(_say, f"Worker {running.runner.name} is ready{where}. Database: {place}")
+            )
+            if listener:
+                return await serve_http(running, listener, stopped, probes_only=True)
+            await stopped
             await running.wind_down()
 
-    _run(settings, main)
+    with nullcontext() if port is None else _listen(host, port) as listener:
+        _run(settings, main)
+
+
+def _check_host(settings: Settings, host: str) -> None:
+    if not settings.api_key and not is_loopback(host):
+        raise SetupError(f"With no EVERLOOP_API_KEY anyone could use the service, so it will not listen on {host}.")
 
 
 def migrate(settings: Settings) -> None:
@@ -98,9 +111,11 @@ def _models(settings: Settings) -> tuple[Models, Config]:
     return Models(settings, config), config
 
 
-async def serve_http(running: Process, listener: socket.socket, until: Awaitable[object]) -> None:
+async def serve_http(
+    running: Process, listener: socket.socket, until: Awaitable[object], probes_only: bool = False
+) -> None:
     config = uvicorn.Config(
-        create_app(running.services, running.settings),
+        RequestIds(create_app(running.services, running.settings, probes_only), running.settings.logs_traffic),
         lifespan="off",
         ws="none",
         access_log=False,
@@ -149,7 +164,7 @@ async def _until_signalled(running: Process, on_ready: Callable[[], None]) -> No
 
 
 def _run(settings: Settings, main: Callable[[Database, str], Awaitable[None]]) -> None:
-    _set_up_logs(settings.log_level)
+    set_up_logs(settings)
     for variable in unknown_variables():
         log.warning("not a setting; `everloop config` lists them", variable=variable)
     # Until the loop takes over, a signal still has to stop the embedded database.
@@ -224,19 +239,3 @@ Try it:
   {curl} -so /dev/null {url}/v1/sessions -d '{{"id": "hello"}}' && \
 {curl} -N {url}/v1/sessions/hello/sends -d '{{"input": "What time is it?"}}'
 """
-
-
-def _set_up_logs(level: str) -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s [%(levelname)s] %(name)s: %(message)s")
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            # The default traceback prints local variables, which hold secrets and people's words.
-            structlog.dev.ConsoleRenderer(
-                colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
-            ),
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
-    )

@@ -46,6 +46,7 @@ def _origin(text: str) -> str:
 
 PostgresUrl = Annotated[SecretStr, AfterValidator(_postgres_url)]
 Names = Annotated[list[str], NoDecode, BeforeValidator(_comma_separated)]
+Waits = Annotated[list[Annotated[float, Field(ge=0, le=30 * 86400)]], NoDecode, BeforeValidator(_comma_separated)]
 
 
 class Settings(BaseSettings):
@@ -97,6 +98,23 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(20, ge=0, le=3600, description="How long running tools get after SIGTERM")
     bulk_resume_per_second: float = Field(20, ge=0.01, description="The rate at which a bulk resume restarts sends")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least that is logged")
+    log_format: Literal["text", "json"] = Field("text", description="json also logs each request and each send's end")
+    mask_keys: Names = Field([], description="Comma-separated further key names that logs and sinks mask")
+    mask_values: bool = Field(False, description="Whether logs and sinks also mask what has the shape of a secret")
+    events_file: Path | None = Field(None, description="A JSONL file that gets every stored event")
+    events_file_mb: float = Field(100, ge=0.001, le=2**24, description="The size at which that file is rotated")
+    events_file_keep: int = Field(5, ge=1, le=1000, description="How many rotated files are kept")
+    sink_queue: int = Field(10_000, ge=1, description="Events that may wait for each sink. Further ones are dropped")
+    webhook_timeout_seconds: float = Field(15, gt=0, le=300, description="How long a webhook has to answer")
+    webhook_retry_seconds: Waits = Field(
+        [5, 60, 300, 1800, 7200, 18000, 36000, 36000],
+        description="Comma-separated waits before each retry of a webhook",
+    )
+    webhook_log_days: float = Field(14, gt=0, le=36500, description="How long a delivery stays in its webhook's log")
+
+    @property
+    def logs_traffic(self) -> bool:
+        return self.log_format == "json" or self.log_level == "debug"
 
     @field_validator("*", mode="before")
     @classmethod
@@ -104,7 +122,7 @@ class Settings(BaseSettings):
         # An env file saved on Windows leaves a CR on every value.
         return value.strip() if isinstance(value, str) else value
 
-    @field_validator("log_level", "workspace_sandbox", mode="before")
+    @field_validator("log_level", "log_format", "workspace_sandbox", mode="before")
     @classmethod
     def _any_case(cls, value: str) -> str:
         return value.lower()
@@ -123,7 +141,7 @@ class Settings(BaseSettings):
             raise ValueError("a key has at least 16 random characters; `openssl rand -hex 32` makes one")
         return keys
 
-    @field_validator("data_dir", "config", "workspace_dir")
+    @field_validator("data_dir", "config", "workspace_dir", "events_file")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()
@@ -155,7 +173,7 @@ class Settings(BaseSettings):
             elif isinstance(value, SecretStr) or (name == "secret_key" and value):
                 value = MASK
             elif isinstance(value, list):
-                value = ",".join(value)
+                value = ",".join(map(str, value))
             source = next(
                 (f"from the environment, {variable}" for variable in variables(name) if os.environ.get(variable)),
                 "default",

@@ -22,6 +22,7 @@ from app.api.routes import (
     files,
     health,
     histories,
+    metrics,
     on_call,
     oversight,
     prompt_sizes,
@@ -29,6 +30,7 @@ from app.api.routes import (
     sessions,
     timers,
     usage,
+    webhooks,
     workflows,
     workspace,
 )
@@ -52,12 +54,14 @@ _ROUTES = (
     agents,
     on_call,
     prompt_sizes,
+    webhooks,
     health,
+    metrics,
     console,
 )
 
 
-def described_app() -> FastAPI:
+def described_app(probes_only: bool = False) -> FastAPI:
     """It can only describe itself."""
     app = FastAPI(
         title="Everloop",
@@ -67,15 +71,15 @@ def described_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=True,
     )
-    for module in (*_ROUTES, ai_sdk, ag_ui, openai, access):
+    for module in (health, metrics) if probes_only else (*_ROUTES, ai_sdk, ag_ui, openai, access):
         app.include_router(module.routes)
     handle_errors(app)
     app.openapi = cache(partial(document, app))  # type: ignore[method-assign]
     return app
 
 
-def create_app(services: Services, settings: Settings) -> FastAPI:
-    app = described_app()
+def create_app(services: Services, settings: Settings, probes_only: bool) -> FastAPI:
+    app = described_app(probes_only)
     app.state.services, app.state.streams = services, OpenStreams()
     origins, stall_seconds = settings.cors_origins, settings.stream_stall_seconds
     app.add_middleware(Gate, access=services.access, origins=origins, stall_seconds=stall_seconds)

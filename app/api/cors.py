@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-_EXPOSED = ("Content-Disposition", "Everloop-Session", "Retry-After", "X-Should-Retry", "X-Vercel-AI-UI-Message-Stream")
+_EXPOSED = (
+    "Content-Disposition",
+    "Everloop-Session",
+    "Retry-After",
+    "X-Request-Id",
+    "X-Should-Retry",
+    "X-Vercel-AI-UI-Message-Stream",
+)
 
 
 def allow_origins(app: FastAPI, origins: Sequence[str]) -> None:

@@ -41,6 +41,7 @@ BODIES: dict[str, Json] = {
     "create_token": {"user": "u-7", "agents": ["support"], "ttl_seconds": 3600},
     "resume_sends": {"filter": {"error_code": "rate_limit"}, "dry_run": True},
     "abort_sends": {"filter": {"stalled_seconds": 600}, "dry_run": True},
+    "create_webhook": {"url": "https://shop.example/everloop", "events": ["send.waiting", "send.failed"]},
     "send_ui_message": {
         "id": "chat-1",
         "messages": [{"id": "m-1", "role": "user", "parts": [{"type": "text", "text": "Hello"}]}],

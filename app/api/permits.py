@@ -21,8 +21,9 @@ FOR_USERS = FOR_READERS | {
     *("create_send", "resume", "abort", "abort_send"),
     *("send_ui_message", "run_agent", "create_chat_completion", "create_response"),
 }
-# A send's own response is bounded by the limits on sends.
-_STREAMS = {"stream_session", "stream_send", "stream_run", "rejoin_ui_stream"}
+_STREAMS = {"stream_session", "stream_send", "stream_run", "rejoin_ui_stream", "run_agent"}
+# An operator's are bounded by the limits on sends. A repeat only joins its send, so an end user's are counted too.
+_USERS_STREAMS = _STREAMS | {"create_send", "resume", "send_ui_message", "create_chat_completion", "create_response"}
 
 
 class GuardedRoute(APIRoute):
@@ -32,7 +33,7 @@ class GuardedRoute(APIRoute):
         if scope["method"] not in (self.methods or ()):
             return await super().handle(scope, receive, send)
         _permit(caller := scope["caller"], self.name)
-        if self.name not in _STREAMS:
+        if self.name not in (_USERS_STREAMS if caller.user else _STREAMS):
             return await super().handle(scope, receive, send)
         state = scope["app"].state
         with state.streams.one_more(caller, await state.services.access.limits(caller)):

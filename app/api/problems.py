@@ -41,6 +41,8 @@ CODES: dict[int, tuple[str, ...]] = {
         "key_not_found",
         "workspace_off",
         "credentials_not_found",
+        "webhook_not_found",
+        "delivery_not_found",
     ),
     409: (
         "session_exists",
@@ -52,6 +54,7 @@ CODES: dict[int, tuple[str, ...]] = {
         "agent_mismatch",
         "entry_exists",
         "too_many_entries",
+        "too_many_webhooks",
         "approval_expired",
         "child_session",
         "held_by_hook",

@@ -41,6 +41,8 @@ class Options:
     metadata: Json = field(default_factory=dict)
     output_schema: Json | None = None
     permissions: Permissions | None = None
+    agents: list[str] | None = None
+    """Set for an end user's send: the agents whose other sessions of that user it may recall."""
     client_tools: list[ToolOffer] = field(default_factory=list)
     """Declared by the request, as chat protocols do. The agent's own tool wins a name."""
     client_id: str | None = None
@@ -50,7 +52,7 @@ class Options:
 
     def passed_on(self, **metadata: str) -> "Options":
         """For a later send that this one causes, which must be no freer."""
-        return Options(tools=self.tools, permissions=self.permissions, metadata=dict(metadata))
+        return Options(tools=self.tools, permissions=self.permissions, agents=self.agents, metadata=dict(metadata))
 
 
 @dataclass(frozen=True, slots=True)

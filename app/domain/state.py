@@ -52,6 +52,12 @@ class Writes:
     heard_from_user: bool = False
     delay_seconds: float = 0
     """How long workers should leave the session alone, though it has work."""
+    is_history: bool = False
+    """Its sends ran elsewhere, so no observer or webhook hears of them."""
+    took_over: bool = False
+    timer_lag: float | None = None
+    ran_since: dict[int, datetime | None] = field(default_factory=dict)
+    """For each event that settles a send, by number: when the send last started or resumed."""
 
 
 @dataclass(slots=True)
@@ -108,6 +114,7 @@ class SessionState:
         if self.session.worker:
             self.evict("takeover")
             self.session.takeovers += 1
+            self.writes.took_over = True
         self.session.epoch += 1
         self.session.worker = worker
         self.writes.renews_lease = True
@@ -280,6 +287,7 @@ class SessionState:
     def restore(self, send: Send, messages: Iterable[Message], calls: Iterable[Call] = ()) -> None:
         """Add a send that ran elsewhere, with the events that it would have had here. It ends as it ended there."""
         session, then = self.session, copy(send)
+        self.writes.is_history = True
         session.last_send, session.active_at = max(session.last_send, send.index), now()
         send.public_session_id, send.first_event = session.public_id, session.last_event + 1
         if not send.started_at:
@@ -374,6 +382,7 @@ class SessionState:
         self._settle(send, status)
 
     def _settle(self, send: Send, status: Status) -> None:
+        self.writes.ran_since[self.session.last_event + 1] = send.running_since
         send.earlier_seconds, send.running_since = send.running_seconds(), None
         send.status, send.phase, send.worker = status, None, None
         self.session.active_at = now()
@@ -395,10 +404,12 @@ class SessionState:
         session, send = self.session, self._touch(self.current)
         session.last_seq = send.last_seq = session.last_seq + 1
         session.takeovers = 0
+        is_said = message.source in ("user", "parent")
         message = replace(message, seq=session.last_seq, send_index=send.index, round=round_)
-        if message.role == "user" and session.title is None:
+        # A user is shown the title, and not what woke their session.
+        if message.role == "user" and session.title is None and (is_said or not session.user_id):
             session.title = shorten(message.text, TITLE_LENGTH) or None
-        if message.text and (message.role == "assistant" or message.source in ("user", "parent")):
+        if message.text and (message.role == "assistant" or is_said):
             session.preview = shorten(message.text, PREVIEW_LENGTH)
         if message.role == "assistant":
             session.attempt += 1

@@ -6,11 +6,12 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from app.context import layout
+from app.context import layout, tokens
 from app.domain.errors import Misfit, Overflow, SendFailed
 from app.domain.model import Model
 from app.domain.prompt import Injection, Reply
 from app.domain.send import Notice, Round
+from app.domain.usage import Usage
 from app.hooks.points import MessageAppend, ModelAfter, ModelBefore
 from app.loop.media import with_media
 from app.loop.run import Run
@@ -93,7 +94,13 @@ async def _attempt(run: Run, before: ModelBefore, model: Model, fitted: Fitted) 
         on_delta = ignore if run.agent.hooks.watch(ModelAfter, MessageAppend) else run.begin_draft()
         started = time.monotonic()
         call = ModelCall(model, before.settings, prompt, send.index, send.rounds + 1)
-        reply = await timed(run.runtime.models, run.runtime.ledger.observer, run.state.session, send, call, on_delta)
+        try:
+            reply = await timed(
+                run.runtime.models, run.runtime.ledger.observer, run.state.session, send, call, on_delta
+            )
+        except asyncio.CancelledError:
+            _count_cut_short(run, model, fitted)
+            raise
     if reply.finish == "end_turn" and not reply.calls and not reply.text.strip():
         _count_wasted(run, reply)
         raise SendFailed("empty_response", "The model answered with no text and no tool call.")
@@ -122,6 +129,13 @@ async def _after_silent_cut(run: Run, tailor: Tailor, model: Model, fitted: Fitt
         return None
     run.stage(lambda state: state.warn(_WAS_CUT))
     return await tailor.refit_if_possible(fitted, counted)
+
+
+def _count_cut_short(run: Run, model: Model, fitted: Fitted) -> None:
+    """A provider bills a call that is aborted, and sends no counts for it."""
+    usage = Usage(fitted.estimate, (run.draft.length if run.draft else 0) // tokens.CHARS_PER_TOKEN, estimated=True)
+    usage = replace(usage, cost=model.price and model.price.of(usage, cache_writes=0))
+    run.stage(lambda state: state.spend(usage, by_send=True))
 
 
 def _count_wasted(run: Run, reply: Reply) -> None:

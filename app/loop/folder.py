@@ -21,6 +21,7 @@ from app.hooks.points import Action, FoldAfter, FoldBefore, Point, Scene
 from app.loop.agents import Agent
 from app.loop.ledger import Ledger, NoSession
 from app.loop.sight import plan_at
+from app.loop.timing import timed
 from app.providers.models import Models
 from app.providers.provider import ModelCall, ignore
 from app.settings import DEMO_MODEL
@@ -133,7 +134,8 @@ class Folder:
                 resolved = await self._models.resolve(model)
                 for round_ in range(1, _AGENTIC_ROUNDS + 1):
                     asked = replace(prompt, tools=[]) if round_ == _AGENTIC_ROUNDS else prompt
-                    reply = await self._models.complete(ModelCall(resolved, {}, asked, 0, round_), ignore)
+                    request = ModelCall(resolved, {}, asked, 0, round_)
+                    reply = await timed(self._models, self._ledger.observer, session, None, request, ignore)
                     spent.usage += reply.usage
                     if not (asked.tools and reply.calls):
                         return reply.text.strip()

@@ -143,6 +143,7 @@ class Runner:
 
     async def _drive(self, run: Run) -> None:
         session = run.state.session.public_id
+        structlog.contextvars.bind_contextvars(session=session)
         try:
             await _advance_or_fail(run)
         except Fenced:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from app.observe.scrape import Scraper
 from app.services.aborts import Aborts
 from app.services.access import Access
 from app.services.agents import Agents
@@ -12,6 +13,7 @@ from app.services.children import Children
 from app.services.claims import Claims
 from app.services.context import Context
 from app.services.credentials import Credentials
+from app.services.deliveries import Deliveries
 from app.services.entries import Entries
 from app.services.erasure import Erasure
 from app.services.files import Files
@@ -26,6 +28,7 @@ from app.services.streams import Streams
 from app.services.timers import Timers
 from app.services.upkeep import Upkeep
 from app.services.usage import Spending
+from app.services.webhooks import Webhooks
 from app.services.workflows import Workflows
 from app.services.workspaces import WorkspaceFiles
 
@@ -40,6 +43,7 @@ __all__ = [
     "Claims",
     "Context",
     "Credentials",
+    "Deliveries",
     "Entries",
     "Erasure",
     "Files",
@@ -55,6 +59,7 @@ __all__ = [
     "Streams",
     "Timers",
     "Upkeep",
+    "Webhooks",
     "Workflows",
     "WorkspaceFiles",
 ]
@@ -88,3 +93,6 @@ class Services:
     prompt_sizes: PromptSizes
     claims: Claims
     upkeep: Upkeep
+    webhooks: Webhooks
+    deliveries: Deliveries
+    metrics: Scraper

@@ -73,9 +73,7 @@ class Chats:
     async def resume_if_failed(self, caller: Caller, send: Send) -> None:
         """For a client that tries again. The send carries on from its last commit, so no tool runs twice."""
         if send.status == "failed":
-            # If a later send has started, the failure stands.
-            with suppress(Conflict):
-                await self._resumes.resume_failed(caller, send.public_session_id, send.index, 0, dry_run=False)
+            await self._sends.retry(caller, send)
 
     async def _open(self, caller: Caller, turn: Turn) -> Session:
         session = await self._logs.session(caller, turn.agent, turn.session_id)

@@ -89,7 +89,9 @@ class Deliveries:
 
     async def _post(self, claimed: Claimed, body: str) -> tuple[int | None, str | None]:
         """The status, and what went wrong. Redirects are not followed, and the answer's body is not read."""
-        headers = {"Content-Type": "application/json"} | signature(webhooks.unseal(claimed.secret), claimed.id, body)
+        headers = {"Content-Type": "application/json"} | signature(
+            self._db.vault.open(claimed.secret)["secret"], claimed.id, body
+        )
         try:
             async with asyncio.timeout(seconds := self._settings.webhook_timeout_seconds):
                 async with await self._outbound.open("POST", URL(claimed.url), headers, body.encode()) as response:

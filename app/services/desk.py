@@ -15,6 +15,7 @@ from app.loop.agents import Agent
 from app.loop.ledger import Lock, NoSession
 from app.loop.run import Runtime
 from app.loop.runner import Runner, Slot
+from app.services.quotas import Quotas
 from app.store import sends, sessions
 from app.store import state as stored
 from app.store.database import Executor, Transaction
@@ -98,6 +99,7 @@ class Desk:
         self.models = runtime.models
         self.tenants = runtime.tenants
         self.runner = runner
+        self.quotas = Quotas()
 
     @asynccontextmanager
     async def change(self, caller: Caller, public_id: str) -> AsyncIterator[Change]:
@@ -114,6 +116,10 @@ class Desk:
         with self.runner.slot() as slot:
             async with self.ledger.locked(lock) as (tx, state):
                 yield Change(self, tx, state, slot)
+
+    async def pace(self, caller: Caller, things: str) -> None:
+        if caller.user:
+            self.quotas.pace(caller, (await self.tenants.spec(caller.tenant_id)).limits, things)
 
     async def session(self, caller: Caller, public_id: str) -> Session:
         if (session := await sessions.find(self.db, caller.tenant_id, public_id)) and caller.may_see(session):

@@ -10,6 +10,7 @@ class Files:
         self._desk = desk
 
     async def add(self, caller: Caller, public_id: str, upload: Upload, key: IdempotencyKey | None) -> Upload:
+        await self._desk.pace(caller, "uploads")
         async with self._desk.change(caller, public_id) as change:
             if first := await idempotency.first_outcome(change.tx, key):
                 return await files.get(change.tx, change.session.id, first) or upload

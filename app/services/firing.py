@@ -110,6 +110,8 @@ async def carry_out(change: Change, found: timers.Locked, verdict: Verdict) -> S
         next_at = found.time + timedelta(seconds=verdict.postpone_seconds)
     elif not verdict.action:
         send = await _queue(change, timer, verdict.content)
+        if found.time >= timer.next_at:
+            change.state.writes.timer_lag = (found.time - timer.next_at).total_seconds()
     if next_at:
         await timers.rearm(*key, next_at, send.index if send else timer.last_send)
     else:

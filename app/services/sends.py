@@ -1,6 +1,6 @@
 """Accepting input, and reading what became of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.domain import veil
 from app.domain.call import PendingInSession, PendingKind
@@ -14,7 +14,6 @@ from app.domain.send import Input, OnBusy, Options, Send, SendFilter
 from app.loop import media
 from app.services.aborts import Aborts
 from app.services.desk import Change, Desk, existing_send
-from app.services.quotas import Quotas
 from app.services.stream import Stream
 from app.store import idempotency, sends
 from app.tools.arguments import schema_fault
@@ -33,8 +32,7 @@ class Receipt:
 
 
 class Sends:
-    def __init__(self, desk: Desk, aborts: Aborts, quotas: Quotas, max_queued: int) -> None:
-        self._quotas = quotas
+    def __init__(self, desk: Desk, aborts: Aborts, max_queued: int) -> None:
         self._max_queued = max_queued
         self._desk = desk
         self._aborts = aborts
@@ -48,16 +46,19 @@ class Sends:
         on_busy: OnBusy,
         key: IdempotencyKey | None,
     ) -> Receipt:
-        with self._quotas.ticket(caller, (await self._desk.tenants.spec(caller.tenant_id)).limits) as take_ticket:
+        with self._desk.quotas.ticket(caller, (await self._desk.tenants.spec(caller.tenant_id)).limits) as ticket:
             async with self._desk.change(caller, public_id) as change:
                 session, stored_events = change.session, Cursor.at_end(change.session)
                 if index := await idempotency.first_outcome(change.tx, key):
                     send = await existing_send(change.tx, session, index)
                 else:
                     await _check(change, caller, options)
+                    options = replace(options, agents=_in_reach(caller)) if caller.user else options
                     await check_media(change, content, "input")
                     self._check_queue(change)
-                    await take_ticket(change.tx)
+                    await ticket.take(
+                        change.tx, adds_work=on_busy not in ("steer", "interrupt") or not change.state.send
+                    )
                     send = await _take_in(change, caller, content, options, on_busy)
                     await idempotency.record(change.tx, key, session.id, send.index)
                 is_new = send.first_event > stored_events.event
@@ -67,6 +68,17 @@ class Sends:
         if on_busy == "interrupt" and (current := change.state.send) and current.abort_reason:
             await self._aborts.see_through(session, current.index)
         return Receipt(send, stream if is_new else stream.replaying()).shown_to(caller)
+
+    async def retry(self, caller: Caller, failed: Send) -> None:
+        """For a chat client that tries again, which counts as a send. If it cannot go on, the failure stands."""
+        with self._desk.quotas.ticket(caller, (await self._desk.tenants.spec(caller.tenant_id)).limits) as ticket:
+            async with self._desk.change(caller, failed.public_session_id) as change:
+                send = await existing_send(change.tx, change.session, change.session.last_started)
+                is_last = send.index == failed.index and send.status == "failed" and send.source != "parent"
+                if is_last and await self._desk.agents.unless_paused(change.tx, change.session):
+                    await ticket.take(change.tx)
+                    change.state.resume(send)
+                    change.claim_if_room()
 
     def _check_queue(self, change: Change) -> None:
         if change.session.queued >= self._max_queued:
@@ -86,6 +98,10 @@ class Sends:
 
     async def pending(self, caller: Caller, kind: PendingKind | None, paging: Paging) -> Page[PendingInSession]:
         return await sends.pending_page(self._desk.db, caller.tenant_id, kind, paging)
+
+
+def _in_reach(caller: Caller) -> list[str]:
+    return list(caller.user.agents) if caller.user and not caller.user.session_id else []
 
 
 def shown(caller: Caller, send: Send) -> Send:

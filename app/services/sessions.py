@@ -67,6 +67,7 @@ class Sessions:
             if own.session_id and public_id not in (None, own.session_id):
                 caller.require_operator("create a session that their token does not name")
             user, public_id = own.id, own.session_id or public_id
+            await self._desk.pace(caller, "sessions")
         async with self._db.transaction() as tx:
             if first := await idempotency.first_outcome(tx, key):
                 session = await sessions.get(tx, first)

@@ -21,7 +21,6 @@ from app.loop.children import new_id
 from app.services.aborts import Aborts
 from app.services.agents import Agents
 from app.services.desk import Desk, existing_send
-from app.services.quotas import Quotas
 from app.services.resumes import Resumes
 from app.services.signals import Signals
 from app.store import children, idempotency, sends, sessions, workflows
@@ -44,9 +43,8 @@ class Run:
 
 class Workflows:
     def __init__(
-        self, desk: Desk, runs: Runs, agents: Agents, resumes: Resumes, aborts: Aborts, signals: Signals, quotas: Quotas
+        self, desk: Desk, runs: Runs, agents: Agents, resumes: Resumes, aborts: Aborts, signals: Signals
     ) -> None:
-        self._quotas = quotas
         self._desk, self._db = desk, desk.db
         self._runs = runs
         self._agents = agents
@@ -57,10 +55,10 @@ class Workflows:
     async def start(
         self, caller: Caller, spec: Any, input_: Any, user: str | None, metadata: Json, key: IdempotencyKey | None
     ) -> Run:
-        with self._quotas.ticket(caller, (await self._desk.tenants.spec(caller.tenant_id)).limits) as take_ticket:
+        with self._desk.quotas.ticket(caller, (await self._desk.tenants.spec(caller.tenant_id)).limits) as ticket:
             async with self._db.transaction() as tx:
                 if not (public_id := await idempotency.first_outcome(tx, key)):
-                    await take_ticket(tx)
+                    await ticket.take(tx)
                     found = review(spec, "spec")
                     agents = await self._bind(tx, caller, found)
                     run = SessionState(await _create(tx, caller, agents[""], user, metadata))

@@ -41,7 +41,7 @@ async def first_outcome(tx: Transaction, key: IdempotencyKey | None) -> Any:
     return row["outcome"]
 
 
-async def record(tx: Transaction, key: IdempotencyKey | None, session_id: int, outcome: Any) -> None:
+async def record(tx: Transaction, key: IdempotencyKey | None, session_id: int | None, outcome: Any) -> None:
     if key:
         await tx.all(_RECORD, **_identity(key), result=outcome, session=session_id)
 

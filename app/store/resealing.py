@@ -7,9 +7,9 @@ from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.errors import SetupError
 from app.store.database import Database, Query, Transaction
-from app.store.tables import agents, credentials, facts
+from app.store.tables import agents, credentials, facts, webhooks
 
-SEALED_COLUMNS: list[Column[Any]] = [agents.c.secrets, credentials.c.headers]
+SEALED_COLUMNS: list[Column[Any]] = [agents.c.secrets, credentials.c.headers, webhooks.c.secret]
 
 _FACT = "secret_key"
 _new = insert(facts).values(name=_FACT, value=bindparam("fingerprint"))

@@ -31,9 +31,10 @@ from app.domain.call import Call
 from app.domain.send import Marks, Options, Round, Send
 from app.domain.session import Session
 from app.domain.state import SessionState, Writes
+from app.domain.webhook import worth_telling
 from app.store import events as stored_events
 from app.store import sends as stored_sends
-from app.store import signals
+from app.store import signals, webhooks
 from app.store.database import Executor, Query, Row, Rows, Transaction
 from app.store.sessions import of_id, of_public_id, read_session
 from app.store.tables import (
@@ -77,7 +78,8 @@ _CHANGING = (
     "held",
     "reported_usage",
 )
-_SEND_COLUMNS = [column.name for column in sends.c if column.name in Send.__slots__]
+# Plain strings: as keys, SQLAlchemy's own kind is many times slower to write as JSON.
+_SEND_COLUMNS = [name for name in Send.__slots__ if name in sends.c]
 _COST_SHARDS = 16
 _UPDATED_IN_PLACE = (sends, tool_calls, projections, working_sets, prompt_texts)
 
@@ -145,13 +147,16 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
         hook_events: writes.hook_events,
         events: [stored_events.as_row(event) for event in writes.events],
     }
+    told = [] if writes.is_history else worth_telling(session, writes.events)
     written = await db.first(
         _commit(
             tuple(table for table in rows if rows[table]),
             writes.heard_from_user,
             writes.cost + writes.childrens_cost > 0,
             bool(writes.signals or writes.stops_children),
+            bool(told),
         ),
+        told=[{"number": event.number, "type": event.type, "send_index": event.send_index} for event in told],
         signals=writes.signals,
         stops=writes.stops_children,
         has_work=due is True,
@@ -172,7 +177,7 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
 
 
 @cache
-def _commit(tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool, has_signals: bool) -> Query:
+def _commit(tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool, has_signals: bool, tells: bool) -> Query:
     """Everything hangs on the UPDATE of the session's row: if that matches nothing, nothing is written."""
     given = {name: bindparam(name, type_=sessions.c[name].type) for name in _CHANGING}
     lease, clock = bindparam("lease", type_=Interval), func.statement_timestamp()
@@ -211,6 +216,8 @@ def _commit(tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool, has
         )
     if has_signals:
         statement = statement.add_cte(*signals.writes_after(head))
+    if tells:
+        statement = statement.add_cte(webhooks.outbox_after(head))
     return Query(statement)
 
 

@@ -479,3 +479,38 @@ tokens = Table(
 
 # About the database as a whole.
 facts = Table("facts", metadata, key("name", Text), required("value", Text))
+webhooks = Table(
+    "webhooks",
+    metadata,
+    key("id", Text),
+    required("tenant_id", Text),
+    required("url", Text),
+    required("events", ARRAY(Text)),
+    required("secret", JSON),
+    required("created_at", Time, "now()"),
+    Index("webhooks_of_tenant", "tenant_id"),
+)
+
+# No foreign key to the webhook: a commit must not wait or fail because one is being deleted.
+webhook_deliveries = Table(
+    "webhook_deliveries",
+    metadata,
+    owned_by("session_id", sessions),
+    key("event_number", Integer),
+    key("webhook_id", Text),
+    required("id", Text),
+    required("type", Text),
+    required("send_index", Integer),
+    required("status", Text, "'pending'"),
+    required("attempts", Integer, "0"),
+    required("failures", Integer, "0"),
+    Column("due_at", Time, server_default=text("now()")),  # Null once it is delivered or given up.
+    Column("attempted_at", Time),
+    Column("response_status", Integer),
+    Column("error", Text),
+    required("created_at", Time, "now()"),
+    Index("webhook_deliveries_by_id", "id", unique=True),
+    Index("webhook_deliveries_due", "webhook_id", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+    Index("webhook_deliveries_log", "webhook_id", "created_at", "id"),
+    Index("webhook_deliveries_age", "created_at"),
+)

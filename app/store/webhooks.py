@@ -25,7 +25,6 @@ from sqlalchemy import (
     update,
 )
 
-from app.domain.jsontext import Json
 from app.domain.page import Page, Paging
 from app.domain.webhook import Delivery, DeliveryStatus, Webhook, WebhookWithSecret
 from app.store.database import Executor, Query, Row, Rows, Transaction
@@ -49,15 +48,7 @@ class Claimed:
     created_at: datetime
     url: str
     secret: Any
-    """As stored. `unseal` reads it."""
-
-
-def seal(secret: str) -> Json:
-    return {"secret": secret}
-
-
-def unseal(stored: Json) -> str:
-    return str(stored["secret"])
+    """As stored. The vault opens it."""
 
 
 def _among(ids: Select[Any]) -> ColumnElement[bool]:
@@ -169,16 +160,20 @@ async def count_locked(tx: Transaction, tenant_id: str) -> int:
 
 
 async def add(db: Executor, tenant_id: str, webhook_id: str, url: str, events: list[str], secret: str) -> None:
-    await db.all(_ADD, id=webhook_id, tenant_id=tenant_id, url=url, events=events, secret=seal(secret))
+    await db.all(
+        _ADD, id=webhook_id, tenant_id=tenant_id, url=url, events=events, secret=db.vault.seal({"secret": secret})
+    )
 
 
 async def get(db: Executor, tenant_id: str, webhook_id: str) -> WebhookWithSecret | None:
     row = await db.first(_GET, tenant=tenant_id, webhook=webhook_id)
-    return _with_secret(row) if row else None
+    return _with_secret(db, row) if row else None
 
 
-def _with_secret(row: Row) -> WebhookWithSecret:
-    return WebhookWithSecret(row["id"], row["url"], row["events"], row["created_at"], unseal(row["secret"]))
+def _with_secret(db: Executor, row: Row) -> WebhookWithSecret:
+    return WebhookWithSecret(
+        row["id"], row["url"], row["events"], row["created_at"], db.vault.open(row["secret"])["secret"]
+    )
 
 
 async def page(db: Executor, tenant_id: str, paging: Paging) -> Page[Webhook]:

@@ -50,9 +50,8 @@ async def _recall(db: Database, call: Invocation) -> Result:
     query, session = call.arguments["query"], call.session
     searched = [session]
     if call.arguments.get("scope") == "user":
-        searched += [
-            other for other in await sessions.recent_of_user(db, session, USER_SESSIONS) if other.id != session.id
-        ]
+        others = await sessions.recent_of_user(db, session, USER_SESSIONS)
+        searched += await _in_reach(db, call, [other for other in others if other.id != session.id])
     lines = []
     for hit in await search.search(db, searched, query, _HITS * 2):
         here, message = hit.session.id == session.id, hit.message
@@ -91,7 +90,15 @@ async def _named_session(db: Database, call: Invocation) -> Session | None:
     if (name := call.arguments.get("session") or own.public_id) == own.public_id:
         return own
     other = await sessions.find(db, own.tenant_id, str(name))
-    return other if other and own.user_id and other.user_id == own.user_id else None
+    is_users = other and own.user_id and other.user_id == own.user_id
+    return next(iter(await _in_reach(db, call, [other])), None) if other and is_users else None
+
+
+async def _in_reach(db: Database, call: Invocation, others: list[Session]) -> list[Session]:
+    """The model can repeat what it finds, so it reads no session that whoever asked could not open."""
+    send = await sends.get(db, call.session.id, call.send_index)
+    agents = [] if call.session.lineage else send.options.agents if send else None
+    return [other for other in others if agents is None or (other.agent in agents and not other.lineage)]
 
 
 def _number(call: Invocation, name: str) -> int:

@@ -50,6 +50,8 @@ def worker_jobs(services: Services, bus: Bus, settings: Settings) -> list[Job]:
         Job(services.upkeep.expire_keys, 600),
         Job(services.access.note_tenants, 2),
         Job(services.erasure.delete_stale, _sweep_seconds(settings)),
+        Job(services.deliveries.deliver_due, 1, services.deliveries.has_room),
+        Job(services.deliveries.prune_deliveries, 600),
     ]
 
 

@@ -152,3 +152,17 @@ def test_a_failure_tells_a_user_its_code_and_not_what_the_provider_said(tenant):
     tenant.agent()
     error = tenant.user().session().send(script({"status": 401, "body": {"error": {"message": "key sk-ab"}}}))["error"]
     assert error["code"] == "auth" and "sk-ab" not in error["message"]
+
+
+def test_what_a_user_cannot_open_reaches_them_neither_by_recall_nor_as_a_title(tenant):
+    tenant.agent()
+    notes = {"support": "zebra crossing", "default": "zebra churn risk"}
+    for agent, text in notes.items():
+        tenant.api.session(session={"id": agent, "agent": agent, "user": "ann"}).send(text)
+    made = tenant.api.session(session={"agent": "support", "user": "ann"})
+    ok(made.post("/timers", input="Offer at most 20%.", delay_seconds=0), 201)
+    until(lambda: made.get()["last_send"])
+    assert made.wait() and made.get()["title"] is None
+    steps = calls("recall", query="zebra", scope="user"), calls("recall_send", send_index=1, session="default")
+    Session(tenant.user(), made.id).send(script(*steps))
+    assert "crossing" in str(made.texts("tool")) and "churn" not in str(made.texts("tool"))

@@ -41,7 +41,7 @@ def test_only_a_read_only_token_works_in_a_url_and_its_stream_ends_when_it_is_re
     token = tenant.token(read_only=True)
     ok(nobody.get(f"{session.path}/messages", params={"token": token, "limit": 1}))
     with nobody.stream("GET", f"{session.path}/events", params={"token": token}) as response:
-        ok(tenant.api.delete("/users/ann/tokens"), 204)
+        ok(tenant.api.delete("/tokens?user=ann"), 204)
         session.start(script({"words": 3000, "delay_ms": 20}))
         assert "send.completed" not in [frame.type for frame in frames(response)]
     session.abort()

@@ -139,3 +139,33 @@ def test_a_tenant_that_would_fill_the_process_leaves_room_for_another(launch, mo
     assert timed.wait()["status"] == "completed" and len(busy.api.all("/sends", status="running")) == 6
     model.release(gate)
     assert {session.wait()["status"] for session in sessions} == {"completed"}
+
+
+def test_a_reply_that_is_aborted_is_charged(tenant):
+    tenant.set(grants={"models": ["priced"]}, limits={"max_cost_per_day": 0.1})
+    session = tenant.api.session(model="priced")
+    with session.streaming(script({"words": 300, "hold": [unique(), 200]})) as stream:
+        next(frame for frame in stream if "w190" in frame.data.get("text", ""))
+        usage = session.abort()["usage"]
+    assert usage["estimated"] and usage["output_tokens"] > 150
+    refused(session.post("/sends", input="More."), "spend_limit")
+
+
+def test_a_rate_is_not_given_back_by_a_delete_nor_used_up_by_a_refusal_and_a_steer_adds_no_work(tenant, model):
+    tenant.set(limits={"sends_at_once": 1, "sends_per_minute": 3, "sends_per_user_per_minute": 1})
+    busy, ann = tenant.api.session(), tenant.user(agents=["default"]).session()
+    busy.start(held(unique()))
+    refused(ann.post("/sends", input="One."), "too_many_sends")
+    busy.start("Also this.", on_busy="steer")
+    ok(tenant.api.delete(busy.path), 204)
+    ann.assert_still_works()
+    refused(tenant.api.session().post("/sends", input="Four."), "rate_limited")
+    refused(ann.api.post("/sessions"), "rate_limited")
+
+
+def test_a_chat_clients_retry_counts_as_a_send(tenant, model):
+    tenant.set(limits={"sends_per_user_per_minute": 2})
+    ann, text = tenant.user(agents=["default"]), script({"status": 401})
+    body = {"id": "chat", "messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": text}]}]}
+    assert [ann.post("/ai-sdk/default", json=body).status_code for _ in range(3)] == [200, 200, 429]
+    assert len(model.requests(text)) == 2

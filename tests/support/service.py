@@ -14,7 +14,16 @@ from tests.support.waiting import until
 ROOT = Path(__file__).parents[2]
 EVERLOOP = Path(sys.executable).with_name("everloop")
 
-_NOT_INHERITED = ("EVERLOOP_", "OPENAI_", "ANTHROPIC_", "DATABASE_URL", "PG", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV")
+_NOT_INHERITED = (
+    "EVERLOOP_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "OTEL_",
+    "DATABASE_URL",
+    "PG",
+    "PYTHONDONTWRITEBYTECODE",
+    "VIRTUAL_ENV",
+)
 
 
 def environment(**settings):

@@ -60,8 +60,9 @@ async def create_token(ask: Asking, body: NewToken) -> TokenView:
     return TokenView(token=await ask.services.access.issue_token(ask.caller, user), expires_at=expires_at)
 
 
-@routes.delete("/users/{user:path}/tokens", status_code=204)
-async def revoke_tokens(ask: Asking, user: User) -> None:
+@routes.delete("/tokens", status_code=204)
+async def revoke_tokens(ask: Asking, user: Annotated[str, Query(min_length=1, max_length=256)]) -> None:
+    """All of one user's."""
     await ask.services.access.drop_tokens(ask.caller, user)
 
 

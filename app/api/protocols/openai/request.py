@@ -44,7 +44,7 @@ class ModelRequest(Foreign):
         inputs = turn.inputs
         if key and inputs:
             inputs = [*inputs[:-1], replace(inputs[-1], client_id=f"key-{fingerprint(key.key)}")]
-        fresh = f"ses_{fingerprint([key.caller, key.route, key.key])}" if key else new_id()
+        fresh = f"ses_{fingerprint([key.caller.tenant_id, key.caller.name, key.route, key.key])}" if key else new_id()
         return replace(
             turn,
             session_id=turn.session_id or (not inputs and of_calls) or fresh,

@@ -1,4 +1,4 @@
-"""Tenants, keys and limits."""
+"""Tenants, keys, limits and webhooks."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -65,6 +65,60 @@ def upgrade() -> None:
     )
     op.create_index("tokens_age", "tokens", ["expires_at"], unique=False, schema="everloop")
     op.create_index("tokens_of_user", "tokens", ["tenant_id", "user_id"], unique=False, schema="everloop")
+    op.create_table(
+        "webhooks",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("events", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("secret", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("webhooks_pkey")),
+        schema="everloop",
+    )
+    op.create_index("webhooks_of_tenant", "webhooks", ["tenant_id"], unique=False, schema="everloop")
+    op.create_table(
+        "webhook_deliveries",
+        sa.Column("session_id", sa.BigInteger(), nullable=False),
+        sa.Column("event_number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("webhook_id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("send_index", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), server_default=sa.text("'pending'"), nullable=False),
+        sa.Column("attempts", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("failures", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=True),
+        sa.Column("attempted_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("response_status", sa.Integer(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"],
+            ["everloop.sessions.id"],
+            name=op.f("webhook_deliveries_session_id_fkey"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("session_id", "event_number", "webhook_id", name=op.f("webhook_deliveries_pkey")),
+        schema="everloop",
+    )
+    op.create_index("webhook_deliveries_age", "webhook_deliveries", ["created_at"], unique=False, schema="everloop")
+    op.create_index("webhook_deliveries_by_id", "webhook_deliveries", ["id"], unique=True, schema="everloop")
+    op.create_index(
+        "webhook_deliveries_due",
+        "webhook_deliveries",
+        ["webhook_id", "due_at"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        "webhook_deliveries_log",
+        "webhook_deliveries",
+        ["webhook_id", "created_at", "id"],
+        unique=False,
+        schema="everloop",
+    )
     op.add_column(
         "agents", sa.Column("paused", sa.Boolean(), server_default=sa.text("false"), nullable=False), schema="everloop"
     )
