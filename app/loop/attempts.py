@@ -134,7 +134,7 @@ async def _after_silent_cut(run: Run, tailor: Tailor, model: Model, fitted: Fitt
 def _count_cut_short(run: Run, model: Model, fitted: Fitted) -> None:
     """A provider bills a call that is aborted, and sends no counts for it."""
     usage = Usage(fitted.estimate, (run.draft.length if run.draft else 0) // tokens.CHARS_PER_TOKEN, estimated=True)
-    usage = replace(usage, cost=model.price and model.price.of(usage, cache_writes=0))
+    usage = replace(usage, cost=model.price.of(usage, cache_writes=0) if model.price else None)
     run.stage(lambda state: state.spend(usage, by_send=True))
 
 

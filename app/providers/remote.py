@@ -1,9 +1,10 @@
-"""A provider over HTTP. The openai SDK sends the request; we encode and decode the bytes, for a tenth of the CPU.
+"""A provider over HTTP. The openai SDK's client carries it; we encode and decode the bytes, for a tenth of the CPU.
 
 It carries Anthropic's API too: that SDK would only send the same bytes, for three times the import and 35 MB more.
 """
 
 import asyncio
+import json
 import os
 from importlib import import_module
 from typing import Any
@@ -40,7 +41,7 @@ _APIS: dict[str, tuple[str, str, type[ChatStream] | type[MessageStream]]] = {
 class RemoteProvider:
     def __init__(self, endpoint: Endpoint, first_token_seconds: float, stall_seconds: float) -> None:
         """Imports the SDK, which takes most of a second."""
-        self._path, self._models_path, self._stream_type = _APIS[endpoint.profile.api]
+        path, self._models_path, self._stream_type = _APIS[endpoint.profile.api]
         self._sdk: Any = import_module("openai")
         self._endpoint = endpoint
         self._first_token_seconds = endpoint.options.first_token_seconds or first_token_seconds
@@ -53,13 +54,23 @@ class RemoteProvider:
         }
         # Only a request's own options may leave out Authorization.
         self._options = {"headers": headers}
+        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+        self._http: httpx2.AsyncClient = self._sdk.DefaultAioHttpClient(limits=limits)
         self._client = self._sdk.AsyncOpenAI(
             base_url=endpoint.base_url,
             api_key=endpoint.api_key or "none",
             max_retries=0,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=self._sdk.DefaultAioHttpClient(limits=limits),
+            timeout=timeout,
+            http_client=self._http,
         )
+        # The SDK would work these out again for each call, which costs more than making it.
+        self._url = self._client.base_url.copy_with(path=self._client.base_url.path.rstrip("/") + path)
+        usual = {
+            name.lower(): value for name, value in (self._client.default_headers | self._client.auth_headers).items()
+        }
+        ours = dict(self._http.headers) | usual | headers
+        self._headers = httpx2.Headers({name: value for name, value in ours.items() if isinstance(value, str)})
+        self._extensions = {"timeout": timeout.as_dict()}
 
     async def complete(self, call: ModelCall, request: bytes, on_delta: OnDelta) -> Reply:
         stream = self._stream_type(self._endpoint.name, on_delta)
@@ -90,10 +101,13 @@ class RemoteProvider:
         clock, seen, renewed = asyncio.get_running_loop().time, 0, float("-inf")
         try:
             async with asyncio.timeout(self._first_token_seconds) as deadline:
-                response = await self._client.post(
-                    self._path, content=request, cast_to=httpx2.Response, stream=True, options=self._options
+                post = httpx2.Request(
+                    "POST", self._url, headers=self._headers, content=request, extensions=self._extensions
                 )
+                response = await self._http.send(post, stream=True)
                 try:
+                    if not response.is_success:
+                        raise classify(response.status_code, _error_in(await response.aread()), response.headers)
                     async for data in response.aiter_bytes():
                         stream.feed(data)
                         # Moving a deadline costs more than reading a token, so it is done only now and then.
@@ -131,3 +145,12 @@ class RemoteProvider:
                 failure.message = failure.message.replace(secret, MASK)
         failure.message = shorten(failure.message, _MESSAGE_CHARS)
         return failure
+
+
+def _error_in(body: bytes) -> Any:
+    text = body.decode(errors="replace").strip()
+    try:
+        whole = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return whole.get("error", whole) if isinstance(whole, dict) else whole

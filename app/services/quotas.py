@@ -118,7 +118,7 @@ class Quotas:
             return _Minute()
         key = caller.tenant_id, caller.user.id, things
         # Put last, so that the first is the one unheard from for longest.
-        minute = self._users[key] = self._users.pop(key, None) or _Minute()
+        minute = self._users[key] = self._users.pop(key, _Minute())
         if len(self._users) > _MOST_USERS:
             del self._users[next(iter(self._users))]
         return minute
