@@ -68,6 +68,8 @@ class Bus:
         self.work_waits = asyncio.Event()
         self.signals_wait = asyncio.Event()
         self.on_abort: Callable[[int, int], None] = lambda session_id, send_index: None
+        self.on_work: Callable[[int], None] = lambda session_id: None
+        """Hears of the sessions that this process, and no other, has made due."""
         self._topics: WeakValueDictionary[int, Topic] = WeakValueDictionary()
 
     def topic(self, session_id: int) -> Topic:
@@ -104,7 +106,8 @@ class Bus:
     def announce_abort(self, session_id: int, send_index: int) -> None:
         self.on_abort(session_id, send_index)
 
-    def announce_work(self) -> None:
+    def announce_work(self, session_id: int) -> None:
+        self.on_work(session_id)
         self.work_waits.set()
 
     def announce_signals(self) -> None:

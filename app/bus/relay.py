@@ -24,6 +24,7 @@ from app.domain.jsontext import dump
 
 _BATCH_SECONDS = 0.02
 _WATCH_SECONDS = 30
+_GREET_AGAIN_SECONDS = 0.5
 # A character is at most six bytes of JSON, which leaves room for the rest of the note.
 _BYTES_PER_CHARACTER = 7
 
@@ -33,9 +34,11 @@ class Link(Protocol):
 
     max_bytes: int
 
-    async def send(self, payloads: list[str]) -> None: ...
+    async def send(self, payloads: list[str]) -> bool:
+        """False in an outage."""
 
-    async def listen(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None: ...
+    async def listen(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None:
+        """Until cancelled. `on_connect` is called each time that it begins to hear, its own payloads included."""
 
 
 class RelayedBus(Bus):
@@ -60,8 +63,9 @@ class RelayedBus(Bus):
     async def flush(self) -> None:
         self._has_notes.clear()
         notes, self._notes = [*self._notes, *self._text_notes()], []
-        if notes:
-            await self._link.send(list(self._packed(notes)))
+        if notes and not await self._link.send(list(self._packed(notes))) and ["hello"] in notes:
+            # Without it, two processes could each go on thinking that it is alone.
+            asyncio.get_running_loop().call_later(_GREET_AGAIN_SECONDS, self._greet)
 
     def subscribe(self, session_id: int) -> Subscription:
         self._tell("watch", session_id)
@@ -83,8 +87,8 @@ class RelayedBus(Bus):
         super().announce_abort(session_id, send_index)
         self._tell("abort", session_id, send_index)
 
-    def announce_work(self) -> None:
-        super().announce_work()
+    def announce_work(self, session_id: int) -> None:
+        super().announce_work(session_id)
         self._tell("work")
 
     def announce_signals(self) -> None:
@@ -131,7 +135,11 @@ class RelayedBus(Bus):
         yield f"[{','.join(batch)}]"
 
     def _hear(self, payload: str) -> None:
-        sender, *notes = from_json(payload)
+        try:
+            sender, *notes = from_json(payload)
+        except (ValueError, TypeError):
+            # The server may be shared, and anyone on it can write to the channel.
+            return
         if sender == self._name:
             return
         self.is_alone = False
@@ -151,7 +159,7 @@ class RelayedBus(Bus):
                 case ["abort", session_id, send_index]:
                     super().announce_abort(session_id, send_index)
                 case ["work"]:
-                    super().announce_work()
+                    self.work_waits.set()
                 case ["signals"]:
                     super().announce_signals()
 

@@ -1,6 +1,7 @@
 """Taking the sessions that need a worker, and keeping hold of them."""
 
 import time
+from collections import deque
 from contextlib import suppress
 from functools import partial
 
@@ -9,8 +10,11 @@ import structlog
 from app.domain.send import Notice
 from app.loop.ledger import NoSession
 from app.services.desk import Desk
-from app.store import leases
+from app.store import leases, offers, pools
 from app.store import state as stored
+from app.store.offers import Offer
+
+__all__ = ["Claims", "Offer"]
 
 log = structlog.get_logger()
 
@@ -25,19 +29,49 @@ class Claims:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._runner = desk.runner
+        self.pools = desk.runner.pools
+        self._turns = deque(self.pools)
+
+    @property
+    def room(self) -> int:
+        return self._runner.room
 
     async def take_due(self) -> bool:
         """Queued sends, handovers and expired leases. Whether more may be due."""
-        limit = min(self._runner.room, _BATCH)
-        due = (
-            await leases.due(self._desk.db, limit, list(self._runner.runs), self._not_now(), self._runner.full_tenants)
-            if limit
-            else []
-        )
-        for session in sorted(due, key=lambda session: session.takeovers):
-            if not session.worker or session.takeovers not in self._not_now():
+        more = False
+        # One query for each pool, since the index is in order of time only within a pool.
+        for pool in list(self._turns):
+            limit = min(self.room, _BATCH)
+            due = (
+                await leases.due(self._desk.db, limit, list(self._runner.runs), self._not_now(), pool) if limit else []
+            )
+            for session in sorted(due, key=lambda session: session.takeovers):
                 await self._take(session.id)
-        return len(due) == _BATCH
+            if due:
+                self._turns.remove(pool)
+                self._turns.append(pool)
+            more |= len(due) == _BATCH
+        return more
+
+    async def take_offered(self, session_id: int, pool: str) -> bool:
+        """False if the session still waits for a worker of that pool."""
+        if self.room and session_id not in self._runner.runs and await self._take(session_id):
+            return True
+        return all(offer.pool != pool for offer in await self.due_among([session_id]))
+
+    async def due_among(self, session_ids: list[int]) -> list[Offer]:
+        return await offers.among(self._desk.db, session_ids)
+
+    async def to_offer(self, limit: int) -> list[Offer]:
+        """Of any pool: those not offered yet, or too long ago."""
+        return await offers.outstanding(self._desk.db, limit)
+
+    async def mark_offered(self, made: list[Offer]) -> None:
+        await offers.mark(self._desk.db, made)
+
+    async def reroute(self) -> None:
+        """An agent may change its pool while a send queues, and the old pool may have nobody left to notice."""
+        await pools.reroute(self._desk.db)
 
     async def renew(self) -> None:
         """Also how an owner learns of an abort whose notification was lost, or that it owns the session no more."""
@@ -50,10 +84,12 @@ class Claims:
                 elif index := held[run.session_id].aborting:
                     run.abort(index)
 
-    async def _take(self, session_id: int) -> None:
+    async def _take(self, session_id: int) -> bool:
         with suppress(NoSession):
             async with self._desk.change_by(partial(stored.lock_if_due, session_id=session_id)) as change:
                 session = change.session
+                if session.pool not in self.pools or (session.worker and session.takeovers in self._not_now()):
+                    return False
                 if session.worker and session.takeovers > TAKEOVERS_BEFORE_LAST_TRY:
                     log.error("a send keeps killing its process", session=session.public_id)
                     change.state.give_up(_CRASH_LOOP)
@@ -61,6 +97,8 @@ class Claims:
                     if session.worker:
                         log.info("taking over", session=session.public_id, previous=session.worker)
                     self._runner.claim(change.slot, change.state)
+                    return True
+        return False
 
     def _not_now(self) -> list[int]:
         """Counts of takeovers that must wait.

@@ -24,9 +24,12 @@ class PostgresChannel:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    async def send(self, payloads: list[str]) -> None:
-        with suppress(DatabaseUnavailable):
+    async def send(self, payloads: list[str]) -> bool:
+        try:
             await self._db.all(_NOTIFY, payloads=payloads)
+        except DatabaseUnavailable:
+            return False
+        return True
 
     async def listen(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None:
         while True:

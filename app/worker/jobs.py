@@ -43,9 +43,9 @@ class Job:
 
 def worker_jobs(services: Services, bus: Bus, settings: Settings) -> list[Job]:
     return [
-        Job(services.claims.take_due, 0.5, bus.work_waits),
         Job(services.signals.deliver_all, 1, bus.signals_wait),
         Job(services.claims.renew, min(1, settings.lease_seconds / 5)),
+        Job(services.claims.reroute, 5),
         Job(services.firing.fire_due, 0.25),
         Job(services.upkeep.expire_keys, 600),
         Job(services.access.note_tenants, 2),

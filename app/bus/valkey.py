@@ -1,0 +1,78 @@
+"""The link between processes, as one publish/subscribe channel of Valkey or Redis. Nothing is stored there."""
+
+import asyncio
+from collections.abc import Callable
+
+import structlog
+from valkey.asyncio import Valkey
+from valkey.exceptions import ValkeyError
+
+from app.domain.errors import SetupError, describe
+
+log = structlog.get_logger()
+
+_RETRY_SECONDS = 0.5
+_ANSWER_SECONDS = 2
+_PROBE_SECONDS = 5
+_OUTAGES = (ValkeyError, OSError)
+
+
+class ValkeyChannel:
+    max_bytes = 64_000
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._client = Valkey.from_url(url, socket_connect_timeout=_ANSWER_SECONDS)
+            pool = self._client.connection_pool
+            # The client checks its options only when it makes a connection.
+            pool.connection_class(**pool.connection_kwargs)
+        except (ValueError, TypeError, ValkeyError):
+            # The parser's message may quote a part of the password.
+            advice = "percent-encode any of / ? # @ in its password, and check its port and options"
+            raise SetupError(f"EVERLOOP_VALKEY_URL cannot be read; {advice}.") from None
+        # Channels are common to all of a server's databases.
+        self._name = f"everloop:{pool.connection_kwargs.get('db', 0)}"
+        self._is_up = True
+
+    async def send(self, payloads: list[str]) -> bool:
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS), self._client.pipeline(transaction=False) as pipeline:
+                for payload in payloads:
+                    pipeline.publish(self._name, payload)
+                await pipeline.execute()
+        except _OUTAGES:
+            return False
+        return True
+
+    async def listen(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None:
+        while True:
+            try:
+                await self._listen_until_lost(on_payload, on_connect)
+            except _OUTAGES as error:
+                if self._is_up:
+                    log.warning("waiting for Valkey", cause=describe(error))
+                self._is_up = False
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def _listen_until_lost(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None:
+        async with self._client.pubsub() as listener:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                await listener.subscribe(self._name)
+            is_probing = False
+            while True:
+                message = await listener.get_message(timeout=_PROBE_SECONDS)
+                match message:
+                    case {"type": "message", "data": data}:
+                        on_payload(data.decode(errors="replace"))
+                    case {"type": "subscribe"}:
+                        self._is_up = True
+                        on_connect()
+                    case None if is_probing:
+                        raise TimeoutError("no answer to PING")
+                    case None:
+                        # A connection that the network dropped in silence shows it only when used.
+                        await listener.ping()
+                is_probing = message is None

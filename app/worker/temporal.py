@@ -1,0 +1,199 @@
+"""Dispatch by Temporal. Each wait for a worker is a workflow of one activity, on the task queue of the session's pool.
+
+The activity ends once the session is claimed. From there the lease alone says who runs it, so an outage of Temporal
+stops nothing that runs, and all that Temporal ever holds is a session's number, its pool and a hash of its tenant.
+"""
+
+import asyncio
+from datetime import timedelta
+from hashlib import sha256
+
+import structlog
+from temporalio import activity, workflow
+from temporalio.client import Client
+from temporalio.common import Priority, RetryPolicy, WorkflowIDConflictPolicy
+from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
+from temporalio.worker import (
+    CustomSlotSupplier,
+    FixedSizeSlotSupplier,
+    SlotMarkUsedContext,
+    SlotPermit,
+    SlotReleaseContext,
+    SlotReserveContext,
+    UnsandboxedWorkflowRunner,
+    Worker,
+    WorkerTuner,
+)
+
+from app.bus.local import Bus
+from app.domain.errors import DatabaseUnavailable, SetupError, describe
+from app.services.claims import Claims, Offer
+from app.worker.dispatch import POLL_SECONDS
+from app.worker.jobs import Job
+
+log = structlog.get_logger()
+
+_ACTIVITY = "advance_session"
+_BATCH = 100
+_AT_ONCE = 8
+_RECONNECT_SECONDS = 1
+_FULL_SECONDS = 0.02
+# Also how long a task is held up by a worker that died or froze just as it got it.
+_PATIENCE = timedelta(seconds=5)
+_RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=2))
+
+
+@workflow.defn(name="AdvanceSession")
+class AdvanceSession:
+    @workflow.run
+    async def run(self, session_id: int, pool: str) -> None:
+        await workflow.execute_activity(
+            _ACTIVITY, args=[session_id, pool], start_to_close_timeout=_PATIENCE, retry_policy=_RETRIES
+        )
+
+
+class TemporalDispatcher:
+    def __init__(self, address: str, claims: Claims, bus: Bus) -> None:
+        try:
+            self._options = ClientConfig.load_client_connect_config(disable_file=True)
+        except (RuntimeError, OSError) as error:
+            raise SetupError(f"The TEMPORAL_ variables cannot be used: {describe(error)}") from None
+        self._options["target_host"] = address
+        self._claims = claims
+        self._client: Client | None = None
+        self._is_up = True
+        self._fresh: set[int] = set()
+        self._promptly = Job(self._offer_fresh, POLL_SECONDS)
+        bus.on_work = self._note
+
+    async def run(self) -> None:
+        while not self._client:
+            try:
+                self._client = await Client.connect(**self._options)
+            except (RuntimeError, ValueError, OSError) as error:
+                await self._wait_out(error)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._promptly.repeat())
+            tasks.create_task(Job(self._offer_outstanding, POLL_SECONDS).repeat())
+            for pool in self._claims.pools:
+                tasks.create_task(self._serve(self._client, pool))
+
+    # From the outbox to Temporal
+
+    def _note(self, session_id: int) -> None:
+        if self._client and self._is_up:
+            self._fresh.add(session_id)
+            self._promptly.wake.set()
+
+    async def _offer_fresh(self) -> bool:
+        """What this process has just made due. It is seldom due for long, so it is not worth a mark."""
+        if batch := [self._fresh.pop() for _ in range(min(len(self._fresh), _BATCH))]:
+            await self._start_all(await self._claims.due_among(batch))
+        return bool(self._fresh)
+
+    async def _offer_outstanding(self) -> bool:
+        """Expired leases and approvals, and whatever a crash or an outage kept from Temporal."""
+        offers = await self._claims.to_offer(_BATCH)
+        if started := await self._start_all(offers):
+            await self._claims.mark_offered(started)
+        return len(started) == _BATCH
+
+    async def _start_all(self, offers: list[Offer]) -> list[Offer]:
+        errors = await asyncio.gather(*map(self._start, offers))
+        if error := next(filter(None, errors), None):
+            await self._wait_out(error)
+        elif offers and not self._is_up:
+            log.info("Temporal is back")
+            self._is_up = True
+        return [offer for offer, error in zip(offers, errors, strict=True) if not error]
+
+    async def _start(self, offer: Offer) -> RPCError | None:
+        assert self._client
+        try:
+            await self._client.start_workflow(
+                AdvanceSession.run,
+                args=[offer.id, offer.pool],
+                id=f"{offer.pool}/{offer.id}/{offer.due_at:%Y%m%dT%H%M%S.%f}",
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                task_queue=offer.pool,
+                # Temporal allows 64 bytes, and need not learn who the tenants are.
+                priority=Priority(fairness_key=sha256(offer.tenant_id.encode()).hexdigest()[:16]),
+                task_timeout=_PATIENCE,
+                rpc_timeout=_PATIENCE,
+            )
+        except RPCError as error:
+            return error
+        return None
+
+    async def _wait_out(self, error: Exception) -> None:
+        if self._is_up:
+            log.warning("waiting for Temporal", cause=describe(error))
+        self._is_up = False
+        await asyncio.sleep(_RECONNECT_SECONDS)
+
+    # From Temporal to this process
+
+    async def _serve(self, client: Client, pool: str) -> None:
+        few = FixedSizeSlotSupplier(_AT_ONCE)
+        while True:
+            tuner = WorkerTuner.create_composite(
+                workflow_supplier=few,
+                activity_supplier=_Room(self._claims),
+                local_activity_supplier=few,
+                nexus_supplier=few,
+            )
+            worker = Worker(
+                client,
+                task_queue=pool,
+                workflows=[AdvanceSession],
+                activities=[self._advance],
+                tuner=tuner,
+                workflow_runner=UnsandboxedWorkflowRunner(),
+                # A cached workflow is tied to its worker, and would wait for one that has gone.
+                max_cached_workflows=0,
+                disable_eager_activity_execution=True,
+            )
+            try:
+                await worker.run()
+            except RuntimeError as error:
+                await self._wait_out(error)
+
+    @activity.defn(name=_ACTIVITY)
+    async def _advance(self, session_id: int, pool: str) -> None:
+        try:
+            if await self._claims.take_offered(session_id, pool):
+                return
+        except DatabaseUnavailable:
+            pass
+        except Exception:
+            # Temporal would store the error, whose message may quote a row.
+            log.exception("a session could not be claimed", session_key=session_id)
+        raise ApplicationError("not claimed yet", category=ApplicationErrorCategory.BENIGN)
+
+
+class _Room(CustomSlotSupplier):
+    """Asks Temporal for a task only while there is room. Sends that start inline use the same room."""
+
+    def __init__(self, claims: Claims) -> None:
+        self._claims = claims
+        # The SDK releases permits from threads of its own, and a set's methods are atomic.
+        self._permits: set[SlotPermit] = set()
+
+    async def reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit:
+        while (permit := self.try_reserve_slot(ctx)) is None:  # noqa: ASYNC110
+            await asyncio.sleep(_FULL_SECONDS)
+        return permit
+
+    def try_reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit | None:
+        if len(self._permits) >= min(self._claims.room, _AT_ONCE):
+            return None
+        self._permits.add(permit := SlotPermit())
+        return permit
+
+    def mark_slot_used(self, ctx: SlotMarkUsedContext) -> None:
+        pass
+
+    def release_slot(self, ctx: SlotReleaseContext) -> None:
+        self._permits.discard(ctx.permit)

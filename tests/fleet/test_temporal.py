@@ -1,0 +1,106 @@
+"""What is Temporal's own: its history, and its outages."""
+
+import base64
+import json
+
+import pytest
+
+from tests.support.model import calls, script, unique
+from tests.support.postgres import sql
+from tests.support.service import Service
+from tests.support.waiting import until
+
+
+@pytest.fixture(scope="module")
+def settings(postgres, usual_settings, temporal):
+    return usual_settings | temporal.settings | {"database_url": postgres.new_database()}
+
+
+@pytest.fixture(scope="module")
+def front(settings):
+    with Service("serve", "--no-worker", **settings) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def worker(settings):
+    with Service("worker", **settings) as running:
+        yield running
+        assert running.stop() == 0 and "Traceback" not in running.output, running.output
+
+
+@pytest.fixture
+def api(front, worker):
+    return front.api
+
+
+def payloads(value):
+    if isinstance(value, dict):
+        if "metadata" in value and "data" in value:
+            yield json.loads(base64.b64decode(value["data"]))
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from payloads(each)
+
+
+def test_only_ids_enter_the_history(api, settings, temporal, model):
+    secret = unique("secret")
+    tool = model.endpoint(reply=secret).tool(approval=True)
+    session = api.session(tool, instructions=secret, session={"id": secret, "user": secret, "metadata": {"a": secret}})
+    waiting = session.send(script(calls("act", word=secret), {"text": secret}))
+    assert session.approve(*waiting["pending"])["output_text"] == secret
+
+    [(number,)] = sql(settings["database_url"], "SELECT id FROM everloop.sessions WHERE public_id = $1", secret)
+    ours = f"WorkflowId STARTS_WITH 'default/{number}/' AND ExecutionStatus = 'Completed'"
+    listed = until(lambda: len(found := temporal.ask("workflow", "list", "--query", ours)) == 2 and found)
+    for each in listed:
+        history = temporal.ask("workflow", "show", "--workflow-id", each["execution"]["workflowId"])
+        assert set(payloads(history)) == {number, "default"}
+        assert secret not in json.dumps([each, history])
+    stored = b"".join(file.read_bytes() for file in temporal.folder.glob("temporal.sqlite*"))
+    assert f"default/{number}/".encode() in stored and secret.encode() not in stored
+
+
+def test_one_tenants_backlog_does_not_hold_up_another(api, settings, temporal):
+    url, sessions = settings["database_url"], [api.session(pool="fair") for _ in range(41)]
+    temporal.kill()
+    for session in sessions:
+        session.start("Hello")
+    sql(url, "UPDATE everloop.sessions SET tenant_id = 'last' WHERE public_id = $1", sessions[-1].id)
+    temporal.start()
+    until(lambda: not sql(url, "SELECT 1 FROM everloop.sessions WHERE pool = 'fair' AND offered_at IS NULL"), 120)
+    started = """SELECT s.tenant_id FROM everloop.sessions s JOIN everloop.sends ON session_id = s.id
+                 WHERE pool = 'fair' AND started_at IS NOT NULL ORDER BY started_at"""
+    with Service("worker", pools="fair", max_running_sends=1, **settings):
+        order = until(lambda: len(rows := sql(url, started)) == len(sessions) and rows, 120)
+    print(order.index(("last",)))
+    assert order.index(("last",)) < 30
+
+
+def test_in_an_outage_running_sends_finish_and_new_ones_are_accepted_and_wait(api, front, temporal, model):
+    hold = model.endpoint(hold=1)
+    running, waiting = api.session(hold.tool()), [api.session() for _ in range(5)]
+    running.start(script(calls("act")))
+    hold.wait_for_call()
+    temporal.kill()
+    for session in waiting:
+        session.start("Hello")
+    hold.release()
+    assert running.wait()["status"] == "completed" and len(hold.calls()) == 1
+    until(lambda: "waiting for Temporal" in front.output)
+    assert api.get(f"{front.url}/readyz").status_code == 200
+    assert {session.get("/sends/1")["status"] for session in waiting} == {"queued"}
+    temporal.start()
+    until(lambda: all(session.get("/sends/1")["status"] == "completed" for session in waiting), 120)
+
+
+def test_what_temporal_took_and_lost_is_offered_again_to_a_worker_that_started_without_it(api, settings, temporal):
+    session = api.session(pool="late")
+    session.start("Hello")
+    offered = "SELECT 1 FROM everloop.sessions WHERE public_id = $1 AND offered_at IS NOT NULL"
+    until(lambda: sql(settings["database_url"], offered, session.id))
+    temporal.kill()
+    with Service("worker", pools="late", **settings) as late:
+        until(lambda: "waiting for Temporal" in late.output)
+        temporal.lose_everything()
+        until(lambda: session.get("/sends/1")["status"] == "completed", 120)

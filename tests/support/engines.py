@@ -1,0 +1,163 @@
+"""A real Temporal dev server and a real Valkey, on loopback. Each keeps its port and its files across restarts.
+
+with Temporal(folder) as temporal, Valkey(folder) as valkey:
+    launch(**temporal.settings, **valkey.settings)
+    temporal.crash_and_restart()
+"""
+
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from tests.support.service import ROOT
+from tests.support.waiting import until
+
+HOST = "127.0.0.1"
+
+
+def program(name):
+    """Skips the test if it is missing, or fails it under TEST_EVERYTHING=1."""
+    if found := shutil.which(name, path=os.pathsep.join([str(ROOT / ".engines/bin"), os.environ["PATH"]])):
+        return found
+    stop = pytest.fail if os.environ.get("TEST_EVERYTHING") == "1" else pytest.skip
+    return stop(f"needs {name}; `.ci/engines` installs it")
+
+
+def lasting_port():
+    """Below those that the kernel hands out, so that nobody is given it while its server is down."""
+    while True:
+        with suppress(OSError), socket.create_server((HOST, random.SystemRandom().randrange(15000, 32000))) as probe:
+            return probe.getsockname()[1]
+
+
+class Engine:
+    name: str
+
+    def __init__(self, folder):
+        self.program, self.folder, self.port = program(self.name), folder, lasting_port()
+        self._log = folder / f"{self.name}.log"
+        self.process = None
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    @property
+    def alive(self):
+        return bool(self.process) and self.process.poll() is None
+
+    def start(self):
+        """Returns once it answers. Does nothing more if it runs already."""
+        if not self.alive:
+            with self._log.open("a") as log:
+                self.process = subprocess.Popen([self.program, *self._arguments()], stdout=log, stderr=log)
+        try:
+            until(lambda: not self.alive or self._answers(), 120)
+            assert self.alive, self.output
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(60)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    def crash_and_restart(self):
+        self.kill()
+        return self.start()
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def _connect(self):
+        return socket.create_connection((HOST, self.port), timeout=5)
+
+
+class Temporal(Engine):
+    name = "temporal"
+
+    @property
+    def address(self):
+        return f"{HOST}:{self.port}"
+
+    @property
+    def settings(self):
+        return {"temporal_address": self.address}
+
+    def ask(self, *command):
+        """The JSON answer to a command of its CLI, such as `workflow list`."""
+        done = self._run(*command)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def lose_everything(self):
+        self.kill()
+        for file in self.folder.glob("temporal.sqlite*"):
+            file.unlink()
+        return self.start()
+
+    def _run(self, *command):
+        own = ["--address", self.address, "--output", "json", "--command-timeout", "20s"]
+        own += ["--disable-config-file", "--disable-config-env"]
+        return subprocess.run([self.program, *command, *own], capture_output=True, text=True)
+
+    def _arguments(self):
+        place = ["--ip", HOST, "--port", str(self.port), "--db-filename", self.folder / "temporal.sqlite"]
+        # Order and fairness hold within a partition of a task queue.
+        matching = ["enableFairness=true", "numTaskqueueReadPartitions=1", "numTaskqueueWritePartitions=1"]
+        return [
+            "server",
+            "start-dev",
+            "--headless",
+            *place,
+            *(f"--dynamic-config-value=matching.{m}" for m in matching),
+        ]
+
+    def _answers(self):
+        with suppress(OSError), self._connect():
+            return self._run("task-queue", "describe", "--task-queue", "default").returncode == 0
+
+
+class Valkey(Engine):
+    name = "valkey-server"
+
+    @property
+    def url(self):
+        return f"valkey://{HOST}:{self.port}"
+
+    @property
+    def settings(self):
+        return {"valkey_url": self.url}
+
+    def _arguments(self):
+        return ["--bind", HOST, "--port", str(self.port), "--dir", self.folder, "--appendonly", "yes"]
+
+    def _answers(self):
+        with suppress(OSError), self._connect() as connection:
+            connection.sendall(b"PING\r\n")
+            return connection.recv(64) == b"+PONG\r\n"
