@@ -1,0 +1,14 @@
+# Replicas on Postgres alone. The Secret `everloop` is yours to make: see deploy/README.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - api.yaml
+  - worker
+images:
+  - name: everloop
+    newTag: 0.1.0
+configMapGenerator:
+  - name: everloop
+    literals:
+      - EVERLOOP_DRAIN_SECONDS=20
+      - EVERLOOP_LOG_FORMAT=json
