@@ -73,7 +73,6 @@ def test_one_tenants_backlog_does_not_hold_up_another(api, settings, temporal):
                  WHERE pool = 'fair' AND started_at IS NOT NULL ORDER BY started_at"""
     with Service("worker", pools="fair", max_running_sends=1, **settings):
         order = until(lambda: len(rows := sql(url, started)) == len(sessions) and rows, 120)
-    print(order.index(("last",)))
     assert order.index(("last",)) < 30
 
 
