@@ -1,13 +1,14 @@
 FROM python:3.12-slim AS build
 RUN pip install --no-cache-dir uv
 ENV UV_PROJECT_ENVIRONMENT=/opt/everloop UV_PYTHON_DOWNLOADS=never
+ARG EXTRAS
 WORKDIR /source
 COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-dev --all-extras --no-install-project
+RUN uv sync --frozen --no-dev --no-install-project $EXTRAS
 COPY README.md LICENSE ./
 COPY alembic alembic
 COPY app app
-RUN uv sync --frozen --no-dev --all-extras --no-editable
+RUN uv sync --frozen --no-dev --no-editable $EXTRAS
 
 FROM python:3.12-slim
 # For the workspace's commands: the sandbox, and what a coding agent reaches for first.

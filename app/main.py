@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from app import engines
 from app.api.schemas.webhooks import publish
 from app.bus.relay import RelayedBus
 from app.config import Config
@@ -58,7 +59,6 @@ from app.services import (
 from app.services.desk import Desk
 from app.services.jwts import Jwts
 from app.settings import Settings
-from app.store.channel import PostgresChannel
 from app.store.database import Database
 from app.store.tenants import Tenants
 from app.tools.addresses import AddressPolicy
@@ -104,7 +104,7 @@ async def process(
         workspaces = Workspaces(settings)
         sets = {"web": web.tools, "skills": skill_tools(config.skills), "workspace": workspace_tools(workspaces)}
         toolbox = Toolbox(db, outbound, plugins, mcp, sets)
-        bus = RelayedBus(PostgresChannel(db))
+        bus = RelayedBus(engines.link(settings, db, stack))
         metrics, sinks = Metrics(), {name: sink.function for name, sink in plugins.sinks.items()}
         observer = await stack.enter_async_context(observing(settings, metrics, sinks, publish))
         ledger = Ledger(db, bus, settings.lease_seconds, observer)
@@ -114,8 +114,9 @@ async def process(
         catalog = AgentCatalog(toolbox, CustomHooks(db, outbound, plugins.hooks), features)
         runs = Runs(Nursery(ledger, catalog))
         retries = Retries(settings.model_retries, settings.model_retry_seconds)
+        pools = tuple(dict.fromkeys(settings.pools)) if works else ()
         runtime = Runtime(
-            ledger, catalog, models, toolbox, folder, retries, tenants, partial(delegate, _delegations(runs))
+            ledger, catalog, models, toolbox, folder, retries, tenants, partial(delegate, _delegations(runs)), pools
         )
         runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
         services = _services(settings, runtime, runner, runs, workspaces, outbound, metrics)
@@ -123,7 +124,8 @@ async def process(
         stack.push_async_callback(services.firing.close)
 
         jobs = stream_jobs(services) + (worker_jobs(services, bus, settings) if works else [])
-        tasks = [asyncio.create_task(work) for work in (bus.run(), *(job.repeat() for job in jobs))]
+        dispatcher = engines.dispatcher(settings, services.claims, bus)
+        tasks = [asyncio.create_task(work) for work in (bus.run(), dispatcher.run(), *(job.repeat() for job in jobs))]
         try:
             yield Process(settings, services, runner, bus)
         finally:

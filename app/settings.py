@@ -1,6 +1,7 @@
 """Every setting, in one place."""
 
 import os
+import re
 from collections.abc import Iterator
 from ipaddress import ip_network
 from pathlib import Path
@@ -21,6 +22,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from yarl import URL
 
 from app.domain.errors import SetupError
+from app.domain.pool import DEFAULT_POOL, Pool
 from app.domain.secrets import MASK
 
 DEMO_MODEL = "demo"
@@ -31,6 +33,19 @@ def _postgres_url(secret: SecretStr) -> SecretStr:
     if not separator or scheme.partition("+")[0].lower() not in ("postgres", "postgresql"):
         raise ValueError("give a URL such as postgres://user:password@host:5432/database")
     return SecretStr(f"postgresql://{rest}")
+
+
+def _valkey_url(secret: SecretStr) -> SecretStr:
+    scheme, separator, rest = secret.get_secret_value().partition("://")
+    if not separator or scheme.lower() not in ("valkey", "valkeys", "redis", "rediss"):
+        raise ValueError("give a URL such as valkey://host:6379 or rediss://:password@host:6379")
+    return SecretStr(f"{scheme.lower()}://{rest}")
+
+
+def _host_and_port(text: str) -> str:
+    if not (found := re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", text)) or int(found[1]) > 65535:
+        raise ValueError("give a host and a port, such as temporal:7233")
+    return text
 
 
 def _comma_separated(value: Any) -> Any:
@@ -95,6 +110,15 @@ class Settings(BaseSettings):
     max_queued_sends: int = Field(1000, ge=1, description="Sends that may wait in one session's queue")
     stream_stall_seconds: float = Field(30, gt=0, description="How long a reader may take nothing before it is dropped")
     retention_days: float | None = Field(None, gt=0, le=36500, description="Sessions unused for so long are deleted")
+    pools: Annotated[list[Pool], NoDecode, BeforeValidator(_comma_separated)] = Field(
+        [DEFAULT_POOL], min_length=1, description="Comma-separated pools whose sends this process runs"
+    )
+    temporal_address: Annotated[str, AfterValidator(_host_and_port)] | None = Field(
+        None, description="Temporal's host:port. Unset: workers poll Postgres"
+    )
+    valkey_url: Annotated[SecretStr, AfterValidator(_valkey_url)] | None = Field(
+        None, description="A Valkey or Redis for live text between processes. Unset: Postgres carries it"
+    )
     drain_seconds: float = Field(20, ge=0, le=3600, description="How long running tools get after SIGTERM")
     bulk_resume_per_second: float = Field(20, ge=0.01, description="The rate at which a bulk resume restarts sends")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least that is logged")
@@ -168,7 +192,7 @@ class Settings(BaseSettings):
         """Each setting's variable, its value with secrets masked, where that came from, and what it means."""
         for name, field in Settings.model_fields.items():
             value: Any = getattr(self, name)
-            if name == "database_url" and value:
+            if name in ("database_url", "valkey_url") and value:
                 value = without_password(value.get_secret_value())
             elif isinstance(value, SecretStr) or (name == "secret_key" and value):
                 value = MASK

@@ -12,6 +12,7 @@ from app.domain.hook import AuditLevel, HookSpec
 from app.domain.jsontext import Json
 from app.domain.lineage import Lifecycle
 from app.domain.permissions import Approval, Permissions
+from app.domain.pool import Pool
 from app.domain.remote import Remote, Signed, WebUrl
 
 DEFAULT_AGENT = "default"
@@ -148,6 +149,7 @@ class AgentSpec(Shape):
     client_tools: bool = Field(False, description="End users' chat clients may declare tools of their own.")
     hooks: list[HookSpec] = Field(default_factory=list, max_length=100, fail_fast=True)
     hook_audit: AuditLevel = "metadata"
+    pool: Pool | None = Field(None, description="Which processes run it. Left out: its parent's, or else `default`.")
 
     def has_set(self, name: str) -> bool:
         return any(tool.type == "builtin" and tool.name == name for tool in self.tools)

@@ -39,6 +39,8 @@ class Session:
     epoch: int
     """Raised by every claim."""
     worker: str | None
+    pool: str
+    """Of its current send, or else of the next."""
     owner_commits: int
     """Tells an owner that lost its connection whether its last commit arrived."""
     takeovers: int

@@ -8,6 +8,7 @@ from app.context.project import Projector
 from app.domain.agent import AgentSpec
 from app.domain.lineage import Lineage
 from app.domain.permissions import strictest
+from app.domain.pool import DEFAULT_POOL
 from app.domain.send import Notice, Send
 from app.domain.session import Session
 from app.domain.text import clean
@@ -37,6 +38,7 @@ class Agent:
     hooks: Hooks
     warnings: list[Notice]
     projector: Projector
+    pool: str
 
     def tools_for(self, send: Send, discovered: Sequence[Tool] = ()) -> dict[str, Tool]:
         found = [tool.with_note() if self.spec.context.mode == "slice" else tool for tool in discovered]
@@ -122,7 +124,9 @@ class AgentCatalog:
         projector = Projector(spec.context.projection_chars, {n: t.project for n, t in tools.items() if t.project})
         custom = self._custom_hooks.of(spec, agent_id)
         hooks = self._features.around(custom, spec, check)
-        return Agent(agent_id, version, spec, tools, discoveries, custom, hooks, warnings, projector)
+        return Agent(
+            agent_id, version, spec, tools, discoveries, custom, hooks, warnings, projector, spec.pool or DEFAULT_POOL
+        )
 
     def _of_child(self, own: Agent, above: list[Agent | None], lineage: Lineage) -> Agent:
         """Its tools are the very ones that its first ancestor has, under the tool hooks of every agent above it."""
@@ -143,7 +147,8 @@ class AgentCatalog:
             daily = {a.id: most for a in others.values() if (most := a.spec.limits.max_cost_per_day) and a.id != own.id}
             if daily or "max_cost" in lineage.grant.limits:
                 hooks = self._features.under_cost_limits(daily) + hooks
-        return replace(own, spec=spec, tools=tools, discoveries=discoveries, custom=custom, hooks=hooks)
+        pool = next((a.pool for a in (own, *reversed(above)) if a and a.spec.pool), DEFAULT_POOL)
+        return replace(own, spec=spec, tools=tools, discoveries=discoveries, custom=custom, hooks=hooks, pool=pool)
 
 
 def unavailable(name: str, error: NoSuchTool) -> Notice:

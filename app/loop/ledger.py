@@ -61,7 +61,7 @@ class Ledger:
         if writes.signals or writes.stops_children:
             self.bus.announce_signals()
         if _due(state) is True:
-            self.bus.announce_work()
+            self.bus.announce_work(session.id)
         if session.worker and (send := state.send) and send.abort_reason:
             self.bus.announce_abort(session.id, send.index)
         self.observer.committed(session, writes)

@@ -37,12 +37,9 @@ async def start(tx: Transaction, state: SessionState, send: Send, agent: Agent) 
     """Make it the current send, pinned to this agent version."""
     if (after := send.options.after_send) is not None:
         await _supersede(tx, state, after)
-    state.start(
-        send,
-        agent.version,
-        agent.warnings,
-        Marks(agent.hooks.watch(SendEnd), screens_results=agent.hooks.watch(*SCREENS)),
-    )
+    state.session.pool = agent.pool
+    marks = Marks(follows_up=agent.hooks.watch(SendEnd), screens_results=agent.hooks.watch(*SCREENS))
+    state.start(send, agent.version, agent.warnings, marks)
     # With no hook to see the input first, it needs no commit of its own.
     if not agent.hooks.watch(SendStart, RoundStart, MessageAppend):
         state.deliver(send.inbox[0].content)
@@ -63,7 +60,11 @@ async def start_next(run: Run) -> None:
     async def from_queue(tx: Transaction, state: SessionState) -> None:
         send = None if state.send else await sends.next_queued(tx, run.session_id)
         if send and (agent := await run.runtime.agents.unless_paused(tx, state.session)):
-            await start(tx, state, send, agent)
+            state.session.pool = agent.pool
+            if agent.pool in run.runtime.pools:
+                await start(tx, state, send, agent)
+            else:
+                state.release()
 
     await run.commit()
     await run.refresh(from_queue)

@@ -62,6 +62,8 @@ class Runtime:
     tenants: Tenants
     delegate: Callable[["Run", tuple[str, ...], Transaction, SessionState], Awaitable[None]]
     """Makes the children that are to do these calls."""
+    pools: tuple[str, ...]
+    """Those whose sends this process runs."""
 
     @property
     def free_models(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ import structlog
 
 from app.domain.errors import describe
 from app.domain.send import Notice
+from app.domain.session import Session
 from app.domain.state import SessionState
 from app.domain.text import clean
 from app.loop.advance import advance
@@ -41,6 +42,7 @@ class Runner:
         self.is_shared = False
         """There is more than one tenant."""
         self._held = Counter[str]()
+        self.pools = runtime.pools
         self._runtime = runtime
         self._capacity = capacity
         self._leaving = False
@@ -60,6 +62,9 @@ class Runner:
         """Among several tenants, none takes all the room: the less is free, the less it must hold to get more."""
         room = self.room
         return room > 0 and (not self.is_shared or self._held[tenant_id] <= _SHARE * (room - 1))
+
+    def can_take(self, session: Session) -> bool:
+        return not session.worker and session.pool in self.pools and self.has_room_for(session.tenant_id)
 
     @property
     def full_tenants(self) -> list[str]:

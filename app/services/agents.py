@@ -64,7 +64,6 @@ class Agents:
     async def set_paused(self, caller: Caller, name: str, paused: bool) -> AgentVersion:
         async with self._db.transaction() as tx:
             await agents.set_paused(tx, caller.tenant_id, name, paused)
-        self._runtime.ledger.bus.announce_work()
         return await self.get(caller, name)
 
     async def delete(self, caller: Caller, name: str) -> None:

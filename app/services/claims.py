@@ -41,10 +41,10 @@ class Claims:
         more = False
         # One query for each pool, since the index is in order of time only within a pool.
         for pool in list(self._turns):
-            limit = min(self.room, _BATCH)
-            due = (
-                await leases.due(self._desk.db, limit, list(self._runner.runs), self._not_now(), pool) if limit else []
-            )
+            if not (limit := min(self.room, _BATCH)):
+                break
+            running, full = list(self._runner.runs), self._runner.full_tenants
+            due = await leases.due(self._desk.db, limit, running, self._not_now(), pool, full)
             for session in sorted(due, key=lambda session: session.takeovers):
                 await self._take(session.id)
             if due:

@@ -52,29 +52,35 @@ class Change:
 
     def claim_child(self, child: SessionState) -> None:
         """Among several processes it is left to the queue, so that they share the work."""
-        if (
-            self.desk.bus.is_alone
-            and not child.session.worker
-            and self.desk.runner.has_room_for(child.session.tenant_id)
-        ):
+        if self.desk.bus.is_alone and self.desk.runner.can_take(child.session):
             self.desk.runner.claim(self.slot, child)
 
     def claim_if_room(self) -> bool:
-        if possible := self._has_room():
+        if possible := self.desk.runner.can_take(self.session):
             self.desk.runner.claim(self.slot, self.state)
         return possible
-
-    def _has_room(self) -> bool:
-        return not self.session.worker and self.desk.runner.has_room_for(self.session.tenant_id)
 
     async def submit(self, send: Send) -> None:
         """Start a send that was just accepted, or else queue it."""
         is_next = self.state.send is None and (send.urgent or self.session.queued == 1)
-        agent = await self.desk.agents.unless_paused(self.tx, self.session) if is_next and self._has_room() else None
-        if agent and self.claim_if_room():
-            await lifecycle.start(self.tx, self.state, send, agent)
-        else:
-            self.state.queue(send)
+        if (
+            is_next
+            and not self.session.worker
+            and (agent := await self.desk.agents.unless_paused(self.tx, self.session))
+        ):
+            self.session.pool = agent.pool
+            if self.claim_if_room():
+                return await lifecycle.start(self.tx, self.state, send, agent)
+        self.state.queue(send)
+
+    async def resume_failed(self, send: Send) -> None:
+        if send.source == "parent":
+            detail = "Its parent has heard that it failed, and gone on. For a workflow, resume the run."
+            raise Conflict("child_session", detail)
+        if send.agent_version:
+            agent = await self.desk.agents.version(self.tx, self.session, send.agent_id, send.agent_version)
+            self.session.pool = agent.pool
+        self.state.resume(send)
 
     async def abort_for_parent(self, reason: str) -> None:
         if self.state.send and self.state.send.source == "parent":

@@ -11,6 +11,7 @@ from app.domain.entry import Entry
 from app.domain.errors import Conflict, Invalid, NotFound
 from app.domain.file import Upload
 from app.domain.message import Message
+from app.domain.pool import DEFAULT_POOL
 from app.domain.send import Input, Options, Send
 from app.domain.session import Session
 from app.domain.state import SessionState
@@ -112,6 +113,8 @@ class Histories:
         for archived in archive.sends:
             calls = [call for call in archive.open_calls if call.send_index == archived.index and not archived.ended_at]
             state.restore(_send(archived, bindings[archived.agent], archive), _log(archived), calls)
+            if state.send:
+                session.pool = archive.agents[archived.agent].spec.pool or DEFAULT_POOL
         session.usage = archive.session.usage
         for event in archive.hook_events:
             state.audit(event)

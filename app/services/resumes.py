@@ -42,7 +42,7 @@ class Resumes:
             if mine := [given for call, given in pairs if not call.child_id]:
                 answer(state, mine, caller.name)
             elif is_retry:
-                _resume_failed(change, send)
+                await change.resume_failed(send)
             kept = dict.fromkeys(_to_remember(pairs, before, answered), caller.name)
             if not before.root_id:
                 change.session.remembered = before.remembered | kept
@@ -73,7 +73,7 @@ class Resumes:
             if send.status != "failed":
                 raise _nothing(f"Send {send.index} is {send.status}.")
             if not dry_run or send.source == "parent":
-                _resume_failed(change, send)
+                await change.resume_failed(send)
                 change.state.writes.delay_seconds = delay
 
     async def _answer_below(self, change: Change, caller: Caller, pairs: list[tuple[Pending, Answer]]) -> list[Session]:
@@ -124,13 +124,6 @@ async def _is_awaited(change: Change, descendant: Session) -> bool:
     child = await sessions.find(change.tx, descendant.tenant_id, line[line.index(change.session.public_id) + 1])
     call = change.state.calls.get(child.lineage.call_id) if child and child.lineage else None
     return bool(call and call.state == "awaiting")
-
-
-def _resume_failed(change: Change, send: Send) -> None:
-    if send.source == "parent":
-        detail = "Its parent has heard that it failed, and gone on. For a workflow, resume the run."
-        raise Conflict("child_session", detail)
-    change.state.resume(send)
 
 
 async def _latest(change: Change, index: int | None) -> Send:

@@ -77,7 +77,7 @@ class Sends:
                 is_last = send.index == failed.index and send.status == "failed" and send.source != "parent"
                 if is_last and await self._desk.agents.unless_paused(change.tx, change.session):
                     await ticket.take(change.tx)
-                    change.state.resume(send)
+                    await change.resume_failed(send)
                     change.claim_if_room()
 
     def _check_queue(self, change: Change) -> None:

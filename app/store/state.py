@@ -65,6 +65,7 @@ _CHANGING = (
     "attempt",
     "current_send",
     "worker",
+    "pool",
     "status",
     "title",
     "preview",

@@ -95,6 +95,8 @@ sessions = Table(
     required("active_at", Time, "now()"),
     # When a worker may claim it: the end of the lease if `worker` is set. Null when there is nothing to do.
     Column("due_at", Time),
+    required("pool", Text, "'default'"),
+    Column("offered_at", Time),  # When Temporal was last told that it is due.
     Column("worker", Text),
     required("revision", BigInteger, "0"),
     required("owner_commits", BigInteger, "0"),
@@ -119,7 +121,7 @@ sessions = Table(
     Column("lineage", JSON),
     Column("reported_usage", JSON),
     UniqueConstraint("tenant_id", "public_id"),
-    Index("sessions_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+    Index("sessions_due", "pool", "due_at", postgresql_where=text("due_at IS NOT NULL")),
     Index("sessions_recent", "tenant_id", "active_at", "id"),
     Index("sessions_of_user", "tenant_id", "user_id", postgresql_where=text("user_id IS NOT NULL")),
     Index("sessions_children", "parent_id", "id", postgresql_where=text("parent_id IS NOT NULL")),

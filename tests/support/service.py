@@ -19,6 +19,7 @@ _NOT_INHERITED = (
     "OPENAI_",
     "ANTHROPIC_",
     "OTEL_",
+    "TEMPORAL_",
     "DATABASE_URL",
     "PG",
     "PYTHONDONTWRITEBYTECODE",

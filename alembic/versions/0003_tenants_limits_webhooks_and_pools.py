@@ -1,4 +1,4 @@
-"""Tenants, keys, limits and webhooks."""
+"""Tenants, limits, webhooks and pools."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -128,7 +128,22 @@ def upgrade() -> None:
         schema="everloop",
     )
     op.add_column(
+        "sessions", sa.Column("pool", sa.Text(), server_default=sa.text("'default'"), nullable=False), schema="everloop"
+    )
+    op.add_column("sessions", sa.Column("offered_at", sa.DateTime(timezone=True), nullable=True), schema="everloop")
+    op.add_column(
         "sessions", sa.Column("held", sa.Boolean(), server_default=sa.text("false"), nullable=False), schema="everloop"
+    )
+    op.drop_index(
+        op.f("sessions_due"), table_name="sessions", schema="everloop", postgresql_where="(due_at IS NOT NULL)"
+    )
+    op.create_index(
+        "sessions_due",
+        "sessions",
+        ["pool", "due_at"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("due_at IS NOT NULL"),
     )
     op.create_index(
         "sessions_held", "sessions", ["agent_id"], unique=False, schema="everloop", postgresql_where=sa.text("held")
