@@ -25,10 +25,11 @@ FOR_USERS = FOR_READERS | {
 NOTHING_RUNS = {"rejoin_ui_stream"}
 
 
-def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant):
+def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
     tenant.agent()
     session = tenant.api.session(session={"agent": "support", "user": "ann", "title": "Of-the-owner"})
     session.send(script({"text": "Of-the-owner"}))
+    own_url = model.endpoint().url
     ids = {
         "session_id": session.id,
         "chat_id": session.id,
@@ -38,6 +39,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant):
         "timer_id": ok(session.post("/timers", input="Of-the-owner", delay_seconds=9000), 201)["id"],
         "entry_id": ok(session.post("/entries", path="a", body="Of-the-owner", scope="user"), 201)["id"],
         "file_id": ok(tenant.api.post(f"{session.path}/files", content=b"Of-the-owner"), 201)["id"],
+        "webhook_id": ok(tenant.api.post("/webhooks", json={"url": own_url, "events": ["send.failed"]}), 201)["id"],
         "user": "ann",
     }
     before = session.get("/export"), tenant.api.all("/users/ann/entries")
@@ -54,14 +56,15 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant):
         query = {"q": "owner"} if name == "search_messages" else {"follow": False} if "stream_" in name else {}
 
         def ask(api, method=method, url=url, body=body, query=query):
-            content = json.dumps(body or {}) if method != "get" else None
+            # The examples name other people's hosts, which a test must not call.
+            content = re.sub(r'https://[^"]+', own_url, json.dumps(body or {})) if method != "get" else None
             return api.request(method, url, content=content, params=query)
 
         if name in OPEN:
             ok(ask(nobody))
             continue
         problem(ask(nobody), 401, "unauthorized")
-        is_owned = re.search(r"{(session_id|chat_id|run_id|entry_id)}", template)
+        is_owned = re.search(r"{(session_id|chat_id|run_id|entry_id|webhook_id)}", template)
         refusal = {204} if name in NOTHING_RUNS else {404}
 
         answer = ask(stranger)
