@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks.cost import cpu_seconds, postgres_of
+from benchmarks.meters import cpu_seconds, postgres_of
 from tests.support.model import Model, calls, script
 from tests.support.service import Service
 

@@ -1,9 +1,7 @@
 """The yardstick: FastAPI, sse-starlette and the SDK's typed stream. It stores nothing."""
 
 import json
-import socket
 
-import uvicorn
 from fastapi import FastAPI
 from openai import AsyncOpenAI
 from pydantic import BaseModel
@@ -26,9 +24,3 @@ async def send(session_id: str, body: Send):
                 yield {"event": "text.delta", "data": json.dumps({"type": "text.delta", "text": text})}
 
     return EventSourceResponse(events(), sep="\n")
-
-
-if __name__ == "__main__":
-    listener = socket.create_server(("127.0.0.1", 0))
-    print(f"The relay is ready at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

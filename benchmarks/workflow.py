@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import aiohttp
 import psutil
 
-from benchmarks.cost import cpu_seconds, postgres_of, spread
+from benchmarks.meters import cpu_seconds, postgres_of, spread
 from tests.support.client import frames
 from tests.support.model import Model, script, words
 from tests.support.service import Service

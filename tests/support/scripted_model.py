@@ -10,6 +10,7 @@ call after that message. Any other call gets a short plain reply. Keys of a step
     raw       SSE frames sent as they are: an object becomes ``data: <json>``, a string is literal
     fail      replies for the first attempts, each {"status", "body", "headers"}, {"raw": [...]}
               or {"cut": n} (the connection drops after n chunks)
+    stamp     with words and delay_ms: each word ends in ``@`` and the monotonic nanosecond at which it was sent
     hold      [NAME, n]: stop after n chunks until POST /_release/NAME
 
 Like the strictest hosted providers, it answers 400 to unpaired tool calls, reused or over-long call ids,
@@ -34,6 +35,7 @@ import asyncio
 import itertools
 import json
 import re
+import time
 from collections import Counter, defaultdict, deque
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -45,6 +47,8 @@ MESSAGE_FIELDS = {
     "reasoning", "reasoning_content", "reasoning_details",
 }  # fmt: skip
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# As long as what replaces it, because a frame states its length.
+STAMP = "<the time of sending>"
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 requests: deque[bytes] = deque(maxlen=2000)
@@ -176,7 +180,8 @@ async def complete(writer: asyncio.StreamWriter, body: bytes) -> None:
     step = current_step(request["messages"])
     if "status" in step:
         return reply(writer, step["status"], step.get("body", {}), step.get("headers"))
-    pieces = [f"w{n} " for n in range(step.get("words", 0))] or re.findall(r"\s*\S+\s*", step.get("text", ""))
+    stamp = f"@{STAMP}" if step.get("stamp") else ""
+    pieces = [f"w{n}{stamp} " for n in range(step.get("words", 0))] or re.findall(r"\s*\S+\s*", step.get("text", ""))
     calls = [
         {"id": f"call_{next(call_numbers)}", "type": "function",
          "function": {"name": tool["name"], "arguments": json.dumps(tool.get("args", {}))}}
@@ -199,7 +204,7 @@ async def complete(writer: asyncio.StreamWriter, body: bytes) -> None:
     if delay := step.get("delay_ms", 0) / 1000:
         for data in frames[: step.get("cut")]:
             await asyncio.sleep(delay)
-            writer.write(data)
+            writer.write(data.replace(STAMP.encode(), b"%0*d" % (len(STAMP), time.monotonic_ns())) if stamp else data)
             await writer.drain()
     else:
         writer.write(b"".join(frames[: step.get("cut")]))

@@ -1,0 +1,74 @@
+"""A run's figures as tables, beside the best peer and the targets."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from benchmarks.peers.contenders import NAMES, PEERS
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    unit: str
+    # The most that Everloop may take, as a multiple of the best of `against`.
+    target: str | None = None
+    against: tuple[str, ...] = PEERS
+    middle: Callable = statistics.median
+
+    def middles(self, trials):
+        return {name: self.middle(trials[name]) for name in (*NAMES, "direct") if trials.get(name)}
+
+    def yardstick(self, middles):
+        return min((name for name in self.against if name in middles), key=middles.get, default=None)
+
+    def limit(self, middles):
+        best = self.yardstick(middles)
+        return Fraction(self.target) * middles[best] if self.target and best else None
+
+
+# A long session's trials are successive sends. A median would drop those that hold a fold.
+_MEAN = statistics.mean
+MEASURES = {
+    "chat.server": Measure("Chat: server CPU a send", "ms", "1/6"),
+    "chat.postgres": Measure("Chat: Postgres CPU a send", "ms", "1"),
+    "tools.server": Measure("Tools: server CPU a send", "ms", "1/3"),
+    "tools.postgres": Measure("Tools: Postgres CPU a send", "ms", "1"),
+    "long.early.server": Measure("Around send 10: server CPU", "ms"),
+    "long.server": Measure("Around send 200: server CPU", "ms", "1/6", middle=_MEAN),
+    "long.postgres": Measure("Around send 200: Postgres CPU", "ms", "1", middle=_MEAN),
+    "long.tokens": Measure("Around send 200: input tokens", "thousands", middle=_MEAN),
+    "long.growth": Measure("Database growth over the long session", "MB"),
+    "first-token.added": Measure("Added to the first token", "ms", "2/3"),
+    "streams.p99": Measure("300 paced streams: p99 duration", "s", "1.4", against=("direct",)),
+    "memory.started": Measure("Idle memory after the start", "MB"),
+    "memory.used": Measure("Idle memory after the workloads", "MB"),
+}
+
+
+def lines(results):
+    yield from (f"{name}: {value}" for name, value in results["setup"].items())
+    if results["scale"] != 1:
+        yield f"Counts are scaled by {results['scale']}: these are not the workloads that the titles and targets name."
+    for key, measure in MEASURES.items():
+        if trials := results["figures"].get(key):
+            yield ""
+            yield from _table(measure, trials)
+    for workload, failures in results["failures"].items():
+        yield from (f"\nFAILED {workload}, {name}: {cause}" for name, cause in failures.items())
+
+
+def _table(measure, trials):
+    middles = measure.middles(trials)
+    best = measure.yardstick(middles)
+    yield f"{f'{measure.title}, {measure.unit}':<46}{measure.middle.__name__:>7}{'range':>18}" + (
+        f"{f'to {best}':>15}" if best else ""
+    )
+    for name, middle in middles.items():
+        span = f"{min(trials[name]):.1f} to {max(trials[name]):.1f}" if len(trials[name]) > 1 else ""
+        ratio = f"{middle / middles[best]:.2f}" if best and middles[best] > 0 else ""
+        yield f"  {name:<44}{middle:7.1f}{span:>18}{ratio:>15}".rstrip()
+    if "everloop" in middles and (limit := measure.limit(middles)) is not None:
+        verdict = "met" if middles["everloop"] <= limit else "MISSED"
+        yield f"  Target, {measure.target} x {best} = {limit:.1f} {measure.unit}: {verdict}"

@@ -1,0 +1,9 @@
+"""Everloop's plugin."""
+
+from app.plugin import tool
+
+
+@tool(read_only=True)
+async def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
