@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.api.heartbeat import Heartbeat
 from app.api.problems import respond
 from app.api.watch import Watch
 from app.domain.errors import Forbidden, Problem, Unauthorized
@@ -20,6 +21,7 @@ _OPEN_FOLDER = "/console/"
 class Gate:
     def __init__(self, app: ASGIApp, access: Access, origins: Collection[str], stall_seconds: float) -> None:
         self._app = app
+        self._heartbeat = Heartbeat()
         self._access = access
         self._origins = origins
         self._stall_seconds = stall_seconds
@@ -43,7 +45,7 @@ class Gate:
         except Problem as problem:
             return await respond(problem, path)(scope, receive, send)
         recheck = authenticate if is_guarded and not caller.is_admin else None
-        await Watch(send, self._stall_seconds, recheck).over(partial(self._app, scope, receive))
+        await Watch(send, self._heartbeat, self._stall_seconds, recheck).over(partial(self._app, scope, receive))
 
 
 def is_loopback(host: str) -> bool:

@@ -9,8 +9,6 @@ from app.api.schemas.views import MessageView, SendView
 from app.domain.jsontext import Json, dump
 from app.services.stream import Delta, Frame, Stream
 
-_PING_SECONDS = 15
-
 DOCUMENTED: dict[str, Any] = {"text/event-stream": {"schema": {"$ref": "#/components/schemas/Event"}}}
 
 
@@ -20,9 +18,9 @@ def respond(events: Stream, follow: bool = True) -> EventSourceResponse:
 
 
 def stream(chunks: AsyncIterator[str], headers: dict[str, str] | None = None) -> EventSourceResponse:
-    """Each chunk is whole frames, and one write."""
+    """Each chunk is whole frames, and one write. `Heartbeat` adds the comments."""
     encoded = (chunk.encode() async for chunk in chunks if chunk)
-    return EventSourceResponse(encoded, headers=headers, sep="\n", ping=_PING_SECONDS)
+    return EventSourceResponse(encoded, headers=headers, sep="\n", ping=0)
 
 
 def data(value: Json) -> str:

@@ -1,4 +1,4 @@
-"""Ending a stream whose reader has stopped reading, or whose key or token no longer holds. Its send goes on."""
+"""Keeping a stream alive, and ending one whose reader has stopped or whose token no longer holds. Its send goes on."""
 
 import asyncio
 import time
@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from starlette.types import Message, Send
 
+from app.api.heartbeat import Heartbeat
 from app.domain.errors import DatabaseUnavailable, Unauthorized
 
 _RECHECK_SECONDS = 1
@@ -14,8 +15,12 @@ _END = {"type": "http.response.body", "body": b"", "more_body": False}
 
 
 class Watch:
-    def __init__(self, send: Send, stall_seconds: float, recheck: Callable[[], Awaitable[object]] | None) -> None:
+    def __init__(
+        self, send: Send, heartbeat: Heartbeat, stall_seconds: float, recheck: Callable[[], Awaitable[object]] | None
+    ) -> None:
         self._send = send
+        self._heartbeat = heartbeat
+        self._beats: set[Send] = set()
         self._stall_seconds = stall_seconds
         self._recheck = recheck
         self._checked_at = time.monotonic()
@@ -28,6 +33,8 @@ class Watch:
         except TimeoutError:
             if not self._cutoff.expired():
                 raise
+        finally:
+            self._beats.discard(self._send)
         # A reader that has stalled could not be told. The server closes a response that is left unfinished.
         if self._is_barred:
             with suppress(TimeoutError):
@@ -38,7 +45,11 @@ class Watch:
         if self._is_barred or self._cutoff.expired():
             return
         if not message.get("more_body"):
-            return await self._send(message)
+            self._beats.discard(self._send)
+            await self._send(message)
+            if _is_stream(message):
+                self._beats = self._heartbeat.add(self._send)
+            return None
         if (
             self._recheck
             and time.monotonic() - self._checked_at > _RECHECK_SECONDS
@@ -59,3 +70,7 @@ class Watch:
             return False
         self._checked_at = time.monotonic()
         return True
+
+
+def _is_stream(message: Message) -> bool:
+    return any(value.startswith(b"text/event-stream") for _, value in message.get("headers", ()))

@@ -114,8 +114,7 @@ class Run:
 
     async def _log(self) -> list[Message]:
         staged = self.state.writes.messages
-        committed = replace(self.state.session, last_seq=self.state.session.last_seq - len(staged))
-        return (await patiently(partial(self.sight.window, committed))).running + staged
+        return (await patiently(partial(self.sight.window, self.state.session, len(staged)))).running + staged
 
     async def open_send(self) -> None:
         """Load what the current send needs, once."""

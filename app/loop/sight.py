@@ -39,14 +39,15 @@ class Sight:
     def forget(self) -> None:
         self._window = None
 
-    async def window(self, session: Session) -> Window:
-        """Up to the session's `last_seq`, which must be committed."""
+    async def window(self, session: Session, uncommitted: int = 0) -> Window:
+        """Without the last `uncommitted` messages, which the database does not have yet."""
+        last_seq = session.last_seq - uncommitted
         if self._window is None:
-            plan = plan_at(session, self._agent)
+            plan = replace(plan_at(session, self._agent), last_seq=last_seq)
             loaded = await windows.load(self._db, session.id, self._send_index, plan, self._agent.projector)
             self._window, self.plan = loaded.window, plan
             self.unsaved += loaded.rebuilt
             self.unsaved_working_set = loaded.window.working_set if loaded.working_set_is_old else None
-        elif self.plan.last_seq < session.last_seq:
-            self.add(await messages.between(self._db, session.id, self.plan.last_seq, session.last_seq))
+        elif self.plan.last_seq < last_seq:
+            self.add(await messages.between(self._db, session.id, self.plan.last_seq, last_seq))
         return self._window

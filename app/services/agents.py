@@ -13,7 +13,7 @@ from app.loop.run import Runtime
 from app.settings import DEMO_MODEL
 from app.store import agents
 from app.store.agents import Binding
-from app.store.database import Transaction
+from app.store.database import Executor, Transaction
 
 
 class Agents:
@@ -74,7 +74,7 @@ class Agents:
         if name == DEFAULT_AGENT:
             await self.provide_default(caller.tenant_id)
 
-    async def bind(self, tx: Transaction, caller: Caller, agent: str | AgentSpec, field: str = "agent.") -> Binding:
+    async def bind(self, tx: Executor, caller: Caller, agent: str | AgentSpec, field: str = "agent.") -> Binding:
         if not isinstance(agent, str) or not _may_use(caller, agent):
             caller.require_operator("use an agent that their token does not name")
         if isinstance(agent, AgentSpec):
@@ -110,7 +110,7 @@ class Agents:
         await agents.save(tx, agent_id, agent.spec, await agents.secrets(tx, session.agent_id), False, agent.version)
         return Binding(agent_id, None, None)
 
-    async def _check(self, tenant_id: str, spec: AgentSpec, prefix: str, tx: Transaction | None = None) -> None:
+    async def _check(self, tenant_id: str, spec: AgentSpec, prefix: str, tx: Executor | None = None) -> None:
         """Grants come first, since the other faults would list what the service has."""
         grants = (await self._runtime.tenants.spec(tenant_id, tx)).grants
         if lacking := list(dict.fromkeys(grants.missing(spec, self._runtime.free_models)))[:20]:
@@ -119,7 +119,7 @@ class Agents:
             raise Invalid(*((prefix + field, message) for field, message in faults))
 
 
-async def _store(tx: Transaction, tenant_id: str, name: str | None, spec: AgentSpec, first: int = 1) -> AgentVersion:
+async def _store(tx: Executor, tenant_id: str, name: str | None, spec: AgentSpec, first: int = 1) -> AgentVersion:
     agent_id, _, stored = await agents.lock(tx, tenant_id, name)
     spec, kept = secrets.split(spec, stored)
     return _shown(await agents.save(tx, agent_id, spec, kept, built_in=False, first=first), kept)

@@ -1,6 +1,7 @@
 """Creating, reading, changing and deleting sessions."""
 
 import secrets
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -68,7 +69,8 @@ class Sessions:
                 caller.require_operator("create a session that their token does not name")
             user, public_id = own.id, own.session_id or public_id
             await self._desk.pace(caller, "sessions")
-        async with self._db.transaction() as tx:
+        # With a named agent and no key there is one write, which needs no transaction around it.
+        async with self._db.transaction() if key or not isinstance(agent, str) else nullcontext(self._db) as tx:
             if first := await idempotency.first_outcome(tx, key):
                 session = await sessions.get(tx, first)
             else:

@@ -7,10 +7,13 @@ from app.services.desk import Desk, existing_send
 from app.services.stream import Stream
 from app.store import sessions
 
+_CHECKED_AT_ONCE = 1000
+
 
 class Streams:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
+        self._unchecked: list[int] = []
 
     async def of_session(self, caller: Caller, public_id: str, after: str | None) -> Stream:
         session = await self._desk.session(caller, public_id)
@@ -26,8 +29,10 @@ class Streams:
         return Stream(self._desk.db, self._desk.bus, session, cursor, index).replaying().shown_to(caller)
 
     async def look_for_missed_events(self) -> None:
-        """A lost notification only delays a subscriber, and a deleted session's streams end."""
-        if watched := self._desk.bus.subscribed():
+        """A lost notification only delays a subscriber, and a deleted session's streams end. Many take turns."""
+        self._unchecked = self._unchecked or self._desk.bus.subscribed()
+        watched, self._unchecked = self._unchecked[:_CHECKED_AT_ONCE], self._unchecked[_CHECKED_AT_ONCE:]
+        if watched:
             last_events = await sessions.last_events(self._desk.db, watched)
             for session_id in watched:
                 self._desk.bus.note_stored(session_id, last_events.get(session_id))

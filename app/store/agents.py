@@ -67,14 +67,14 @@ def _with_secrets(db: Executor, row: Row) -> tuple[AgentVersion, Secrets]:
     return _version(row), _secrets(db.vault.open(row["secrets"]))
 
 
-async def lock(tx: Transaction, tenant_id: str, name: str | None) -> tuple[int, bool, Secrets]:
+async def lock(tx: Executor, tenant_id: str, name: str | None) -> tuple[int, bool, Secrets]:
     """Create the agent if need be. Gives its id, whether a user wrote what it holds, and its secrets."""
     (row,) = await tx.all(_LOCK, tenant=tenant_id, agent=name)
     return row["id"], bool(row["latest_version"] and not row["built_in"]), _secrets(tx.vault.open(row["secrets"]))
 
 
 async def save(
-    tx: Transaction, agent_id: int, spec: AgentSpec, secrets: Secrets, built_in: bool, first: int = 1
+    tx: Executor, agent_id: int, spec: AgentSpec, secrets: Secrets, built_in: bool, first: int = 1
 ) -> AgentVersion:
     """Store the spec as a new version, unless the latest says the same."""
     latest = await get(tx, agent_id)

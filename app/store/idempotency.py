@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 from app.domain.caller import IdempotencyKey
 from app.domain.errors import Conflict
 from app.domain.jsontext import dump
-from app.store.database import Executor, Query, Transaction
+from app.store.database import Executor, Query
 from app.store.tables import idempotency_keys as keys
 
 LIFETIME = timedelta(hours=25)
@@ -31,7 +31,7 @@ def _identity(key: IdempotencyKey) -> dict[str, str]:
     return {"tenant": key.caller.tenant_id, "key": digest}
 
 
-async def first_outcome(tx: Transaction, key: IdempotencyKey | None) -> Any:
+async def first_outcome(tx: Executor, key: IdempotencyKey | None) -> Any:
     """What the first request with this key recorded. None if this is the first."""
     if key is None:
         return None
@@ -41,7 +41,7 @@ async def first_outcome(tx: Transaction, key: IdempotencyKey | None) -> Any:
     return row["outcome"]
 
 
-async def record(tx: Transaction, key: IdempotencyKey | None, session_id: int | None, outcome: Any) -> None:
+async def record(tx: Executor, key: IdempotencyKey | None, session_id: int | None, outcome: Any) -> None:
     if key:
         await tx.all(_RECORD, **_identity(key), result=outcome, session=session_id)
 

@@ -6,7 +6,7 @@ from sqlalchemy.dialects.postgresql import insert
 from app.domain.caller import DEFAULT_TENANT
 from app.domain.page import Page, Paging
 from app.domain.tenant import OF_ADMIN, Tenant, TenantSpec
-from app.store.database import Database, Executor, Query, Rows, Transaction
+from app.store.database import Database, Executor, Query, Rows
 from app.store.paging import fetch_page
 from app.store.recent import Recent
 from app.store.tables import tenants
@@ -28,11 +28,11 @@ class Tenants:
         self._specs = Recent[TenantSpec | None]()
         self._issuers = Recent[list[Tenant]]()
 
-    async def find(self, tenant_id: str, tx: Transaction | None = None) -> TenantSpec | None:
+    async def find(self, tenant_id: str, tx: Executor | None = None) -> TenantSpec | None:
         """Inside a transaction, give it: waiting there for a second connection could leave the pool stuck."""
         return await self._specs.get(tenant_id, partial(_read, tx or self._db, tenant_id))
 
-    async def spec(self, tenant_id: str, tx: Transaction | None = None) -> TenantSpec:
+    async def spec(self, tenant_id: str, tx: Executor | None = None) -> TenantSpec:
         return await self.find(tenant_id, tx) or _first_spec(tenant_id)
 
     async def of_issuer(self, issuer: str) -> list[Tenant]:
