@@ -1,0 +1,82 @@
+"""What each earlier release stored opens whole, and its unfinished work goes on."""
+
+import asyncio
+
+import asyncpg
+import pytest
+
+from app.store.database import Database
+from app.store.migrate import migrate
+from tests.compat.make import CONFIG
+from tests.compat.release import KEYS, releases, row_counts
+from tests.support.client import Api, Session, ok
+from tests.support.postgres import Connection
+
+pytestmark = pytest.mark.parametrize("release", releases(), ids=lambda release: release.name)
+
+
+@pytest.fixture
+def start(launch, tmp_path):
+    (config := tmp_path / "everloop.toml").write_text(CONFIG)
+    return lambda *arguments, **changes: launch(*arguments, config=config, outbound_allow="127.0.0.1", **KEYS | changes)
+
+
+def known_part(new, old):
+    """Without the fields that have been added since."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {name: known_part(new[name], old[name]) for name in old if name in new}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return [known_part(*pair) for pair in zip(new, old, strict=True)]
+    # The order of a sum moves its last digit.
+    return pytest.approx(new) if isinstance(new, float) else new
+
+
+async def restore_and_migrate(url, dump):
+    connection = await asyncpg.connect(url)
+    await connection.execute(dump)
+    await connection.close()
+    async with Database(url, pool_size=1, lease_seconds=60) as db:
+        await migrate(db)
+
+
+def assert_goes_on(session):
+    """It waits for an approval, and has a timer that is due."""
+    [waiting] = [send for send in session.api.all(f"{session.path}/sends") if send["status"] == "waiting"]
+    assert session.approve(*waiting["pending"])["output_text"] == "Refunded."
+    assert not session.messages("tool")[-1]["is_error"]
+    woken = session.woken(waiting["index"] + 1)
+    assert (woken["source"], woken["output_text"]) == ("timer", "Reminded.")
+    assert session.get("/search", q="order")["data"]
+    assert "Order A-17" in str(session.prompt(1)["request"])
+    session.assert_still_works()
+
+
+def test_a_dump_opens_whole_and_its_work_goes_on(release, postgres, model, start):
+    expected, url = release.read("expected.json", model), postgres.new_database()
+    asyncio.run(restore_and_migrate(url, release.read("database.sql", model)))
+    with Connection(url) as run:
+        rows = row_counts(run)
+    assert [table for table, count in expected["rows"].items() if not 0 < count <= rows[table]] == []
+
+    api = start("serve", "--no-worker", database_url=url).api
+    for path, answer in expected["answers"].items():
+        assert known_part(ok(api.get(path)), answer) == answer, path
+
+    service = start(database_url=url)
+    assert Session(service.api, "queued").wait()["output_text"] == "Dequeued."
+    assert_goes_on(Session(service.api, "waiting"))
+    Session(service.api, "sliced").assert_still_works()
+    assert Session(service.api, "sliced").events()[0].type == "send.started"
+    if expected["key"]:
+        with Api(service.url, expected["key"]) as tenant:
+            assert tenant.all("/sessions") == []
+
+
+def test_an_export_opens_whole_and_its_work_goes_on(release, model, start):
+    export, api = release.read("export.json", model), start("serve", "--no-worker").api
+    ok(api.post("/sessions/import", json=export), 201)
+    again = known_part(ok(api.get("/sessions/waiting/export")), export)
+    # This service has no agent of that name, so the session has an inline copy.
+    assert [agent["spec"] for agent in again.pop("agents")] == [agent["spec"] for agent in export.pop("agents")]
+    assert again == export
+    assert_goes_on(Session(start().api, "waiting"))
