@@ -129,7 +129,7 @@ def _conditions(wanted: SendFilter) -> Iterator[ColumnElement[Any]]:
     if wanted.agent is not None:
         yield sends.c.agent == wanted.agent
     if wanted.source:
-        yield sends.c.source == wanted.source
+        yield sends.c.source == literal_column(f"'{wanted.source}'")
     if wanted.since:
         yield sends.c.created_at >= wanted.since
     if wanted.until:

@@ -85,12 +85,15 @@ async def get(db: Executor, session_id: int) -> Session | None:
 
 
 async def page(db: Executor, caller: Caller, wanted: SessionFilter, paging: Paging) -> Page[Session]:
-    filters = ((sessions.c.status, wanted.status), (sessions.c.user_id, wanted.user), (sessions.c.agent, wanted.agent))
+    filters = ((sessions.c.user_id, wanted.user), (sessions.c.agent, wanted.agent))
     listed = select(sessions).where(
         sessions.c.tenant_id == caller.tenant_id,
         *_is_conversation,
         *(column == value for column, value in filters if value is not None),
     )
+    if wanted.status:
+        # Written into the statement, since a partial index cannot be matched to a parameter.
+        listed = listed.where(sessions.c.status == literal_column(f"'{wanted.status}'"))
     if user := caller.user:
         listed = listed.where(sessions.c.user_id == user.id, sessions.c.lineage.is_(None))
         listed = listed.where(sessions.c.agent == any_(bindparam("agents", list(user.agents), ARRAY(Text))))
