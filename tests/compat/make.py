@@ -69,14 +69,16 @@ def use(api, model, routes):
         return ok(api.post("/keys", json={"tenant": "acme"}), 201)["key"]
 
 
-def leave_work(api, routes):
+def leave_work(api):
     """With no worker, so that it is still to do in the dump."""
     timer = {"input": script({"text": "Reminded."}), "delay_seconds": 0}
     ok(api.post("/sessions/waiting/timers", json=timer), 201)
     queued = api.session(session={"id": "queued", "agent": "support"})
     assert queued.start(script({"text": "Dequeued."}))["status"] == "queued"
-    for run in api.all("/workflows/runs") if "/v1/workflows/runs" in routes else ():
-        ok(api.post(f"/workflows/runs/{run['id']}/abort"))
+    # A leaf's end leaves a signal for its run.
+    for call in api.all("/pending"):
+        if call.get("child_id"):
+            ok(api.post(f"/sessions/{call['child_id']}/abort"))
 
 
 def answers(api):
@@ -98,7 +100,7 @@ def make(release, tree, scratch):
             key = use(service.api, model, document["paths"])
             service.stop()
         with Service("serve", "--no-worker", **settings) as service:
-            leave_work(service.api, document["paths"])
+            leave_work(service.api)
             export, seen = ok(service.api.get("/sessions/waiting/export")), answers(service.api)
         with Connection(url) as run:
             rows = row_counts(run)
