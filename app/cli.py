@@ -63,6 +63,17 @@ def migrate() -> None:
     server.migrate(loaded)
 
 
+@cli.command(context_settings={"allow_interspersed_args": False})
+def postgres(program: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Run pg_dump, pg_restore or psql against the embedded database."""
+    loaded = settings.load()
+    if loaded.database_url:
+        raise SetupError(f"A database URL is set, so the embedded database is not in use. Give {program} that URL.")
+    from app.store.embedded.client import run_client
+
+    raise typer.Exit(run_client(loaded.data_dir, loaded.postgres_bin, program, arguments or []))
+
+
 @cli.command()
 def config() -> None:
     """Show every setting and where its value came from, with secrets masked."""

@@ -18,8 +18,8 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from app.store.embedded import embedded_postgres
-from benchmarks.cost import postgres_of
 from benchmarks.crowd import AGENT, RARE_AGENT, TENANT, USER, seed
+from benchmarks.meters import postgres_of
 from tests.support.client import Api, ok
 from tests.support.model import Model, script
 from tests.support.postgres import sql

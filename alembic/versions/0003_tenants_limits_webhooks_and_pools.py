@@ -122,10 +122,21 @@ def upgrade() -> None:
     op.add_column(
         "agents", sa.Column("paused", sa.Boolean(), server_default=sa.text("false"), nullable=False), schema="everloop"
     )
+    op.create_index("folds_recent", "folds", ["created_at"], unique=False, schema="everloop")
     op.add_column(
         "messages",
         sa.Column("private", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         schema="everloop",
+    )
+    op.create_index("rounds_recent", "rounds", ["created_at"], unique=False, schema="everloop")
+    op.create_index("sends_of_agent", "sends", ["tenant_id", "agent", "created_at"], unique=False, schema="everloop")
+    op.create_index(
+        "sends_unasked",
+        "sends",
+        ["tenant_id", "source", "created_at"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("source <> 'user'"),
     )
     op.add_column(
         "sessions", sa.Column("pool", sa.Text(), server_default=sa.text("'default'"), nullable=False), schema="everloop"
@@ -145,11 +156,46 @@ def upgrade() -> None:
         schema="everloop",
         postgresql_where=sa.text("due_at IS NOT NULL"),
     )
+    op.drop_index(
+        op.f("sessions_of_user"), table_name="sessions", schema="everloop", postgresql_where="(user_id IS NOT NULL)"
+    )
+    op.create_index(
+        "sessions_of_user",
+        "sessions",
+        ["tenant_id", "user_id", "active_at", "id"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("user_id IS NOT NULL"),
+    )
+    op.create_index(
+        "sessions_busy",
+        "sessions",
+        ["tenant_id", "status", "active_at", "id"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("status <> 'idle'"),
+    )
     op.create_index(
         "sessions_held", "sessions", ["agent_id"], unique=False, schema="everloop", postgresql_where=sa.text("held")
+    )
+    op.create_index(
+        "sessions_of_agent",
+        "sessions",
+        ["tenant_id", "agent", "active_at", "id"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("parent_id IS NULL"),
     )
     op.add_column(
         "tool_calls",
         sa.Column("private", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         schema="everloop",
+    )
+    op.create_index(
+        "tool_calls_pending",
+        "tool_calls",
+        ["created_at", "id"],
+        unique=False,
+        schema="everloop",
+        postgresql_where=sa.text("state = 'pending'"),
     )

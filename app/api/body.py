@@ -1,5 +1,6 @@
 """Every body is JSON, whatever its Content-Type says, so that a bare `curl -d` works."""
 
+import re
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
@@ -14,6 +15,12 @@ from app.domain.errors import BadRequest, Invalid, TooLarge
 MAX_BODY_BYTES = 20 * 2**20
 # A session is built by many bodies, and has to come back in one.
 MAX_IMPORT_BYTES = 200 * 2**20
+# Parsed, a body of tiny values takes fifty times its size, and seconds in which nothing else runs.
+MAX_BODY_VALUES = 1_000_000
+
+_IMPORT = "/v1/sessions/import"
+# Past the first, each value follows a comma or an opening bracket that is not in a string. Matching allocates nothing.
+_TOO_MANY_VALUES = re.compile(rb'(?:(?:[^",[{]++|"(?:[^"\\]++|\\.)*+")*+[,[{]){%d}+' % (MAX_BODY_VALUES + 1))
 
 
 class ParsedRequest(Request):
@@ -42,6 +49,8 @@ class JsonRoute(GuardedRoute):
             if not body and request.method == "PUT":
                 raise Invalid(("body", "the body is empty; to store nothing on purpose, send {}"))
             body = body or b"{}"
+            if request.scope["path"] != _IMPORT and len(body) > MAX_BODY_VALUES and _TOO_MANY_VALUES.match(body):
+                raise Invalid(("body", f"a body may hold at most {MAX_BODY_VALUES:,} JSON values"))
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
             return await handle(ParsedRequest(request, body, _parse(body)))
 
@@ -50,7 +59,7 @@ class JsonRoute(GuardedRoute):
 
 async def read_body(request: Request) -> bytes:
     body = bytearray()
-    limit = MAX_IMPORT_BYTES if request.scope["path"] == "/v1/sessions/import" else MAX_BODY_BYTES
+    limit = MAX_IMPORT_BYTES if request.scope["path"] == _IMPORT else MAX_BODY_BYTES
     _check_size(int(request.headers.get("content-length", 0)), limit)
     try:
         async for chunk in request.stream():

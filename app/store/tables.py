@@ -123,7 +123,9 @@ sessions = Table(
     UniqueConstraint("tenant_id", "public_id"),
     Index("sessions_due", "pool", "due_at", postgresql_where=text("due_at IS NOT NULL")),
     Index("sessions_recent", "tenant_id", "active_at", "id"),
-    Index("sessions_of_user", "tenant_id", "user_id", postgresql_where=text("user_id IS NOT NULL")),
+    Index("sessions_of_user", "tenant_id", "user_id", "active_at", "id", postgresql_where=text("user_id IS NOT NULL")),
+    Index("sessions_of_agent", "tenant_id", "agent", "active_at", "id", postgresql_where=text("parent_id IS NULL")),
+    Index("sessions_busy", "tenant_id", "status", "active_at", "id", postgresql_where=text("status <> 'idle'")),
     Index("sessions_children", "parent_id", "id", postgresql_where=text("parent_id IS NOT NULL")),
     Index("sessions_of_family", "root_id", "status", postgresql_where=text("root_id IS NOT NULL")),
     Index("sessions_held", "agent_id", postgresql_where=text("held")),
@@ -172,6 +174,8 @@ sends = Table(
     Index("sends_queue", "session_id", text("urgent DESC"), "index", postgresql_where=text("status = 'queued'")),
     Index("sends_in_log", "session_id", "first_seq"),
     Index("sends_recent", "tenant_id", "created_at"),
+    Index("sends_of_agent", "tenant_id", "agent", "created_at"),
+    Index("sends_unasked", "tenant_id", "source", "created_at", postgresql_where=text("source <> 'user'")),
     Index("sends_unusual", "tenant_id", "status", "created_at", postgresql_where=text("status <> 'completed'")),
 )
 
@@ -213,6 +217,7 @@ rounds = Table(
     required("provider", Text),
     required("plan", JSON),
     required("request_hash", Text),
+    Index("rounds_recent", "created_at"),
 )
 
 tool_calls = Table(
@@ -235,6 +240,7 @@ tool_calls = Table(
     required("private", Boolean, "false"),
     required("relayed", JSON, "'{}'"),
     required("created_at", Time),
+    Index("tool_calls_pending", "created_at", "id", postgresql_where=text("state = 'pending'")),
     Index("tool_calls_open", "session_id", postgresql_where=text("state <> 'done'")),
 )
 
@@ -274,6 +280,7 @@ folds = Table(
     required("usage", JSON),
     required("discarded", Boolean),
     required("created_at", Time),
+    Index("folds_recent", "created_at"),
 )
 
 working_sets = Table("working_sets", metadata, owned_by("session_id", sessions), required("body", JSON))
