@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Awaitable
+from urllib.parse import quote
 
 import structlog
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -43,6 +44,13 @@ class RequestIds:
             await self._app(scope, receive, send_with_id)
         finally:
             if self._logs_requests and path not in _PROBES:
-                # No query, which may hold a token.
-                seconds = round(time.monotonic() - started, 3)
-                log.info("request", method=scope["method"], path=path[:_PATH_CHARS], status=status, seconds=seconds)
+                caller = scope.get("caller")
+                log.info(
+                    "request",
+                    method=scope["method"],
+                    # No query, which may hold a token. Escaped, or it could drive the terminal that shows the log.
+                    path=quote(path[:_PATH_CHARS], safe="/:@"),
+                    status=status,
+                    seconds=round(time.monotonic() - started, 3),
+                    tenant=caller and caller.tenant_id,
+                )

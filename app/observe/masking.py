@@ -30,8 +30,10 @@ _SEPARATORS = re.compile(r"[\W_]+")
 # As JSON, as JSON inside a JSON string, in single quotes, or bare as in a header or a query.
 _VALUE = r"""
     "(?:[^"\\]|\\.)*+"? | \\"(?:[^"\\]|\\[^"])*+(?:\\")? | '[^']*+'?
-    | (?:(?:bearer|basic)\ )?[^\s&,;"'{}\[\]]++
+    | (?:(?:bearer|basic|token|api-?key|key|bot)\ )?[^\s&,;"'{}\[\]]++
 """
+_COOKIES = re.compile(r"""(cookie: {0,3})[^\s"'][^\r\n"']*+""", re.IGNORECASE)
+_OWN_KEYS = re.compile(r"el[kt]_(?<![A-Za-z0-9]el[kt]_)[\w-]{43}")
 _SHAPES = re.compile(
     r"""
     (?<![\w-])(?:
@@ -86,7 +88,8 @@ class Masker:
                 return text if masked == parsed else dump(masked)
         # Most text names no secret, and finding that out this way is far cheaper than the pattern.
         if any(map(text.lower().__contains__, self._hints)):
-            text = self._pair.sub(_masked_pair, text)
+            text = self._pair.sub(_masked_pair, _COOKIES.sub(rf"\1{MASK}", text))
+        text = _OWN_KEYS.sub(MASK, text)
         return _SHAPES.sub(MASK, text) if self._by_shape else text
 
 

@@ -4,9 +4,9 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable
-from copy import copy
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from prometheus_client import Counter
@@ -14,7 +14,7 @@ from prometheus_client import Counter
 from app.domain.clock import now
 from app.domain.errors import describe
 from app.domain.event import Event
-from app.domain.jsontext import Json
+from app.domain.jsontext import Json, dump
 from app.domain.session import Session
 from app.domain.state import Writes
 from app.observe.masking import Masker
@@ -29,7 +29,13 @@ _PAUSE_SECONDS = 0.2
 _CLOSE_SECONDS = 2
 
 Write = Callable[[list[Json]], Any]
-_Queued = tuple[Session, Event, datetime]
+
+
+class _Queued(NamedTuple):
+    session: Session
+    event: Event
+    time: datetime
+    chars: int
 
 
 class Sink(Observer):
@@ -49,12 +55,13 @@ class Sink(Observer):
     def committed(self, session: Session, writes: Writes) -> None:
         if not writes.events:
             return
-        then, time = copy(session), now()
+        # A copy, without the large fields that no sink is given.
+        then, time = replace(session, instructions=None, metadata={}), now()
         with self._lock:
             for event in writes.events:
                 if len(self._queue) < self._capacity and self._chars < MAX_QUEUED_CHARS:
-                    self._queue.append((then, event, time))
-                    self._chars += _chars(event)
+                    self._queue.append(queued := _Queued(then, event, time, len(dump(event))))
+                    self._chars += queued.chars
                 else:
                     self._dropped.inc()
 
@@ -74,12 +81,12 @@ class Sink(Observer):
     def _take(self) -> list[_Queued]:
         with self._lock:
             batch, self._queue = self._queue[:_BATCH], self._queue[_BATCH:]
-            self._chars -= sum(_chars(event) for _, event, _ in batch)
+            self._chars -= sum(queued.chars for queued in batch)
         return batch
 
     def _hand_over(self, batch: list[_Queued], loop: asyncio.Runner) -> None:
         try:
-            outcome = self._write([self._mask(self._publish(*queued)) for queued in batch])
+            outcome = self._write([self._mask(self._publish(one.session, one.event, one.time)) for one in batch])
             if inspect.iscoroutine(outcome):
                 loop.run(outcome)
         except BaseException as error:  # noqa: BLE001
@@ -90,17 +97,3 @@ class Sink(Observer):
         else:
             self._written.inc(len(batch))
             self._is_failing = False
-
-
-def _chars(event: Event) -> int:
-    """Of what can be large."""
-    if message := event.message:
-        arguments = sum(len(call.arguments) for call in message.tool_calls or ())
-        return len(message.text) + len(message.reasoning or "") + arguments + _chars_in(message.parts)
-    return len(event.send.output_text) if event.send else 0
-
-
-def _chars_in(value: Any) -> int:
-    if isinstance(value, dict | list):
-        return sum(map(_chars_in, value.values() if isinstance(value, dict) else value))
-    return len(value) if isinstance(value, str) else 0

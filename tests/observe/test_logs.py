@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from tests.observe.readings import json_lines
+from tests.support.client import ok
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
 
@@ -26,6 +27,12 @@ def test_all_that_a_request_causes_is_logged_with_its_id_and_its_session(observe
 
     observed.api.get("/agents", headers={"X-Request-Id": (later := unique("req"))})
     assert "session_id" not in until(lambda: lines(observed, request_id=later))[0]
+
+
+def test_a_requests_line_names_its_tenant_and_has_no_control_characters(observed):
+    key = ok(observed.api.post("/keys", json={"tenant": (tenant := unique("tenant"))}), 201)["key"]
+    observed.api.get("/agents/%1Bc", headers={"Authorization": f"Bearer {key}"})
+    assert until(lambda: lines(observed, event="request", tenant=tenant))[0]["path"] == "/v1/agents/%1Bc"
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-Request-Id": "a b"}, {"X-Request-Id": "x" * 201}, {"Host": "a.example"}])

@@ -1,9 +1,11 @@
 import json
+import secrets
 
 import pytest
 
 from app.domain.secrets import MASK
 from app.observe.masking import MAX_CHARS, Masker
+from app.services.access import KEY_PREFIX, TOKEN_PREFIX
 
 KEY = "sk-" + "a1B2" * 8
 
@@ -21,6 +23,8 @@ def test_a_value_is_masked_by_its_name_at_any_depth_and_inside_json_text(name):
     [
         ("GET /a?token=abc&page=2", f"GET /a?token={MASK}&page=2"),
         ("Authorization: Bearer abc.def", f"Authorization: {MASK}"),
+        ("Authorization: Token abc\nAccept: */*", f"Authorization: {MASK}\nAccept: */*"),
+        ("Cookie: theme=dark; sid=abc\r\nAccept: */*", f"Cookie: {MASK}\r\nAccept: */*"),
         ("{'api_key': 'a b', 'n': 1}", f"{{'api_key': '{MASK}', 'n': 1}}"),
         ('{"password": 1234}', f'{{"password": "{MASK}"}}'),
         (r'{"body": "{\"secret\":\"a b\"}"}', rf'{{"body": "{{\"secret\":\"{MASK}\"}}"}}'),
@@ -51,6 +55,12 @@ def test_token_counts_are_never_masked():
 def test_shapes_are_masked_only_when_asked(secret):
     text = f"Use {secret} for task-management-and-planning."
     assert Masker()(text) == text and Masker(by_shape=True)(text) == text.replace(secret, MASK)
+
+
+@pytest.mark.parametrize("prefix", [KEY_PREFIX, TOKEN_PREFIX])
+def test_the_services_own_keys_and_tokens_are_always_masked(prefix):
+    secret, word = prefix + secrets.token_urlsafe(32), f"d{prefix}{'a' * 50}"
+    assert Masker()({"key": secret, "text": f"Use {secret}. {word}"}) == {"key": MASK, "text": f"Use {MASK}. {word}"}
 
 
 def test_a_password_in_a_url_is_a_shape():

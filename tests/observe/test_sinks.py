@@ -6,6 +6,7 @@ import pytest
 
 from app.domain.secrets import MASK
 from app.observe.jsonl import JsonlFile
+from app.observe.sinks import MAX_QUEUED_CHARS
 from app.plugin import sink
 from tests.observe.conftest import exporting_to
 from tests.observe.readings import Scrape, json_lines
@@ -73,6 +74,16 @@ def test_broken_sinks_a_hung_collector_and_a_hung_webhook_hold_up_no_send(launch
         until(lambda: Scrape(service)("sink_events_total", sink="copy_out", outcome="written"))
         assert service.stop() == 0
     assert service.output.count("a sink fails") == 3 and "hunter2" not in service.output
+
+
+def test_what_waits_for_a_hung_sink_is_bounded_by_size_whatever_makes_it_large(launch, tmp_path):
+    service = launch(plugins="tests.observe.sinks", SINK_FILE=tmp_path / "plugin.jsonl")
+    session, notes = service.api.session(), "x" * (MAX_QUEUED_CHARS // 6)
+    session.send("Hello.")
+    until(lambda: Scrape(service)("sink_events_total", sink="copy_out", outcome="written"))
+    for _ in range(4):
+        session.send("Again.", metadata={"notes": notes})
+    assert Scrape(service)("sink_events_total", sink="blocks", outcome="dropped")
 
 
 def test_the_file_rotates_by_size_and_keeps_the_newest(tmp_path):
