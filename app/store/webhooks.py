@@ -17,6 +17,7 @@ from sqlalchemy import (
     bindparam,
     cast,
     column,
+    exists,
     func,
     insert,
     literal_column,
@@ -92,10 +93,17 @@ _long_ago = func.now() - bindparam("age", type_=Interval)
 _old = select(deliveries.c.id).where(
     deliveries.c.created_at < _long_ago, func.coalesce(deliveries.c.due_at, deliveries.c.created_at) < _long_ago
 )
-_PRUNE = Query(
-    deliveries.delete()
-    .where(_among(_old.limit(_PRUNED_AT_ONCE).with_for_update(skip_locked=True)))
-    .returning(deliveries.c.id)
+# A commit that overlaps a webhook's deletion leaves these. Nothing claims them, and the gauges would count them.
+_orphans = select(deliveries.c.id).where(
+    deliveries.c.due_at.is_not(None), ~exists().where(webhooks.c.id == deliveries.c.webhook_id)
+)
+_PRUNES = tuple(
+    Query(
+        deliveries.delete()
+        .where(_among(ids.limit(_PRUNED_AT_ONCE).with_for_update(skip_locked=True)))
+        .returning(deliveries.c.id)
+    )
+    for ids in (_old, _orphans)
 )
 
 
@@ -117,10 +125,11 @@ def _claim() -> Query:
         .with_for_update(skip_locked=True)
         .lateral("due")
     )
+    # Room goes round the webhooks in turn. By age alone, old backlogs would take all of it.
     chosen = (
         select(due.c.id)
         .select_from(active.join(webhooks, webhooks.c.id == active.c.id).join(due, true()))
-        .order_by(busy, due.c.due_at)
+        .order_by(busy + func.row_number().over(partition_by=active.c.id, order_by=due.c.due_at), due.c.due_at)
         .limit(bindparam("limit", type_=Integer))
     )
     return Query(
@@ -218,5 +227,5 @@ async def record(
 
 
 async def prune(db: Executor, age: timedelta) -> bool:
-    """Whether more may be that old."""
-    return len(await db.all(_PRUNE, age=age)) == _PRUNED_AT_ONCE
+    """Whether more may be left to prune."""
+    return _PRUNED_AT_ONCE in [len(await db.all(query, age=age)) for query in _PRUNES]

@@ -1,11 +1,15 @@
+import asyncio
 import json
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 from standardwebhooks import Webhook
 
 from app.domain.webhook import MAX_WEBHOOKS
 from app.services.deliveries import AT_ONCE_FOR_EACH
+from app.store import webhooks
+from app.store.database import Database
 from tests.observe.readings import Scrape
 from tests.observe.receiver import Receiver
 from tests.support.client import ok, problem
@@ -219,3 +223,26 @@ def test_the_guard_and_the_timeout_show_in_the_log_which_is_pruned_by_age(launch
         service.start(outbound_allow="127.0.0.1")
         session.send("Again.")
         until(lambda: [d["error"] for d in told.log()] == ["No answer came within 1 seconds."])
+
+
+def test_scarce_room_goes_to_each_webhook_in_turn_and_a_deleted_ones_leftovers_are_pruned(launch, database):
+    api = launch("serve", "--no-worker").api
+
+    def register_and_abort(times):
+        made = ok(api.post("/webhooks", json={"url": "http://127.0.0.1:9/"}), 201)
+        for session in (api.session() for _ in range(times)):
+            session.start("Hello.")
+            session.abort(queued=True)
+        return made["id"]
+
+    async def on_database(act, *arguments):
+        async with Database(database, 1, 60) as db:
+            return await act(db, *arguments)
+
+    behind, fresh = register_and_abort(3), register_and_abort(1)
+    claimed = asyncio.run(on_database(webhooks.claim, 2, AT_ONCE_FOR_EACH, [], 60))
+    assert {one.webhook_id for one in claimed} == {behind, fresh}
+
+    sql(database, "DELETE FROM everloop.webhooks WHERE id = $1", behind)
+    asyncio.run(on_database(webhooks.prune, timedelta(days=14)))
+    assert sql(database, "SELECT webhook_id FROM everloop.webhook_deliveries") == [(fresh,)]
