@@ -1,6 +1,7 @@
 """`everloop chat`: one thread shows the session's events, and the main one types and answers."""
 
 import secrets
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from threading import Thread
@@ -43,7 +44,7 @@ class Chat:
             if message is None:
                 self._converse()
             else:
-                self._send(message)
+                self._see_through(self._send(message))
         except (EOFError, KeyboardInterrupt):
             self._transcript.note(f"\nCome back with: everloop chat --session {self._id}")
         return self._status
@@ -51,7 +52,7 @@ class Chat:
     def _converse(self) -> None:
         while (said := self._next_input()).lower() not in _LEAVING:
             if said:
-                self._send(said)
+                self._say(said)
             elif self._keyboard.is_live:
                 self._catch_up(with_background=True)
             if self._keyboard.is_live:
@@ -71,20 +72,40 @@ class Chat:
         if unfinished := [send["index"] for send in recent if not send["ended_at"]]:
             self._see_through(unfinished[0])
 
-    def _send(self, text: str) -> None:
+    def _say(self, text: str) -> None:
+        """A person stays in the chat after a refusal, such as a rate limit, and can send the line again."""
+        try:
+            index = self._send(text)
+        except Refused as refusal:
+            if not self._keyboard.is_live:
+                raise
+            self._transcript.typed.clear()
+            self._transcript.note(f"[{refusal}]", "red")
+        else:
+            self._see_through(index)
+
+    def _send(self, text: str) -> int:
         self._transcript.typed.append(text)
         body = {"input": text, "background": True}
         request = partial(self._client.post, f"{self._path}/sends", body, secrets.token_hex(16))
-        self._see_through(patiently(request, self._dropped)["index"])
+        return int(patiently(request, self._dropped)["index"])
 
     def _see_through(self, index: int) -> None:
         """The first Ctrl-C stops the send, and a second leaves."""
         self._status = "running"
         try:
+            self._note_pause()
             self._await_end(index)
         except KeyboardInterrupt:
             self._client.post(f"{self._path}/sends/{index}/abort", {"reason": "stopped from the terminal"})
             self._await_end(index)
+
+    def _note_pause(self) -> None:
+        # An end user may not read the agent, and it may have been deleted.
+        with suppress(Refused):
+            session = self._client.get(self._path)
+            if session["queued"] and (agent := session["agent"]) and self._client.get(f"/agents/{agent}")["paused"]:
+                self._transcript.note(f"[The agent {agent} is paused. Messages wait until it is unpaused]", "yellow")
 
     def _await_end(self, index: int) -> None:
         while True:

@@ -52,7 +52,8 @@ class Client:
         while True:
             try:
                 with self._reaching(), self._http.stream("GET", path, headers={"Last-Event-ID": cursor}) as response:
-                    self._check(response)
+                    # A stream that dropped may count against the tenant's limit for a while yet.
+                    self._check(response, (429, *_PASSING_STATUSES))
                     pauses = None
                     for frame in httpx2.EventSource(response, max_event_size=None):
                         if frame.data:
@@ -74,16 +75,16 @@ class Client:
         body: Json = response.json()
         return body
 
-    def _check(self, response: httpx2.Response) -> None:
+    def _check(self, response: httpx2.Response, passing: tuple[int, ...] = _PASSING_STATUSES) -> None:
         if response.is_success:
             return
         response.read()
         if response.status_code == 401:
-            raise Refused("The service wants its key. Set EVERLOOP_API_KEY to it.")
+            raise Refused("The service wants a key that it knows and has not revoked. Set EVERLOOP_API_KEY to one.")
         detail = f"{self._url} answered {response.status_code} {response.reason_phrase}. Check --url."
         if response.headers.get("content-type") == "application/problem+json":
             detail = response.json()["detail"]
-        raise (Unreachable if response.status_code in _PASSING_STATUSES else Refused)(detail)
+        raise (Unreachable if response.status_code in passing else Refused)(detail)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

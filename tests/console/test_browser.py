@@ -40,13 +40,18 @@ def panel(page, name):
     return page.get_by_role("complementary", name="Inspector")
 
 
-def test_the_key_is_asked_for_checked_and_forgotten(tab):
+def test_the_key_is_asked_for_checked_and_forgotten(tab, api):
     tab.expect_error("status of 401")
+    tab.expect_error("status of 403")
     (page := tab.page).evaluate("sessionStorage.clear()")
     page.reload()
     page.get_by_label("API key").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("does not know that key")
+    token = ok(api.post("/tokens", json={"user": "ann", "agents": ["default"]}), 201)["token"]
+    page.get_by_label("API key").fill(token)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("That takes a key")
     page.get_by_label("API key").fill(f" {KEY} ")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="New session")).to_be_visible()
@@ -286,6 +291,32 @@ def test_the_editor_stores_versions_keeps_secrets_and_names_faults(tab, api, mod
     assert endpoint.calls()[0]["headers"]["x-key"] == "hunter2"
     page.get_by_role("link", name="Usage").click()
     expect(page.get_by_role("row", name=name).get_by_role("cell").nth(1)).to_have_text("2")
+
+
+def test_a_session_says_that_its_agent_is_paused_until_the_editor_unpauses_it(tab, api):
+    ok(api.put(f"/agents/{(name := unique('agent'))}", json={}))
+    button(page := tab.open(f"/agents/{name}"), "Pause").click()
+    expect(button(page, "Unpause")).to_be_visible()
+    (session := api.session(session={"agent": name})).start("Hello.")
+    tab.open(session.path).get_by_text("The queue waits").get_by_role("link").click()
+    button(page, "Unpause").click()
+    assert session.wait()["status"] == "completed"
+
+
+def test_a_client_tool_is_answered_a_task_cancelled_and_a_timer_fired(tab, api):
+    pick = {"type": "client", "name": "pick", "description": "Pick one."}
+    session = api.session(pick, GUARDED | {"approval": {"background": True}})
+    session.send(script(calls("pick"), calls("guarded"), {"text": "Submitted."}))
+    ok(session.post("/timers", input=script({"text": "Early."}), delay_seconds=3600), 201)
+    page = tab.open(session.path)
+    page.get_by_role("textbox", name="Result").fill("the red one")
+    button(page, "Send result").click()
+    expect(replies(page)).to_have_text(["Submitted."])
+    assert session.texts("tool")[0] == "the red one"
+    button(panel(page, "Tasks"), "Cancel").click()
+    expect(panel(page, "Tasks").locator(".status")).to_have_text(["aborted"])
+    button(panel(page, "Timers"), "Fire now").click()
+    expect(replies(page)).to_have_text(["Submitted.", "Early."])
 
 
 def test_entries_are_added_edited_and_deleted(tab, api):

@@ -117,3 +117,23 @@ def test_a_call_that_waits_in_the_background_holds_up_no_message(api, run):
     assert (done.returncode, done.stdout) == (0, "Meanwhile.\n")
     assert run("sessions", "resume", session.id, "--approve", call["tool_call_id"]).returncode == 0
     until(lambda: [task["result"] for task in session.get("/tasks")["data"]] == [{"text": "done", "is_error": False}])
+
+
+def test_a_paused_agent_is_named_and_a_refused_message_does_not_end_the_chat(api, chat):
+    ok(api.put(f"/agents/{(name := unique('agent'))}", json={"tools": [GUARDED]}))
+    ok(api.post(f"/agents/{name}/pause"))
+    terminal = chat(session := api.session(session={"agent": name}))
+    terminal.wait_for("> ")
+    terminal.type(script({"text": "At last."}) + "\n")
+    terminal.wait_for("is paused")
+    ok(api.post(f"/agents/{name}/unpause"))
+    terminal.wait_for("At last.\r\n> ")
+    session.send(script(calls("guarded"), calls("guarded"), {"text": "Both done."}))
+    terminal.wait_for("Press Enter")
+    terminal.type("Hello?\n")
+    terminal.wait_for("/resume")
+    terminal.type("\n")
+    terminal.wait_for("Approve?")
+    terminal.type("always\n")
+    terminal.wait_for("Both done.\r\n")
+    assert session.get()["remembered_approvals"] == ["guarded"]

@@ -34,6 +34,13 @@ def test_resume_approves_only_what_it_is_told_to(api, run):
     assert session.texts("tool")[0] == "done" and "Once is enough" in session.texts("tool")[1]
 
 
+def test_resume_answers_a_client_tool_with_all_that_follows_the_first_equals_sign(api, run):
+    session = api.session({"type": "client", "name": "pick", "description": "Pick one."})
+    [call] = session.send(script(calls("pick"), {"text": "Picked."}))["pending"]
+    done = run("sessions", "resume", session.id, "--answer", f"{call['tool_call_id']}=a=b")
+    assert (done.returncode, done.stdout, session.texts("tool")) == (0, "Picked.\n", ["a=b"])
+
+
 def test_resume_continues_a_failed_send_and_abort_ends_a_running_one(api, run):
     session = api.session()
     assert session.send(script({"fail": [{"status": 401}], "text": "Back."}))["status"] == "failed"

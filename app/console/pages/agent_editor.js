@@ -28,6 +28,9 @@ function Stored({ name }) {
   const [chosen, setChosen] = useState(null);
   const [deleting, setDeleting] = useState(false);
   const remove = (api) => api.delete(path`/agents/${name}`).then(() => go("agents"));
+  const [run, busy] = useAction();
+  const paused = versions.data?.[0].paused;
+  const toggle = () => run((api) => api.post(path`/agents/${name}/${paused ? "unpause" : "pause"}`));
   function form(found) {
     const shown = found.find(({ version }) => version === chosen) ?? found[0];
     return html`
@@ -45,6 +48,7 @@ function Stored({ name }) {
   }
   return html`
     <${TopBar} title=${name}>
+      ${versions.data && html`<${Button} busy=${busy} onClick=${toggle}>${paused ? "Unpause" : "Pause"}<//>`}
       <a class="button" href=${link("new", name)}><${Icon} name="chat" />Chat</a>
       <${IconButton} icon="trash" label="Delete the agent" onClick=${() => setDeleting(true)} />
     <//>

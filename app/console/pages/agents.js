@@ -11,9 +11,12 @@ export const Agents = ({ id }) => (id ? html`<${AgentEditor} name=${id} />` : ht
 
 function AgentList() {
   const agents = useList("/agents");
-  const card = ({ name, version, spec, created_at }) => html`
+  const card = ({ name, version, spec, paused, created_at }) => html`
     <a key=${name} class="card agent" href=${link("agents", name)}>
-      <span class="line"><strong class="name">${name}</strong><span class="tag">v${version}</span></span>
+      <span class="line">
+        <strong class="name">${name}</strong><span class="tag">v${version}</span>
+        ${paused && html`<span class="tag wait">paused</span>`}
+      </span>
       <p class="clamped">${spec.instructions || "No instructions."}</p>
       <span class="meta">
         <span class="name">${spec.model ?? "default model"}</span><span>${count(spec.tools.length, "tool")}</span

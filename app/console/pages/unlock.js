@@ -12,7 +12,8 @@ export function Unlock({ onUnlock }) {
   }, []);
 
   function check({ key, keep }) {
-    new Api(key.trim(), () => {}).get("/sessions", { limit: 1 }).then(
+    // A route for operators, since an end user's token opens almost nothing here.
+    new Api(key.trim(), () => {}).get("/pending", { limit: 1 }).then(
       () => onUnlock(key.trim(), Boolean(keep)),
       (problem) => setError(problem.status === 401 ? new Error("The service does not know that key.") : problem),
     );
@@ -29,7 +30,7 @@ export function Unlock({ onUnlock }) {
           type="password"
           autocomplete="current-password"
           required
-          hint="The service's EVERLOOP_API_KEY."
+          hint="The service's EVERLOOP_API_KEY, or a tenant's key."
         />
         <${Check} name="keep" label="Keep it in this browser" />
         <${Fault} error=${error} />

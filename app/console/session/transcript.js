@@ -1,6 +1,9 @@
 // The conversation, send by send. It keeps to its end unless the reader has scrolled away.
 import { useAction } from "../lib/action.js";
+import { path } from "../lib/api.js";
 import { words } from "../lib/format.js";
+import { useResource } from "../lib/resource.js";
+import { link } from "../lib/route.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../lib/ui.js";
 import { Button } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
@@ -10,6 +13,7 @@ import { Reply } from "./messages.js";
 import { Turn, Unheard } from "./turn.js";
 
 const NEAR_END_PX = 60;
+const POLL_MS = 10_000;
 
 function useStickyEnd() {
   const scroller = useRef();
@@ -32,10 +36,18 @@ function useStickyEnd() {
   return { ref: scroller, onScroll, onClick };
 }
 
+/** A session whose queue waits for a paused agent has the status `running`, so only the agent can tell. */
+function useIsHeld({ agent, queued }) {
+  const name = queued > 0 && agent;
+  const load = async (api) => name && (await api.get(path`/agents/${name}`)).paused;
+  return Boolean(useResource(load, [name], { pollMs: POLL_MS }).data && name);
+}
+
 export function Transcript({ session, conversation, sends = [], folds = [], onPrompt }) {
   const { messages, draft, retry, earlier, error } = conversation;
   const sticky = useStickyEnd();
   const [run, busy] = useAction();
+  const isHeld = useIsHeld(session);
 
   // A delta changes none of these, so it redraws only the draft.
   const turns = useMemo(() => {
@@ -68,9 +80,10 @@ export function Transcript({ session, conversation, sends = [], folds = [], onPr
         ${messages?.length === 0 && session.status === "idle" && html`<${Empty} icon="chat" title="Nothing has been said">Write the first message below.<//>`}
         ${turns} ${isDrafting && html`<${Reply} ...${draft} isDraft />`}
         ${retry && html`<p class="aside"><${Icon} name="clock" />Trying ${retry.model} again: ${words(retry.reason)}</p>`}
-        ${session.status === "running" && !draft.text && html`<p class="working" aria-label="Working" role="img"><i /><i /><i /></p>`}
+        ${session.status === "running" && !draft.text && !isHeld && html`<p class="working" aria-label="Working" role="img"><i /><i /><i /></p>`}
         ${session.pending.map((call) => html`<${Pending} key=${call.tool_call_id} sessionId=${session.id} call=${call} />`)}
         ${unheard.map((send) => html`<${Unheard} key="unheard ${send.index}" send=${send} />`)}
+        ${isHeld && html`<p class="aside"><${Icon} name="clock" /><span>The queue waits: <a href=${link("agents", session.agent)}>${session.agent}</a> is paused.</span></p>`}
         <${Fault} error=${error} />
       </div>
     </div>
