@@ -1,0 +1,52 @@
+"""Converse with three replicas while they and their database are killed, frozen and restarted; then check the promises.
+
+Exits with 1 if one was broken.
+"""
+
+import argparse
+import sys
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.chaos.checker import violations
+from tests.chaos.run import Form, run
+from tests.support.forks import Forks
+from tests.support.service import Service, environment
+
+_SHOWN = 5
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
+    option = parser.add_argument
+    option("--seed", type=int, default=Form.seed, help="decides the conversations and the order of faults")
+    option("--sends", type=int, default=Form.sends, help="the least that clients follow")
+    option("--rounds", type=int, default=Form.rounds, help="the least that each kind of fault strikes")
+    option("--clients", type=int, default=Form.clients)
+    option("--lease-seconds", type=float, default=Form.lease_seconds)
+    option("--patience-seconds", type=float, default=Form.patience_seconds, help="after which a send is stuck")
+    option("--faults", nargs="+", default=(), metavar="NAME", help="only these, such as kill freeze roll")
+    option("--unfenced", dest="fenced", action="store_false", help="take the fence out; the run should then fail")
+    option("--logs", type=Path, help="a file for the replicas' logs")
+    options = vars(parser.parse_args())
+    logs = options.pop("logs")
+
+    with TemporaryDirectory(prefix="everloop-chaos-") as folder, Forks(environment()) as Service.forks:
+        record = run(Form(**options), Path(folder))
+    if logs:
+        logs.write_text(record.logs)
+    for name, figure in record.figures().items():
+        print(f"{name:34}{figure}")
+    broken = defaultdict(list)
+    for promise, detail in violations(record):
+        broken[promise].append(detail)
+    for promise, details in broken.items():
+        print(f"\nBROKEN, {len(details)} times: {promise}", *details[:_SHOWN], sep="\n  ")
+    if not broken:
+        print("\nEvery promise held.")
+    return bool(broken)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,105 @@
+"""Three replicas with a Postgres of their own, and the faults that can be done to them."""
+
+import os
+import signal
+import time
+from contextlib import ExitStack, contextmanager
+
+from app.store.embedded.server import Server
+from tests.support.postgres import sql
+from tests.support.service import Service
+from tests.support.waiting import until
+
+_REPLICAS = 3
+_HELD = "SELECT count(*) FROM everloop.sessions WHERE worker LIKE '%-' || $1 || '-____'"
+
+
+class Postgres:
+    """With fsync on, and nothing that starts it again by itself."""
+
+    name = "postgres"
+
+    def __init__(self, folder):
+        self._folder = folder
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        self._server = Server(self._folder, None)
+        self._server.ensure_running()
+        self.url = f"postgresql://postgres@/postgres?host={self._server.socket_dir}&port=5432&sslmode=disable"
+        return self
+
+    def stop(self):
+        self._server.stop()
+
+    def kill(self):
+        """Every backend exits on the spot, and the next start recovers from the write-ahead log."""
+        os.kill(int((self._folder / "postgres/postmaster.pid").read_text().split()[0]), signal.SIGQUIT)
+        until(lambda: not self._server.is_alive())
+
+
+class Cluster:
+    def __init__(self, replicas, postgres, engines, lease_seconds):
+        self.replicas, self.postgres, self.engines = replicas, postgres, engines
+        self._lease_seconds = lease_seconds
+
+    def urls(self):
+        """Those of dead and frozen replicas too: a client has to find that out."""
+        return [replica.url for replica in self.replicas]
+
+    def faults(self):
+        """By name. Each takes dice, and returns once all that it stopped runs again."""
+        faults = {"kill": self._kill, "freeze": self._freeze, "roll": self._roll}
+        for server in (self.postgres, *self.engines):
+            name = server.name.removesuffix("-server")
+            faults[f"restart-{name}"] = self._outage(server.stop, server.start)
+            faults[f"crash-{name}"] = self._outage(server.kill, server.start)
+        return faults
+
+    def _kill(self, dice):
+        victims = dice.sample(self.replicas, dice.choice([1, 1, 2]))
+        for victim in victims:
+            victim.kill()
+        time.sleep(dice.random())
+        for victim in victims:
+            victim.start()
+
+    def _freeze(self, dice):
+        victim, linger = dice.choice(self.replicas), dice.choice([0, 0.2, 1])
+        victim.freeze()
+        time.sleep(self._lease_seconds)
+        # It does most harm if it wakes while others are in the middle of its sends.
+        until(lambda: sql(self.postgres.url, _HELD, str(victim.process.pid)) == [(0,)], 120)
+        time.sleep(linger)
+        victim.thaw()
+
+    def _roll(self, dice):
+        for replica in dice.sample(self.replicas, len(self.replicas)):
+            assert replica.stop() == 0, replica.output
+            replica.start()
+
+    def _outage(self, stop, start):
+        def fault(dice):
+            stop()
+            time.sleep(dice.uniform(0, 1.2 * self._lease_seconds))
+            start()
+
+        return fault
+
+
+@contextmanager
+def running_cluster(folder, engines, **settings):
+    with ExitStack() as stack:
+        postgres = stack.enter_context(Postgres(folder))
+        for engine in engines:
+            settings |= stack.enter_context(engine).settings
+        replicas = []
+        for _ in range(_REPLICAS):
+            replicas.append(replica := Service(database_url=postgres.url, **settings))
+            stack.callback(replica.close)
+        yield Cluster([replica.ready() for replica in replicas], postgres, engines, settings["lease_seconds"])

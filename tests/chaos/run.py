@@ -1,0 +1,115 @@
+"""One run: clients converse while faults strike, until both have done their share."""
+
+import asyncio
+import itertools
+import time
+from dataclasses import dataclass
+from random import Random
+
+import aiohttp
+
+from tests.chaos import plan
+from tests.chaos.client import Client, Refused
+from tests.chaos.cluster import running_cluster
+from tests.chaos.record import Record, note_firings
+from tests.support.client import ok
+from tests.support.model import Model
+
+_REPEATING_TIMERS = 3
+_TOOL_SECONDS = 0.2
+# Longer than the time between a stream's keep-alive comments.
+_SILENCE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Form:
+    seed: int = 1
+    sends: int = 2000
+    """At least so many are followed by a client. Children and repeating timers add to them."""
+    rounds: int = 5
+    """Each kind of fault strikes at least so often."""
+    clients: int = 24
+    lease_seconds: float = 3
+    faults: tuple[str, ...] = ()
+    """By default, all."""
+    fenced: bool = True
+    patience_seconds: float = 120
+    """After this long, a turn counts as stuck."""
+
+
+def run(form, folder, engines=()):
+    with Model() as model:
+        settings = {"OPENAI_BASE_URL": f"{model.url}/v1", "model": "scripted", "lease_seconds": form.lease_seconds}
+        settings["plugins"] = None if form.fenced else "tests.chaos.unfenced"
+        with running_cluster(folder, engines, **settings) as cluster:
+            endpoints = [model.endpoint(name, sleep=_TOOL_SECONDS, reply="done") for name in plan.TOOLS]
+            tools = [endpoint.tool(**plan.TOOLS[endpoint.name]) for endpoint in endpoints]
+            agent = {"tools": [*tools, {"type": "builtin", "name": "subagents"}]}
+            assert cluster.replicas[0].api.put("/agents/clerk", json=agent).is_success
+            note_firings(cluster.postgres.url)
+            record = Record()
+            asyncio.run(_Storm(form, cluster, record).blow())
+            _stop_timers(form, cluster.replicas[0].api, record)
+            record.collect(cluster, endpoints)
+    return record
+
+
+def _stop_timers(form, api, record):
+    for session, timer in record.repeating.items():
+        ok(api.delete(f"/sessions/{session}/timers/{timer['id']}"), 204)
+    deadline = time.monotonic() + form.patience_seconds
+    while time.monotonic() < deadline and any(api.all("/sends", status=status) for status in ("queued", "running")):
+        time.sleep(0.2)
+
+
+class _Storm:
+    def __init__(self, form, cluster, record):
+        self._form, self._cluster, self._record = form, cluster, record
+        self._numbers = itertools.count()
+        self._rounds = 0
+        self._talking = form.clients
+
+    @property
+    def _goes_on(self):
+        return self._rounds < self._form.rounds or len(self._record.witnesses) < self._form.sends
+
+    async def blow(self):
+        began, timeout = time.monotonic(), aiohttp.ClientTimeout(sock_read=_SILENCE_SECONDS)
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=timeout) as self._http:
+            for name in (f"clock{number}" for number in range(_REPEATING_TIMERS)):
+                await (client := self._client(name)).open("clerk")
+                self._record.repeating[name] = await client.arm(name, input="tick", every_seconds=1)
+            await asyncio.gather(asyncio.to_thread(self._strike), *(self._talk() for _ in range(self._form.clients)))
+        self._record.seconds = time.monotonic() - began
+
+    def _strike(self):
+        dice, faults = Random(f"{self._form.seed}/faults"), self._cluster.faults()
+        names = self._form.faults or list(faults)
+        try:
+            while True:
+                for name in dice.sample(names, len(names)):
+                    time.sleep(dice.uniform(0.5, 1.5))
+                    if not (self._goes_on and self._talking):
+                        return
+                    faults[name](dice)
+                    self._record.faults[name] += 1
+                self._rounds += 1
+        finally:
+            self._rounds = self._form.rounds
+
+    async def _talk(self):
+        """A client gives up at its first mishap, so that a run against a broken service ends."""
+        try:
+            while self._goes_on:
+                client = self._client(name := f"c{(number := next(self._numbers))}")
+                await asyncio.wait_for(client.open("clerk"), self._form.patience_seconds)
+                for turn in itertools.takewhile(lambda _: self._goes_on, plan.conversation(self._form.seed, number)):
+                    await asyncio.wait_for(client.take(turn), self._form.patience_seconds)
+        except (Refused, TimeoutError) as error:
+            self._record.mishaps.append(f"the client of {name} gave up: {error!r}")
+        finally:
+            self._talking -= 1
+
+    def _client(self, session):
+        dice, record = Random(f"{self._form.seed}/client/{session}"), self._record
+        return Client(self._http, self._cluster.urls, dice, session, record.witnesses, record.counts)

@@ -1,0 +1,22 @@
+"""A plugin that takes the fence out of the process that loads it, to show that the checker notices.
+
+A run that has lost its session is no longer stopped, and its epoch passes for the current one.
+"""
+
+from app.loop.run import Run
+from app.loop.runner import Runner
+
+
+class AnyEpoch(int):
+    def __ne__(self, other):
+        return False
+
+
+def _begin_with_any_epoch(run, *arguments, begin=Run.__init__):
+    begin(run, *arguments)
+    run.epoch = AnyEpoch(run.epoch)
+
+
+assert callable(Runner.fence)
+Runner.fence = lambda runner, run: None
+Run.__init__ = _begin_with_any_epoch
