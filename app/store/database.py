@@ -4,6 +4,7 @@ That costs a third of the CPU of running them through an engine.
 """
 
 import asyncio
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -40,6 +41,7 @@ _OUTAGES = (
     asyncpg.ReadOnlySQLTransactionError,
     asyncpg.InternalClientError,
 )
+_SIGNS_OF_A_POOLER = (asyncpg.DuplicatePreparedStatementError, asyncpg.InvalidSQLStatementNameError)
 
 
 class Query:
@@ -89,10 +91,29 @@ class Transaction(Executor):
             return await self._connection.fetch(query.sql, *query.arguments(given))
 
 
+class _PooledConnection(asyncpg.Connection):  # type: ignore[type-arg]
+    async def prepare(self, query: str, *, name: str | None = None, **options: Any) -> Any:
+        """Migrations prepare by name. asyncpg counts from 1 in every process, and a pooler's clients share names."""
+        return await super().prepare(query, name=name or f"everloop_{secrets.token_hex(8)}", **options)
+
+
 class Database(Executor):
-    def __init__(self, url: str, pool_size: int, lease_seconds: float, vault: Vault | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        pool_size: int,
+        lease_seconds: float,
+        vault: Vault | None = None,
+        pooled: bool = False,
+        listen_url: str | None = None,
+    ) -> None:
+        """`pooled`: behind `url`, each transaction may get another server connection."""
         self.vault = vault or Vault()
         self.url = url
+        self.listen_url = listen_url or (None if pooled else url)
+        self._options: dict[str, Any] = {}
+        if pooled:
+            self._options = {"statement_cache_size": 0, "connection_class": _PooledConnection}
         self._pool = asyncpg.create_pool(
             min_size=0, max_size=pool_size, connect=self.connect, init=_speak_json, reset=_leave_as_is
         )
@@ -109,9 +130,9 @@ class Database(Executor):
     async def __aexit__(self, *_: object) -> None:
         self._pool.terminate()
 
-    async def connect(self, *_args: Any, **_pool_options: Any) -> Connection:
+    async def connect(self, *_args: Any, url: str | None = None, **_pool_options: Any) -> Connection:
         """A connection of its own, outside the pool."""
-        place, _, options = self.url.partition("?")
+        place, _, options = (url or self.url).partition("?")
         kept = urlencode([(name, value) for name, value in parse_qsl(options) if name not in _CLIENT_OPTIONS])
         try:
             return await asyncpg.connect(
@@ -119,6 +140,7 @@ class Database(Executor):
                 timeout=_CONNECT_SECONDS,
                 command_timeout=_STATEMENT_SECONDS,
                 server_settings={"application_name": "everloop"},
+                **self._options,
             )
         except (ValueError, OverflowError) as error:
             # The parser's message may quote a part of the password.
@@ -171,6 +193,11 @@ def outages() -> Iterator[None]:
         yield
     except _OUTAGES as error:
         raise DatabaseUnavailable(describe(error)) from None
+    except _SIGNS_OF_A_POOLER:
+        cause = (
+            "prepared statements do not last; behind a pooler in transaction mode, set EVERLOOP_DATABASE_POOLED=true"
+        )
+        raise DatabaseUnavailable(cause) from None
     except asyncpg.InterfaceError as error:
         # A closed connection is an InterfaceError, but so is a value of the wrong type, which is our bug.
         if isinstance(error, ValueError):

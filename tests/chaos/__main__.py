@@ -4,6 +4,7 @@ Exits with 1 if one was broken.
 """
 
 import argparse
+import signal
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -24,6 +25,7 @@ def main():
     option("--sends", type=int, default=Form.sends, help="the least that clients follow")
     option("--rounds", type=int, default=Form.rounds, help="the least that each kind of fault strikes")
     option("--clients", type=int, default=Form.clients)
+    option("--calm-seconds", type=float, default=Form.calm_seconds, help="the usual time between faults")
     option("--lease-seconds", type=float, default=Form.lease_seconds)
     option("--patience-seconds", type=float, default=Form.patience_seconds, help="after which a send is stuck")
     option("--faults", nargs="+", default=(), metavar="NAME", help="only these, such as kill freeze roll")
@@ -31,6 +33,8 @@ def main():
     option("--logs", type=Path, help="a file for the replicas' logs")
     options = vars(parser.parse_args())
     logs = options.pop("logs")
+    # Postgres has a session of its own, and would outlive a run that did not clean up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with TemporaryDirectory(prefix="everloop-chaos-") as folder, Forks(environment()) as Service.forks:
         record = run(Form(**options), Path(folder))

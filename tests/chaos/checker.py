@@ -24,7 +24,10 @@ def violations(record):
         "every send is stored once": _lost_or_doubled(record, scripts, by_name),
         "every send ends well": _stuck_or_failed(record),
         "the log is what happened": (
-            fault for script in scripts for stored in by_name[script.name] for fault in _wrong_log(script, stored, record)
+            fault
+            for script in scripts
+            for stored in by_name[script.name]
+            for fault in _wrong_log(script, stored, record)
         ),
         "no effect repeats": _repeated_effects(record, scripts),
         "nothing runs unapproved": _unapproved_effects(record, scripts),

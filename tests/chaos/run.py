@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import sys
 import time
 from dataclasses import dataclass
 from random import Random
@@ -28,7 +29,9 @@ class Form:
     """At least so many are followed by a client. Children and repeating timers add to them."""
     rounds: int = 5
     """Each kind of fault strikes at least so often."""
-    clients: int = 24
+    clients: int = 100
+    calm_seconds: float = 2
+    """The usual time between faults."""
     lease_seconds: float = 3
     faults: tuple[str, ...] = ()
     """By default, all."""
@@ -88,9 +91,10 @@ class _Storm:
         try:
             while True:
                 for name in dice.sample(names, len(names)):
-                    time.sleep(dice.uniform(0.5, 1.5))
+                    time.sleep(dice.uniform(0.5, 1.5) * self._form.calm_seconds)
                     if not (self._goes_on and self._talking):
                         return
+                    print(f"{name}, at {len(self._record.witnesses)} sends", file=sys.stderr)
                     faults[name](dice)
                     self._record.faults[name] += 1
                 self._rounds += 1

@@ -1,0 +1,12 @@
+from tests.chaos.checker import violations
+from tests.chaos.run import Form, run
+
+
+def test_a_rolling_restart_under_load_fails_no_send_and_nobody_waits_for_a_lease(tmp_path):
+    # The lease outlasts the clients' patience, so a send that waited for one would count as stuck.
+    form = Form(sends=30, rounds=1, clients=16, calm_seconds=2, faults=("roll",), lease_seconds=3600)
+    record = run(form, tmp_path)
+    assert violations(record) == [], record.logs
+    figures = record.figures()
+    assert "handing over" in record.logs
+    assert figures["takeovers"] == figures["tool calls that ran again"] == figures["tool calls of unknown outcome"] == 0

@@ -1,0 +1,23 @@
+"""Behind nginx with nothing but `proxy_pass`."""
+
+import os
+
+from tests.proxies.servers import nginx
+from tests.support.client import Api, kinds, replies, take_until
+from tests.support.model import calls, script, unique, words
+
+# nginx cuts a response that is silent for 60 s. The short form lowers that, and keeps the real keep-alive interval.
+TOOL_SECONDS, DIRECTIVES = (90, "") if os.environ.get("TEST_FULL_LENGTH") == "1" else (27, "proxy_read_timeout 25s;")
+
+
+def test_a_stream_is_not_buffered_and_a_tool_longer_than_the_timeout_does_not_cut_it(service, model):
+    gate, slow = unique(), model.endpoint(sleep=TOOL_SECONDS, reply="done")
+    with nginx(service.url, DIRECTIVES) as url, Api(url) as api:
+        session = api.session(slow.tool(timeout_seconds=200))
+        with session.streaming(script({"words": 6, "hold": [gate, 3], **calls("act")}, {"text": "Done."})) as stream:
+            # The model says no more until this has arrived.
+            heard = take_until(stream, "text.delta")
+            model.release(gate)
+            heard += stream
+        assert kinds(heard)[-1] == "send.completed" and replies(heard) == [words(6), "Done."]
+        assert session.texts("tool") == ["done"]
