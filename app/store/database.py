@@ -26,6 +26,10 @@ T = TypeVar("T")
 Row: TypeAlias = asyncpg.Record
 Connection: TypeAlias = "asyncpg.Connection[Row]"
 
+APPLICATION = "everloop"
+STALL_SHARE = 0.75
+"""Of the lease: a process frozen inside a transaction must lose its row locks before it loses its lease."""
+
 _DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
 _CONNECT_SECONDS = 10
 _RETRY_SECONDS = 0.25
@@ -117,10 +121,9 @@ class Database(Executor):
         self._pool = asyncpg.create_pool(
             min_size=0, max_size=pool_size, connect=self.connect, init=_speak_json, reset=_leave_as_is
         )
-        # A process frozen inside a transaction must lose its row locks before it loses its lease.
         self._begin = (
             "BEGIN ISOLATION LEVEL READ COMMITTED; "
-            f"SET LOCAL idle_in_transaction_session_timeout = {int(lease_seconds * 750)}"
+            f"SET LOCAL idle_in_transaction_session_timeout = {int(lease_seconds * STALL_SHARE * 1000)}"
         )
 
     async def __aenter__(self) -> "Database":
@@ -139,7 +142,7 @@ class Database(Executor):
                 f"{place}?{kept}",
                 timeout=_CONNECT_SECONDS,
                 command_timeout=_STATEMENT_SECONDS,
-                server_settings={"application_name": "everloop"},
+                server_settings={"application_name": APPLICATION},
                 **self._options,
             )
         except (ValueError, OverflowError) as error:

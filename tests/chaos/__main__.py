@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from tests.chaos.checker import violations
 from tests.chaos.run import Form, run
+from tests.support.engines import Temporal, Valkey
 from tests.support.forks import Forks
 from tests.support.service import Service, environment
 
@@ -24,20 +25,23 @@ def main():
     option("--seed", type=int, default=Form.seed, help="decides the conversations and the order of faults")
     option("--sends", type=int, default=Form.sends, help="the least that clients follow")
     option("--rounds", type=int, default=Form.rounds, help="the least that each kind of fault strikes")
+    option("--max-seconds", type=float, default=Form.max_seconds, help="wind down after this long in any case")
     option("--clients", type=int, default=Form.clients)
     option("--calm-seconds", type=float, default=Form.calm_seconds, help="the usual time between faults")
     option("--lease-seconds", type=float, default=Form.lease_seconds)
     option("--patience-seconds", type=float, default=Form.patience_seconds, help="after which a send is stuck")
     option("--faults", nargs="+", default=(), metavar="NAME", help="only these, such as kill freeze roll")
+    option("--fleet", action="store_true", help="dispatch by Temporal, relay by Valkey, and restart those too")
     option("--unfenced", dest="fenced", action="store_false", help="take the fence out; the run should then fail")
     option("--logs", type=Path, help="a file for the replicas' logs")
     options = vars(parser.parse_args())
-    logs = options.pop("logs")
+    logs, fleet = options.pop("logs"), options.pop("fleet")
     # Postgres has a session of its own, and would outlive a run that did not clean up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with TemporaryDirectory(prefix="everloop-chaos-") as folder, Forks(environment()) as Service.forks:
-        record = run(Form(**options), Path(folder))
+        engines = [Temporal(Path(folder)), Valkey(Path(folder))] if fleet else []
+        record = run(Form(**options), Path(folder), engines)
     if logs:
         logs.write_text(record.logs)
     for name, figure in record.figures().items():

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import sys
 import time
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ class Form:
     faults: tuple[str, ...] = ()
     """By default, all."""
     fenced: bool = True
+    max_seconds: float = math.inf
+    """After this long nothing new begins, even if `sends` and `rounds` are not reached."""
     patience_seconds: float = 120
     """After this long, a turn counts as stuck."""
 
@@ -70,11 +73,13 @@ class _Storm:
         self._form, self._cluster, self._record = form, cluster, record
         self._numbers = itertools.count()
         self._rounds = 0
+        self._deadline = time.monotonic() + form.max_seconds
         self._talking = form.clients
 
     @property
     def _goes_on(self):
-        return self._rounds < self._form.rounds or len(self._record.witnesses) < self._form.sends
+        is_short = self._rounds < self._form.rounds or len(self._record.witnesses) < self._form.sends
+        return is_short and time.monotonic() < self._deadline
 
     async def blow(self):
         began, timeout = time.monotonic(), aiohttp.ClientTimeout(sock_read=_SILENCE_SECONDS)
@@ -98,8 +103,9 @@ class _Storm:
                     faults[name](dice)
                     self._record.faults[name] += 1
                 self._rounds += 1
-        finally:
-            self._rounds = self._form.rounds
+        except BaseException:
+            self._deadline = 0
+            raise
 
     async def _talk(self):
         """A client gives up at its first mishap, so that a run against a broken service ends."""

@@ -1,7 +1,14 @@
 """Several processes on one database."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from app.domain.caller import DEFAULT_TENANT
+from app.domain.errors import DatabaseUnavailable
+from app.store import state
+from app.store.database import Database
 from tests.support.client import ok, replies, take_until
 from tests.support.model import calls, script, unique, words
 from tests.support.postgres import Connection, sql
@@ -70,6 +77,21 @@ def test_a_process_frozen_inside_a_transaction_does_not_keep_the_session(launch,
         frozen.thaw()
         assert stuck.result().json()["code"] == "database_unavailable"
     assert session.texts("user") == ["from the other"]
+
+
+def test_a_process_frozen_between_preparing_and_running_a_statement_does_not_keep_the_session(launch, database):
+    session = launch().api.session()
+
+    async def freeze_and_send():
+        async with Database(database, pool_size=1, lease_seconds=2) as db:
+            with pytest.raises(DatabaseUnavailable):
+                async with db.transaction() as tx:
+                    await state.lock_named(tx, DEFAULT_TENANT, session.id)
+                    await tx._connection.prepare("SELECT 'a statement that is new to this connection'")
+                    # This blocks the event loop, as a freeze would.
+                    assert session.send("from the other")["status"] == "completed"
+
+    asyncio.run(freeze_and_send())
 
 
 def test_an_abort_closes_the_send_itself_when_the_owner_is_frozen(launch, model):
