@@ -11,7 +11,15 @@ from tests.support.service import Service
 from tests.support.waiting import until
 
 _REPLICAS = 3
-_HELD = "SELECT count(*) FROM everloop.sessions WHERE worker LIKE '%-' || $1 || '-____'"
+_POLL_SECONDS = 0.1
+_TAKEOVER_SECONDS = 60
+_HELD = "SELECT public_id, takeovers, (now() - due_at)::text FROM everloop.sessions WHERE worker LIKE $1"
+_OPEN = """SELECT state, wait_event, (now() - state_change)::text, left(query, 60)
+           FROM pg_stat_activity WHERE backend_xid IS NOT NULL"""
+
+
+class NotTakenOver(Exception):
+    """A frozen replica kept a session."""
 
 
 class Postgres:
@@ -74,9 +82,15 @@ class Cluster:
         victim.freeze()
         time.sleep(self._lease_seconds)
         # It does most harm if it wakes while others are in the middle of its sends.
-        until(lambda: sql(self.postgres.url, _HELD, str(victim.process.pid)) == [(0,)], 120)
-        time.sleep(linger)
-        victim.thaw()
+        deadline = time.monotonic() + _TAKEOVER_SECONDS
+        try:
+            while held := sql(self.postgres.url, _HELD, f"%-{victim.process.pid}-____"):
+                if time.monotonic() > deadline:
+                    raise NotTakenOver(f"(session, takeovers, overdue) {held}; open: {sql(self.postgres.url, _OPEN)}")
+                time.sleep(_POLL_SECONDS)
+            time.sleep(linger)
+        finally:
+            victim.thaw()
 
     def _roll(self, dice):
         for replica in dice.sample(self.replicas, len(self.replicas)):

@@ -12,7 +12,7 @@ import aiohttp
 
 from tests.chaos import plan
 from tests.chaos.client import Client, Refused
-from tests.chaos.cluster import running_cluster
+from tests.chaos.cluster import NotTakenOver, running_cluster
 from tests.chaos.record import Record, note_firings
 from tests.support.client import ok
 from tests.support.model import Model
@@ -100,7 +100,10 @@ class _Storm:
                     if not (self._goes_on and self._talking):
                         return
                     print(f"{name}, at {len(self._record.witnesses)} sends", file=sys.stderr)
-                    faults[name](dice)
+                    try:
+                        faults[name](dice)
+                    except NotTakenOver as error:
+                        self._record.mishaps.append(f"a frozen replica kept its sessions: {error}")
                     self._record.faults[name] += 1
                 self._rounds += 1
         except BaseException:

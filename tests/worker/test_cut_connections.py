@@ -1,4 +1,4 @@
-"""The database goes away between a call's start and the call's own use of it."""
+"""A connection to the database is lost at an awkward moment."""
 
 import pytest
 
@@ -44,3 +44,12 @@ def test_another_builtin_has_an_unknown_outcome(api, database, model):
     session = api.session({"type": "builtin", "name": "memory"})
     (result,) = results_after_a_cut(session, database, "entries", calls("memory_delete", path="a"), model)
     assert "unknown" in result["text"]
+
+
+def test_a_process_that_loses_a_connection_as_it_starts_tries_again(launch, database):
+    with Connection(database) as holder:
+        holder("BEGIN")
+        holder("LOCK everloop.agents IN EXCLUSIVE MODE")
+        service = launch(wait=False)
+        until(lambda: sql(database, f"SELECT pg_terminate_backend(pid) {BLOCKED}"), 120)
+    service.ready().api.session().assert_still_works()
