@@ -95,7 +95,7 @@ class Transaction(Executor):
             return await self._connection.fetch(query.sql, *query.arguments(given))
 
 
-class _PooledConnection(asyncpg.Connection):  # type: ignore[type-arg]
+class _PooledConnection(asyncpg.Connection):
     async def prepare(self, query: str, *, name: str | None = None, **options: Any) -> Any:
         """Migrations prepare by name. asyncpg counts from 1 in every process, and a pooler's clients share names."""
         return await super().prepare(query, name=name or f"everloop_{secrets.token_hex(8)}", **options)
@@ -138,7 +138,7 @@ class Database(Executor):
         place, _, options = (url or self.url).partition("?")
         kept = urlencode([(name, value) for name, value in parse_qsl(options) if name not in _CLIENT_OPTIONS])
         try:
-            return await asyncpg.connect(
+            connection: Connection = await asyncpg.connect(
                 f"{place}?{kept}",
                 timeout=_CONNECT_SECONDS,
                 command_timeout=_STATEMENT_SECONDS,
@@ -151,6 +151,7 @@ class Database(Executor):
             raise DatabaseUnavailable(describe(error) if isinstance(error, OSError) else cause) from None
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise DatabaseUnavailable(describe(error)) from None
+        return connection
 
     async def all(self, query: Query, /, **given: Any) -> list[Row]:
         with outages():
