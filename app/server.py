@@ -30,7 +30,7 @@ from app.observe.logs import set_up_logs
 from app.providers.models import Models
 from app.settings import DEMO_MODEL, Settings, unknown_variables, without_password
 from app.store import migrate as migrations
-from app.store.database import Database
+from app.store.database import Database, patiently
 from app.store.embedded import embedded_postgres
 from app.store.resealing import reseal
 from app.store.vault import Vault
@@ -51,7 +51,8 @@ def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool
         async def main(db: Database, place: str) -> None:
             remark = await models.look_around()
             async with process(settings, config, db, models, works) as running:
-                agent = await running.services.agents.provide(DEFAULT_TENANT, config.agents)
+                # On a busy machine, what else is starting may hold up its transaction until Postgres ends that.
+                agent = await patiently(lambda: running.services.agents.provide(DEFAULT_TENANT, config.agents))
                 model = models.describe(agent.spec.model or models.default)
                 banner = _banner(
                     settings, url, named, f"{place}, deleted on exit" if ephemeral else place, model, remark
@@ -192,13 +193,22 @@ def _database_url(settings: Settings) -> Iterator[tuple[str, str]]:
 @asynccontextmanager
 async def _migrated(settings: Settings, url: str, place: str) -> AsyncIterator[Database]:
     vault = Vault([key.get_secret_value() for key in settings.secret_key])
-    async with Database(url, settings.database_pool_size, settings.lease_seconds, vault) as db:
+    pooled = bool(settings.database_url) and settings.database_pooled
+    listen_url = settings.database_url and settings.database_listen_url
+    direct = listen_url.get_secret_value() if listen_url else None
+    async with Database(url, settings.database_pool_size, settings.lease_seconds, vault, pooled, direct) as db:
         try:
             await migrations.migrate(db)
             await reseal(db, even_if_current=False)
         except DatabaseUnavailable as outage:
             variable = "EVERLOOP_DATABASE_URL (or DATABASE_URL)" if settings.database_url else "EVERLOOP_DATA_DIR"
             raise SetupError(f"{variable}: cannot connect to the database, {place}: {outage.cause}") from None
+        if direct:
+            try:
+                (await db.connect(url=direct)).terminate()
+            except DatabaseUnavailable as outage:
+                where = without_password(direct)
+                raise SetupError(f"EVERLOOP_DATABASE_LISTEN_URL: cannot connect to {where}: {outage.cause}") from None
         yield db
 
 

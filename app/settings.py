@@ -75,6 +75,8 @@ class Settings(BaseSettings):
     database_pool_size: int = Field(
         10, ge=2, le=1000, description="Connections for each process, besides one to listen"
     )
+    database_pooled: bool = Field(False, description="Whether that URL is a pooler in transaction mode")
+    database_listen_url: PostgresUrl | None = Field(None, description="A URL past the pooler, for LISTEN")
     data_dir: Path = Field(user_data_path("everloop"), description="Home of the embedded database and workspaces")
     postgres_bin: Path | None = Field(None, description="The folder of Postgres programs for the embedded database")
     config: Path | None = Field(None, description="Providers, model aliases and agents. By default ./everloop.toml")
@@ -192,7 +194,7 @@ class Settings(BaseSettings):
         """Each setting's variable, its value with secrets masked, where that came from, and what it means."""
         for name, field in Settings.model_fields.items():
             value: Any = getattr(self, name)
-            if name in ("database_url", "valkey_url") and value:
+            if name in ("database_url", "database_listen_url", "valkey_url") and value:
                 value = without_password(value.get_secret_value())
             elif isinstance(value, SecretStr) or (name == "secret_key" and value):
                 value = MASK

@@ -10,8 +10,9 @@ import structlog
 from app.domain.send import Notice
 from app.loop.ledger import NoSession
 from app.services.desk import Desk
-from app.store import leases, offers, pools
+from app.store import leases, offers, pools, stalls
 from app.store import state as stored
+from app.store.database import STALL_SHARE
 from app.store.offers import Offer
 
 __all__ = ["Claims", "Offer"]
@@ -72,6 +73,11 @@ class Claims:
     async def reroute(self) -> None:
         """An agent may change its pool while a send queues, and the old pool may have nobody left to notice."""
         await pools.reroute(self._desk.db)
+
+    async def end_stalls(self) -> None:
+        """A frozen process's row locks would keep its sessions from being taken."""
+        if ended := await stalls.end(self._desk.db, self._desk.ledger.lease_seconds * STALL_SHARE):
+            log.warning("closed the connections of a process that stopped in mid-statement", connections=ended)
 
     async def renew(self) -> None:
         """Also how an owner learns of an abort whose notification was lost, or that it owns the session no more."""

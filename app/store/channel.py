@@ -32,13 +32,16 @@ class PostgresChannel:
         return True
 
     async def listen(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None:
+        if not self._db.listen_url:
+            log.warning("with no EVERLOOP_DATABASE_LISTEN_URL, a reply made in another process shows only once whole")
+            return
         while True:
             with suppress(DatabaseUnavailable), outages():
                 await self._listen_until_lost(on_payload, on_connect)
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _listen_until_lost(self, on_payload: Callable[[str], None], on_connect: Callable[[], None]) -> None:
-        connection = await self._db.connect()
+        connection = await self._db.connect(url=self._db.listen_url)
         lost = asyncio.Event()
         try:
             connection.add_termination_listener(lambda _: lost.set())

@@ -1,11 +1,12 @@
 """The secrets that go with a request. They are read at each call, so a change takes effect at once."""
 
 from dataclasses import replace
+from functools import partial
 
 from app.domain.secrets import ToolSecrets, find
 from app.domain.session import Session
 from app.store import agents, credentials
-from app.store.database import Database
+from app.store.database import Database, patiently
 
 
 class Keyring:
@@ -18,10 +19,10 @@ class Keyring:
 
     async def secrets(self, name: str, url: str, session: Session) -> ToolSecrets:
         """For a tool. The headers that the session's user has for it win over the agent's."""
-        found = await self.of_agent(name, url)
+        found = await patiently(partial(self.of_agent, name, url))
         if not session.user_id:
             return found
-        own = await credentials.headers(self._db, session.tenant_id, session.user_id, name)
+        own = await patiently(partial(credentials.headers, self._db, session.tenant_id, session.user_id, name))
         return replace(found, headers=merged(found.headers, own))
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import structlog
 
@@ -11,11 +11,12 @@ from app.context.project import ToolProjector
 from app.context.slice import NOTE_SCHEMA
 from app.domain.agent import OnCrash
 from app.domain.call import PendingKind, Result
-from app.domain.errors import describe
+from app.domain.errors import DatabaseUnavailable, describe
 from app.domain.jsontext import Json
 from app.domain.permissions import Approval
 from app.domain.prompt import ToolOffer
 from app.domain.session import Session
+from app.store.database import patiently
 from app.tools.arguments import ArgumentCheck
 
 log = structlog.get_logger()
@@ -83,7 +84,10 @@ async def invoke(tool: Tool, call: Invocation) -> Result:
     assert tool.run
     try:
         async with asyncio.timeout(tool.timeout_seconds) as deadline:
-            return await tool.run(call)
+            run = partial(tool.run, call)
+            return await (patiently(run) if tool.crash_policy == "retry" else run())
+    except DatabaseUnavailable:
+        return Result.cut_short("The service lost its database while this call was running.", tool.read_only)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise

@@ -46,6 +46,7 @@ def worker_jobs(services: Services, bus: Bus, settings: Settings) -> list[Job]:
         Job(services.signals.deliver_all, 1, bus.signals_wait),
         Job(services.claims.renew, min(1, settings.lease_seconds / 5)),
         Job(services.claims.reroute, 5),
+        Job(services.claims.end_stalls, settings.lease_seconds / 5),
         Job(services.firing.fire_due, 0.25),
         Job(services.upkeep.expire_keys, 600),
         Job(services.access.note_tenants, 2),
