@@ -4,6 +4,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
@@ -26,12 +27,19 @@ _ALONE_SECONDS = 15
 _CRASH_LOOP = Notice("crash_loop", "Each process that ran this send died before it made progress. Check its tools.")
 
 
+class _Poll(NamedTuple):
+    has_more: bool
+    is_clear: bool
+    """Nothing was due, and no tenant was left out."""
+
+
 class Claims:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._runner = desk.runner
         self.pools = desk.runner.pools
         self._turns = deque(self.pools)
+        self._passed_over = 0
 
     @property
     def room(self) -> int:
@@ -39,20 +47,24 @@ class Claims:
 
     async def take_due(self) -> bool:
         """Queued sends, handovers and expired leases. Whether more may be due."""
-        more = False
-        # One query for each pool, since the index is in order of time only within a pool.
-        for pool in list(self._turns):
-            if not (limit := min(self.room, _BATCH)):
-                break
-            running, full = list(self._runner.runs), self._runner.full_tenants
-            due = await leases.due(self._desk.db, limit, running, self._not_now(), pool, full)
-            for session in sorted(due, key=lambda session: session.takeovers):
-                await self._take(session.id)
-            if due:
-                self._turns.remove(pool)
-                self._turns.append(pool)
-            more |= len(due) == _BATCH
-        return more
+        return (await self._poll()).has_more
+
+    async def pass_over(self, session_id: int, pool: str) -> bool:
+        """Whether it waits for its tenant's share of this process. If so, `take_passed_over` comes back for it."""
+        if not (self.room and (full := self._runner.full_tenants)):
+            return False
+        waits = any(offer.pool == pool and offer.tenant_id in full for offer in await self.due_among([session_id]))
+        self._passed_over += waits
+        return waits
+
+    async def take_passed_over(self) -> bool:
+        """As `take_due`, but only until this process has caught up with what it turned down."""
+        if not (before := self._passed_over):
+            return False
+        poll = await self._poll()
+        if poll.is_clear and self._passed_over == before:
+            self._passed_over = 0
+        return poll.has_more
 
     async def take_offered(self, session_id: int, pool: str) -> bool:
         """False if the session still waits for a worker of that pool."""
@@ -89,6 +101,28 @@ class Claims:
                     self._runner.fence(run)
                 elif index := held[run.session_id].aborting:
                     run.abort(index)
+
+    async def _poll(self) -> _Poll:
+        more, clear = False, True
+        # One query for each pool, since the index is in order of time only within a pool.
+        for pool in list(self._turns):
+            if not (limit := min(self.room, _BATCH)):
+                return _Poll(more, is_clear=False)
+            running, full = list(self._runner.runs), self._runner.full_tenants
+            due = await leases.due(self._desk.db, limit, running, self._not_now(), pool, full)
+            # Those of dead processes go first, since a tenant's share may not last to the end of the batch.
+            for session in sorted(due, key=lambda due: (not (due.worker or due.takeovers), due.takeovers)):
+                await self._take(session.id)
+                if set(self._runner.full_tenants).difference(full):
+                    # The rest may all be that tenant's, and each refusal costs a transaction.
+                    more = True
+                    break
+            if due:
+                self._turns.remove(pool)
+                self._turns.append(pool)
+            more |= len(due) == _BATCH
+            clear &= not (due or full)
+        return _Poll(more, clear)
 
     async def _take(self, session_id: int) -> bool:
         with suppress(NoSession):

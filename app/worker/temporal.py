@@ -43,6 +43,10 @@ _FULL_SECONDS = 0.02
 # Also how long a task is held up by a worker that died or froze just as it got it.
 _PATIENCE = timedelta(seconds=5)
 _RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=2))
+# A worker with room for other tenants keeps asking, so it would be handed a full tenant's whole backlog over and over.
+_LONGEST_PASS = timedelta(minutes=1)
+# Nobody ends the workflows of a pool that is not served. A session that is still due is offered again.
+_LIFETIME = timedelta(hours=1)
 
 
 @workflow.defn(name="AdvanceSession")
@@ -66,6 +70,7 @@ class TemporalDispatcher:
         self._is_up = True
         self._fresh: set[int] = set()
         self._promptly = Job(self._offer_fresh, POLL_SECONDS)
+        self._catching_up = Job(claims.take_passed_over, POLL_SECONDS, bus.work_waits)
         bus.on_work = self._note
 
     async def run(self) -> None:
@@ -77,6 +82,7 @@ class TemporalDispatcher:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._promptly.repeat())
             tasks.create_task(Job(self._offer_outstanding, POLL_SECONDS).repeat())
+            tasks.create_task(self._catching_up.repeat())
             for pool in self._claims.pools:
                 tasks.create_task(self._serve(self._client, pool))
 
@@ -120,6 +126,7 @@ class TemporalDispatcher:
                 task_queue=offer.pool,
                 # Temporal allows 64 bytes, and need not learn who the tenants are.
                 priority=Priority(fairness_key=sha256(offer.tenant_id.encode()).hexdigest()[:16]),
+                execution_timeout=_LIFETIME,
                 task_timeout=_PATIENCE,
                 rpc_timeout=_PATIENCE,
             )
@@ -162,15 +169,18 @@ class TemporalDispatcher:
 
     @activity.defn(name=_ACTIVITY)
     async def _advance(self, session_id: int, pool: str) -> None:
+        pause = None
         try:
-            if await self._claims.take_offered(session_id, pool):
+            if await self._claims.pass_over(session_id, pool):
+                pause = min(_RETRIES.initial_interval * 2 ** min(activity.info().attempt, 10), _LONGEST_PASS)
+            elif await self._claims.take_offered(session_id, pool):
                 return
         except DatabaseUnavailable:
             pass
         except Exception:
             # Temporal would store the error, whose message may quote a row.
             log.exception("a session could not be claimed", session_key=session_id)
-        raise ApplicationError("not claimed yet", category=ApplicationErrorCategory.BENIGN)
+        raise ApplicationError("not claimed yet", next_retry_delay=pause, category=ApplicationErrorCategory.BENIGN)
 
 
 class _Room(CustomSlotSupplier):

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.access.people import ADMIN_KEY, Tenant
 from tests.support.model import calls, script, unique
 from tests.support.postgres import sql
 from tests.support.service import Service
@@ -57,6 +58,7 @@ def test_only_ids_enter_the_history(api, settings, temporal, model):
         history = temporal.ask("workflow", "show", "--workflow-id", each["execution"]["workflowId"])
         assert set(payloads(history)) == {number, "default"}
         assert secret not in json.dumps([each, history])
+        assert history["events"][0]["workflowExecutionStartedEventAttributes"]["workflowExecutionTimeout"] == "3600s"
     stored = b"".join(file.read_bytes() for file in temporal.folder.glob("temporal.sqlite*"))
     assert f"default/{number}/".encode() in stored and secret.encode() not in stored
 
@@ -74,6 +76,35 @@ def test_one_tenants_backlog_does_not_hold_up_another(api, settings, temporal):
     with Service("worker", pools="fair", max_running_sends=1, **settings):
         order = until(lambda: len(rows := sql(url, started)) == len(sessions) and rows, 120)
     assert order.index(("last",)) < 30
+
+
+def test_a_full_tenants_backlog_is_offered_ever_less_often_and_taken_without_waiting_for_that(
+    postgres, usual_settings, temporal, model
+):
+    own = {"database_url": postgres.new_database(), "api_key": ADMIN_KEY, "pools": "shared", "max_running_sends": 2}
+    with Service(**usual_settings | temporal.settings | own, outbound_allow="127.0.0.1") as service:
+        Tenant(service)
+        service.crash_and_restart()
+        hold = model.endpoint(hold=1)
+        sessions = [service.api.session(hold.tool(), pool="shared") for _ in range(4)]
+        for session in sessions:
+            session.start(script(calls("act")))
+        running = "TaskQueue = 'shared' AND ExecutionStatus = 'Running'"
+        [first, *_] = until(lambda: temporal.ask("workflow", "list", "--query", running))
+
+        def pause():
+            found = temporal.ask("workflow", "describe", "--workflow-id", first["execution"]["workflowId"])
+            return float((found.get("pendingActivities") or [{}])[0].get("currentRetryInterval", "0s")[:-1])
+
+        until(lambda: pause() > 2, 60)
+        assert len(hold.calls()) == 1
+        temporal.freeze()
+        try:
+            hold.release()
+            assert {session.wait()["status"] for session in sessions} == {"completed"}
+        finally:
+            temporal.thaw()
+        assert len(hold.calls()) == len(sessions)
 
 
 def test_in_an_outage_running_sends_finish_and_new_ones_are_accepted_and_wait(api, front, temporal, model):
