@@ -11,7 +11,8 @@ _unstarted = and_(
     sessions.c.worker.is_(None),
     sessions.c.current_send.is_(None),
     sessions.c.queued > 0,
-    sessions.c.parent_id.is_(None),
+    # A child may have its parent's pool, even after that parent is deleted.
+    sessions.c.lineage.is_(None),
 )
 _bindings = select(*sessions.c["agent_id", "pinned_version"]).where(_unstarted).distinct().subquery("bindings")
 _named = agent_versions.c.spec.op("->>", return_type=Text)(literal_column("'pool'"))

@@ -132,6 +132,42 @@ def test_sends_of_a_pool_that_nobody_serves_hold_up_no_other_and_move_when_the_a
     assert [(session.wait()["status"], places(session)) for session in stranded] == [("completed", ["sandbox,gpu"])] * 3
 
 
+def test_a_held_send_runs_in_the_pool_that_its_agent_has_when_unpaused(api):
+    session = on(api, name := agent(api, pool="unserved"))
+    session.start("This moves the session to that pool.")
+    ok(session.post("/sends/1/abort"))
+    ok(api.post(f"/agents/{name}/pause"))
+    session.start(script(calls("where")))
+    agent(api, name=name, pool="sandbox")
+    assert session.get("/sends/2")["status"] == "queued"
+    ok(api.post(f"/agents/{name}/unpause"))
+    assert session.wait(2)["status"] == "completed" and places(session) == ["sandbox,gpu"]
+
+
+def test_a_held_child_waits_in_its_own_pool_since_nobody_may_serve_the_default_one(api, settings):
+    ok(api.post(f"/agents/{(name := agent(api, pool='gpu'))}/pause"))
+    session = api.session(WHERE, SUBAGENTS, pool="sandbox")
+    session.start(script(calls("spawn_agent", task=script(calls("where")), agent=name)))
+    [child] = until(session.children)
+    row = "SELECT held, pool FROM everloop.sessions WHERE public_id = $1"
+    assert sql(settings["database_url"], row, child.id) == [(True, "gpu")]
+    ok(api.post(f"/agents/{name}/unpause"))
+    session.wait(status=["completed"])
+    assert places(child) == ["sandbox,gpu"]
+
+
+def test_unpausing_does_not_make_a_session_due_that_has_nothing_left_to_run(api, settings):
+    session = on(api, name := agent(api, pool="unserved"))
+    session.start("This moves the session to that pool.")
+    ok(session.post("/sends/1/abort"))
+    ok(api.post(f"/agents/{name}/pause"))
+    session.start("Held.")
+    ok(session.post("/sends/2/abort"))
+    ok(api.post(f"/agents/{name}/unpause"))
+    row = "SELECT held, due_at FROM everloop.sessions WHERE public_id = $1"
+    assert sql(settings["database_url"], row, session.id) == [(False, None)]
+
+
 def test_an_approval_expires_with_nobody_announcing_it(api, model):
     session = api.session(model.endpoint().tool(approval={"expires_seconds": 0.3}), pool="sandbox")
     session.start(script(calls("act")))

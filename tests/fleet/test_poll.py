@@ -1,8 +1,13 @@
 import asyncio
 import json
 
-from app.store import leases, migrate
+from app.domain.agent import AgentSpec
+from app.store import agents, leases, migrate, pools
 from app.store.database import Database
+from tests.access.people import ADMIN_KEY, Tenant
+from tests.support.client import ok
+from tests.support.model import calls, script
+from tests.support.postgres import sql
 
 SESSIONS = """INSERT INTO everloop.sessions (tenant_id, public_id, agent_id, metadata, pool, due_at)
               SELECT 'default', $1 || n, 1, '{}', $1, now() - $2::int * interval '1 second'
@@ -34,3 +39,35 @@ def test_a_poll_does_not_read_the_backlog_of_another_pool(database):
             assert len(due) == 3 and explaining.pages < 50
 
     asyncio.run(scenario())
+
+
+def test_a_poll_locks_no_more_of_a_tenants_backlog_than_its_share(launch, model):
+    service = launch(api_key=ADMIN_KEY, max_running_sends=8, outbound_allow="127.0.0.1")
+    Tenant(service)
+    api, hold = service.crash_and_restart().api, model.endpoint(hold=1)
+    ok(api.put("/agents/busy", json={"tools": [hold.tool()]}))
+    ok(api.post("/agents/busy/pause"))
+    for _ in range(10):
+        api.session(session={"agent": "busy"}).start(script(calls("act")))
+    ok(api.post("/agents/busy/unpause"))
+    hold.wait_for_call(6)
+    # A row lock leaves its transaction's id in xmax.
+    left = sql(service.settings["database_url"], "SELECT xmax::text FROM everloop.sessions WHERE worker IS NULL")
+    assert left == [("0",)] * 4
+
+
+def test_a_child_whose_parent_is_gone_is_not_moved_out_of_the_pool_that_it_inherited(database):
+    async def scenario():
+        async with Database(database, 2, 15) as db:
+            await migrate.migrate(db)
+            agent_id, _, _ = await agents.lock(db, "default", "plain")
+            await agents.save(db, agent_id, AgentSpec(), {}, built_in=False)
+            connection = await db.connect()
+            await connection.execute(SESSIONS, "sandbox", 1, 2)
+            await connection.execute("UPDATE everloop.sessions SET queued = 1, agent_id = $1", agent_id)
+            await connection.execute("UPDATE everloop.sessions SET lineage = '{}' WHERE public_id = 'sandbox2'")
+            await connection.close()
+            await pools.reroute(db)
+
+    asyncio.run(scenario())
+    assert sql(database, "SELECT pool FROM everloop.sessions ORDER BY public_id") == [("default",), ("sandbox",)]
