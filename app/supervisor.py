@@ -54,10 +54,15 @@ class Supervisor:
 
     def _start(self) -> Connection:
         ours, theirs = multiprocessing.Pipe()
-        if not self._stopping:
-            child = multiprocessing.get_context("fork").Process(target=self._be_child, args=(theirs,))
-            child.start()
-            self._children.append(child)
+        # A stop in the middle would miss the new child, and then wait for it for ever.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        try:
+            if not self._stopping:
+                child = multiprocessing.get_context("fork").Process(target=self._be_child, args=(theirs,))
+                child.start()
+                self._children.append(child)
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         theirs.close()
         return ours
 
@@ -89,6 +94,7 @@ class Supervisor:
         os.close(self._held_end)
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         threading.Thread(target=self._stop_with_parent, daemon=True).start()
         try:
             self._work(parent.send)
