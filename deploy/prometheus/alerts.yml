@@ -22,7 +22,7 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: A session has no worker. Its pool is full or unserved, or Temporal is away.
+          summary: A session has no worker. Its pool is full or unserved, its tenant has its share, or Temporal is away.
 
       - alert: EverloopTimersLate
         expr: max(everloop_due_timers_age_seconds) > 60
