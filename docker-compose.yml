@@ -14,6 +14,7 @@ x-everloop: &everloop
     EVERLOOP_API_KEY: ${EVERLOOP_API_KEY:?set EVERLOOP_API_KEY to a long random string}
     EVERLOOP_DATABASE_URL: postgres://everloop@postgres/everloop
     PGPASSWORD: ${POSTGRES_PASSWORD:-everloop}
+    EVERLOOP_SECRET_KEY:
     EVERLOOP_MODEL:
     EVERLOOP_OUTBOUND_ALLOW:
     EVERLOOP_WORKSPACE:

@@ -149,6 +149,7 @@ class Nursery:
         if agent := await (self._agents.unless_paused if asks_model else self._agents.of_session)(tx, child.session):
             await lifecycle.start(tx, child, send, agent)
         else:
+            child.session.pool = (await self._agents.of_session(tx, child.session)).pool
             child.queue(send)
 
 

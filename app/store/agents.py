@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from pydantic import TypeAdapter
-from sqlalchemy import Integer, bindparam, exists, func, select, update
+from sqlalchemy import Integer, bindparam, case, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from app.domain.agent import AgentSpec, AgentVersion
@@ -52,10 +52,11 @@ _GET = Query(_VERSIONS.where(_of_id, _wanted))
 _LATEST = Query(select(agents.c.latest_version, agents.c.paused).where(_of_id))
 _STILL_PAUSED = Query(select(agents.c.paused).where(_of_id).with_for_update(read=True))
 _PAUSE = Query(update(agents).where(*_named).values(paused=bindparam("to")).returning(agents.c.id))
+_due_at = func.coalesce(sessions.c.due_at, case((sessions.c.queued > 0, func.now())))
 _RELEASE = Query(
     update(sessions)
     .where(sessions.c.agent_id == bindparam("agent_key"), sessions.c.held)
-    .values(held=False, revision=sessions.c.revision + 1, due_at=func.coalesce(sessions.c.due_at, func.now()))
+    .values(held=False, revision=sessions.c.revision + 1, due_at=_due_at)
 )
 _SECRETS = Query(select(agents.c.secrets).where(_of_id))
 _RETIRE = Query(update(agents).where(*_named).values(deleted=True, secrets={}).returning(agents.c.id))
