@@ -24,6 +24,8 @@ TAKEOVERS_BEFORE_LAST_TRY = 3
 _BATCH = 100
 # A run that has lasted this long is no longer thought to be about to kill the process.
 _ALONE_SECONDS = 15
+# Where takeovers follow one another for this long, a quiet moment may never come.
+_PATIENCE_SECONDS = 2 * _ALONE_SECONDS
 _CRASH_LOOP = Notice("crash_loop", "Each process that ran this send died before it made progress. Check its tools.")
 
 
@@ -40,6 +42,7 @@ class Claims:
         self.pools = desk.runner.pools
         self._turns = deque(self.pools)
         self._passed_over = 0
+        self._calm_at = time.monotonic()
 
     @property
     def room(self) -> int:
@@ -93,6 +96,8 @@ class Claims:
 
     async def renew(self) -> None:
         """Also how an owner learns of an abort whose notification was lost, or that it owns the session no more."""
+        if not self._unproven():
+            self._calm_at = time.monotonic()
         if runs := list(self._runner.runs.values()):
             epochs = {run.session_id: run.epoch for run in runs}
             held = await leases.renew(self._desk.db, epochs, self._desk.ledger.lease_seconds)
@@ -146,8 +151,12 @@ class Claims:
         A last try runs apart from every other send whose process died, so that one which only shared a process with
         the culprit is not blamed. New sends are not held up.
         """
+        if not (unproven := self._unproven()) or time.monotonic() - self._calm_at > _PATIENCE_SECONDS:
+            return []
+        is_last_try = unproven > TAKEOVERS_BEFORE_LAST_TRY
+        return list(range(TAKEOVERS_BEFORE_LAST_TRY + 1)) if is_last_try else [TAKEOVERS_BEFORE_LAST_TRY]
+
+    def _unproven(self) -> int:
+        """The most takeovers of any run here that is young and has made no progress."""
         recent = (run for run in self._runner.runs.values() if time.monotonic() - run.began < _ALONE_SECONDS)
-        unproven = max((run.state.session.takeovers for run in recent), default=0)
-        if unproven > TAKEOVERS_BEFORE_LAST_TRY:
-            return list(range(TAKEOVERS_BEFORE_LAST_TRY + 1))
-        return [TAKEOVERS_BEFORE_LAST_TRY] if unproven else []
+        return max((run.state.session.takeovers for run in recent), default=0)
