@@ -3,6 +3,7 @@
 uv run python -m benchmarks.workflow
 """
 
+import argparse
 import asyncio
 import statistics
 from tempfile import TemporaryDirectory
@@ -16,7 +17,7 @@ from tests.support.model import Model, script, words
 from tests.support.service import Service
 from tests.workflows.runs import Run, does, foreach
 
-AT_ONCE, TRIALS, STEP = 5, 3, {"words": 50}
+AT_ONCE, STEP = 5, {"words": 50}
 
 
 def plain_sends(service, count):
@@ -44,6 +45,9 @@ def leaves(service, count):
 
 
 def main():
+    parser = argparse.ArgumentParser("benchmarks.workflow", description=__doc__)
+    parser.add_argument("--trials", type=int, default=3)
+    options = parser.parse_args()
     with (
         Model() as model,
         TemporaryDirectory() as data_dir,
@@ -61,7 +65,7 @@ def main():
 
         cases = [(plain_sends, 1000), (leaves, 1000), (leaves, 400), (leaves, 4000)]
         milliseconds_each(leaves, 50)
-        trials = [[milliseconds_each(*case) for case in cases] for _ in range(TRIALS)]
+        trials = [[milliseconds_each(*case) for case in cases] for _ in range(options.trials)]
 
     totals = []
     for (work, count), measured in zip(cases, zip(*trials, strict=True), strict=True):

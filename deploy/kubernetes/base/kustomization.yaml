@@ -6,7 +6,7 @@ resources:
   - worker
 images:
   - name: everloop
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: everloop
     literals:

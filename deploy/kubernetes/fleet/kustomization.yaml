@@ -6,7 +6,7 @@ resources:
   - batch
 images:
   - name: everloop
-    newTag: 0.1.0-fleet
+    newTag: 0.2.0-fleet
 configMapGenerator:
   - name: everloop
     behavior: merge
