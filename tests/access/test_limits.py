@@ -2,9 +2,10 @@ import socket
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 from tests.access.people import ADMIN_KEY, Tenant
-from tests.support.client import ok, problem, replies
+from tests.support.client import frames, ok, problem, replies
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
 from tests.workflows.runs import Run, foreach, says
@@ -99,8 +100,9 @@ def test_a_reader_that_stops_reading_is_dropped_slows_no_send_and_can_rejoin(gua
         assert stalled.recv(12) == b"HTTP/1.1 200"
         assert session.send(script(calls("act", n=1), calls("act", n=2), {"text": text}))["output_text"] == text
         # Its place is the only one, so another reader gets in only once it has been dropped.
-        until(lambda: session.api.get(f"{session.path}/events", params={"after": "now", "follow": False}).is_success)
-    assert replies(session.events())[-1] == text
+        again = partial(session.api.get, f"{session.path}/events", params={"follow": False})
+        rejoined = until(lambda: (response := again()).is_success and response)
+    assert replies(list(frames(rejoined)))[-1] == text
 
 
 def test_a_paused_agent_holds_its_sends_timers_and_leaves_and_finishes_what_had_started(tenant, model):

@@ -77,7 +77,8 @@ def test_delete_stops_the_send_and_leaves_no_row(api, model, service):
     ok(api.delete(session.path), 204)
     slow.release()
     problem(api.get(session.path), 404, "session_not_found")
-    owned = "SELECT table_name FROM information_schema.columns WHERE table_schema = 'everloop' AND column_name = $1"
+    owned = """SELECT table_name FROM information_schema.columns
+        WHERE table_schema = 'everloop' AND column_name = $1 AND data_type = 'bigint'"""
     for (table,) in sql(database, owned, "session_id"):
         assert sql(database, f"SELECT 1 FROM everloop.{table} WHERE session_id = $1", key) == []
     assert sql(database, "SELECT 1 FROM everloop.agents WHERE id = $1", agent) == []

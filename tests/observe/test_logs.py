@@ -16,7 +16,7 @@ def lines(service, **wanted):
 def test_all_that_a_request_causes_is_logged_with_its_id_and_its_session(observed):
     session, id_ = observed.api.session({"type": "python", "name": "misbehave"}), unique("req")
     body = {"input": script(calls("misbehave", how="raise")), "stream": False}
-    response = observed.api.post(f"{session.path}/sends?token=not-for-logs", json=body, headers={"X-Request-Id": id_})
+    response = observed.api.post(f"{session.path}/sends?note=not-for-logs", json=body, headers={"X-Request-Id": id_})
     assert response.headers["x-request-id"] == id_
     until(lambda: lines(observed, request_id=id_, event="request"))
     tool, end, request = found = lines(observed, request_id=id_, session_id=session.id)

@@ -62,7 +62,7 @@ def test_each_gauge_can_be_read_by_an_index_of_just_its_rows(observed):
         run("SET enable_seqscan = off")
         plan = json.dumps(run(f"EXPLAIN {BACKLOG.sql}"))
     assert "Seq Scan" not in plan
-    for index in ("sessions_due", "tool_calls_open", "timers_due", "webhook_deliveries_due"):
+    for index in ("sessions_due", "tool_calls_pending", "timers_due", "webhook_deliveries_due"):
         assert index in plan
     assert "sends_queue" in plan or "sends_unusual" in plan
 

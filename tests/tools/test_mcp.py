@@ -248,7 +248,7 @@ def test_a_name_that_two_tools_would_share_is_a_warning(http):
         ([{"name": "other"}], "there are: srv, absent"),
         ([{"name": "srv", "headers": {"A": "b"}}], "takes no headers"),
         ([{"name": "srv", "command": "true"}], "command"),
-        ([{"name": "srv"}, {"name": "srv"}], "two MCP servers"),
+        ([{"name": "srv"}, {"name": "srv"}], "the name srv is taken"),
     ],
 )
 def test_a_bad_entry_is_refused_when_the_agent_is_stored(api, tools, told):

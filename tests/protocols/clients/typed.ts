@@ -14,7 +14,7 @@ export async function talk(baseUrl: string, agent: string): Promise<void> {
     params,
     body: { input: "Hello", stream: false },
   });
-  if (send && "status" in send) console.log(send.status, send.output_text);
+  if (send && "output_text" in send) console.log(send.status, send.output_text);
 
   const { data: frames } = await client.GET("/v1/sessions/{session_id}/events", {
     params: { ...params, query: { follow: false } },
