@@ -19,7 +19,7 @@ def dispatcher(settings: Settings, claims: Claims, bus: Bus) -> Dispatcher:
     _require("EVERLOOP_TEMPORAL_ADDRESS", extra="temporal", module="temporalio")
     from app.worker.temporal import TemporalDispatcher
 
-    return TemporalDispatcher(settings.temporal_address, claims, bus)
+    return TemporalDispatcher(settings.temporal_address, settings.temporal_wait_seconds, claims, bus)
 
 
 def link(settings: Settings, db: Database, stack: AsyncExitStack) -> Link:

@@ -118,6 +118,9 @@ class Settings(BaseSettings):
     temporal_address: Annotated[str, AfterValidator(_host_and_port)] | None = Field(
         None, description="Temporal's host:port. Unset: workers poll Postgres"
     )
+    temporal_wait_seconds: float = Field(
+        15, gt=0, le=86400, description="A session that Temporal has not delivered by then is taken from Postgres"
+    )
     valkey_url: Annotated[SecretStr, AfterValidator(_valkey_url)] | None = Field(
         None, description="A Valkey or Redis for live text between processes. Unset: Postgres carries it"
     )

@@ -48,9 +48,9 @@ class Claims:
     def room(self) -> int:
         return self._runner.room
 
-    async def take_due(self) -> bool:
+    async def take_due(self, for_seconds: float = 0) -> bool:
         """Queued sends, handovers and expired leases. Whether more may be due."""
-        return (await self._poll()).has_more
+        return (await self._poll(for_seconds)).has_more
 
     async def pass_over(self, session_id: int, pool: str) -> bool:
         """Whether it waits for its tenant's share of this process. If so, `take_passed_over` comes back for it."""
@@ -107,14 +107,14 @@ class Claims:
                 elif index := held[run.session_id].aborting:
                     run.abort(index)
 
-    async def _poll(self) -> _Poll:
+    async def _poll(self, for_seconds: float = 0) -> _Poll:
         more, clear = False, True
         # One query for each pool, since the index is in order of time only within a pool.
         for pool in list(self._turns):
             if not (limit := min(self.room, _BATCH)):
                 return _Poll(more, is_clear=False)
             running, full = list(self._runner.runs), self._runner.full_tenants
-            due = await leases.due(self._desk.db, limit, running, self._not_now(), pool, full)
+            due = await leases.due(self._desk.db, limit, running, self._not_now(), pool, full, for_seconds)
             # Those of dead processes go first, since a tenant's share may not last to the end of the batch.
             for session in sorted(due, key=lambda due: (not (due.worker or due.takeovers), due.takeovers)):
                 await self._take(session.id)

@@ -29,7 +29,7 @@ _ids = bindparam("ids", type_=ARRAY(BigInteger))
 _DUE = Query(
     select(*sessions.c["id", "worker", "takeovers"])
     .where(sessions.c.pool == bindparam("pool"))
-    .where(sessions.c.due_at <= func.now(), sessions.c.id != all_(_ids))
+    .where(sessions.c.due_at <= func.now() - bindparam("overdue", type_=Interval), sessions.c.id != all_(_ids))
     .where(sessions.c.worker.is_(None) | (sessions.c.takeovers != all_(bindparam("not_now", type_=ARRAY(Integer)))))
     .where(sessions.c.tenant_id != all_(bindparam("full", type_=ARRAY(Text))))
     .order_by(sessions.c.due_at)
@@ -60,10 +60,12 @@ _RENEW = Query(
 
 
 async def due(
-    db: Executor, limit: int, besides: list[int], not_now: list[int], pool: str, full: list[str]
+    db: Executor, limit: int, besides: list[int], not_now: list[int], pool: str, full: list[str], for_seconds: float = 0
 ) -> list[Due]:
     """Leaves out expired leases whose count of takeovers is in `not_now`, and the tenants that are `full`."""
-    return [_due(row) for row in await db.all(_DUE, limit=limit, ids=besides, not_now=not_now, pool=pool, full=full)]
+    overdue = timedelta(seconds=for_seconds)
+    rows = await db.all(_DUE, limit=limit, ids=besides, not_now=not_now, pool=pool, full=full, overdue=overdue)
+    return [_due(row) for row in rows]
 
 
 async def renew(db: Executor, epochs: dict[int, int], lease_seconds: float) -> dict[int, Held]:

@@ -59,12 +59,13 @@ class AdvanceSession:
 
 
 class TemporalDispatcher:
-    def __init__(self, address: str, claims: Claims, bus: Bus) -> None:
+    def __init__(self, address: str, wait_seconds: float, claims: Claims, bus: Bus) -> None:
         try:
             self._options = ClientConfig.load_client_connect_config(disable_file=True)
         except (RuntimeError, OSError) as error:
             raise SetupError(f"The TEMPORAL_ variables cannot be used: {describe(error)}") from None
         self._options["target_host"] = address
+        self._wait_seconds = wait_seconds
         self._claims = claims
         self._client: Client | None = None
         self._is_up = True
@@ -74,6 +75,15 @@ class TemporalDispatcher:
         bus.on_work = self._note
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(Job(self._take_overdue, POLL_SECONDS).repeat())
+            tasks.create_task(self._dispatch())
+
+    async def _take_overdue(self) -> bool:
+        """No send depends on Temporal to start: it may be away, or slow to hand out what it has accepted."""
+        return await self._claims.take_due(self._wait_seconds)
+
+    async def _dispatch(self) -> None:
         while not self._client:
             try:
                 self._client = await Client.connect(**self._options)

@@ -112,6 +112,7 @@ def running_cluster(folder, engines, **settings):
         postgres = stack.enter_context(Postgres(folder))
         for engine in engines:
             settings |= stack.enter_context(engine).settings
+        settings.pop("temporal_wait_seconds", None)
         replicas = []
         for _ in range(_REPLICAS):
             replicas.append(replica := Service(database_url=postgres.url, **settings))

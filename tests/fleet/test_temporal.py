@@ -134,3 +134,17 @@ def test_what_temporal_took_and_lost_is_offered_again_to_a_worker_that_started_w
         until(lambda: "waiting for Temporal" in late.output)
         temporal.lose_everything()
         until(lambda: session.get("/sends/1")["status"] == "completed", 120)
+
+
+def test_a_send_that_temporal_does_not_deliver_in_time_is_taken_from_postgres(api, settings, temporal):
+    session = api.session(pool="impatient")
+    waited = """SELECT started_at - sends.created_at > interval '1 s'
+                FROM everloop.sends JOIN everloop.sessions s ON session_id = s.id WHERE public_id = $1"""
+    temporal.kill()
+    try:
+        with Service("worker", **settings | {"pools": "impatient", "temporal_wait_seconds": 2}):
+            session.start("Hello")
+            assert session.wait()["status"] == "completed"
+    finally:
+        temporal.start()
+    assert sql(settings["database_url"], waited, session.id) == [(True,)]

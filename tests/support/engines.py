@@ -107,7 +107,8 @@ class Temporal(Engine):
 
     @property
     def settings(self):
-        return {"temporal_address": self.address}
+        # Or a worker would help itself from Postgres, and a test could pass with dispatch broken.
+        return {"temporal_address": self.address, "temporal_wait_seconds": 3600}
 
     def ask(self, *command):
         """The JSON answer to a command of its CLI, such as `workflow list`."""
