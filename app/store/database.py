@@ -7,30 +7,32 @@ import asyncio
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Generic, TypeAlias, TypeVar
 from urllib.parse import parse_qsl, urlencode
 
 import asyncpg
+import msgspec
 from pydantic import TypeAdapter
-from pydantic_core import from_json
+from pydantic_core import from_json, to_jsonable_python
 from sqlalchemy import ClauseElement, literal_column, select
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from app.domain.errors import DatabaseUnavailable, Invalid, describe
-from app.domain.jsontext import dump
+from app.store.connections import Connection, Connections
 from app.store.vault import Vault
 
 T = TypeVar("T")
 Row: TypeAlias = asyncpg.Record
-Connection: TypeAlias = "asyncpg.Connection[Row]"
 
 APPLICATION = "everloop"
 STALL_SHARE = 0.75
 """Of the lease: a process frozen inside a transaction must lose its row locks before it loses its lease."""
 
 _DIALECT = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
+# A commit is mostly dataclasses, which this writes four times as fast as pydantic.
+_to_json = msgspec.json.Encoder(enc_hook=to_jsonable_python).encode
 _CONNECT_SECONDS = 10
 _RETRY_SECONDS = 0.25
 _STATEMENT_SECONDS = 60
@@ -59,14 +61,14 @@ class Query:
         }
 
     def arguments(self, given: dict[str, Any]) -> list[Any]:
-        return [given[name] if name in given else self._constants[name] for name in self._order]
+        return list(map((self._constants | given).__getitem__, self._order))
 
 
 class Rows(Generic[T]):
     """Turns rows into a dataclass, by column name."""
 
     def __init__(self, type_: type[T]) -> None:
-        self._validate = TypeAdapter(type_).validate_python
+        self._validate: Callable[[Any], T] = TypeAdapter(type_).validator.validate_python
 
     def __call__(self, row: Row | dict[str, Any]) -> T:
         return self._validate(dict(row))
@@ -81,7 +83,8 @@ class Executor(ABC):
     async def all(self, query: Query, /, **given: Any) -> list[Row]: ...
 
     async def first(self, query: Query, /, **given: Any) -> Row | None:
-        return next(iter(await self.all(query, **given)), None)
+        rows = await self.all(query, **given)
+        return rows[0] if rows else None
 
 
 class Transaction(Executor):
@@ -91,8 +94,7 @@ class Transaction(Executor):
         self._connection = connection
 
     async def all(self, query: Query, /, **given: Any) -> list[Row]:
-        with outages():
-            return await self._connection.fetch(query.sql, *query.arguments(given))
+        return await _fetch(self._connection, query, given)
 
 
 class _PooledConnection(asyncpg.Connection):
@@ -118,22 +120,19 @@ class Database(Executor):
         self._options: dict[str, Any] = {}
         if pooled:
             self._options = {"statement_cache_size": 0, "connection_class": _PooledConnection}
-        self._pool = asyncpg.create_pool(
-            min_size=0, max_size=pool_size, connect=self.connect, init=_speak_json, reset=_leave_as_is
-        )
+        self._pool = Connections(self._connect_for_queries, pool_size)
         self._begin = (
             "BEGIN ISOLATION LEVEL READ COMMITTED; "
             f"SET LOCAL idle_in_transaction_session_timeout = {int(lease_seconds * STALL_SHARE * 1000)}"
         )
 
     async def __aenter__(self) -> "Database":
-        await self._pool
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._pool.terminate()
+        self._pool.close()
 
-    async def connect(self, *_args: Any, url: str | None = None, **_pool_options: Any) -> Connection:
+    async def connect(self, url: str | None = None) -> Connection:
         """A connection of its own, outside the pool."""
         place, _, options = (url or self.url).partition("?")
         kept = urlencode([(name, value) for name, value in parse_qsl(options) if name not in _CLIENT_OPTIONS])
@@ -154,14 +153,19 @@ class Database(Executor):
         return connection
 
     async def all(self, query: Query, /, **given: Any) -> list[Row]:
-        with outages():
-            return await self._pool.fetch(query.sql, *query.arguments(given))
+        connection = await self._pool.take()
+        try:
+            rows = await _fetch(connection, query, given)
+        except BaseException:
+            await self._pool.give_back_after(connection, _PING.sql)
+            raise
+        self._pool.give_back(connection)
+        return rows
 
     @asynccontextmanager
     async def transaction(self, snapshot: bool = False) -> AsyncIterator[Transaction]:
         """With `snapshot`, for reading many tables as of one moment."""
-        with outages():
-            connection: Any = await self._pool.acquire()
+        connection = await self._pool.take()
         try:
             with outages():
                 await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if snapshot else self._begin)
@@ -169,17 +173,24 @@ class Database(Executor):
             with outages():
                 await connection.execute("COMMIT")
         except BaseException:
-            with suppress(DatabaseUnavailable), outages():
-                await connection.execute("ROLLBACK")
+            await self._pool.give_back_after(connection, "ROLLBACK")
             raise
-        finally:
-            with suppress(DatabaseUnavailable), outages():
-                await self._pool.release(connection)
+        self._pool.give_back(connection)
         for action in tx.after_commit:
             action()
 
     async def ping(self) -> None:
         await self.all(_PING)
+
+    async def _connect_for_queries(self) -> Connection:
+        connection = await self.connect()
+        try:
+            with outages():
+                await connection.set_type_codec("json", schema="pg_catalog", encoder=_encode, decoder=from_json)
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
 
 
 async def patiently(action: Callable[[], Awaitable[T]]) -> T:
@@ -191,22 +202,22 @@ async def patiently(action: Callable[[], Awaitable[T]]) -> T:
             await asyncio.sleep(_RETRY_SECONDS)
 
 
-@contextmanager
-def outages() -> Iterator[None]:
-    try:
-        yield
-    except _OUTAGES as error:
-        raise DatabaseUnavailable(describe(error)) from None
-    except _SIGNS_OF_A_POOLER:
-        cause = (
-            "prepared statements do not last; behind a pooler in transaction mode, set EVERLOOP_DATABASE_POOLED=true"
-        )
-        raise DatabaseUnavailable(cause) from None
-    except asyncpg.InterfaceError as error:
+class outages:
+    """Turns each way of losing the database into one error. A class, since a generator costs five times as much."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if error is None:
+            return
+        if isinstance(error, _SIGNS_OF_A_POOLER):
+            advice = "behind a pooler in transaction mode, set EVERLOOP_DATABASE_POOLED=true"
+            raise DatabaseUnavailable(f"prepared statements do not last; {advice}") from None
         # A closed connection is an InterfaceError, but so is a value of the wrong type, which is our bug.
-        if isinstance(error, ValueError):
-            raise
-        raise DatabaseUnavailable(describe(error)) from None
+        is_closed = isinstance(error, asyncpg.InterfaceError) and not isinstance(error, ValueError)
+        if is_closed or isinstance(error, _OUTAGES):
+            raise DatabaseUnavailable(describe(error)) from None
 
 
 @contextmanager
@@ -218,12 +229,13 @@ def in_range(field: str) -> Iterator[None]:
         raise Invalid((field, f"a value does not fit: {error}"[:300])) from None
 
 
-async def _speak_json(connection: Connection) -> None:
-    await connection.set_type_codec("json", schema="pg_catalog", encoder=dump, decoder=from_json)
+async def _fetch(connection: Connection, query: Query, given: dict[str, Any]) -> list[Row]:
+    with outages():
+        return await connection.fetch(query.sql, *query.arguments(given))
 
 
-async def _leave_as_is(connection: Connection) -> None:
-    """Nothing here sets connection state, so the pool's reset query would be a wasted round trip."""
+def _encode(value: Any) -> str:
+    return _to_json(value).decode()
 
 
 _PING = Query(select(literal_column("1")))

@@ -15,7 +15,7 @@ _CHANGING = {"status", "ending", "error", "pending", "warnings", "usage", "round
 _CHANGING_IF_QUEUED = {"started_at", "agent_version"}
 _NOT_IN_EVENTS = {"inbox", "phase", "worker", "last_progress_at", "output_text"}
 _STATUS = {"send.started": "running", "send.resumed": "running"}
-_dump_send = TypeAdapter(Send).dump_python
+_dump_send = TypeAdapter(Send).serializer.to_python
 
 _about_send = events.c.type.like(literal_column("'send.%'"))
 _send = SENDS.where(

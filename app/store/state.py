@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -85,9 +86,10 @@ _COST_SHARDS = 16
 _UPDATED_IN_PLACE = (sends, tool_calls, projections, working_sets, prompt_texts)
 
 _call = Rows(Call)
-_dump_options = TypeAdapter(Options).dump_python
-_dump_marks = TypeAdapter(Marks).dump_python
-_dump_round = TypeAdapter(Round).dump_python
+_changing_of, _columns_of = attrgetter(*_CHANGING), attrgetter(*_SEND_COLUMNS)
+_dump_options = TypeAdapter(Options).serializer.to_python
+_dump_marks = TypeAdapter(Marks).serializer.to_python
+_dump_round = TypeAdapter(Round).serializer.to_python
 
 # NO KEY UPDATE leaves other transactions free to insert rows that refer to the session.
 _LOCK = Query(select(sessions).where(of_id).with_for_update(key_share=True))
@@ -148,10 +150,11 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
         hook_events: writes.hook_events,
         events: [stored_events.as_row(event) for event in writes.events],
     }
+    rows = {table: listed for table, listed in rows.items() if listed}
     told = [] if writes.is_history else worth_telling(session, writes.events)
     written = await db.first(
         _commit(
-            tuple(table for table in rows if rows[table]),
+            tuple(rows),
             writes.heard_from_user,
             writes.cost + writes.childrens_cost > 0,
             bool(writes.signals or writes.stops_children),
@@ -170,7 +173,7 @@ async def commit(db: Executor, session: Session, writes: Writes, lease_seconds: 
         seen_revision=session.revision,
         lease=timedelta(seconds=lease_seconds) if writes.renews_lease and session.worker else None,
         delay=timedelta(seconds=writes.delay_seconds),
-        **{name: getattr(session, name) for name in _CHANGING},
+        **dict(zip(_CHANGING, _changing_of(session), strict=True)),
         **{f"new_{table.name}": listed for table, listed in rows.items()},
     )
     session.revision += 1
@@ -230,7 +233,7 @@ def _charge(table: Table, payer: ColumnElement[Any], amount: str, head: CTE) -> 
 
 
 def _send_row(send: Send) -> Any:
-    row = {name: getattr(send, name) for name in _SEND_COLUMNS}
+    row = dict(zip(_SEND_COLUMNS, _columns_of(send), strict=True))
     return row | {
         "options": _dump_options(send.options, exclude_defaults=True),
         "marks": _dump_marks(send.marks, exclude_defaults=True),
