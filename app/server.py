@@ -15,7 +15,6 @@ from tempfile import TemporaryDirectory
 import structlog
 import uvicorn
 import uvloop
-from sse_starlette.sse import AppStatus
 
 from app.api.application import create_app
 from app.api.gate import is_loopback
@@ -39,6 +38,8 @@ from app.supervisor import Supervisor
 log = structlog.get_logger()
 
 _CLOSE_SECONDS = 3
+# At the default of 700, collections keep walking the objects of sends that are still running.
+_GC_ALLOCATIONS = 20_000
 
 
 def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool, workers: int) -> None:
@@ -126,8 +127,6 @@ async def serve_http(
         timeout_graceful_shutdown=_CLOSE_SECONDS,
     )
     server = _Server(config)
-    # Streams end when their sends are finished or handed over, not at the signal.
-    AppStatus.enable_automatic_graceful_drain = False
     serving = asyncio.create_task(server.serve([listener]))
     await until
     for accepting in getattr(server, "servers", ()):
@@ -157,6 +156,7 @@ async def _until_signalled(running: Process, on_ready: Callable[[], None]) -> No
             asyncio.get_running_loop().add_signal_handler(number, on_signal)
     # What start-up made lives for ever, and each full collection would walk it.
     gc.freeze()
+    gc.set_threshold(_GC_ALLOCATIONS)
     gc.enable()
     on_ready()
     await stop.wait()

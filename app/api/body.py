@@ -1,13 +1,14 @@
 """Every body is JSON, whatever its Content-Type says, so that a bare `curl -d` works."""
 
 import re
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from fastapi import Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 
+from app.api.asking import Asking, ParsedRequest
 from app.api.permits import GuardedRoute
 from app.domain import jsontext
 from app.domain.errors import BadRequest, Invalid, TooLarge
@@ -23,20 +24,12 @@ _IMPORT = "/v1/sessions/import"
 _TOO_MANY_VALUES = re.compile(rb'(?:(?:[^",[{]++|"(?:[^"\\]++|\\.)*+")*+[,[{]){%d}+' % (MAX_BODY_VALUES + 1))
 
 
-class ParsedRequest(Request):
-    def __init__(self, request: Request, body: bytes, value: Any) -> None:
-        super().__init__(request.scope, request.receive)
-        self._read, self._value = body, value
+class RawRoute(GuardedRoute):
+    """It reads its own body."""
 
-    async def stream(self) -> AsyncGenerator[bytes, None]:
-        yield self._read
-        yield b""
-
-    async def body(self) -> bytes:
-        return self._read
-
-    async def json(self) -> Any:
-        return self._value
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        return lambda request: handle(Asking(request.scope, request.receive))
 
 
 class JsonRoute(GuardedRoute):

@@ -1,7 +1,7 @@
 """Who gets in. With no admin key, only this machine does, and of its web pages only those listed."""
 
 from collections.abc import Collection
-from functools import partial
+from functools import lru_cache, partial
 from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
@@ -48,6 +48,7 @@ class Gate:
         await Watch(send, self._heartbeat, self._stall_seconds, recheck).over(partial(self._app, scope, receive))
 
 
+@lru_cache(maxsize=16)
 def is_loopback(host: str) -> bool:
     try:
         return host.lower() == "localhost" or ip_address(host).is_loopback

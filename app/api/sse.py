@@ -1,9 +1,12 @@
 """Streams as Server-Sent Events."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any
 
 from sse_starlette import EventSourceResponse
+from starlette.types import Receive, Scope, Send
 
 from app.api.schemas.views import MessageView, SendView
 from app.domain.jsontext import Json, dump
@@ -12,15 +15,37 @@ from app.services.stream import Delta, Frame, Stream
 DOCUMENTED: dict[str, Any] = {"text/event-stream": {"schema": {"$ref": "#/components/schemas/Event"}}}
 
 
-def respond(events: Stream, follow: bool = True) -> EventSourceResponse:
+class EventStream(EventSourceResponse):
+    """Each chunk is whole frames, and one write.
+
+    `Watch` does the pings and the timeout, and the bus ends streams at shutdown. So this sends with one extra task,
+    where the library would start three, in two task groups, for a tenth of a reply's CPU.
+    """
+
+    def __init__(self, chunks: AsyncGenerator[str, None], headers: dict[str, str] | None = None) -> None:
+        super().__init__(chunks, headers=headers)
+        self._chunks = chunks
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            async with aclosing(self._chunks), asyncio.timeout(None) as cutoff:
+                listener = asyncio.create_task(_cut_off_when_gone(receive, cutoff))
+                try:
+                    await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+                    async for chunk in self._chunks:
+                        if chunk:
+                            await send({"type": "http.response.body", "body": chunk.encode(), "more_body": True})
+                    await send({"type": "http.response.body", "body": b""})
+                finally:
+                    listener.cancel()
+        except TimeoutError:
+            if not cutoff.expired():
+                raise
+
+
+def respond(events: Stream, follow: bool = True) -> EventStream:
     batches = events.batches(follow)
-    return stream("".join([_encode(events.tag, frame) for frame in frames]) async for frames in batches)
-
-
-def stream(chunks: AsyncIterator[str], headers: dict[str, str] | None = None) -> EventSourceResponse:
-    """Each chunk is whole frames, and one write. `Heartbeat` adds the comments."""
-    encoded = (chunk.encode() async for chunk in chunks if chunk)
-    return EventSourceResponse(encoded, headers=headers, sep="\n", ping=0)
+    return EventStream("".join([_encode(events.tag, frame) for frame in frames]) async for frames in batches)
 
 
 def data(value: Json) -> str:
@@ -42,3 +67,9 @@ def _encode(tag: str, frame: Frame) -> str:
         if item.send:
             body["send"] = SendView.model_validate(item.send)
     return f"id: {cursor.id(tag)}\nevent: {body['type']}\n{data(body)}"
+
+
+async def _cut_off_when_gone(receive: Receive, cutoff: asyncio.Timeout) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    cutoff.reschedule(0)

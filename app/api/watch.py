@@ -25,6 +25,8 @@ class Watch:
         self._recheck = recheck
         self._checked_at = time.monotonic()
         self._is_barred = False
+        self._writing_since: float | None = None
+        self._alarm: asyncio.TimerHandle | None = None
 
     async def over(self, respond: Callable[[Send], Awaitable[None]]) -> None:
         try:
@@ -35,6 +37,8 @@ class Watch:
                 raise
         finally:
             self._beats.discard(self._send)
+            if self._alarm:
+                self._alarm.cancel()
         # A reader that has stalled could not be told. The server closes a response that is left unfinished.
         if self._is_barred:
             with suppress(TimeoutError):
@@ -57,10 +61,20 @@ class Watch:
         ):
             self._is_barred = True
             return self._cutoff.reschedule(0)
-        self._cutoff.reschedule(asyncio.get_running_loop().time() + self._stall_seconds)
+        self._writing_since = time.monotonic()
+        self._alarm = self._alarm or asyncio.get_running_loop().call_later(self._stall_seconds, self._look_for_stall)
         await self._send(message)
-        if not (self._is_barred or self._cutoff.expired()):
-            self._cutoff.reschedule(None)
+        self._writing_since = None
+
+    def _look_for_stall(self) -> None:
+        """One timer serves many writes, since setting one costs more than a write."""
+        self._alarm = None
+        if self._writing_since is None or self._cutoff.expired():
+            return
+        if (left := self._writing_since + self._stall_seconds - time.monotonic()) > 0:
+            self._alarm = asyncio.get_running_loop().call_later(left, self._look_for_stall)
+        else:
+            self._cutoff.reschedule(0)
 
     async def _holds(self, recheck: Callable[[], Awaitable[object]]) -> bool:
         try:

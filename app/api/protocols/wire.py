@@ -1,6 +1,6 @@
 """A reply in a protocol's words, as a response."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from typing import Any, Protocol
 
 from fastapi import Response
@@ -24,13 +24,13 @@ class Wording(Protocol):
 def stream(
     reply: Reply, wording: Wording, closing: str = "", named: bool = False, headers: dict[str, str] | None = None
 ) -> Response:
-    async def chunks() -> AsyncIterator[str]:
+    async def chunks() -> AsyncGenerator[str, None]:
         yield frames(wording.opening(), named)
         async for pieces in translation.live(reply):
             yield frames((event for piece in pieces for event in wording.of(piece)), named)
         yield closing
 
-    return sse.stream(chunks(), {SESSION_HEADER: reply.send.public_session_id, **(headers or {})})
+    return sse.EventStream(chunks(), {SESSION_HEADER: reply.send.public_session_id, **(headers or {})})
 
 
 def frames(events: Iterable[Json], named: bool = False) -> str:

@@ -3,11 +3,12 @@ from typing import Annotated
 
 from fastapi import Path, Query
 
+from app.api.asking import Asking
 from app.api.problems import documented
 from app.api.routes.oversight import User
+from app.api.routing import router
 from app.api.schemas.access import IssuedKeyView, KeyQuery, KeyView, NewKey, NewToken, TenantView, TokenView
 from app.api.schemas.views import PageView
-from app.api.scope import Asking, router
 from app.domain.caller import EndUser
 from app.domain.clock import now
 from app.domain.errors import Conflict, NotFound

@@ -2,9 +2,10 @@ from typing import Annotated
 
 from fastapi import Path, Query
 
+from app.api.asking import Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.views import AgentView, PageView
-from app.api.scope import Asking, router
 from app.domain.agent import AgentSpec, AgentVersion
 from app.domain.errors import NotFound
 from app.domain.fields import Name

@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import Query
 
+from app.api.asking import Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.oversight import TaskView
 from app.api.schemas.views import PageView, SessionView
-from app.api.scope import Asking, router
 from app.domain.errors import NotFound
 from app.domain.page import Page, Paging
 from app.services.children import Task

@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import Query
 
+from app.api.asking import Asking
 from app.api.problems import documented
+from app.api.routing import Index, router
 from app.api.schemas.context import ExplainedView, FoldView, HitView, ProjectionView, SearchQuery
 from app.api.schemas.views import MessageView, PageView
-from app.api.scope import Asking, Index, router
 from app.domain.context import Fold, Projection
 from app.domain.errors import NotFound
 from app.domain.page import Page, Paging

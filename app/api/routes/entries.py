@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import Query
 
+from app.api.asking import Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.context import EntryQuery, EntryView
 from app.api.schemas.views import PageView
-from app.api.scope import Asking, router
 from app.domain.entry import Entry, EntryEdit, NewEntry
 from app.domain.errors import Conflict, NotFound
 from app.domain.page import Page, Paging

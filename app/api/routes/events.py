@@ -3,8 +3,9 @@ from typing import Annotated, Any
 from fastapi import Header, Query, Response
 
 from app.api import sse
+from app.api.asking import Asking
 from app.api.problems import documented
-from app.api.scope import Asking, Index, router
+from app.api.routing import Index, router
 from app.domain.errors import NotFound
 
 routes = router("events")

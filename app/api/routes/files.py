@@ -1,23 +1,21 @@
 import mimetypes
 import re
-from hashlib import sha256
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import Header, Query, Request, Response
+from fastapi import Query, Request, Response
 from starlette.datastructures import UploadFile
 
-from app.api.body import ParsedRequest, read_body
-from app.api.permits import GuardedRoute
+from app.api.asking import REPEATABLE, Asking, ParsedRequest
+from app.api.body import RawRoute, read_body
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.views import FileView
-from app.api.scope import Asking, router
-from app.domain.caller import IdempotencyKey
 from app.domain.errors import Conflict, Invalid, NotFound
 from app.domain.file import MEDIA_TYPE, Upload
 from app.domain.text import clean
 
-routes = router("files", GuardedRoute)
+routes = router("files", RawRoute)
 
 _BYTES = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _BYTES}, "required": ["file"]}
@@ -31,19 +29,16 @@ _UNTYPED = ("", "application/octet-stream", "application/x-www-form-urlencoded")
     status_code=201,
     response_model=FileView,
     responses=documented(NotFound, Conflict),
-    openapi_extra={"requestBody": _BODY},
+    openapi_extra=REPEATABLE | {"requestBody": _BODY},
 )
 async def upload_file(
     ask: Asking,
-    request: Request,
     session_id: str,
     filename: Annotated[str | None, Query(max_length=255)] = None,
-    idempotency_key: Annotated[str | None, Header()] = None,
 ) -> Upload:
     """A form with a `file`, or the bytes themselves. Use it as `{"type": "file", "file": {"file_id": …}}`."""
-    upload = await _read(request, filename)
-    fingerprint = sha256(upload.filename.encode() + upload.data).hexdigest()
-    key = IdempotencyKey(ask.caller, request.scope["path"], idempotency_key, fingerprint) if idempotency_key else None
+    upload = await _read(ask, filename)
+    key = ask.key_for(upload.filename.encode() + upload.data)
     return await ask.services.files.add(ask.caller, session_id, upload, key)
 
 

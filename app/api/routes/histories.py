@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import Query
 
+from app.api.asking import REPEATABLE, Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.requests import Fork, SessionId, Transcript
 from app.api.schemas.views import SessionView
-from app.api.scope import Asking, Key, router
 from app.domain.archive import Archive
 from app.domain.errors import Conflict, NotFound
 from app.services.sessions import Overview
@@ -15,17 +16,29 @@ routes = router("histories")
 _CHANGED = documented(NotFound, Conflict)
 
 
-@routes.post("/sessions/{session_id}/messages", status_code=201, response_model=SessionView, responses=_CHANGED)
-async def add_messages(ask: Asking, key: Key, session_id: str, body: Transcript) -> Overview:
+@routes.post(
+    "/sessions/{session_id}/messages",
+    status_code=201,
+    response_model=SessionView,
+    responses=_CHANGED,
+    openapi_extra=REPEATABLE,
+)
+async def add_messages(ask: Asking, session_id: str, body: Transcript) -> Overview:
     """Append existing history to an idle session. No model is called."""
-    await ask.services.histories.append(ask.caller, session_id, body.messages, key)
+    await ask.services.histories.append(ask.caller, session_id, body.messages, ask.key)
     return await ask.services.sessions.get(ask.caller, session_id)
 
 
-@routes.post("/sessions/{session_id}/fork", status_code=201, response_model=SessionView, responses=_CHANGED)
-async def fork_session(ask: Asking, key: Key, session_id: str, body: Fork = Fork()) -> Overview:
+@routes.post(
+    "/sessions/{session_id}/fork",
+    status_code=201,
+    response_model=SessionView,
+    responses=_CHANGED,
+    openapi_extra=REPEATABLE,
+)
+async def fork_session(ask: Asking, session_id: str, body: Fork = Fork()) -> Overview:
     """A new session with the history up to and including a send, and no timers or pending calls."""
-    forked = await ask.services.histories.fork(ask.caller, session_id, body.send_index, body.id, key)
+    forked = await ask.services.histories.fork(ask.caller, session_id, body.send_index, body.id, ask.key)
     return await ask.services.sessions.get(ask.caller, forked)
 
 
@@ -34,13 +47,20 @@ async def export_session(ask: Asking, session_id: str) -> Archive:
     return await ask.services.histories.export(ask.caller, session_id)
 
 
-@routes.post("/sessions/import", status_code=201, response_model=SessionView, responses=documented(Conflict))
+@routes.post(
+    "/sessions/import",
+    status_code=201,
+    response_model=SessionView,
+    responses=documented(Conflict),
+    openapi_extra=REPEATABLE,
+)
 async def import_session(
     ask: Asking,
-    key: Key,
     body: Archive,
     id: Annotated[
         SessionId | None, Query(description="By default the export's, or a new one if that is taken.")
     ] = None,
 ) -> Overview:
-    return await ask.services.sessions.get(ask.caller, await ask.services.histories.import_(ask.caller, body, id, key))
+    return await ask.services.sessions.get(
+        ask.caller, await ask.services.histories.import_(ask.caller, body, id, ask.key)
+    )

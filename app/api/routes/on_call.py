@@ -2,9 +2,10 @@ from typing import Annotated
 
 from fastapi import Query
 
+from app.api.asking import Asking
+from app.api.routing import router
 from app.api.schemas.requests import BulkAbort, BulkResume, PendingQuery, SendQuery
 from app.api.schemas.views import AbortReportView, PageView, PendingInSessionView, ResumeReportView, SendView
-from app.api.scope import Asking, router
 from app.domain.call import PendingInSession
 from app.domain.page import Page
 from app.domain.send import Send

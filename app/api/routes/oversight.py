@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import Path, Query
 
+from app.api.asking import Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.oversight import CredentialsView, HookEventQuery, HookEventView, NewCredentials
 from app.api.schemas.views import PageView
-from app.api.scope import Asking, router
 from app.domain.errors import NotFound
 from app.domain.fields import Name
 from app.domain.hook import HookEvent

@@ -3,9 +3,10 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
+from app.api.asking import Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.views import PageView, View
-from app.api.scope import Asking, router
 from app.domain.errors import NotFound
 from app.domain.page import Page, Paging
 from app.services.prompt_sizes import PromptSize

@@ -3,10 +3,11 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from app.api import sse
+from app.api.asking import REPEATABLE, Asking
 from app.api.problems import documented
+from app.api.routing import Index, router
 from app.api.schemas.requests import Abort, Delivery, LogQuery, NewSend, Resume
 from app.api.schemas.views import PageView, SendView, SessionView
-from app.api.scope import Asking, Index, Key, Scope, router
 from app.domain.content import plain
 from app.domain.errors import Conflict, NotFound
 from app.domain.page import Page
@@ -27,13 +28,13 @@ _DELIVERED: dict[int | str, dict[str, Any]] = {
 }
 
 
-@routes.post("/sessions/{session_id}/sends", responses=_DELIVERED)
-async def create_send(ask: Asking, key: Key, session_id: str, body: NewSend) -> Response:
+@routes.post("/sessions/{session_id}/sends", responses=_DELIVERED, openapi_extra=REPEATABLE)
+async def create_send(ask: Asking, session_id: str, body: NewSend) -> Response:
     """The send belongs to the session: it goes on whatever happens to this connection."""
     options = Options(
         body.instructions, body.tools, body.after_send, body.metadata or {}, body.output_schema, body.permissions
     )
-    receipt = await ask.services.sends.accept(ask.caller, session_id, plain(body.input), options, body.on_busy, key)
+    receipt = await ask.services.sends.accept(ask.caller, session_id, plain(body.input), options, body.on_busy, ask.key)
     return await _deliver(ask, receipt, body)
 
 
@@ -67,7 +68,7 @@ async def abort_send(ask: Asking, session_id: str, index: Index, body: Abort = A
     return await ask.services.aborts.abort_send(ask.caller, session_id, index, body.reason, body.queued)
 
 
-async def _deliver(ask: Scope, receipt: Receipt, delivery: Delivery) -> Response:
+async def _deliver(ask: Asking, receipt: Receipt, delivery: Delivery) -> Response:
     send = receipt.send
     if not delivery.background:
         if delivery.stream:

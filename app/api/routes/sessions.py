@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import Query
 
+from app.api.asking import REPEATABLE, Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.requests import LogQuery, NewSession, SessionEdit, SessionQuery
 from app.api.schemas.views import MessagePageView, PageView, SessionView
-from app.api.scope import Asking, Key, router
 from app.domain.agent import DEFAULT_AGENT
 from app.domain.caller import Caller
 from app.domain.errors import Conflict, NotFound
@@ -16,11 +17,17 @@ from app.services.sessions import Edits, Overview
 routes = router("sessions")
 
 
-@routes.post("/sessions", status_code=201, response_model=SessionView, responses=documented(NotFound, Conflict))
-async def create_session(ask: Asking, key: Key, body: NewSession = NewSession()) -> Overview:
+@routes.post(
+    "/sessions",
+    status_code=201,
+    response_model=SessionView,
+    responses=documented(NotFound, Conflict),
+    openapi_extra=REPEATABLE,
+)
+async def create_session(ask: Asking, body: NewSession = NewSession()) -> Overview:
     return await ask.services.sessions.create(
         ask.caller,
-        key,
+        ask.key,
         public_id=body.id,
         agent=body.agent if body.agent and "agent" in body.model_fields_set else _usual_agent(ask.caller),
         instructions=body.instructions,

@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import Query
 
+from app.api.asking import REPEATABLE, Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.requests import NewTimer
 from app.api.schemas.views import PageView, SendView, TimerView
-from app.api.scope import Asking, Key, router
 from app.domain.content import plain
 from app.domain.errors import Conflict, NotFound
 from app.domain.page import Page, Paging
@@ -17,10 +18,16 @@ routes = router("timers")
 _TIMERS = "/sessions/{session_id}/timers"
 
 
-@routes.post(_TIMERS, status_code=201, response_model=TimerView, responses=documented(NotFound, Conflict))
-async def create_timer(ask: Asking, key: Key, session_id: str, body: NewTimer) -> Timer:
+@routes.post(
+    _TIMERS,
+    status_code=201,
+    response_model=TimerView,
+    responses=documented(NotFound, Conflict),
+    openapi_extra=REPEATABLE,
+)
+async def create_timer(ask: Asking, session_id: str, body: NewTimer) -> Timer:
     timers = ask.services.timers
-    return await timers.create(ask.caller, session_id, body, plain(body.input), body.cancel_on_user_input, key)
+    return await timers.create(ask.caller, session_id, body, plain(body.input), body.cancel_on_user_input, ask.key)
 
 
 @routes.get(_TIMERS, response_model=PageView[TimerView], responses=documented(NotFound))
@@ -35,8 +42,12 @@ async def delete_timer(ask: Asking, session_id: str, timer_id: str) -> None:
 
 
 @routes.post(
-    _TIMERS + "/{timer_id}/fire", status_code=202, response_model=SendView, responses=documented(NotFound, Conflict)
+    _TIMERS + "/{timer_id}/fire",
+    status_code=202,
+    response_model=SendView,
+    responses=documented(NotFound, Conflict),
+    openapi_extra=REPEATABLE,
 )
-async def fire_timer(ask: Asking, key: Key, session_id: str, timer_id: str) -> Send:
+async def fire_timer(ask: Asking, session_id: str, timer_id: str) -> Send:
     """Fire it now. A one-shot timer is spent; a repeating one keeps its schedule."""
-    return await ask.services.timers.fire_now(ask.caller, session_id, timer_id, key)
+    return await ask.services.timers.fire_now(ask.caller, session_id, timer_id, ask.key)

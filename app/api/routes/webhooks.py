@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import Query
 
+from app.api.asking import REPEATABLE, Asking
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.views import PageView
 from app.api.schemas.webhooks import CreatedWebhookView, DeliveryQuery, DeliveryView, NewWebhook, WebhookView
-from app.api.scope import Asking, Key, router
 from app.domain.errors import Conflict, NotFound
 from app.domain.page import Page, Paging
 from app.domain.webhook import Delivery, Webhook
@@ -16,10 +17,16 @@ _WEBHOOK = "/webhooks/{webhook_id}"
 _FOUND = documented(NotFound)
 
 
-@routes.post("/webhooks", status_code=201, response_model=CreatedWebhookView, responses=documented(NotFound, Conflict))
-async def create_webhook(ask: Asking, key: Key, body: NewWebhook) -> Webhook:
+@routes.post(
+    "/webhooks",
+    status_code=201,
+    response_model=CreatedWebhookView,
+    responses=documented(NotFound, Conflict),
+    openapi_extra=REPEATABLE,
+)
+async def create_webhook(ask: Asking, body: NewWebhook) -> Webhook:
     """From now on, the URL is told of these events in all the tenant's sessions."""
-    return await ask.services.webhooks.create(ask.caller, body.url, list(dict.fromkeys(body.events)), key)
+    return await ask.services.webhooks.create(ask.caller, body.url, list(dict.fromkeys(body.events)), ask.key)
 
 
 @routes.get("/webhooks", response_model=PageView[WebhookView])

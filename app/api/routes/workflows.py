@@ -3,11 +3,12 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from app.api import sse
+from app.api.asking import REPEATABLE, Asking
 from app.api.problems import documented
 from app.api.routes.events import STREAMED, After, Follow, LastEventId
+from app.api.routing import router
 from app.api.schemas.views import PageView
 from app.api.schemas.workflows import AbortRun, NewRun, NodeRunView, ResumeRun, RunSummaryView, RunView
-from app.api.scope import Asking, Key, router
 from app.domain.errors import Conflict, NotFound
 from app.domain.jsontext import Json
 from app.domain.page import Page, Paging
@@ -26,10 +27,12 @@ async def get_workflow_schema() -> Json:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Workflow.model_json_schema()}
 
 
-@routes.post(_RUNS, status_code=202, response_model=RunView, responses=documented(Conflict))
-async def create_run(ask: Asking, key: Key, body: NewRun) -> Run:
+@routes.post(_RUNS, status_code=202, response_model=RunView, responses=documented(Conflict), openapi_extra=REPEATABLE)
+async def create_run(ask: Asking, body: NewRun) -> Run:
     """A spec that cannot run is a 422 with every problem in `errors`."""
-    return await ask.services.workflows.start(ask.caller, body.spec, body.input, body.user, body.metadata or {}, key)
+    return await ask.services.workflows.start(
+        ask.caller, body.spec, body.input, body.user, body.metadata or {}, ask.key
+    )
 
 
 @routes.get(_RUNS, response_model=PageView[RunSummaryView])

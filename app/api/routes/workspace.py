@@ -7,16 +7,16 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.datastructures import UploadFile
 
-from app.api.body import ParsedRequest, read_body
-from app.api.permits import GuardedRoute
+from app.api.asking import Asking, ParsedRequest
+from app.api.body import RawRoute, read_body
 from app.api.problems import documented
+from app.api.routing import router
 from app.api.schemas.views import PageView, View, one_of
-from app.api.scope import Asking, router
 from app.domain.errors import Conflict, Invalid, NotFound
 from app.domain.page import Page, Paging
 from app.workspace.transfer import Kind, Listed
 
-routes = router("workspace", GuardedRoute)
+routes = router("workspace", RawRoute)
 
 _FILE = "/sessions/{session_id}/workspace/{path:path}"
 _REFUSED = documented(NotFound, Conflict)
@@ -50,10 +50,10 @@ async def list_workspace_files(ask: Asking, session_id: str, query: Annotated[Wo
     openapi_extra={"requestBody": {"content": {"application/octet-stream": _BYTES, "multipart/form-data": _FORM}}},
 )
 async def put_workspace_file(
-    ask: Asking, request: Request, response: Response, session_id: str, path: str, executable: bool | None = None
+    ask: Asking, response: Response, session_id: str, path: str, executable: bool | None = None
 ) -> Listed:
     """The bytes themselves, or a form with a `file`. Folders are made as needed."""
-    file, is_new = await ask.services.workspace.put(ask.caller, session_id, path, await _content(request), executable)
+    file, is_new = await ask.services.workspace.put(ask.caller, session_id, path, await _content(ask), executable)
     response.status_code = 201 if is_new else 200
     return file
 

@@ -1,12 +1,13 @@
 from fastapi import Response
 
+from app.api.asking import Asking
 from app.api.problems import documented
 from app.api.protocols import wire
 from app.api.protocols.ag_ui import thread
 from app.api.protocols.ag_ui.events import Events, idle_run
 from app.api.protocols.ag_ui.request import RunInput
 from app.api.protocols.reading import AgentInPath
-from app.api.scope import Asking, Scope, router
+from app.api.routing import router
 from app.domain.chat import send_of
 from app.domain.errors import Conflict, NotFound
 from app.domain.page import Paging
@@ -30,7 +31,7 @@ async def run_agent(ask: Asking, agent: AgentInPath, body: RunInput) -> Response
     return wire.stream(reply, Events(body, reply))
 
 
-async def _rejoin(ask: Scope, agent: str, run: RunInput) -> Response:
+async def _rejoin(ask: Asking, agent: str, run: RunInput) -> Response:
     logs, loaded = ask.services.chat_logs, None
     index = send_of(run.messages[-1].get("id")) if run.messages else None
     if not run.messages and await logs.session(ask.caller, agent, run.thread_id):

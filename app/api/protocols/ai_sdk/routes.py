@@ -2,13 +2,14 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from app.api.asking import Asking
 from app.api.problems import documented
 from app.api.protocols import wire
 from app.api.protocols.ai_sdk import history
 from app.api.protocols.ai_sdk.chunks import Chunks
 from app.api.protocols.ai_sdk.request import UiChat
 from app.api.protocols.reading import AgentInPath
-from app.api.scope import Asking, router
+from app.api.routing import router
 from app.domain.errors import Conflict, NotFound
 from app.domain.jsontext import Json
 from app.domain.page import Paging

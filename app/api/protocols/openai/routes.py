@@ -2,6 +2,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Header, Response
 
+from app.api.asking import REPEATABLE, Asking
 from app.api.problems import documented
 from app.api.protocols import translation, wire
 from app.api.protocols.openai.completion import Completion
@@ -10,9 +11,9 @@ from app.api.protocols.openai.request import as_session_id
 from app.api.protocols.openai.response import ModelResponse
 from app.api.protocols.openai.response_request import NewResponse
 from app.api.protocols.pieces import Ended
+from app.api.routing import router
 from app.api.schemas.requests import SessionId
 from app.api.schemas.views import View
-from app.api.scope import Asking, Key, router
 from app.domain.agent import AgentVersion
 from app.domain.errors import Conflict, NotFound, Problem
 from app.domain.jsontext import dump
@@ -46,10 +47,14 @@ def _answered(description: str) -> dict[int | str, dict[str, Any]]:
     return answer | documented(NotFound, Conflict, NoReply)
 
 
-@routes.post("/chat/completions", response_class=Response, responses=_answered("A chat completion, or its chunks."))
+@routes.post(
+    "/chat/completions",
+    response_class=Response,
+    responses=_answered("A chat completion, or its chunks."),
+    openapi_extra=REPEATABLE,
+)
 async def create_chat_completion(
     ask: Asking,
-    key: Key,
     body: NewCompletion,
     everloop_session: Annotated[SessionId | None, Header(description="By default, a new session.")] = None,
     x_openwebui_chat_id: Annotated[str | None, Header(description="The same, as Open WebUI sends it.")] = None,
@@ -57,15 +62,17 @@ async def create_chat_completion(
 ) -> Response:
     """`model` names an agent."""
     session_id = everloop_session or as_session_id(x_openwebui_chat_id)
-    reply = await ask.services.chats.take(ask.caller, body.turn(session_id, x_stainless_retry_count > 0, key))
+    reply = await ask.services.chats.take(ask.caller, body.turn(session_id, x_stainless_retry_count > 0, ask.key))
     completion = Completion(body, reply, bool(session_id), await ask.services.chat_logs.is_structured(reply.send))
     return wire.stream(reply, completion, wire.DONE) if body.stream else await _whole(reply, completion)
 
 
-@routes.post("/responses", response_class=Response, responses=_answered("A response, or its events."))
-async def create_response(ask: Asking, key: Key, body: NewResponse) -> Response:
+@routes.post(
+    "/responses", response_class=Response, responses=_answered("A response, or its events."), openapi_extra=REPEATABLE
+)
+async def create_response(ask: Asking, body: NewResponse) -> Response:
     """`model` names an agent, and `conversation` a session."""
-    turn = body.turn(key)
+    turn = body.turn(ask.key)
     reply = await ask.services.chats.take(ask.caller, turn)
     response = ModelResponse(body, reply, turn.answers, await ask.services.chat_logs.is_structured(reply.send))
     return wire.stream(reply, response, named=True) if body.stream else await _whole(reply, response)
