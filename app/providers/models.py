@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from importlib import import_module
 
 from pydantic_core import to_json
@@ -42,6 +43,8 @@ class Models:
         self._providers: dict[str, RemoteProvider] = {}
         self._offered: dict[str, dict[str, int | None]] = {}
         self._learned: dict[str, Json] = {}
+        self._described = lru_cache(self.describe)
+        """Cleared whenever `_offered` changes."""
         self.default = settings.model or _USUAL_MODELS.get(self._default_provider or "", DEMO_MODEL)
         named = {"default_provider": config.default_provider}
         for place, name in (named | {f"models.{key}.provider": a.provider for key, a in config.models.items()}).items():
@@ -62,12 +65,13 @@ class Models:
 
     async def resolve(self, name: str) -> Model:
         """Ready to call, with all that has been learned about it."""
-        model = self.describe(name)
+        model = self._described(name)
         if model.provider == "ollama" and not model.window:
             provider, url = await self._remote(model), self._endpoints["ollama"].base_url
             if window := await discovery.ollama_window(provider, url, model.id):
                 self._offered.setdefault("ollama", {})[model.id] = window
-                model = self.describe(name)
+                self._described.cache_clear()
+                model = self._described(name)
         return model.adjusted(self._learned.get(name, {}))
 
     def learn(self, model: Model) -> None:
@@ -88,6 +92,7 @@ class Models:
             offered = self._offered[model.provider] = await discovery.offered(await self._remote(model))
         except SendFailed as failure:
             return failure.message
+        self._described.cache_clear()
         if not self._settings.model and len(offered) == 1:
             (self.default,) = offered
         model = await self.resolve(self.default)

@@ -1,6 +1,7 @@
-"""A provider over HTTP. The openai SDK's client carries it; we encode and decode the bytes, for a tenth of the CPU.
+"""A provider over HTTP. The openai SDK reads the vendor's variables, names the headers and makes the rare calls.
 
-It carries Anthropic's API too: that SDK would only send the same bytes, for three times the import and 35 MB more.
+A model call's bytes are encoded, carried and decoded without it, for a tenth of the CPU. Anthropic's API goes the
+same way: that SDK would only send the same bytes, for three times the import and 35 MB more.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import os
 from importlib import import_module
 from typing import Any
 
+import aiohttp
 import httpx2
 
 from app.domain.errors import SendFailed, describe
@@ -23,11 +25,9 @@ from app.providers.headers import headers_for
 from app.providers.openai.stream import ChatStream
 from app.providers.provider import ModelCall, OnDelta
 from app.providers.stream import ReplyStream
+from app.providers.wire import CONNECT_SECONDS, KEEPALIVE_SECONDS, Wire
 
-_CONNECT_SECONDS = 10
 _LINGER_SECONDS = 0.5
-# Under the five seconds after which many servers close an idle connection.
-_KEEPALIVE_SECONDS = 4
 # Shorter keys are placeholders such as "none", and masking one would garble the message.
 _SHORTEST_KEY = 8
 _MESSAGE_CHARS = 550
@@ -47,30 +47,23 @@ class RemoteProvider:
         self._first_token_seconds = endpoint.options.first_token_seconds or first_token_seconds
         self._stall_seconds = endpoint.options.stall_seconds or stall_seconds
         self._turn = asyncio.Semaphore(endpoint.options.max_concurrent_calls)
-        limits = httpx2.Limits(max_connections=100_000, keepalive_expiry=_KEEPALIVE_SECONDS)
         headers = {
             name: self._sdk.omit if value is None else value
             for name, value in headers_for(endpoint, os.environ).items()
         }
         # Only a request's own options may leave out Authorization.
         self._options = {"headers": headers}
-        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
-        self._http: httpx2.AsyncClient = self._sdk.DefaultAioHttpClient(limits=limits)
         self._client = self._sdk.AsyncOpenAI(
             base_url=endpoint.base_url,
             api_key=endpoint.api_key or "none",
             max_retries=0,
-            timeout=timeout,
-            http_client=self._http,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            http_client=self._sdk.DefaultAioHttpClient(limits=httpx2.Limits(keepalive_expiry=KEEPALIVE_SECONDS)),
         )
-        # The SDK would work these out again for each call, which costs more than making it.
-        self._url = self._client.base_url.copy_with(path=self._client.base_url.path.rstrip("/") + path)
-        usual = {
-            name.lower(): value for name, value in (self._client.default_headers | self._client.auth_headers).items()
-        }
-        ours = dict(self._http.headers) | usual | headers
-        self._headers = httpx2.Headers({name: value for name, value in ours.items() if isinstance(value, str)})
-        self._extensions = {"timeout": timeout.as_dict()}
+        url = self._client.base_url.copy_with(path=self._client.base_url.path.rstrip("/") + path)
+        usual = self._client.default_headers | self._client.auth_headers
+        ours = {name.lower(): value for name, value in usual.items()} | headers
+        self._wire = Wire(str(url), {name: value for name, value in ours.items() if isinstance(value, str)})
 
     async def complete(self, call: ModelCall, request: bytes, on_delta: OnDelta) -> Reply:
         stream = self._stream_type(self._endpoint.name, on_delta)
@@ -78,7 +71,7 @@ class RemoteProvider:
             async with self._turn:
                 await self._read(request, stream)
             return stream.finish()
-        except (SendFailed, self._sdk.APIError, httpx2.HTTPError) as error:
+        except (SendFailed, aiohttp.ClientError) as error:
             raise self._failure(error) from None
 
     async def models(self) -> list[Json]:
@@ -96,19 +89,16 @@ class RemoteProvider:
 
     async def close(self) -> None:
         await self._client.close()
+        await self._wire.close()
 
     async def _read(self, request: bytes, stream: ReplyStream) -> None:
         clock, seen, renewed = asyncio.get_running_loop().time, 0, float("-inf")
         try:
             async with asyncio.timeout(self._first_token_seconds) as deadline:
-                post = httpx2.Request(
-                    "POST", self._url, headers=self._headers, content=request, extensions=self._extensions
-                )
-                response = await self._http.send(post, stream=True)
-                try:
-                    if not response.is_success:
-                        raise classify(response.status_code, _error_in(await response.aread()), response.headers)
-                    async for data in response.aiter_bytes():
+                async with await self._wire.post(request) as response:
+                    if not 200 <= response.status < 300:
+                        raise classify(response.status, _error_in(await response.read()), response.headers)
+                    while data := await response.content.readany():
                         stream.feed(data)
                         # Moving a deadline costs more than reading a token, so it is done only now and then.
                         if stream.progress > seen and clock() - renewed > self._stall_seconds / 10:
@@ -118,9 +108,9 @@ class RemoteProvider:
                         if stream.is_over:
                             # Reading to the end lets the connection be used again, but is not worth a wait.
                             deadline.reschedule(min(clock() + _LINGER_SECONDS, deadline.when() or 0))
-                finally:
-                    await response.aclose()
         except TimeoutError:
+            if not deadline.expired():
+                raise
             # Some servers leave the stream open after the reply is whole.
             if stream.finish_as is None:
                 waited = self._stall_seconds if seen else self._first_token_seconds

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_core import from_json
+import msgspec
 
 from app.domain import jsontext
 from app.domain.errors import SendFailed
@@ -18,6 +18,7 @@ from app.providers.provider import OnDelta
 
 MAX_STREAM_BYTES = 256 * 2**20
 
+_decode = msgspec.json.Decoder().decode
 _MOST_TOKENS = 10**9
 _UNREADABLE = (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError)
 
@@ -94,13 +95,18 @@ class ReplyStream(ABC):
         return reply
 
     def _take(self, data: bytes) -> None:
-        if (data := data.strip()) in (b"", b"[DONE]"):
-            self.is_over |= bool(data)
-            return
         try:
-            self.take(_parsed(data))
+            try:
+                frame = _decode(data)
+            except ValueError:
+                if (data := data.strip()) in (b"", b"[DONE]"):
+                    self.is_over |= bool(data)
+                    return
+                # Only the slower parser accepts half of a surrogate pair.
+                frame = json.loads(data.decode(errors="replace"))
+            self.take(frame)
         except _UNREADABLE:
-            shown = clean(data[:200].decode(errors="replace"))
+            shown = clean(data.strip()[:200].decode(errors="replace"))
             raise SendFailed("server", f"The provider sent a frame that cannot be read: {shown}") from None
 
     def _closed(self, call: OpenCall, cut: bool) -> ToolCall:
@@ -137,11 +143,3 @@ def storable(value: Json) -> Any:
         return jsontext.parse(json.dumps(value))
     except (ValueError, RecursionError):
         raise SendFailed("server", "The provider attached data that cannot be stored.") from None
-
-
-def _parsed(data: bytes) -> Any:
-    try:
-        return from_json(data)
-    except ValueError:
-        # Only the slower parser accepts half of a surrogate pair.
-        return json.loads(data.decode(errors="replace"))

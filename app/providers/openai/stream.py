@@ -37,10 +37,15 @@ class ChatStream(ReplyStream):
             self.reply.usage = _usage(usage)
         if not (choices := frame.get("choices")):
             return
-        if choices[0].get("error"):
-            raise classify(None, choices[0]["error"])
-        self._take_delta(choices[0].get("delta") or choices[0].get("message") or {})
-        if finish := choices[0].get("finish_reason"):
+        if error := (choice := choices[0]).get("error"):
+            raise classify(None, error)
+        delta = choice.get("delta") or choice.get("message") or {}
+        # Nearly every frame is only text.
+        if len(delta) == 1 and isinstance(text := delta.get("content"), str):
+            self.add("text", text)
+        else:
+            self._take_delta(delta)
+        if finish := choice.get("finish_reason"):
             if any(sign in as_text(finish).lower() for sign in _FAILED_FINISHES):
                 raise SendFailed("server", f"The provider ended the reply with {clean(finish[:100])}.")
             if self.finish_as in (None, "end_turn"):

@@ -1,0 +1,51 @@
+"""The connections that carry model calls, with the proxy and certificates that the SDK's own client would use."""
+
+from base64 import b64encode
+from collections.abc import Awaitable
+from functools import cached_property
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import httpx2
+from multidict import CIMultiDict
+from yarl import URL
+
+CONNECT_SECONDS = 10
+# Under the five seconds after which many servers close an idle connection.
+KEEPALIVE_SECONDS = 4
+
+
+class Wire:
+    """Posts to one URL. All that is the same for each call is worked out once."""
+
+    def __init__(self, url: str, headers: dict[str, str]) -> None:
+        given = URL(url, encoded=True)
+        self._url, self._headers = given.with_user(None), CIMultiDict(headers)
+        if given.user is not None:
+            login = b64encode(f"{given.user}:{given.password or ''}".encode()).decode()
+            self._headers["authorization"] = f"Basic {login}"
+        self._proxy = _proxy_for(self._url)
+        self._certificates = httpx2.create_ssl_context()
+
+    def post(self, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
+        return self._session.post(self._url, data=body, proxy=self._proxy)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """Made on first use, since it needs the event loop and a provider is built in a thread."""
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_SECONDS, ssl=self._certificates),
+            headers=self._headers,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+        )
+
+
+def _proxy_for(url: URL) -> URL | None:
+    proxies = getproxies()
+    if not (proxy := proxies.get(url.scheme) or proxies.get("all")) or proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    return URL(proxy if "://" in proxy else f"http://{proxy}")
