@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from app.domain.jsontext import dump
 from app.domain.message import Message
 from app.domain.prompt import Prompt, ToolOffer
 
@@ -35,7 +34,8 @@ def of_messages(messages: Iterable[Message]) -> int:
 
 
 def of_tools(tools: list[ToolOffer]) -> int:
-    return len(dump(tools)) // CHARS_PER_TOKEN + _PER_MESSAGE * len(tools) if tools else 0
+    length = 1 + sum(tool.length + 1 for tool in tools)
+    return length // CHARS_PER_TOKEN + _PER_MESSAGE * len(tools)
 
 
 def of_prompt(prompt: Prompt) -> int:

@@ -25,7 +25,8 @@ def dump(value: Any) -> str:
 def parse(source: str | bytes) -> Any:
     """Read JSON from outside the service. Raises ValueError."""
     try:
-        return _cleaned(json.loads(source, parse_float=_finite, parse_constant=_finite), MAX_DEPTH)
+        text = source if isinstance(source, str) else source.decode(json.detect_encoding(source), "surrogatepass")
+        return _cleaned(_decode(text), MAX_DEPTH)
     except RecursionError:
         raise TooDeep from None
 
@@ -34,6 +35,9 @@ def _finite(literal: str) -> float:
     if not math.isfinite(number := float(literal)):
         raise ValueError(f"{literal[:40]} is not a finite number")
     return number
+
+
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 
 
 def _cleaned(value: Any, depth_left: int) -> Any:

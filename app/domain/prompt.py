@@ -1,9 +1,10 @@
 """What a model is asked and what it answers, in no provider's format."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-from app.domain.jsontext import Json
+from app.domain.jsontext import Json, dump
 from app.domain.message import Message, Origin, ToolCall
 from app.domain.usage import Usage
 
@@ -13,11 +14,16 @@ USER_ENTRIES, MEMORIES = "user_entries", "memories"
 Finish = Literal["end_turn", "length", "content_filter"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolOffer:
     name: str
     description: str
     parameters: Json
+
+    @cached_property
+    def length(self) -> int:
+        """As JSON. Every round's estimate needs it."""
+        return len(dump(self))
 
 
 @dataclass(frozen=True, slots=True)

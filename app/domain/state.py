@@ -68,6 +68,8 @@ class SessionState:
     calls: dict[str, Call] = field(default_factory=dict)
     """Its open calls, in call order."""
     writes: Writes = field(default_factory=Writes)
+    newest: list[Message] = field(default_factory=list)
+    """What the last change put in the log, so that the run which it starts need not read that back."""
 
     @property
     def current(self) -> Send:
@@ -106,6 +108,7 @@ class SessionState:
                 send.phase = "children"
             self._touch(send)
         writes, self.writes = self.writes, Writes()
+        self.newest = writes.messages
         return writes
 
     # Ownership
@@ -236,7 +239,9 @@ class SessionState:
     # Context
 
     def move_horizon(self, **changes: Any) -> None:
-        self.session.horizon = replace(self.session.horizon, **changes)
+        horizon = self.session.horizon
+        if any(getattr(horizon, name) != value for name, value in changes.items()):
+            self.session.horizon = replace(horizon, **changes)
 
     def record_fold(self, fold: Fold) -> None:
         self.move_horizon(fold=fold.number, last_fold=fold.number)
@@ -275,7 +280,8 @@ class SessionState:
             self._touch(send).marks = replace(send.marks, lent=lent if count > 0 else {}, borrowers=max(count, 0))
 
     def withhold(self, names: tuple[str, ...]) -> None:
-        self._touch(self.current).marks = replace(self.current.marks, withheld=names)
+        if names != self.current.marks.withheld:
+            self._touch(self.current).marks = replace(self.current.marks, withheld=names)
 
     def audit(self, event: HookEvent) -> None:
         self.session.last_hook_event += 1

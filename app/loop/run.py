@@ -127,7 +127,7 @@ class Run:
             self.tools = self.agent.tools_for(send)
             # Whether the last round's end was heard of is not stored, and a hook runs at least once.
             self.started_rounds, self.ended_rounds = send.rounds, max(0, send.rounds - 1)
-            self.sight, self._scratch = Sight(db, self.agent, send.index), {}
+            self.sight, self._scratch = Sight(db, self.agent, send.index, self.state.newest), {}
             self.send_index, self._is_equipped = send.index, False
         goes_on = send and send.status == "running" and not (send.abort_reason or self.out_of_time)
         if goes_on and not self._is_equipped:

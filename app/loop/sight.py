@@ -19,7 +19,7 @@ def plan_at(session: Session, agent: Agent) -> Plan:
 
 
 class Sight:
-    def __init__(self, db: Database, agent: Agent, send_index: int) -> None:
+    def __init__(self, db: Database, agent: Agent, send_index: int, newest: list[Message]) -> None:
         self.plan = Plan(0)
         self.fold_soon = 0
         """The budget to fold for when the send ends, if a fold is due."""
@@ -30,6 +30,7 @@ class Sight:
         self._agent = agent
         self._send_index = send_index
         self._window: Window | None = None
+        self._newest = [message for message in newest if message.send_index == send_index]
 
     def add(self, appended: list[Message]) -> None:
         if self._window and appended[0].seq == self.plan.last_seq + 1:
@@ -44,7 +45,8 @@ class Sight:
         last_seq = session.last_seq - uncommitted
         if self._window is None:
             plan = replace(plan_at(session, self._agent), last_seq=last_seq)
-            loaded = await windows.load(self._db, session.id, self._send_index, plan, self._agent.projector)
+            known = self._newest if self._newest and self._newest[-1].seq == last_seq else []
+            loaded = await windows.load(self._db, session.id, self._send_index, plan, self._agent.projector, known)
             self._window, self.plan = loaded.window, plan
             self.unsaved += loaded.rebuilt
             self.unsaved_working_set = loaded.window.working_set if loaded.working_set_is_old else None

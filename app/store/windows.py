@@ -1,6 +1,7 @@
 """Loading what a plan refers to. What is derived and missing, or stale, is made again from the log."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,6 +14,7 @@ from app.context.project import Projector
 from app.context.window import Window
 from app.domain.context import Fold, Plan, Projection, WorkingSet
 from app.domain.fields import MAX_INDEX
+from app.domain.message import Message
 from app.domain.page import Page, Paging
 from app.domain.send import Round
 from app.store import messages
@@ -73,9 +75,18 @@ class Loaded:
 
 
 async def load(
-    db: Executor, session_id: int, send_index: int, plan: Plan, projector: Projector, past: bool = False
+    db: Executor,
+    session_id: int,
+    send_index: int,
+    plan: Plan,
+    projector: Projector,
+    newest: Sequence[Message] = (),
+    past: bool = False,
 ) -> Loaded:
-    """With `past`, as it was when the plan was made, whatever has been superseded since."""
+    """`newest` are the plan's last messages, if they are at hand.
+
+    With `past`, as it was when the plan was made, whatever has been superseded since.
+    """
     loaded = Loaded(window := Window(send_index, projector))
     as_of, after = plan.last_seq if past else MAX_INDEX, 0
     if plan.mode == "slice":
@@ -90,7 +101,9 @@ async def load(
             if row["text"] is None:
                 loaded.rebuilt.append(window.projections[-1])
         after = plan.projected
-    window.messages = await messages.conversation(db, session_id, after, plan.last_seq, as_of)
+    if after < (until := newest[0].seq - 1 if newest else plan.last_seq):
+        window.messages = await messages.conversation(db, session_id, after, until, as_of)
+    window.messages += newest
     if window.working_set:
         absorb = partial(slices.absorb_all, window.working_set, window.finished)
         if len(window.messages) > 10 * _WORKING_SET_LAG:
