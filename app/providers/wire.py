@@ -28,7 +28,8 @@ class Wire:
         self._certificates = httpx2.create_ssl_context()
 
     def post(self, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
-        return self._session.post(self._url, data=body, proxy=self._proxy)
+        # As the session's own headers they would go to a proxy too, key and all.
+        return self._session.post(self._url, data=body, headers=self._headers, proxy=self._proxy)
 
     async def close(self) -> None:
         await self._session.close()
@@ -38,7 +39,6 @@ class Wire:
         """Made on first use, since it needs the event loop and a provider is built in a thread."""
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_SECONDS, ssl=self._certificates),
-            headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
         )

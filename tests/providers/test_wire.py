@@ -1,0 +1,76 @@
+"""How a model call travels: proxies, logins, redirects and compression."""
+
+import asyncio
+import json
+import os
+from contextlib import AsyncExitStack
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from app.config import Config
+from app.providers.endpoints import endpoints
+from app.providers.remote import RemoteProvider
+
+REPLY = "data: " + json.dumps({"choices": [{"delta": {"content": "Hello."}, "finish_reason": "stop"}]}) + "\n\n"
+
+
+@pytest.fixture
+def call(monkeypatch):
+    """Calls `url` with two servers up, which any text can name as {a} and {b}. Gives who heard what."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+    async def run(url, variables):
+        heard, hosts = [], {}
+
+        def server(name):
+            async def answer(request):
+                heard.append((name, request.headers.copy(), await request.read()))
+                if request.path.startswith("/moved"):
+                    return web.Response(status=307, headers={"Location": f"http://{hosts['b']}/chat/completions"})
+                response = web.Response(text=REPLY, content_type="text/event-stream")
+                response.enable_compression()
+                return response
+
+            return RawTestServer(answer)
+
+        async with AsyncExitStack() as stack:
+            for name in "ab":
+                hosts[name] = f"127.0.0.1:{(await stack.enter_async_context(server(name))).port}"
+            for name, value in variables.items():
+                monkeypatch.setenv(name, value.format(**hosts))
+            config = Config.model_validate({"providers": {"groq": {"base_url": url.format(**hosts), "api_key": "k"}}})
+            provider = RemoteProvider(endpoints(config, {})["groq"], 30, 30)
+            stack.push_async_callback(provider.close)
+            assert (await provider.complete(None, b"{}", lambda *_: None)).text == "Hello."
+        assert {(headers["content-type"], body) for _, headers, body in heard} == {("application/json", b"{}")}
+        return [(name, headers.get("authorization"), headers.get("proxy-authorization")) for name, headers, _ in heard]
+
+    return lambda url, **variables: asyncio.run(run(url, variables))
+
+
+@pytest.mark.parametrize(
+    ("variables", "heard_by", "proxy_login"),
+    [
+        ({}, "a", None),
+        ({"HTTP_PROXY": "http://{b}"}, "b", None),
+        ({"all_proxy": "{b}"}, "b", None),
+        ({"http_proxy": "http://me:p%40ss@{b}"}, "b", "Basic bWU6cEBzcw=="),
+        ({"HTTPS_PROXY": "http://{b}"}, "a", None),
+        ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "localhost, 127.0.0.1"}, "a", None),
+        ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "{a}"}, "a", None),
+        ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "*"}, "a", None),
+    ],
+)
+def test_the_usual_proxy_variables_apply(call, variables, heard_by, proxy_login):
+    assert call("http://{a}", **variables) == [(heard_by, "Bearer k", proxy_login)]
+
+
+def test_a_login_in_the_url_is_sent_in_place_of_the_key(call):
+    assert call("http://me:p%40ss@{a}") == [("a", "Basic bWU6cEBzcw==", None)]
+
+
+def test_a_redirect_to_another_origin_is_followed_without_the_key(call):
+    assert call("http://{a}/moved") == [("a", "Bearer k", None), ("b", None, None)]
