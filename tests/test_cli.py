@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.client import ok, take_until
+from tests.support.model import script, words
 from tests.support.service import Service, everloop
 
 
@@ -55,6 +56,13 @@ def test_an_unreachable_database_and_a_taken_port_are_named():
 
 def test_a_model_with_no_provider_is_named():
     assert_refused(everloop("serve", "--model", "gpt-5"), "gpt-5", "OPENAI_API_KEY")
+    assert_refused(everloop("serve", "--model", "vllm/default"), "usual port", "VLLM_BASE_URL")
+
+
+def test_the_only_model_of_a_local_server_is_the_default(launch, model):
+    service = launch(model=None, OPENAI_BASE_URL=None, LLAMACPP_BASE_URL=f"{model.url}/v1")
+    assert "Model:    scripted" in service.output
+    assert service.api.session().send(script({"words": 3}))["output_text"] == words(3)
 
 
 def test_a_broken_plugin_is_named(database, tmp_path):

@@ -20,7 +20,7 @@ from app.domain.usage import Usage
 from app.providers import discovery
 from app.providers.anthropic import request as anthropic
 from app.providers.demo import DemoProvider, script_faults
-from app.providers.endpoints import HOSTED, endpoints
+from app.providers.endpoints import HOSTED, LOCAL, endpoints
 from app.providers.openai import request as openai
 from app.providers.provider import ModelCall, OnDelta, Provider, request_hash
 from app.providers.remote import RemoteProvider
@@ -83,10 +83,10 @@ class Models:
     async def look_around(self) -> str | None:
         """At start-up: learn about the default model, and say what is wrong with it, if anything."""
         model = self.describe(self.default)
-        if model.provider == DEMO_MODEL:
-            if not self._settings.model and self._default_provider:
-                return f"{self._default_provider} is set up; choose a model of it with EVERLOOP_MODEL or --model."
-            return None
+        if has_no_usual_model := model.provider == DEMO_MODEL:
+            if self._settings.model or self._default_provider in (None, DEMO_MODEL):
+                return None
+            model = self.describe("")
         # Whether a name such as openai/gpt-oss is the server's own shows only in that server's list.
         try:
             offered = self._offered[model.provider] = await discovery.offered(await self._remote(model))
@@ -95,15 +95,26 @@ class Models:
         self._described.cache_clear()
         if not self._settings.model and len(offered) == 1:
             (self.default,) = offered
+        elif has_no_usual_model:
+            return f"{model.provider} is set up; choose a model of it with EVERLOOP_MODEL or --model."
         model = await self.resolve(self.default)
         if not offered or {model.id, f"{model.id}:latest"} & set(offered):
             return None
         names = ", ".join(sorted(offered)[:_NAMES_SHOWN]) + (", …" if len(offered) > _NAMES_SHOWN else "")
         return f"The provider does not list {model.id}. Set EVERLOOP_MODEL or --model to one on offer: {names}"
 
+    def not_at(self, port: int) -> None:
+        """The service listens there, so a local provider that is only assumed to would be the service itself."""
+        assumed = (name for name, e in self._endpoints.items() if not e.was_set_up and e.host.endswith(f":{port}"))
+        for name in list(assumed):
+            del self._endpoints[name]
+
     def missing_provider(self, model: Model) -> str | None:
         if model.provider in (*self._endpoints, DEMO_MODEL):
             return None
+        if model.provider in LOCAL:
+            variable = f"{model.provider.upper()}_BASE_URL"
+            return f"The service itself has the usual port of {model.provider}. Set {variable}, or another --port."
         if model.provider and model.provider not in HOSTED:
             known = ", ".join(dict.fromkeys([*HOSTED, *self._endpoints]))
             return f"The model {model.name} has no provider. There are: {known}."
@@ -164,7 +175,7 @@ class Models:
         # Only a gateway has other vendors' models. A vendor must not get a prompt that was meant for another.
         endpoint = self._endpoints.get(default or "")
         is_vendor = endpoint and default in _VENDORS and endpoint.base_url == HOSTED[endpoint.name]
-        return (prefix, rest) if not endpoint or is_vendor else (endpoint.name, name)
+        return (prefix, rest) if not endpoint or is_vendor or prefix in LOCAL else (endpoint.name, name)
 
     async def _remote(self, model: Model) -> RemoteProvider:
         if fault := self.missing_provider(model):
