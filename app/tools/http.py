@@ -1,10 +1,10 @@
 """A tool that is an HTTP endpoint."""
 
+import re
 import string
 from urllib.parse import quote
 
 from standardwebhooks import Webhook
-from standardwebhooks.webhooks import EmptyWebhookSecretError
 
 from app.domain.agent import HttpToolSpec
 from app.domain.call import Result
@@ -17,6 +17,7 @@ from app.tools.outbound import MAX_RESPONSE_BYTES, Outbound, OutboundError
 from app.tools.tool import Invocation, Tool
 
 _PLAIN_IN_HEADER = string.punctuation.replace("%", "") + " "
+_BASE64 = re.compile(r"(?=.)(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2,3}={0,2})?")
 
 
 def http_tool(spec: HttpToolSpec, keyring: Keyring, outbound: Outbound) -> Tool:
@@ -35,10 +36,8 @@ def http_tool(spec: HttpToolSpec, keyring: Keyring, outbound: Outbound) -> Tool:
 
 
 def secret_fault(secret: str | None) -> str | None:
-    try:
-        if secret and secret != MASK:
-            Webhook(secret)
-    except (ValueError, EmptyWebhookSecretError):
+    # The library would skip what is not base64, and sign with a key that other languages' libraries do not get.
+    if secret and secret != MASK and not _BASE64.fullmatch(secret.removeprefix("whsec_")):
         return "a signing secret is base64, with or without the prefix whsec_"
     return None
 
