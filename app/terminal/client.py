@@ -83,7 +83,7 @@ class Client:
             raise Refused("The service wants a key that it knows and has not revoked. Set EVERLOOP_API_KEY to one.")
         detail = f"{self._url} answered {response.status_code} {response.reason_phrase}. Check --url."
         if response.headers.get("content-type") == "application/problem+json":
-            detail = response.json()["detail"]
+            detail = _in_our_words(response.json())
         raise (Unreachable if response.status_code in passing else Refused)(detail)
 
     @contextmanager
@@ -128,3 +128,10 @@ def _pause(pauses: Iterator[float], error: Unreachable) -> None:
     if (seconds := next(pauses, None)) is None:
         raise error
     time.sleep(seconds)
+
+
+def _in_our_words(problem: Json) -> str:
+    if problem["code"] != "nothing_to_resume" or not problem.get("pending"):
+        return str(problem["detail"])
+    calls = ", ".join(f"{call['tool_call_id']} ({call['name']})" for call in problem["pending"])
+    return f"The send waits for answers to {calls}. Give them with --approve, --deny or --answer, or abort it."

@@ -26,7 +26,7 @@ def test_resume_approves_only_what_it_is_told_to(api, run):
     session = api.session(GUARDED)
     [call] = session.send(script(calls("guarded"), calls("guarded"), {"text": "Done."}))["pending"]
     bare = run("sessions", "resume", session.id)
-    assert bare.returncode == 1 and "waits for answers" in bare.stderr
+    assert bare.returncode == 1 and "waits for answers to call_" in bare.stderr and "--approve" in bare.stderr
     approved = run("sessions", "resume", session.id, "--approve", call["tool_call_id"], "--json")
     [call] = json.loads(approved.stdout)["pending"]
     denied = run("sessions", "resume", session.id, "--deny", call["tool_call_id"], "--reason", "Once is enough")
