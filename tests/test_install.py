@@ -23,7 +23,8 @@ def wheel(folder):
 
 
 def git_url(folder):
-    shutil.copytree(ROOT, repository := folder / "repository", ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    left_out = shutil.ignore_patterns(".*", "__pycache__", "node_modules", "tests")
+    shutil.copytree(ROOT, repository := folder / "repository", ignore=left_out)
     run("git", "init", cwd=repository)
     run("git", "add", ".", cwd=repository)
     run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "test", cwd=repository)

@@ -9,13 +9,13 @@ import json
 import os
 import random
 import shutil
-import signal
 import socket
 import subprocess
 from contextlib import suppress
 
 import pytest
 
+from tests.support.process import Crashable
 from tests.support.service import ROOT
 from tests.support.waiting import until
 
@@ -37,7 +37,7 @@ def lasting_port():
             return probe.getsockname()[1]
 
 
-class Engine:
+class Engine(Crashable):
     name: str
 
     def __init__(self, folder):
@@ -72,27 +72,9 @@ class Engine:
             raise
         return self
 
-    def stop(self):
-        self.process.terminate()
-        self.process.wait(60)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
     def restart(self):
         self.stop()
         return self.start()
-
-    def crash_and_restart(self):
-        self.kill()
-        return self.start()
-
-    def freeze(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def thaw(self):
-        self.process.send_signal(signal.SIGCONT)
 
     def _connect(self):
         return socket.create_connection((HOST, self.port), timeout=5)

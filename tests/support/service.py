@@ -2,13 +2,13 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from tests.support.client import Api
+from tests.support.process import Crashable
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -45,7 +45,7 @@ def everloop(*arguments, **settings):
     )
 
 
-class Service:
+class Service(Crashable):
     """Under pytest it is forked, unless it is given a `program`, runs its own database or has workspaces."""
 
     forks = None
@@ -82,29 +82,11 @@ class Service:
             self.api.base_url = f"{self.url}/v1"
         return self
 
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def stop(self):
-        self.process.terminate()
-        return self.process.wait(60)
-
     def start(self, **settings):
         """Again, after it died. Clients follow it to its new port."""
         self.settings |= settings
         self._spawn()
         return self.ready()
-
-    def crash_and_restart(self):
-        self.kill()
-        return self.start()
-
-    def freeze(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def thaw(self):
-        self.process.send_signal(signal.SIGCONT)
 
     def close(self):
         if self.api:
