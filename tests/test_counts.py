@@ -24,13 +24,19 @@ def counted(postgres, usual_settings, tmp_path_factory):
         yield service.api, cost
 
 
-@pytest.mark.parametrize(("tool_rounds", "statements", "commits"), [(0, 7, 2), (1, 9, 4), (3, 13, 8)])
+@pytest.mark.parametrize(("tool_rounds", "statements", "commits"), [(0, 6, 2), (1, 8, 4), (3, 12, 8)])
 def test_a_reply_is_two_commits_and_a_round_with_a_call_adds_two(counted, tool_rounds, statements, commits):
     api, cost = counted
     session = api.session(ADD)
     session.send("The first send also loads the agent.")
     steps = [calls("add", a=n, b=1) for n in range(tool_rounds)]
     assert cost(session, script(*steps, {"words": 500}))[:2] == (statements, commits)
+
+
+def test_a_first_send_does_not_read_back_its_input(counted):
+    api, cost = counted
+    api.session().send("The first send also loads the agent.")
+    assert cost(api.session(), script({"words": 5}))[:2] == (5, 2)
 
 
 def test_send_1000_reads_no_more_than_its_budget_holds(counted):
@@ -41,4 +47,4 @@ def test_send_1000_reads_no_more_than_its_budget_holds(counted):
     for _ in range(2):
         session.send("This one folds what was brought.")
     statements, _, rows = cost(session, script({"words": 100}))
-    assert session.get()["last_send"]["index"] == 1000 and statements <= 9 and rows <= 50
+    assert session.get()["last_send"]["index"] == 1000 and statements <= 8 and rows <= 50

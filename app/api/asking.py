@@ -17,7 +17,7 @@ REPEATABLE: Json = {
             "name": "idempotency-key",
             "in": "header",
             "required": False,
-            "schema": {"type": "string"},
+            "schema": {"anyOf": [{"type": "string"}, {"type": "null"}]},
             "description": "A repeat with this key and body gets the first outcome, for a day.",
         }
     ]

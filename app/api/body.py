@@ -29,7 +29,11 @@ class RawRoute(GuardedRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        return lambda request: handle(Asking(request.scope, request.receive))
+
+        async def as_asking(request: Request) -> Response:
+            return await handle(Asking(request.scope, request.receive))
+
+        return as_asking
 
 
 class JsonRoute(GuardedRoute):

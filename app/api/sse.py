@@ -1,7 +1,7 @@
 """Streams as Server-Sent Events."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -22,30 +22,43 @@ class EventStream(EventSourceResponse):
     where the library would start three, in two task groups, for a tenth of a reply's CPU.
     """
 
-    def __init__(self, chunks: AsyncGenerator[str, None], headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        chunks: AsyncGenerator[str, None],
+        headers: dict[str, str] | None = None,
+        has_ended: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`has_ended` tells that a chunk is the last, which can then carry the end of the response."""
         super().__init__(chunks, headers=headers)
         self._chunks = chunks
+        self._has_ended = has_ended
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             async with aclosing(self._chunks), asyncio.timeout(None) as cutoff:
                 listener = asyncio.create_task(_cut_off_when_gone(receive, cutoff))
                 try:
-                    await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-                    async for chunk in self._chunks:
-                        if chunk:
-                            await send({"type": "http.response.body", "body": chunk.encode(), "more_body": True})
-                    await send({"type": "http.response.body", "body": b""})
+                    await self._write(send)
                 finally:
                     listener.cancel()
         except TimeoutError:
             if not cutoff.expired():
                 raise
 
+    async def _write(self, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        async for chunk in self._chunks:
+            if self._has_ended():
+                return await send({"type": "http.response.body", "body": chunk.encode()})
+            if chunk:
+                await send({"type": "http.response.body", "body": chunk.encode(), "more_body": True})
+        await send({"type": "http.response.body", "body": b""})
+
 
 def respond(events: Stream, follow: bool = True) -> EventStream:
     batches = events.batches(follow)
-    return EventStream("".join([_encode(events.tag, frame) for frame in frames]) async for frames in batches)
+    chunks = ("".join([_encode(events.tag, frame) for frame in frames]) async for frames in batches)
+    return EventStream(chunks, has_ended=lambda: events.has_ended)
 
 
 def data(value: Json) -> str:

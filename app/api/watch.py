@@ -25,6 +25,7 @@ class Watch:
         self._recheck = recheck
         self._checked_at = time.monotonic()
         self._is_barred = False
+        self._is_streaming = False
         self._writing_since: float | None = None
         self._alarm: asyncio.TimerHandle | None = None
 
@@ -50,9 +51,10 @@ class Watch:
             return
         if not message.get("more_body"):
             self._beats.discard(self._send)
+        if not (self._is_streaming or message.get("more_body")):
             await self._send(message)
             if _is_stream(message):
-                self._beats = self._heartbeat.add(self._send)
+                self._is_streaming, self._beats = True, self._heartbeat.add(self._send)
             return None
         if (
             self._recheck

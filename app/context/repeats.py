@@ -12,13 +12,15 @@ LONGEST_CYCLE = 4
 
 Signature = tuple[str, str]
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
 
 def signature(name: str, arguments: str) -> Signature:
     """The same however the model spaces and orders its arguments, and whatever `note` it adds."""
     with suppress(ValueError):
         if isinstance(value := jsontext.parse(arguments), dict):
             value.pop("note", None)
-            return name, json.dumps(value, sort_keys=True)
+            return name, _sorted_json(value)
     return name, arguments
 
 

@@ -12,52 +12,21 @@ from typing import Any
 
 from app.domain.call import Admission, Call, CallState, Pending, PendingKind, Result
 from app.domain.clock import now
-from app.domain.context import Fold, Projection, WorkingSet
+from app.domain.context import Fold
 from app.domain.event import SETTLING, Event
 from app.domain.hook import HookEvent
 from app.domain.jsontext import Json
-from app.domain.lineage import SHARED_BUDGETS, Signal
+from app.domain.lineage import SHARED_BUDGETS
 from app.domain.message import Message
 from app.domain.send import Input, Marks, Notice, Options, Round, Send, Source, Status, StopReason
 from app.domain.session import Session
 from app.domain.text import shorten
 from app.domain.usage import Usage
+from app.domain.writes import Writes
 
 TITLE_LENGTH = 80
 PREVIEW_LENGTH = 160
 RELAYED_SHOWN = 20
-
-
-@dataclass(slots=True)
-class Writes:
-    sends: dict[int, Send] = field(default_factory=dict)
-    calls: dict[str, Call] = field(default_factory=dict)
-    messages: list[Message] = field(default_factory=list)
-    rounds: list[Round] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
-    projections: dict[int, Projection] = field(default_factory=dict)
-    folds: list[Fold] = field(default_factory=list)
-    texts: dict[str, str] = field(default_factory=dict)
-    working_set: WorkingSet | None = None
-    hook_events: list[HookEvent] = field(default_factory=list)
-    signals: list[Signal] = field(default_factory=list)
-    stops_children: list[Json] = field(default_factory=list)
-    """Each names a `send` whose children are to be aborted, the `reason`, and whether `background` ones too."""
-    cost: float = 0
-    childrens_cost: float = 0
-    """Which their own commits have charged to the tenant, and to another agent."""
-    agent_id: int | None = None
-    """Whose day the cost counts toward."""
-    renews_lease: bool = False
-    heard_from_user: bool = False
-    delay_seconds: float = 0
-    """How long workers should leave the session alone, though it has work."""
-    is_history: bool = False
-    """Its sends ran elsewhere, so no observer or webhook hears of them."""
-    took_over: bool = False
-    timer_lag: float | None = None
-    ran_since: dict[int, datetime | None] = field(default_factory=dict)
-    """For each event that settles a send, by number: when the send last started or resumed."""
 
 
 @dataclass(slots=True)
@@ -68,6 +37,8 @@ class SessionState:
     calls: dict[str, Call] = field(default_factory=dict)
     """Its open calls, in call order."""
     writes: Writes = field(default_factory=Writes)
+    latest_versions: dict[int, int] = field(default_factory=dict)
+    """By agent, of those that were seen not to be paused when the session was locked."""
     newest: list[Message] = field(default_factory=list)
     """What the last change put in the log, so that the run which it starts need not read that back."""
 

@@ -11,6 +11,7 @@ from app.domain.permissions import strictest
 from app.domain.pool import DEFAULT_POOL
 from app.domain.send import Notice, Send
 from app.domain.session import Session
+from app.domain.state import SessionState
 from app.domain.text import clean
 from app.hooks.custom import CustomHooks
 from app.hooks.dispatch import Hooks
@@ -83,9 +84,10 @@ class AgentCatalog:
         version = session.pinned_version or await agents.latest_version(db, session.agent_id)
         return await self.version(db, session, session.agent_id, version)
 
-    async def unless_paused(self, tx: Transaction, session: Session) -> Agent | None:
+    async def unless_paused(self, tx: Transaction, state: SessionState) -> Agent | None:
         """As `of_session`. If the agent is paused, the session is marked as held."""
-        latest = None if session.held else await agents.version_to_start(tx, session.agent_id)
+        session, seen = state.session, state.latest_versions.get(state.session.agent_id)
+        latest = None if session.held else seen or await agents.version_to_start(tx, session.agent_id)
         session.held = latest is None
         return await self.version(tx, session, session.agent_id, session.pinned_version or latest) if latest else None
 

@@ -146,7 +146,8 @@ class Nursery:
         """Start a send in an idle child, unless its agent is paused. Any worker may take it from there."""
         send = child.accept(Input(text_parts(text), "parent"), "parent", options)
         asks_model = child.session.lineage and child.session.lineage.kind == "agent"
-        if agent := await (self._agents.unless_paused if asks_model else self._agents.of_session)(tx, child.session):
+        agents = self._agents
+        if agent := await (agents.unless_paused(tx, child) if asks_model else agents.of_session(tx, child.session)):
             await lifecycle.start(tx, child, send, agent)
         else:
             child.session.pool = (await self._agents.of_session(tx, child.session)).pool

@@ -7,8 +7,9 @@ from functools import partial
 
 from app.bus.local import Bus
 from app.domain.reports import signals_up
-from app.domain.state import SessionState, Writes
+from app.domain.state import SessionState
 from app.domain.step import Release, next_step
+from app.domain.writes import Writes
 from app.observe.observer import Observer
 from app.store import state as stored
 from app.store.database import Database, Executor, Transaction

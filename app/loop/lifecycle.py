@@ -59,7 +59,7 @@ async def _supersede(tx: Transaction, state: SessionState, after: int) -> None:
 async def start_next(run: Run) -> None:
     async def from_queue(tx: Transaction, state: SessionState) -> None:
         send = None if state.send else await sends.next_queued(tx, run.session_id)
-        if send and (agent := await run.runtime.agents.unless_paused(tx, state.session)):
+        if send and (agent := await run.runtime.agents.unless_paused(tx, state)):
             state.session.pool = agent.pool
             if agent.pool in run.runtime.pools:
                 await start(tx, state, send, agent)

@@ -10,7 +10,7 @@ from structlog.typing import EventDict, Processor
 
 from app.domain.event import SETTLING
 from app.domain.session import Session
-from app.domain.state import Writes
+from app.domain.writes import Writes
 from app.observe.masking import Masker
 from app.observe.metrics import reason_of
 from app.observe.observer import Observer

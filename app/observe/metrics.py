@@ -1,12 +1,18 @@
 """Prometheus metrics of what this process has done since it started."""
 
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 
 from app.domain.event import SETTLING
 from app.domain.send import Send
 from app.domain.session import Session
-from app.domain.state import Writes
+from app.domain.writes import Writes
 from app.observe.observer import Attempt, Observer, ended_calls
+
+M = TypeVar("M", Counter, Histogram)
 
 MAX_NAMES = 100
 
@@ -33,15 +39,17 @@ class Metrics(Observer):
         ProcessCollector(registry=self.registry)
         self._models, self._tools = Names(), Names()
         counter, seconds = self._counter, self._histogram
-        self._sends = counter("sends", "Sends that ended or began to wait.", "status", "source", "reason")
+        self._sends = _series(counter("sends", "Sends that ended or began to wait.", "status", "source", "reason"))
         self._send_seconds = seconds("send", "Running time of sends that ended.")
         self._queue_seconds = seconds("queue_wait", "From a send's acceptance to its start.")
-        self._model_calls = counter("model_calls", "Requests to models.", "model", "outcome")
-        self._model_seconds = seconds("model_call", "Length of requests that got a reply.", "model")
-        self._first_token = seconds("first_token", "From a request to its first text or reasoning.", "model")
-        self._tokens = counter("tokens", "Input includes cached, and output includes reasoning.", "model", "type")
-        self._cost = counter("cost_dollars", "Spent on models that have a price.", "model")
-        self._tool_calls = counter("tool_calls", "Tool calls that got a result.", "tool", "outcome")
+        self._model_calls = _series(counter("model_calls", "Requests to models.", "model", "outcome"))
+        self._model_seconds = _series(seconds("model_call", "Length of requests that got a reply.", "model"))
+        self._first_token = _series(seconds("first_token", "From a request to its first text or reasoning.", "model"))
+        self._tokens = _series(
+            counter("tokens", "Input includes cached, and output includes reasoning.", "model", "type")
+        )
+        self._cost = _series(counter("cost_dollars", "Spent on models that have a price.", "model"))
+        self._tool_calls = _series(counter("tool_calls", "Tool calls that got a result.", "tool", "outcome"))
         self._takeovers = counter("takeovers", "Sessions taken from a process whose lease ran out.")
         self._timer_lag = seconds("timer_lag", "From a timer's slot to its firing.")
         self.sink_events = counter("sink_events", "Events meant for a sink.", "sink", "outcome")
@@ -55,7 +63,7 @@ class Metrics(Observer):
             for call, event in ended_calls(writes):
                 # A name that the model made up must not use up a label.
                 tool = self._tools.label(call.name) if call.attempts else "other"
-                self._tool_calls.labels(tool, "error" if event.message and event.message.is_error else "ok").inc()
+                self._tool_calls(tool, "error" if event.message and event.message.is_error else "ok").inc()
         if writes.took_over:
             self._takeovers.inc()
         if writes.timer_lag is not None:
@@ -63,12 +71,12 @@ class Metrics(Observer):
 
     def asked_model(self, session: Session, attempt: Attempt) -> None:
         model = self._models.label(attempt.model.name)
-        self._model_calls.labels(model, attempt.error or "ok").inc()
+        self._model_calls(model, attempt.error or "ok").inc()
         if attempt.first_token_seconds is not None:
-            self._first_token.labels(model).observe(attempt.first_token_seconds)
+            self._first_token(model).observe(attempt.first_token_seconds)
         if attempt.reply is None:
             return
-        self._model_seconds.labels(model).observe(attempt.seconds)
+        self._model_seconds(model).observe(attempt.seconds)
         usage = attempt.reply.usage
         for type_, count in (
             ("input", usage.input_tokens),
@@ -77,15 +85,15 @@ class Metrics(Observer):
             ("reasoning", usage.reasoning_tokens),
         ):
             if count > 0:
-                self._tokens.labels(model, type_).inc(count)
+                self._tokens(model, type_).inc(count)
         if usage.cost:
-            self._cost.labels(model).inc(usage.cost)
+            self._cost(model).inc(usage.cost)
 
     def _count_send(self, event: str, send: Send) -> None:
         if event == "send.started" and send.started_at:
             self._queue_seconds.observe(max(0, (send.started_at - send.created_at).total_seconds()))
         elif event in SETTLING:
-            self._sends.labels(send.status, send.source, reason_of(send) or "").inc()
+            self._sends(send.status, send.source, reason_of(send) or "").inc()
             if send.is_over and send.started_at:
                 self._send_seconds.observe(send.earlier_seconds)
 
@@ -94,6 +102,11 @@ class Metrics(Observer):
 
     def _histogram(self, name: str, meaning: str, *labels: str) -> Histogram:
         return Histogram(f"everloop_{name}_seconds", meaning, labels, registry=self.registry, buckets=_SECONDS)
+
+
+def _series(metric: M) -> Callable[..., M]:
+    """By their labels. The library's own look-up checks them and takes a lock each time."""
+    return cache(metric.labels)
 
 
 def reason_of(send: Send) -> str | None:

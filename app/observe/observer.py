@@ -13,7 +13,7 @@ from app.domain.model import Model
 from app.domain.prompt import Reply
 from app.domain.send import Send
 from app.domain.session import Session
-from app.domain.state import Writes
+from app.domain.writes import Writes
 
 log = structlog.get_logger()
 

@@ -16,7 +16,7 @@ from app.domain.errors import describe
 from app.domain.event import Event
 from app.domain.jsontext import Json, dump
 from app.domain.session import Session
-from app.domain.state import Writes
+from app.domain.writes import Writes
 from app.observe.masking import Masker
 from app.observe.observer import Observer, Publish
 

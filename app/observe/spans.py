@@ -36,8 +36,8 @@ from app.domain.event import SETTLING, Event
 from app.domain.prompt import Reply
 from app.domain.send import Send
 from app.domain.session import Session
-from app.domain.state import Writes
 from app.domain.usage import Usage
+from app.domain.writes import Writes
 from app.observe.observer import Attempt, Observer, ended_calls
 
 _PROVIDERS = {"gemini": "gcp.gemini", "mistral": "mistral_ai"}

@@ -63,11 +63,7 @@ class Change:
     async def submit(self, send: Send) -> None:
         """Start a send that was just accepted, or else queue it."""
         is_next = self.state.send is None and (send.urgent or self.session.queued == 1)
-        if (
-            is_next
-            and not self.session.worker
-            and (agent := await self.desk.agents.unless_paused(self.tx, self.session))
-        ):
+        if is_next and not self.session.worker and (agent := await self.desk.agents.unless_paused(self.tx, self.state)):
             self.session.pool = agent.pool
             if self.claim_if_room():
                 return await lifecycle.start(self.tx, self.state, send, agent)

@@ -75,7 +75,7 @@ class Sends:
             async with self._desk.change(caller, failed.public_session_id) as change:
                 send = await existing_send(change.tx, change.session, change.session.last_started)
                 is_last = send.index == failed.index and send.status == "failed" and send.source != "parent"
-                if is_last and await self._desk.agents.unless_paused(change.tx, change.session):
+                if is_last and await self._desk.agents.unless_paused(change.tx, change.state):
                     await ticket.take(change.tx)
                     await change.resume_failed(send)
                     change.claim_if_room()

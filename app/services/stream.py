@@ -43,7 +43,7 @@ class Stream:
         self._topic = self._subscription.topic
         self._is_veiled = False
         self._must_read = False
-        self._ended = False
+        self.has_ended = False
         self._settled: Send | None = None
 
     def replaying(self) -> "Stream":
@@ -57,16 +57,16 @@ class Stream:
 
     async def batches(self, follow: bool = True) -> AsyncIterator[list[Frame]]:
         """Whatever is waiting goes in one batch, and nothing waits for more."""
-        while not (self._ended or self._topic.gone):
+        while not (self.has_ended or self._topic.gone):
             self._subscription.news.clear()
             frames = [] if self._must_read else list(self._live())
-            if self._is_behind() and not self._ended:
+            if self._is_behind() and not self.has_ended:
                 frames += await self._stored()
             if frames := frames + self._draft():
                 yield frames
             if self._is_behind() and not self._bus.closed:
                 continue
-            if self._ended or not follow or (self._bus.closed and not self._subscription.events):
+            if self.has_ended or not follow or (self._bus.closed and not self._subscription.events):
                 return
             await self._subscription.news.wait()
 
@@ -82,25 +82,25 @@ class Stream:
 
     def _live(self) -> Iterator[Frame]:
         waiting = self._subscription.events
-        while waiting and waiting[0].number <= self._cursor.event + 1 and not self._ended:
+        while waiting and waiting[0].number <= self._cursor.event + 1 and not self.has_ended:
             if (event := waiting.popleft()).number > self._cursor.event:
                 yield from self._frames(event)
 
     async def _stored(self) -> list[Frame]:
         with suppress(DatabaseUnavailable):
             if (session := await sessions.get(self._db, self._topic.session_id)) is None:
-                self._ended = True
+                self.has_ended = True
                 return []
             page = await events.page(
                 self._db, session.id, self._cursor.event, session.last_event, self.send_index, _PAGE
             )
-            frames = [frame for event in page if not self._ended for frame in self._frames(event)]
+            frames = [frame for event in page if not self.has_ended for frame in self._frames(event)]
             self._must_read = len(page) == _PAGE
             if not self._must_read:
                 self._move_to(session.last_event, session.attempt)
                 frames += self._live()
             return frames
-        self._ended = self._bus.closed
+        self.has_ended = self._bus.closed
         await asyncio.sleep(_RETRY_SECONDS)
         return []
 
@@ -116,12 +116,12 @@ class Stream:
         was_resumed = settles and event.send and event.send.settled_event != event.number
         if wanted and not was_resumed:
             if settles and self.send_index:
-                self._ended, self._settled = True, event.send
+                self.has_ended, self._settled = True, event.send
             yield self._cursor, event
 
     def _draft(self) -> list[Frame]:
         draft, cursor = self._topic.draft, self._cursor
-        if self._ended or self._must_read or not draft or self.send_index not in (None, draft.send_index):
+        if self.has_ended or self._must_read or not draft or self.send_index not in (None, draft.send_index):
             return []
         if draft.attempt != cursor.attempt or draft.after_event > cursor.event:
             return []

@@ -3,7 +3,7 @@ from functools import partial
 
 from pydantic import TypeAdapter
 from sqlalchemy import Integer, bindparam, case, exists, func, select, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql import array, insert
 
 from app.domain.agent import AgentSpec, AgentVersion
 from app.domain.page import Page, Paging
@@ -31,6 +31,14 @@ _VERSIONS = select(*agents.c["id", "name", "paused", "secrets"], agent_versions)
 _of_id = agents.c.id == bindparam("id")
 _named = (agents.c.tenant_id == bindparam("tenant"), agents.c.name == bindparam("agent"), ~agents.c.deleted)
 _wanted = agent_versions.c.version == func.coalesce(bindparam("version", type_=Integer), agents.c.latest_version)
+
+UNPAUSED = (
+    select(array([agents.c.id, agents.c.latest_version]))
+    .where(agents.c.id == sessions.c.agent_id, ~agents.c.paused)
+    .scalar_subquery()
+    .label("unpaused")
+)
+"""Read beside a session, its agent's id and latest version. It spares a send the round trip of `version_to_start`."""
 
 _new = insert(agents).values(tenant_id=bindparam("tenant"), name=bindparam("agent"))
 _LOCK = Query(

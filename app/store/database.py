@@ -13,8 +13,8 @@ from urllib.parse import parse_qsl, urlencode
 
 import asyncpg
 import msgspec
-from pydantic import TypeAdapter
-from pydantic_core import from_json, to_jsonable_python
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 from sqlalchemy import ClauseElement, literal_column, select
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -68,10 +68,10 @@ class Rows(Generic[T]):
     """Turns rows into a dataclass, by column name."""
 
     def __init__(self, type_: type[T]) -> None:
-        self._validate: Callable[[Any], T] = TypeAdapter(type_).validator.validate_python
+        self._type = type_
 
     def __call__(self, row: Row | dict[str, Any]) -> T:
-        return self._validate(dict(row))
+        return msgspec.convert(dict(row), self._type, strict=False, dec_hook=_as_model)
 
 
 class Executor(ABC):
@@ -186,7 +186,9 @@ class Database(Executor):
         connection = await self.connect()
         try:
             with outages():
-                await connection.set_type_codec("json", schema="pg_catalog", encoder=_encode, decoder=from_json)
+                await connection.set_type_codec(
+                    "json", schema="pg_catalog", encoder=_encode, decoder=msgspec.json.decode
+                )
         except BaseException:
             connection.terminate()
             raise
@@ -232,6 +234,10 @@ def in_range(field: str) -> Iterator[None]:
 async def _fetch(connection: Connection, query: Query, given: dict[str, Any]) -> list[Row]:
     with outages():
         return await connection.fetch(query.sql, *query.arguments(given))
+
+
+def _as_model(type_: type[BaseModel], value: Any) -> BaseModel:
+    return type_.model_validate(value)
 
 
 def _encode(value: Any) -> str:

@@ -31,11 +31,12 @@ from sqlalchemy.dialects.postgresql import insert
 from app.domain.call import Call
 from app.domain.send import Marks, Options, Round, Send
 from app.domain.session import Session
-from app.domain.state import SessionState, Writes
+from app.domain.state import SessionState
 from app.domain.webhook import worth_telling
+from app.domain.writes import Writes
+from app.store import agents, signals, webhooks
 from app.store import events as stored_events
 from app.store import sends as stored_sends
-from app.store import signals, webhooks
 from app.store.database import Executor, Query, Row, Rows, Transaction
 from app.store.sessions import of_id, of_public_id, read_session
 from app.store.tables import (
@@ -93,7 +94,7 @@ _dump_round = TypeAdapter(Round).serializer.to_python
 
 # NO KEY UPDATE leaves other transactions free to insert rows that refer to the session.
 _LOCK = Query(select(sessions).where(of_id).with_for_update(key_share=True))
-_LOCK_NAMED = Query(select(sessions).where(*of_public_id).with_for_update(key_share=True))
+_LOCK_NAMED = Query(select(sessions, agents.UNPAUSED).where(*of_public_id).with_for_update(key_share=True))
 _LOCK_IF_FREE = Query(select(sessions).where(of_id).with_for_update(key_share=True, skip_locked=True))
 _LOCK_IF_DUE = Query(
     select(sessions).where(of_id, sessions.c.due_at <= func.now()).with_for_update(key_share=True, skip_locked=True)
@@ -125,6 +126,7 @@ async def _load(tx: Transaction, row: Row | None) -> SessionState | None:
     if row is None:
         return None
     state = SessionState(session := read_session(row))
+    state.latest_versions = dict([unpaused]) if (unpaused := row.get("unpaused")) else {}
     # Separate statements, because the one that waited for the lock still sees other tables as they were before.
     if session.current_send:
         state.send = await stored_sends.get(tx, session.id, session.current_send)

@@ -14,7 +14,7 @@ from app.domain.usage import Usage
 from app.services.chat_logs import Reply
 from app.services.stream import Delta
 
-_NOTED = ("model.retrying", "context.folded", "child.started", "child.ended", "task.started", "task.ended")
+_NOTED = ("model.retrying", "context.folded", "child.started", "child.ended")
 
 
 async def live(reply: Reply) -> AsyncIterator[list[Piece]]:
