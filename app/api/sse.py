@@ -46,6 +46,8 @@ class EventStream(EventSourceResponse):
                 raise
 
     async def _write(self, send: Send) -> None:
+        # A run that this request started goes first, so that these writes fall in its wait for Postgres or the model.
+        await asyncio.sleep(0)
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         async for chunk in self._chunks:
             if self._has_ended():

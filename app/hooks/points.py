@@ -46,7 +46,7 @@ class Respond:
 Action = Stop | Skip | Respond
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Scene:
     session: Session
     agent: AgentSpec
@@ -57,7 +57,7 @@ class Scene:
         self.stage(lambda state: state.report(type_, data))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Turn(Scene):
     send: Send
     tools: dict[str, Tool]

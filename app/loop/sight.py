@@ -40,6 +40,10 @@ class Sight:
     def forget(self) -> None:
         self._window = None
 
+    def at_hand(self, session: Session) -> Window | None:
+        """The window, if nothing has to be read for it."""
+        return self._window if self.plan.last_seq == session.last_seq else None
+
     async def window(self, session: Session, uncommitted: int = 0) -> Window:
         """Without the last `uncommitted` messages, which the database does not have yet."""
         last_seq = session.last_seq - uncommitted

@@ -69,8 +69,9 @@ class Tailor:
             layout.size(tail) + tokens.of_tools([tool.offer for tool in self._recall]),
         )
         while True:
-            async with run.effect():
-                window = await patiently(partial(sight.window, run.state.session))
+            if run.has_staged or not (window := sight.at_hand(run.state.session)):
+                async with run.effect():
+                    window = await patiently(partial(sight.window, run.state.session))
             parts["the input"] = tokens.of_messages(message for message in window.running if message.role == "user")
             ratio = run.state.session.horizon.token_ratio
             room = budget.room(policy.budget_tokens, self._window, ratio, self._cap, fixed, parts["the input"])
@@ -147,7 +148,7 @@ class Tailor:
         estimate = layout.size(blocks) + parts["the instructions"] + tokens.of_tools(tools)
         return Fitted(
             Prompt(before.instructions, layout.messages(blocks), tools, before.output_schema),
-            replace(run.sight.plan, texts=hashes),
+            replace(run.sight.plan, texts=hashes) if hashes else run.sight.plan,
             {hashes[source]: text for source, text in texts.items()},
             estimate,
             parts,

@@ -71,7 +71,7 @@ class Rows(Generic[T]):
         self._type = type_
 
     def __call__(self, row: Row | dict[str, Any]) -> T:
-        return msgspec.convert(dict(row), self._type, strict=False, dec_hook=_as_model)
+        return msgspec.convert(dict(row.items()), self._type, strict=False, dec_hook=_as_model)
 
 
 class Executor(ABC):

@@ -83,6 +83,7 @@ _CHANGING = (
 )
 # Plain strings: as keys, SQLAlchemy's own kind is many times slower to write as JSON.
 _SEND_COLUMNS = [name for name in Send.__slots__ if name in sends.c]
+_NO_OPTIONS, _NO_MARKS = Options(), Marks()
 _COST_SHARDS = 16
 _UPDATED_IN_PLACE = (sends, tool_calls, projections, working_sets, prompt_texts)
 
@@ -237,8 +238,8 @@ def _charge(table: Table, payer: ColumnElement[Any], amount: str, head: CTE) -> 
 def _send_row(send: Send) -> Any:
     row = dict(zip(_SEND_COLUMNS, _columns_of(send), strict=True))
     return row | {
-        "options": _dump_options(send.options, exclude_defaults=True),
-        "marks": _dump_marks(send.marks, exclude_defaults=True),
+        "options": {} if send.options == _NO_OPTIONS else _dump_options(send.options, exclude_defaults=True),
+        "marks": {} if send.marks == _NO_MARKS else _dump_marks(send.marks, exclude_defaults=True),
     }
 
 
