@@ -1,6 +1,7 @@
 """Fan-out within one process."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable
 from weakref import WeakSet, WeakValueDictionary
@@ -24,30 +25,35 @@ class Topic:
         """The highest number known to be stored, whether or not the event itself came by."""
         self.gone = False
         self.subscriptions: WeakSet[Subscription] = WeakSet()
+        self.wakes = 0
+        self._news = asyncio.Event()
+        self._quiet_until = 0.0
         self._pause: asyncio.TimerHandle | None = None
 
     def show(self, draft: Draft) -> None:
         """Text after a silence goes out at once. What follows it closely is joined."""
-        if self._pause is None or draft is not self.draft:
+        left = self._quiet_until - time.monotonic()
+        if left <= 0 or draft is not self.draft:
             self.draft = draft
-            self._wake_and_pause(draft)
-
-    def _wake_and_pause(self, draft: Draft) -> None:
-        if self._pause:
-            self._pause.cancel()
-        self._pause = asyncio.get_running_loop().call_later(
-            _TEXT_INTERVAL_SECONDS, self._end_pause, draft, draft.length
-        )
-        self.wake()
-
-    def _end_pause(self, draft: Draft, shown: int) -> None:
-        self._pause = None
-        if draft is self.draft and draft.length > shown:
-            self._wake_and_pause(draft)
+            self._show_now()
+        elif self._pause is None:
+            self._pause = asyncio.get_running_loop().call_later(left, self._show_now)
 
     def wake(self) -> None:
-        for subscription in self.subscriptions:
-            subscription.news.set()
+        self.wakes += 1
+        self._news.set()
+        self._news.clear()
+
+    async def wait(self, wakes: int) -> None:
+        """Until it has been woken more often than that."""
+        if self.wakes == wakes:
+            await self._news.wait()
+
+    def _show_now(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+        self._pause, self._quiet_until = None, time.monotonic() + _TEXT_INTERVAL_SECONDS
+        self.wake()
 
 
 class Subscription:
@@ -56,7 +62,6 @@ class Subscription:
     def __init__(self, topic: Topic) -> None:
         self.topic = topic
         self.events: deque[Event] = deque(maxlen=_BACKLOG)
-        self.news = asyncio.Event()
         topic.subscriptions.add(self)
 
 

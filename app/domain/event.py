@@ -56,7 +56,8 @@ class Cursor(NamedTuple):
         return self.text if channel == "text" else self.reasoning
 
     def having_heard(self, channel: Channel, length: int) -> "Cursor":
-        return self._replace(text=length) if channel == "text" else self._replace(reasoning=length)
+        event, attempt, reasoning, text = self
+        return Cursor(event, attempt, reasoning, length) if channel == "text" else Cursor(event, attempt, length, text)
 
     def id(self, tag: str) -> str:
         return f"{tag}-{self.event}-{self.attempt}-{self.reasoning}-{self.text}"

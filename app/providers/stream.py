@@ -118,6 +118,8 @@ class ReplyStream(ABC):
 
     def _pass_on(self, final: bool = False) -> None:
         for channel, fresh in self._fresh.items():
+            if not fresh:
+                continue
             text = "".join(fresh)
             fresh.clear()
             # The other half of a surrogate pair may be in the next chunk.

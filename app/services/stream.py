@@ -20,7 +20,7 @@ _PAGE = 100
 _RETRY_SECONDS = 0.5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Delta:
     send_index: int
     round: int
@@ -58,8 +58,8 @@ class Stream:
     async def batches(self, follow: bool = True) -> AsyncIterator[list[Frame]]:
         """Whatever is waiting goes in one batch, and nothing waits for more."""
         while not (self.has_ended or self._topic.gone):
-            self._subscription.news.clear()
-            frames = [] if self._must_read else list(self._live())
+            wakes = self._topic.wakes
+            frames = list(self._live()) if self._subscription.events and not self._must_read else []
             if self._is_behind() and not self.has_ended:
                 frames += await self._stored()
             if frames := frames + self._draft():
@@ -68,7 +68,7 @@ class Stream:
                 continue
             if self.has_ended or not follow or (self._bus.closed and not self._subscription.events):
                 return
-            await self._subscription.news.wait()
+            await self._topic.wait(wakes)
 
     async def settle(self) -> Send | None:
         """The send once it waits or ends. None if the process stops or the session is deleted first."""
@@ -127,9 +127,9 @@ class Stream:
             return []
         frames: list[Frame] = []
         for channel, text in draft.channels.items():
-            if rest := text.since(cursor.heard(channel)):
+            if text.length > (heard := cursor.heard(channel)):
                 self._cursor = self._cursor.having_heard(channel, text.length)
-                frames.append((self._cursor, Delta(draft.send_index, draft.round, channel, rest)))
+                frames.append((self._cursor, Delta(draft.send_index, draft.round, channel, text.since(heard))))
         return frames
 
     def _rest(self, channel: Channel, whole: str, message: Message) -> Iterator[Frame]:
