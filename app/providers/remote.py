@@ -53,17 +53,20 @@ class RemoteProvider:
         }
         # Only a request's own options may leave out Authorization.
         self._options = {"headers": headers}
+        certificates, limits = httpx2.create_ssl_context(), httpx2.Limits(keepalive_expiry=KEEPALIVE_SECONDS)
         self._client = self._sdk.AsyncOpenAI(
             base_url=endpoint.base_url,
             api_key=endpoint.api_key or "none",
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-            http_client=self._sdk.DefaultAioHttpClient(limits=httpx2.Limits(keepalive_expiry=KEEPALIVE_SECONDS)),
+            http_client=self._sdk.DefaultAioHttpClient(verify=certificates, limits=limits),
         )
         url = self._client.base_url.copy_with(path=self._client.base_url.path.rstrip("/") + path)
         usual = self._client.default_headers | self._client.auth_headers
         ours = {name.lower(): value for name, value in usual.items()} | headers
-        self._wire = Wire(str(url), {name: value for name, value in ours.items() if isinstance(value, str)})
+        self._wire = Wire(
+            str(url), {name: value for name, value in ours.items() if isinstance(value, str)}, certificates
+        )
 
     async def complete(self, call: ModelCall, request: bytes, on_delta: OnDelta) -> Reply:
         stream = self._stream_type(self._endpoint.name, on_delta)

@@ -1,12 +1,12 @@
-"""The connections that carry model calls, with the proxy and certificates that the SDK's own client would use."""
+"""The connections that carry model calls, with the proxy that the SDK's own client would use."""
 
 from base64 import b64encode
 from collections.abc import Awaitable
 from functools import cached_property
+from ssl import SSLContext
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import httpx2
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -18,14 +18,14 @@ KEEPALIVE_SECONDS = 4
 class Wire:
     """Posts to one URL. All that is the same for each call is worked out once."""
 
-    def __init__(self, url: str, headers: dict[str, str]) -> None:
+    def __init__(self, url: str, headers: dict[str, str], certificates: SSLContext) -> None:
         given = URL(url, encoded=True)
         self._url, self._headers = given.with_user(None), CIMultiDict(headers)
         if given.user is not None:
             login = b64encode(f"{given.user}:{given.password or ''}".encode()).decode()
             self._headers["authorization"] = f"Basic {login}"
         self._proxy = _proxy_for(self._url)
-        self._certificates = httpx2.create_ssl_context()
+        self._certificates = certificates
 
     def post(self, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
         # As the session's own headers they would go to a proxy too, key and all.

@@ -8,6 +8,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
 from typing import Any, Generic, TypeAlias, TypeVar
 from urllib.parse import parse_qsl, urlencode
 
@@ -51,17 +52,25 @@ _SIGNS_OF_A_POOLER = (asyncpg.DuplicatePreparedStatementError, asyncpg.InvalidSQ
 
 
 class Query:
+    """Compiled when first used: a process uses few, and compiling all would add a tenth of a second to its start."""
+
     def __init__(self, statement: ClauseElement) -> None:
-        compiled = statement.compile(dialect=_DIALECT)
-        assert isinstance(compiled, SQLCompiler)
-        self.sql = str(compiled)
-        self._order = compiled.positiontup or []
-        self._constants = {
-            name: bind.effective_value for bind, name in compiled.bind_names.items() if not bind.required
-        }
+        self._statement = statement
+
+    @property
+    def sql(self) -> str:
+        return self._compiled[0]
 
     def arguments(self, given: dict[str, Any]) -> list[Any]:
-        return list(map((self._constants | given).__getitem__, self._order))
+        _, order, constants = self._compiled
+        return list(map((constants | given).__getitem__, order))
+
+    @cached_property
+    def _compiled(self) -> tuple[str, list[str], dict[str, Any]]:
+        compiled = self._statement.compile(dialect=_DIALECT)
+        assert isinstance(compiled, SQLCompiler)
+        constants = {name: bind.effective_value for bind, name in compiled.bind_names.items() if not bind.required}
+        return str(compiled), compiled.positiontup or [], constants
 
 
 class Rows(Generic[T]):
