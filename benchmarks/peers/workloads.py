@@ -17,7 +17,7 @@ from tests.support.model import calls, script
 ADD = calls("add", a=20, b=22)
 CHAT, TOOLS, LONG = [{"words": 200}], [ADD, ADD, ADD, {"words": 50}], [ADD, {"words": 100}]
 AT_ONCE = 16
-TRIALS = {"chat": 5, "tools": 3, "long": 4, "first-token": 5, "streams": 3}
+TRIALS = {"chat": 9, "tools": 9, "long": 8, "first-token": 9, "streams": 3}
 
 # What a server does after the last word is part of the send.
 _SETTLE_SECONDS = 0.15
