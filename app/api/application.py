@@ -68,11 +68,13 @@ def described_app(probes_only: bool = False) -> FastAPI:
         summary="Durable agent sessions over REST and SSE.",
         version=version("everloop"),
         redoc_url=None,
-        generate_unique_id_function=lambda route: route.name,
+        # Traces and metrics are our own, and FastAPI would look for a global provider on every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         separate_input_output_schemas=True,
     )
     for module in (health, metrics) if probes_only else (*_ROUTES, ai_sdk, ag_ui, openai, access):
-        app.include_router(module.routes)
+        # As one list they are matched in a single pass, and are not built a second time on first use.
+        app.router.routes += module.routes.routes
     handle_errors(app)
     app.openapi = cache(partial(document, app))  # type: ignore[method-assign]
     return app

@@ -1,9 +1,10 @@
 from fastapi import APIRouter, Request
 
 from app.api.problems import documented
+from app.api.routing import by_name
 from app.domain.errors import DatabaseUnavailable
 
-routes = APIRouter(tags=["health"])
+routes = APIRouter(tags=["health"], generate_unique_id_function=by_name)
 
 
 @routes.get("/healthz", openapi_extra={"security": []})

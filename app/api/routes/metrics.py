@@ -2,9 +2,10 @@ from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 
 from app.api.problems import documented
+from app.api.routing import by_name
 from app.domain.errors import Forbidden, Unauthorized
 
-routes = APIRouter(tags=["health"])
+routes = APIRouter(tags=["health"], generate_unique_id_function=by_name)
 
 
 @routes.get("/metrics", response_class=PlainTextResponse, responses=documented(Unauthorized, Forbidden))
