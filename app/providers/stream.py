@@ -72,7 +72,7 @@ class ReplyStream(ABC):
             for line in lines:
                 if line.startswith(b"data:"):
                     self._unframed = None
-                    self._take(line[5:])
+                    self.read(line[5:])
                 elif self._unframed is not None and not line.startswith((b":", b"event:")):
                     self._unframed.append(line)
             self._pass_on()
@@ -81,7 +81,7 @@ class ReplyStream(ABC):
     def finish(self) -> Reply:
         self.feed(b"\n")
         # Some servers answer 200 with one JSON document and no stream: an error, or the whole reply.
-        self._take(b"\n".join(self._unframed or ()))
+        self.read(b"\n".join(self._unframed or ()))
         self._pass_on(final=True)
         if self.finish_as is None:
             raise SendFailed("connection", "The provider's stream ended before the reply was finished.")
@@ -94,7 +94,7 @@ class ReplyStream(ABC):
             reply.origin = Origin(self._provider, opaque=storable(opaque))
         return reply
 
-    def _take(self, data: bytes) -> None:
+    def read(self, data: bytes) -> None:
         try:
             try:
                 frame = _decode(data)
