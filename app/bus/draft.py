@@ -1,5 +1,4 @@
 from io import StringIO
-from typing import get_args
 
 from app.domain.event import Channel
 
@@ -26,7 +25,7 @@ class Draft:
         self.after_event = after_event
         self.send_index = send_index
         self.round = round_
-        self.channels: dict[Channel, Text] = {channel: Text() for channel in get_args(Channel)}
+        self.channels: dict[Channel, Text] = {"reasoning": Text(), "text": Text()}
 
     @property
     def length(self) -> int:

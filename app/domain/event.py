@@ -16,7 +16,7 @@ Channel = Literal["reasoning", "text"]
 SETTLING = frozenset({"send.waiting", "send.completed", "send.failed", "send.aborted"})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Event:
     number: int
     attempt: int

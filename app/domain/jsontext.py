@@ -26,7 +26,8 @@ def parse(source: str | bytes) -> Any:
     """Read JSON from outside the service. Raises ValueError."""
     try:
         text = source if isinstance(source, str) else source.decode(json.detect_encoding(source), "surrogatepass")
-        return _cleaned(_decode(text), MAX_DEPTH)
+        is_plain = text.isascii() and "\\u" not in text and text.count("{") + text.count("[") <= MAX_DEPTH
+        return _decode(text) if is_plain else _cleaned(_decode(text), MAX_DEPTH)
     except RecursionError:
         raise TooDeep from None
 

@@ -12,9 +12,11 @@ from app.domain.fields import Shape
 Permissions = Literal["auto", "edit", "ask", "read_only"]
 Approver = Literal["operator", "user"]
 
+_strictness = get_args(Permissions).index
+
 
 def strictest(*modes: Permissions | None) -> Permissions:
-    return max((mode for mode in modes if mode), key=get_args(Permissions).index, default="auto")
+    return max(filter(None, modes), key=_strictness, default="auto")
 
 
 class Approval(Shape):

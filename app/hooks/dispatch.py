@@ -19,6 +19,7 @@ class _Plugged(NamedTuple):
 class Hooks:
     def __init__(self, by_point: dict[type[Point], tuple[_Plugged, ...]] | None = None) -> None:
         self._by_point = by_point or {}
+        self._waiting = {point for point, hooks in self._by_point.items() if any(hook.may_wait for hook in hooks)}
 
     def __add__(self, later: "Hooks") -> "Hooks":
         points = self._by_point | later._by_point
@@ -32,15 +33,16 @@ class Hooks:
         return Hooks({point: hooks for point, hooks in self._by_point.items() if point in points})
 
     def watch(self, *points: type[Point]) -> bool:
-        return any(point in self._by_point for point in points)
+        return not self._by_point.keys().isdisjoint(points)
 
     def may_wait(self, point: Point) -> bool:
-        return any(plugged.may_wait for plugged in self._by_point.get(type(point), ()))
+        return type(point) in self._waiting
 
     async def fire(self, point: Point) -> Action | None:
         for hook, _ in self._by_point.get(type(point), ()):
             try:
-                action = hook(point)
+                if (action := hook(point)) is None:
+                    continue
                 if inspect.isawaitable(action):
                     action = await action
             except SendFailed:

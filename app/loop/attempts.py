@@ -46,8 +46,9 @@ async def ask(run: Run, before: ModelBefore) -> tuple[Reply, Round]:
 
 async def _ask_model(run: Run, before: ModelBefore, name: str) -> tuple[Reply, Round]:
     models, policy = run.runtime.models, run.runtime.retries
-    async with run.effect():
-        model = await models.resolve(name)
+    if not (model := models.at_hand(name)):
+        async with run.effect():
+            model = await models.resolve(name)
     tailor = Tailor(run, before := replace(before, inject=list(before.inject)), model)
     fitted, retries, corrections = await tailor.fit(), 0, 0
     while True:

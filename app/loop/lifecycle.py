@@ -93,6 +93,8 @@ async def start_round(run: Run, point: RoundStart) -> Action | None:
 
 
 async def screened(run: Run, role: Role, content: list[Json]) -> list[Json]:
+    if not run.agent.hooks.watch(MessageAppend):
+        return content
     await run.fire(point := MessageAppend(run.turn, role, content))
     return point.content
 

@@ -7,8 +7,7 @@ changes are applied to that; so a change looks things up in the state it is give
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -90,7 +89,8 @@ class Run:
         self.send_index = 0
         self._scratch: dict[str, Any] = {}
         self._staged: list[Change] = []
-        self._effect: asyncio.Timeout | None = None
+        self.cutoff: asyncio.Timeout | None = None
+        """Of the effect that is under way."""
         self._parent: Session | None = None
         self._aborting = 0
         self._is_equipped = False
@@ -234,19 +234,8 @@ class Run:
 
     # Effects
 
-    @asynccontextmanager
-    async def effect(self) -> AsyncIterator[None]:
-        """Commit, then do something that takes time. Only this can be interrupted."""
-        await self.commit()
-        self._raise_if_interrupted()
-        try:
-            async with asyncio.timeout(None) as self._effect:
-                yield
-        except TimeoutError:
-            self._raise_if_interrupted()
-            raise
-        finally:
-            self._effect = None
+    def effect(self) -> "Effect":
+        return Effect(self)
 
     async def fire(self, point: Point) -> Action | None:
         if not self.agent.hooks.may_wait(point):
@@ -263,14 +252,35 @@ class Run:
         self.leaving = self.out_of_time = True
         self._interrupt()
 
-    def _interrupt(self) -> None:
-        if self._effect and not self._effect.expired():
-            self._effect.reschedule(0)
-
-    def _raise_if_interrupted(self) -> None:
+    @property
+    def is_interrupted(self) -> bool:
         send = self.state.send
-        if self.out_of_time or (send and (send.abort_reason or send.index == self._aborting)):
+        return bool(self.out_of_time or (send and (send.abort_reason or send.index == self._aborting)))
+
+    def _interrupt(self) -> None:
+        if self.cutoff and not self.cutoff.expired():
+            self.cutoff.reschedule(0)
+
+
+class Effect:
+    """Commit, then do something that takes time. Only this can be interrupted."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._cutoff = asyncio.timeout(None)
+
+    async def __aenter__(self) -> None:
+        await self._run.commit()
+        if self._run.is_interrupted:
             raise Interrupted
+        self._run.cutoff = await self._cutoff.__aenter__()
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self._run.cutoff = None
+        try:
+            await self._cutoff.__aexit__(kind, error, traceback)
+        except TimeoutError:
+            raise Interrupted from None
 
 
 async def _parent_of_task(db: Database, session: Session) -> Session | None:

@@ -21,6 +21,8 @@ def plan_at(session: Session, agent: Agent) -> Plan:
 class Sight:
     def __init__(self, db: Database, agent: Agent, send_index: int, newest: list[Message]) -> None:
         self.plan = Plan(0)
+        self.last_seq = 0
+        """Of the window. The plan's catches up when a prompt is made."""
         self.fold_soon = 0
         """The budget to fold for when the send ends, if a fold is due."""
         self.unsaved: list[Projection] = []
@@ -33,16 +35,16 @@ class Sight:
         self._newest = [message for message in newest if message.send_index == send_index]
 
     def add(self, appended: list[Message]) -> None:
-        if self._window and appended[0].seq == self.plan.last_seq + 1:
+        if self._window and appended[0].seq == self.last_seq + 1:
             self._window.messages += appended
-            self.plan = replace(self.plan, last_seq=appended[-1].seq)
+            self.last_seq = appended[-1].seq
 
     def forget(self) -> None:
         self._window = None
 
     def at_hand(self, session: Session) -> Window | None:
         """The window, if nothing has to be read for it."""
-        return self._window if self.plan.last_seq == session.last_seq else None
+        return self._window if self.last_seq == session.last_seq else None
 
     async def window(self, session: Session, uncommitted: int = 0) -> Window:
         """Without the last `uncommitted` messages, which the database does not have yet."""
@@ -51,9 +53,9 @@ class Sight:
             plan = replace(plan_at(session, self._agent), last_seq=last_seq)
             known = self._newest if self._newest and self._newest[-1].seq == last_seq else []
             loaded = await windows.load(self._db, session.id, self._send_index, plan, self._agent.projector, known)
-            self._window, self.plan = loaded.window, plan
+            self._window, self.plan, self.last_seq = loaded.window, plan, last_seq
             self.unsaved += loaded.rebuilt
             self.unsaved_working_set = loaded.window.working_set if loaded.working_set_is_old else None
-        elif self.plan.last_seq < last_seq:
-            self.add(await messages.between(self._db, session.id, self.plan.last_seq, last_seq))
+        elif self.last_seq < last_seq:
+            self.add(await messages.between(self._db, session.id, self.last_seq, last_seq))
         return self._window

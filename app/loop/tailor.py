@@ -76,7 +76,7 @@ class Tailor:
             ratio = run.state.session.horizon.token_ratio
             room = budget.room(policy.budget_tokens, self._window, ratio, self._cap, fixed, parts["the input"])
             usable, limit = (max(size - reserved, size // 2) for size in (room.budget, room.limit))
-            start = replace(sight.plan, spill_chars=policy.spill_chars, summary_chars=None)
+            start = replace(sight.plan, last_seq=sight.last_seq, spill_chars=policy.spill_chars, summary_chars=None)
             planner = Planner(window, policy, start, usable, max(limit, parts["the input"]))
             # A long history that was just imported takes seconds.
             is_long = len(window.messages) > _MOST_MESSAGES_IN_LINE

@@ -63,10 +63,15 @@ class Models:
         window = alias.window or self._offered.get(provider, {}).get(id_)
         return replace(model, profile=profile.model_copy(update=fixed) if fixed else profile, window=window)
 
+    def at_hand(self, name: str) -> Model | None:
+        """As `resolve`, unless that would have to ask the provider."""
+        model = self._described(name)
+        return None if _hides_window(model) else model.adjusted(self._learned.get(name, {}))
+
     async def resolve(self, name: str) -> Model:
         """Ready to call, with all that has been learned about it."""
         model = self._described(name)
-        if model.provider == "ollama" and not model.window:
+        if _hides_window(model):
             provider, url = await self._remote(model), self._endpoints["ollama"].base_url
             if window := await discovery.ollama_window(provider, url, model.id):
                 self._offered.setdefault("ollama", {})[model.id] = window
@@ -185,3 +190,7 @@ class Models:
             made = await asyncio.to_thread(RemoteProvider, self._endpoints[model.provider], *seconds)
             self._providers.setdefault(model.provider, made)
         return self._providers[model.provider]
+
+
+def _hides_window(model: Model) -> bool:
+    return model.provider == "ollama" and not model.window

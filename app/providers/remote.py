@@ -63,7 +63,7 @@ class RemoteProvider:
         )
         url = self._client.base_url.copy_with(path=self._client.base_url.path.rstrip("/") + path)
         usual = self._client.default_headers | self._client.auth_headers
-        ours = {name.lower(): value for name, value in usual.items()} | headers
+        ours = {name.lower(): value for name, value in usual.items() if not name.startswith("X-Stainless")} | headers
         self._wire = Wire(
             str(url), {name: value for name, value in ours.items() if isinstance(value, str)}, certificates
         )
@@ -103,6 +103,8 @@ class RemoteProvider:
                         raise classify(response.status, _error_in(await response.read()), response.headers)
                     while data := await response.content.readany():
                         stream.feed(data)
+                        if response.content.at_eof():
+                            break
                         # Moving a deadline costs more than reading a token, so it is done only now and then.
                         if stream.progress > seen and clock() - renewed > self._stall_seconds / 10:
                             renewed = clock()

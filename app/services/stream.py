@@ -139,4 +139,7 @@ class Stream:
             yield self._cursor, Delta(message.send_index, message.round, channel, rest)
 
     def _move_to(self, event: int, attempt: int) -> None:
-        self._cursor = self._cursor._replace(event=event) if attempt == self._cursor.attempt else Cursor(event, attempt)
+        old = self._cursor
+        self._cursor = (
+            Cursor(event, attempt, old.reasoning, old.text) if attempt == old.attempt else Cursor(event, attempt)
+        )

@@ -52,21 +52,25 @@ def python_tool(function: Callable[..., Any], name: str | None, **policy: Any) -
         for key, p in visible.items()
     }
     model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+    names, is_async = {key: p.name for key, p in visible.items()}, inspect.iscoroutinefunction(function)
 
     async def run(call: Invocation) -> Result:
         try:
             given = model.model_validate(call.arguments)
         except ValidationError as error:
             return invalid_arguments(error)
-        session = call.session
-        context = ToolContext(
-            session.public_id, session.user_id, session.metadata, call.send_index, call.call_id, call.approved_by
-        )
-        arguments = {p.name: getattr(given, key) for key, p in visible.items()} | dict.fromkeys(contexts, context)
-        bound = partial(function, **arguments)
-        return Result.of(await (bound() if inspect.iscoroutinefunction(function) else in_thread(bound)))
+        arguments = {name: getattr(given, key) for key, name in names.items()}
+        bound = partial(function, **arguments, **{name: _context(call) for name in contexts})
+        return Result.of(await (bound() if is_async else in_thread(bound)))
 
     return Tool(name, inspect.getdoc(function) or "", without_titles(model.model_json_schema()), run, **policy)
+
+
+def _context(call: Invocation) -> ToolContext:
+    session = call.session
+    return ToolContext(
+        session.public_id, session.user_id, session.metadata, call.send_index, call.call_id, call.approved_by
+    )
 
 
 def guarded_projector(project: Callable[[Any, str], str]) -> ToolProjector:
