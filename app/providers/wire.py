@@ -2,9 +2,11 @@
 
 from base64 import b64encode
 from collections.abc import Awaitable
+from contextlib import suppress
 from functools import cached_property
+from ipaddress import ip_address, ip_network
 from ssl import SSLContext
-from urllib.request import getproxies, proxy_bypass
+from urllib.request import getproxies
 
 import aiohttp
 from multidict import CIMultiDict
@@ -24,7 +26,7 @@ class Wire:
         if given.user is not None:
             login = b64encode(f"{given.user}:{given.password or ''}".encode()).decode()
             self._headers["authorization"] = f"Basic {login}"
-        self._proxy = _proxy_for(self._url)
+        self._proxy = proxy_for(self._url)
         self._certificates = certificates
 
     def post(self, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
@@ -44,8 +46,18 @@ class Wire:
         )
 
 
-def _proxy_for(url: URL) -> URL | None:
+def proxy_for(url: URL) -> URL | None:
     proxies = getproxies()
-    if not (proxy := proxies.get(url.scheme) or proxies.get("all")) or proxy_bypass(f"{url.host}:{url.port}"):
+    proxy, exempt = proxies.get(url.scheme) or proxies.get("all"), proxies.get("no", "").lower().split(",")
+    if not proxy or any(_covers(entry.strip(), url) for entry in exempt if entry):
         return None
     return URL(proxy if "://" in proxy else f"http://{proxy}")
+
+
+def _covers(entry: str, url: URL) -> bool:
+    """An entry of NO_PROXY. urllib's own test knows no networks, wildcards or schemes."""
+    entry = entry.removeprefix(f"{url.scheme}://")
+    with suppress(ValueError):
+        return ip_address(url.host or "") in ip_network(entry, strict=False)
+    host, domain = f".{url.host_subcomponent}", f".{entry.lstrip('*.')}"
+    return entry == "*" or host.endswith(domain) or f"{host}:{url.port}".endswith(domain)

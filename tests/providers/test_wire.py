@@ -8,8 +8,10 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from yarl import URL
 
 from app.config import Config
+from app.providers import wire
 from app.providers.endpoints import endpoints
 from app.providers.remote import RemoteProvider
 
@@ -62,10 +64,31 @@ def call(monkeypatch):
         ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "localhost, 127.0.0.1"}, "a", None),
         ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "{a}"}, "a", None),
         ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "*"}, "a", None),
+        ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "localhost,*"}, "a", None),
+        ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "::1,127.0.0.0/8"}, "a", None),
+        ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "http://{a}"}, "a", None),
+        ({"HTTP_PROXY": "http://{b}", "NO_PROXY": "https://{a},{b},10.0.0.0/8,"}, "b", None),
     ],
 )
 def test_the_usual_proxy_variables_apply(call, variables, heard_by, proxy_login):
     assert call("http://{a}", **variables) == [(heard_by, "Bearer k", proxy_login)]
+
+
+@pytest.mark.parametrize(
+    ("url", "listed", "is_direct"),
+    [
+        ("https://models.corp.test", "*.corp.test", True),
+        ("https://models.corp.test", ".corp.test", True),
+        ("https://models.corp.test", "Corp.test:443", True),
+        ("https://models.megacorp.test", "corp.test", False),
+        ("https://[::1]:8001", "::1", True),
+        ("https://[::1]:8001", "[::1]:8001", True),
+    ],
+)
+def test_no_proxy_names_domains_and_addresses(monkeypatch, url, listed, is_direct):
+    monkeypatch.setenv("https_proxy", "http://proxy.test")
+    monkeypatch.setenv("no_proxy", listed)
+    assert (wire.proxy_for(URL(url)) is None) == is_direct
 
 
 def test_a_login_in_the_url_is_sent_in_place_of_the_key(call):
