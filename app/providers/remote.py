@@ -130,16 +130,23 @@ class RemoteProvider:
         elif isinstance(error, self._sdk.APIStatusError):
             failure = classify(error.status_code, error.body, error.response.headers)
         else:
-            while error.__cause__:
-                error = error.__cause__
             failure = SendFailed(
-                "connection", f"The connection to the provider at {self._endpoint.host} failed: {describe(error)}"
+                "connection", f"The connection to the provider at {self._endpoint.host} failed: {_cause(error)}"
             )
         for secret in (self._endpoint.api_key or "", *self._endpoint.options.headers.values()):
             if len(secret := secret.removeprefix("Bearer ")) >= _SHORTEST_KEY:
                 failure.message = failure.message.replace(secret, MASK)
         failure.message = shorten(failure.message, _MESSAGE_CHARS)
         return failure
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    # Its own text ends with a URL, which may hold a proxy's password or a key.
+    if isinstance(error, aiohttp.ClientResponseError):
+        return f"{type(error).__name__}: {error.status} {error.message}" if error.status else type(error).__name__
+    return describe(error)
 
 
 def _error_in(body: bytes) -> Any:

@@ -11,6 +11,7 @@ from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
 from app.config import Config
+from app.domain.errors import SendFailed
 from app.providers import wire
 from app.providers.endpoints import endpoints
 from app.providers.remote import RemoteProvider
@@ -32,6 +33,10 @@ def call(monkeypatch):
                 heard.append((name, request.headers.copy(), await request.read()))
                 if request.path.startswith("/moved"):
                     return web.Response(status=307, headers={"Location": f"http://{hosts['b']}/chat/completions"})
+                if request.method == "CONNECT":
+                    return web.Response(status=407)
+                if request.path.startswith("/circle"):
+                    return web.Response(status=307, headers={"Location": request.path})
                 response = web.Response(text=REPLY, content_type="text/event-stream")
                 response.enable_compression()
                 return response
@@ -97,3 +102,16 @@ def test_a_login_in_the_url_is_sent_in_place_of_the_key(call):
 
 def test_a_redirect_to_another_origin_is_followed_without_the_key(call):
     assert call("http://{a}/moved") == [("a", "Bearer k", None), ("b", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("url", "variables", "said"),
+    [
+        ("https://{a}", {"HTTPS_PROXY": "http://me:hunter2@{b}"}, "407"),
+        ("http://{a}/circle?key=hunter2", {}, "TooManyRedirects"),
+    ],
+)
+def test_a_failure_shows_no_secret_of_a_url(call, url, variables, said):
+    with pytest.raises(SendFailed) as failure:
+        call(url, **variables)
+    assert said in failure.value.message and "hunter2" not in failure.value.message
