@@ -21,20 +21,28 @@ class Wire:
     """Posts to one URL. All that is the same for each call is worked out once."""
 
     def __init__(self, url: str, headers: dict[str, str], certificates: SSLContext) -> None:
-        given = URL(url, encoded=True)
-        self._url, self._headers = given.with_user(None), CIMultiDict(headers)
-        if given.user is not None:
-            login = b64encode(f"{given.user}:{given.password or ''}".encode()).decode()
-            self._headers["authorization"] = f"Basic {login}"
-        self._proxy = proxy_for(self._url)
+        self._given_url, self._given_headers = url, headers
         self._certificates = certificates
 
     def post(self, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
+        try:
+            url, headers, proxy = self._route
+        except ValueError as error:
+            raise aiohttp.ClientConnectionError from error
         # As the session's own headers they would go to a proxy too, key and all.
-        return self._session.post(self._url, data=body, headers=self._headers, proxy=self._proxy)
+        return self._session.post(url, data=body, headers=headers, proxy=proxy)
 
     async def close(self) -> None:
         await self._session.close()
+
+    @cached_property
+    def _route(self) -> tuple[URL, CIMultiDict[str], URL | None]:
+        """Worked out on first use, so that a URL which cannot be read fails a call and not the service."""
+        url, headers = URL(self._given_url, encoded=True), CIMultiDict(self._given_headers)
+        if url.user is not None:
+            login = b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
+            headers["authorization"] = f"Basic {login}"
+        return url.with_user(None), headers, proxy_for(url)
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:

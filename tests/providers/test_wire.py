@@ -115,3 +115,12 @@ def test_a_failure_shows_no_secret_of_a_url(call, url, variables, said):
     with pytest.raises(SendFailed) as failure:
         call(url, **variables)
     assert said in failure.value.message and "hunter2" not in failure.value.message
+
+
+@pytest.mark.parametrize(
+    ("url", "variables"), [("http://127.0.0.1:99999", {}), ("http://{a}", {"HTTP_PROXY": "127.0.0.1:99999"})]
+)
+def test_a_port_that_cannot_be_fails_the_call(call, url, variables):
+    with pytest.raises(SendFailed) as failure:
+        call(url, **variables)
+    assert "Port out of range" in failure.value.message
