@@ -51,7 +51,18 @@ class Wire:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_SECONDS, ssl=self._certificates),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+            middlewares=(self._reroute,),
         )
+
+    async def _reroute(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        """After a redirect aiohttp keeps the first URL's proxy, and drops the key even on the way to HTTPS."""
+        url, headers, _ = self._route
+        if request.url != url:
+            request.update_proxy(proxy_for(request.url), None, None)
+            is_upgrade = (url.scheme, url.port, request.url.scheme, request.url.port) == ("http", 80, "https", 443)
+            if is_upgrade and request.url.host == url.host and "authorization" in headers:
+                request.headers["authorization"] = headers["authorization"]
+        return await send(request)
 
 
 def proxy_for(url: URL) -> URL | None:

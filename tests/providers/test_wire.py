@@ -3,11 +3,16 @@
 import asyncio
 import json
 import os
+import ssl
 from contextlib import AsyncExitStack
+from datetime import UTC, datetime
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from yarl import URL
 
 from app.config import Config
@@ -17,6 +22,17 @@ from app.providers.endpoints import endpoints
 from app.providers.remote import RemoteProvider
 
 REPLY = "data: " + json.dumps({"choices": [{"delta": {"content": "Hello."}, "finish_reason": "stop"}]}) + "\n\n"
+
+
+def certified(host, file):
+    """TLS contexts for a server of that name, and for a client that trusts it."""
+    key, name = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string(f"CN={host}")
+    lifetime = datetime(2000, 1, 1, tzinfo=UTC), datetime(2999, 1, 1, tzinfo=UTC)
+    signed = x509.CertificateBuilder(name, name, key.public_key(), 1, *lifetime).sign(key, None)
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    file.write_bytes(signed.public_bytes(Encoding.PEM) + secret)
+    (server := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(file)
+    return server, ssl.create_default_context(cafile=file)
 
 
 @pytest.fixture
@@ -94,6 +110,39 @@ def test_no_proxy_names_domains_and_addresses(monkeypatch, url, listed, is_direc
     monkeypatch.setenv("https_proxy", "http://proxy.test")
     monkeypatch.setenv("no_proxy", listed)
     assert (wire.proxy_for(URL(url)) is None) == is_direct
+
+
+def test_a_redirect_takes_the_proxy_of_where_it_leads(call):
+    heard = call("http://{a}/moved", HTTP_PROXY="http://me:p%40ss@{a}", NO_PROXY="{b}")
+    assert heard == [("a", "Bearer k", "Basic bWU6cEBzcw=="), ("b", None, None)]
+
+
+@pytest.mark.parametrize(("target", "gets_key"), [("models.test", True), ("other.test", False)])
+def test_a_redirect_to_https_keeps_the_key_on_the_same_host(monkeypatch, tmp_path, target, gets_key):
+    """Only the usual ports count, so a proxy stands in for both: it redirects, and then tunnels to itself."""
+    inside, outside = certified(target, tmp_path / "server.pem")
+
+    async def proxy(reader, writer):
+        status, headers, body = "308 Moved", f"location: https://{target}/\r\n", ""
+        if (await reader.readuntil(b"\r\n\r\n")).startswith(b"CONNECT"):
+            writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            await writer.start_tls(inside)
+            status, headers, body = "200 OK", "", (await reader.readuntil(b"\r\n\r\n")).decode()
+        writer.write(f"HTTP/1.1 {status}\r\n{headers}content-length: {len(body)}\r\n\r\n{body}".encode())
+        writer.close()
+
+    async def heard():
+        async with await asyncio.start_server(proxy, "127.0.0.1", 0) as server:
+            for scheme in ("http", "https"):
+                monkeypatch.setenv(f"{scheme}_proxy", f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
+            monkeypatch.setenv("no_proxy", "")
+            way = wire.Wire("http://models.test/", {"authorization": "Bearer k"}, outside)
+            try:
+                return await (await way.post(b"")).text()
+            finally:
+                await way.close()
+
+    assert ("Bearer k" in asyncio.run(heard())) == gets_key
 
 
 def test_a_login_in_the_url_is_sent_in_place_of_the_key(call):
