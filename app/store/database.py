@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlencode
 import asyncpg
 import msgspec
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 from sqlalchemy import ClauseElement, literal_column, select
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -195,9 +195,7 @@ class Database(Executor):
         connection = await self.connect()
         try:
             with outages():
-                await connection.set_type_codec(
-                    "json", schema="pg_catalog", encoder=_encode, decoder=msgspec.json.decode
-                )
+                await connection.set_type_codec("json", schema="pg_catalog", encoder=_encode, decoder=_decode)
         except BaseException:
             connection.terminate()
             raise
@@ -251,6 +249,14 @@ def _as_model(type_: type[BaseModel], value: Any) -> BaseModel:
 
 def _encode(value: Any) -> str:
     return _to_json(value).decode()
+
+
+def _decode(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        # It counts a minus among an integer's 4,300 digits, and the parser that let the value in does not.
+        return from_json(text)
 
 
 _PING = Query(select(literal_column("1")))

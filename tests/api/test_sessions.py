@@ -46,6 +46,12 @@ def test_patch_changes_only_what_it_names_even_while_a_send_runs(api, model):
     assert model.requests(marker)[0]["messages"][0] == {"role": "system", "content": "New."}
 
 
+def test_the_longest_number_that_a_body_may_hold_can_be_read_back(api):
+    metadata, user = {"n": 1 - 10**4300}, unique()
+    ok(api.post("/sessions", json={"user": user, "metadata": metadata}), 201)
+    assert [session["metadata"] for session in api.all("/sessions", user=user)] == [metadata]
+
+
 def test_sessions_are_listed_by_recent_activity_and_filtered(api):
     user = unique()
     first, second, third = (api.session({"type": "python", "name": "guarded"}, session={"user": user}) for _ in "123")
