@@ -95,7 +95,11 @@ _dump_round = TypeAdapter(Round).serializer.to_python
 
 # NO KEY UPDATE leaves other transactions free to insert rows that refer to the session.
 _LOCK = Query(select(sessions).where(of_id).with_for_update(key_share=True))
-_LOCK_NAMED = Query(select(sessions, agents.UNPAUSED).where(*of_public_id).with_for_update(key_share=True))
+_LOCK_NAMED = Query(select(sessions).where(*of_public_id).with_for_update(key_share=True))
+# Only a statement that does not wait may read the agent too: one that waited would miss a pause made meanwhile.
+_LOCK_NAMED_IF_FREE = Query(
+    select(sessions, agents.UNPAUSED).where(*of_public_id).with_for_update(key_share=True, skip_locked=True)
+)
 _LOCK_IF_FREE = Query(select(sessions).where(of_id).with_for_update(key_share=True, skip_locked=True))
 _LOCK_IF_DUE = Query(
     select(sessions).where(of_id, sessions.c.due_at <= func.now()).with_for_update(key_share=True, skip_locked=True)
@@ -112,7 +116,8 @@ async def lock(tx: Transaction, session_id: int) -> SessionState | None:
 
 
 async def lock_named(tx: Transaction, tenant_id: str, public_id: str) -> SessionState | None:
-    return await _load(tx, await tx.first(_LOCK_NAMED, tenant=tenant_id, public=public_id))
+    name = {"tenant": tenant_id, "public": public_id}
+    return await _load(tx, await tx.first(_LOCK_NAMED_IF_FREE, **name) or await tx.first(_LOCK_NAMED, **name))
 
 
 async def lock_if_free(tx: Transaction, session_id: int) -> SessionState | None:

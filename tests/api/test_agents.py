@@ -1,10 +1,13 @@
 import base64
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from standardwebhooks import Webhook
 
 from tests.support.client import ok, problem
 from tests.support.model import calls, script, unique
+from tests.support.postgres import Connection, sql
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -118,3 +121,18 @@ def test_a_spec_that_cannot_work_is_refused_by_name(api, put, spec, named):
     assert named in problem(api.put(put.path, json=spec), 422, "invalid_request")["detail"]
     assert named in problem(api.post("/sessions", json={"agent": spec}), 422, "invalid_request")["detail"]
     problem(api.get(put.path), 404, "agent_not_found")
+
+
+def test_a_pause_holds_a_send_that_was_waiting_for_its_session(launch, database):
+    api = launch().api
+    ok(api.put("/agents/support", json={}))
+    session = api.session(session={"agent": "support"})
+    blocked = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    with ThreadPoolExecutor() as pool, Connection(database) as run:
+        run("BEGIN")
+        run("SELECT 1 FROM everloop.sessions FOR UPDATE")
+        sent = pool.submit(session.start, "Hello.")
+        until(lambda: sql(database, blocked))
+        ok(api.post("/agents/support/pause"))
+        run("COMMIT")
+        assert sent.result()["status"] == "queued"
