@@ -45,7 +45,8 @@ _GC_ALLOCATIONS = 20_000
 def serve(settings: Settings, host: str, port: int, works: bool, ephemeral: bool, workers: int) -> None:
     _check_host(settings, host)
     models, config = _models(settings)
-    models.not_at(port)
+    if _reachable(host) in ("127.0.0.1", "localhost"):
+        models.not_at(port)
     if works and (fault := models.missing_provider(models.describe(models.default))):
         raise SetupError(f"EVERLOOP_MODEL or --model: {fault}")
 

@@ -16,6 +16,8 @@ CONNECT_SECONDS = 10
 # Under the five seconds after which many servers close an idle connection.
 KEEPALIVE_SECONDS = 4
 
+_KEYS = ("authorization", "x-api-key")
+
 
 class Wire:
     """Posts to one URL. All that is the same for each call is worked out once."""
@@ -39,8 +41,8 @@ class Wire:
     def _route(self) -> tuple[URL, CIMultiDict[str], URL | None]:
         """Worked out on first use, so that a URL which cannot be read fails a call and not the service."""
         url, headers = URL(self._given_url, encoded=True), CIMultiDict(self._given_headers)
-        if url.user is not None:
-            login = b64encode(f"{url.user}:{url.password or ''}".encode()).decode()
+        if url.user or url.password:
+            login = b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
             headers["authorization"] = f"Basic {login}"
         return url.with_user(None), headers, proxy_for(url)
 
@@ -55,13 +57,16 @@ class Wire:
         )
 
     async def _reroute(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        """After a redirect aiohttp keeps the first URL's proxy, and drops the key even on the way to HTTPS."""
+        """After a redirect aiohttp keeps the first proxy, drops one key even for HTTPS, and passes the other on."""
         url, headers, _ = self._route
         if request.url != url:
             request.update_proxy(proxy_for(request.url), None, None)
             is_upgrade = (url.scheme, url.port, request.url.scheme, request.url.port) == ("http", 80, "https", 443)
-            if is_upgrade and request.url.host == url.host and "authorization" in headers:
-                request.headers["authorization"] = headers["authorization"]
+            is_same_server = request.url.origin() == url.origin() or (is_upgrade and request.url.host == url.host)
+            for name in _KEYS:
+                request.headers.popall(name, None)
+                if is_same_server and name in headers:
+                    request.headers[name] = headers[name]
         return await send(request)
 
 

@@ -117,8 +117,9 @@ def test_a_redirect_takes_the_proxy_of_where_it_leads(call):
     assert heard == [("a", "Bearer k", "Basic bWU6cEBzcw=="), ("b", None, None)]
 
 
+@pytest.mark.parametrize("header", ["authorization", "x-api-key"])
 @pytest.mark.parametrize(("target", "gets_key"), [("models.test", True), ("other.test", False)])
-def test_a_redirect_to_https_keeps_the_key_on_the_same_host(monkeypatch, tmp_path, target, gets_key):
+def test_a_redirect_to_https_keeps_the_key_on_the_same_host(monkeypatch, tmp_path, header, target, gets_key):
     """Only the usual ports count, so a proxy stands in for both: it redirects, and then tunnels to itself."""
     inside, outside = certified(target, tmp_path / "server.pem")
 
@@ -136,7 +137,7 @@ def test_a_redirect_to_https_keeps_the_key_on_the_same_host(monkeypatch, tmp_pat
             for scheme in ("http", "https"):
                 monkeypatch.setenv(f"{scheme}_proxy", f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
             monkeypatch.setenv("no_proxy", "")
-            way = wire.Wire("http://models.test/", {"authorization": "Bearer k"}, outside)
+            way = wire.Wire("http://models.test/", {header: "Bearer k"}, outside)
             try:
                 return await (await way.post(b"")).text()
             finally:
@@ -147,6 +148,7 @@ def test_a_redirect_to_https_keeps_the_key_on_the_same_host(monkeypatch, tmp_pat
 
 def test_a_login_in_the_url_is_sent_in_place_of_the_key(call):
     assert call("http://me:p%40ss@{a}") == [("a", "Basic bWU6cEBzcw==", None)]
+    assert call("http://:pw@{a}") == [("a", "Basic OnB3", None)]
 
 
 def test_a_redirect_to_another_origin_is_followed_without_the_key(call):
