@@ -6,10 +6,13 @@ from hypothesis import settings
 from tests.support.forks import Forks
 from tests.support.model import Model
 from tests.support.postgres import running_postgres, sql
-from tests.support.service import Service, environment
+from tests.support.service import ROOT, Service, environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# They run only when named, which keeps the usual run to a few minutes.
+collect_ignore = [ROOT / path for path in (ROOT / "tests/thorough.txt").read_text().split()]
 
 _LONGEST_FIRST = ("tests/test_", "tests/worker/", "tests/store/", "tests/protocols/", "tests/tools/")
 
@@ -17,6 +20,11 @@ _LONGEST_FIRST = ("tests/test_", "tests/worker/", "tests/store/", "tests/protoco
 def pytest_configure(config):
     # xdist would begin with the files that have the most tests, and so end on the few slow ones.
     config.option.loadscopereorder = False
+
+
+def pytest_report_header(config):
+    if config.args_source == pytest.Config.ArgsSource.TESTPATHS:
+        return "left out: the slow tests, which `pytest @tests/thorough.txt` runs"
 
 
 @pytest.hookimpl(trylast=True)
