@@ -18,8 +18,8 @@ DOCUMENTED: dict[str, Any] = {"text/event-stream": {"schema": {"$ref": "#/compon
 class EventStream(EventSourceResponse):
     """Each chunk is whole frames, and one write.
 
-    `Watch` does the pings and the timeout, and the bus ends streams at shutdown. So this sends with one extra task,
-    where the library would start three, in two task groups, for a tenth of a reply's CPU.
+    `Watch` does the pings and the timeout, and the bus ends streams at shutdown. So this sends with two plain tasks,
+    where the library's own task groups and cancel scopes took a tenth of a reply's CPU.
     """
 
     def __init__(
@@ -34,26 +34,26 @@ class EventStream(EventSourceResponse):
         self._has_ended = has_ended
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # In a task of its own, a wake-up need not pass through every middleware's frames. And a run that this request
+        # started goes first, so the first writes fall in its wait for Postgres or the model.
+        writer = asyncio.create_task(self._write(send))
+        listener = asyncio.create_task(_cancel_when_gone(receive, writer))
         try:
-            async with aclosing(self._chunks), asyncio.timeout(None) as cutoff:
-                listener = asyncio.create_task(_cut_off_when_gone(receive, cutoff))
-                try:
-                    await self._write(send)
-                finally:
-                    listener.cancel()
-        except TimeoutError:
-            if not cutoff.expired():
+            await writer
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
                 raise
+        finally:
+            listener.cancel()
 
     async def _write(self, send: Send) -> None:
-        # A run that this request started goes first, so that these writes fall in its wait for Postgres or the model.
-        await asyncio.sleep(0)
-        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        async for chunk in self._chunks:
-            if self._has_ended():
-                return await send({"type": "http.response.body", "body": chunk.encode()})
-            if chunk:
-                await send({"type": "http.response.body", "body": chunk.encode(), "more_body": True})
+        async with aclosing(self._chunks):
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            async for chunk in self._chunks:
+                if self._has_ended():
+                    return await send({"type": "http.response.body", "body": chunk.encode()})
+                if chunk:
+                    await send({"type": "http.response.body", "body": chunk.encode(), "more_body": True})
         await send({"type": "http.response.body", "body": b""})
 
 
@@ -84,7 +84,7 @@ def _encode(tag: str, frame: Frame) -> str:
     return f"id: {cursor.id(tag)}\nevent: {body['type']}\n{data(body)}"
 
 
-async def _cut_off_when_gone(receive: Receive, cutoff: asyncio.Timeout) -> None:
+async def _cancel_when_gone(receive: Receive, writer: asyncio.Task[None]) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-    cutoff.reschedule(0)
+    writer.cancel()
