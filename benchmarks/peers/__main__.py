@@ -10,6 +10,7 @@ streams      300 new sessions at once, each 100 words 50 ms apart; a peer over t
 
 Everloop runs on its defaults, which bound the prompt. The peers send the whole history, and so does
 everloop-full, which runs only the long workload.
+A ratio is the median of each turn's ratio, or for the long workload the ratio of the means.
 A wrong reply voids that contender's workload, and makes the exit status 1.
 """
 

@@ -23,6 +23,12 @@ class Measure:
     def yardstick(self, middles):
         return min((name for name in self.against if name in middles), key=middles.get, default=None)
 
+    def ratio(self, own, other):
+        """Turn by turn where it can be, since the machine's speed shifts less within a turn than between two."""
+        if self.middle is statistics.median and len(own) == len(other) and min(other) > 0:
+            return statistics.median(a / b for a, b in zip(own, other, strict=True))
+        return self.middle(own) / self.middle(other) if self.middle(other) > 0 else None
+
     def limit(self, middles):
         best = self.yardstick(middles)
         return Fraction(self.target) * middles[best] if self.target and best else None
@@ -62,13 +68,14 @@ def lines(results):
 def _table(measure, trials):
     middles = measure.middles(trials)
     best = measure.yardstick(middles)
+    ratios = {name: measure.ratio(trials[name], trials[best]) for name in middles} if best else {}
     yield f"{f'{measure.title}, {measure.unit}':<46}{measure.middle.__name__:>7}{'range':>18}" + (
         f"{f'to {best}':>15}" if best else ""
     )
     for name, middle in middles.items():
         span = f"{min(trials[name]):.1f} to {max(trials[name]):.1f}" if len(trials[name]) > 1 else ""
-        ratio = f"{middle / middles[best]:.2f}" if best and middles[best] > 0 else ""
+        ratio = "" if ratios.get(name) is None else f"{ratios[name]:.3f}"
         yield f"  {name:<44}{middle:7.1f}{span:>18}{ratio:>15}".rstrip()
-    if "everloop" in middles and (limit := measure.limit(middles)) is not None:
-        verdict = "met" if middles["everloop"] <= limit else "MISSED"
-        yield f"  Target, {measure.target} x {best} = {limit:.1f} {measure.unit}: {verdict}"
+    if measure.target and ratios.get("everloop") is not None:
+        verdict = "met" if ratios["everloop"] <= Fraction(measure.target) else "MISSED"
+        yield f"  Target, {measure.target} x {best}: {verdict}"
