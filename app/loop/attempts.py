@@ -87,10 +87,9 @@ async def _ask_model(run: Run, before: ModelBefore, name: str) -> tuple[Reply, R
 
 async def _attempt(run: Run, before: ModelBefore, model: Model, fitted: Fitted) -> tuple[Reply, Round]:
     async with run.effect():
-        send = run.state.current
-        prompt = await patiently(
-            partial(with_media, run.runtime.ledger.db, run.session_id, fitted.prompt, model, send.index)
-        )
+        send, prompt, db = run.state.current, fitted.prompt, run.runtime.ledger.db
+        if fitted.has_media:
+            prompt = await patiently(partial(with_media, db, run.session_id, prompt, model, send.index))
         # Text that a hook may yet rewrite must not reach anyone.
         on_delta = ignore if run.agent.hooks.watch(ModelAfter, MessageAppend) else run.begin_draft()
         started = time.monotonic()

@@ -141,9 +141,9 @@ async def _execute(run: Run, turn: Turn, call: Call) -> Outcome:
 
 
 async def _finalise(run: Run, turn: Turn, call: Call, result: Result) -> Outcome:
-    hooks, outcome = run.agent.hooks, Outcome(call.id, result)
-    if not hooks.watch(*SCREENS):
+    if not (hooks := run.agent.hooks).watch(*SCREENS):
         return Outcome(call.id, replace(result, text=clean(result.text)))
+    outcome = Outcome(call.id, result)
     turn = replace(turn, stage=outcome.by_hooks.append)
     point = (ToolError if result.is_error else ToolAfter)(turn, replace(call, id=_known_as(run, call)), result)
     try:

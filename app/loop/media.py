@@ -28,8 +28,6 @@ def refusal(model: Model, part: Json) -> str | None:
 
 
 async def with_media(db: Executor, session_id: int, prompt: Prompt, model: Model, send_index: int) -> Prompt:
-    if not any(message.parts for message in prompt.messages):
-        return prompt
     messages = list(prompt.messages)
     for position, message in enumerate(messages):
         if message.parts:

@@ -148,7 +148,7 @@ class Tailor:
         estimate = layout.size(blocks) + parts["the instructions"] + tokens.of_tools(tools)
         return Fitted(
             Prompt(before.instructions, layout.messages(blocks), tools, before.output_schema),
-            replace(run.sight.plan, texts=hashes) if hashes else run.sight.plan,
+            replace(run.sight.plan, texts=hashes),
             {hashes[source]: text for source, text in texts.items()},
             estimate,
             parts,
