@@ -7,7 +7,8 @@ import pytest
 from sqlalchemy import literal_column, select
 
 from everloop.domain.errors import DatabaseUnavailable
-from everloop.store.database import Database, Query
+from everloop.store.database import Database
+from everloop.store.query import Query
 from tests.proxies.servers import pgbouncer
 from tests.support.client import ok, replies, take_until
 from tests.support.model import calls, script, unique, words

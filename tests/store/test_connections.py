@@ -7,7 +7,8 @@ import pytest
 from sqlalchemy import func, literal_column, select
 
 from everloop.domain.errors import DatabaseUnavailable
-from everloop.store.database import Database, Query
+from everloop.store.database import Database
+from everloop.store.query import Query
 
 PID = Query(select(func.pg_backend_pid()))
 SLEEP = Query(select(func.pg_sleep(literal_column("600"))))
@@ -100,5 +101,5 @@ def test_idle_connections_are_closed(with_pool, monkeypatch):
         await until_count(ask, 0)
         assert await pid(db) not in used
 
-    monkeypatch.setattr("everloop.store.database.IDLE_SECONDS", 0.05)
+    monkeypatch.setattr("everloop.store.pool.IDLE_SECONDS", 0.05)
     with_pool(scenario, size=3)

@@ -11,8 +11,9 @@ from sqlalchemy import func, select
 from everloop.domain.errors import DatabaseUnavailable
 from everloop.domain.party import Party, working_for
 from everloop.store import lock_queues
-from everloop.store.database import Database, Query
+from everloop.store.database import Database
 from everloop.store.pool_shares import MAX_STALL_SECONDS, PoolShares
+from everloop.store.query import Query
 from tests.features.access.people import ADMIN_KEY, Tenant
 from tests.support.client import ok, problem
 from tests.support.model import calls, script

@@ -8,7 +8,8 @@ import pytest
 from sqlalchemy import Integer, Text, bindparam, func, literal_column, select
 
 from everloop.domain.errors import DatabaseUnavailable
-from everloop.store.database import Database, Query
+from everloop.store.database import Database
+from everloop.store.query import Query
 from everloop.store.url import split_hosts
 from tests.proxies.servers import pgbouncer
 from tests.support.client import ok, problem, replies, take_until
@@ -65,6 +66,18 @@ def test_one_silent_transaction_is_ended_at_both_ends_and_a_slow_statement_is_no
                 await tx.all(PID)
         await db.all(LOCK)
         await slow
+
+    run(scenario)
+
+
+def test_an_outage_ends_although_no_new_connection_is_needed(run):
+    async def scenario(db, network):
+        with pytest.raises(DatabaseUnavailable, match="silent"):
+            async with db.transaction() as tx:
+                network.silence_at(b"pg_backend_pid() AS pg_backend_pid_1")
+                await tx.all(PID)
+        assert db.is_down
+        await asyncio.to_thread(until, lambda: not db.is_down)
 
     run(scenario)
 

@@ -47,7 +47,7 @@ def preload():
     gc.disable()
     for module in _PRELOADED:
         import_module(module)
-    from everloop.store.database import Query
+    from everloop.store.query import Query
 
     for value in gc.get_objects():
         if type(value) is Query:

@@ -454,7 +454,7 @@ class SessionState:
     def park(self, parking: Parking, delay_seconds: float) -> None:
         """Stop the current send's clock while it waits for its provider, or for a child that does."""
         send = self.current
-        # Clients that are older than `send.parked` know this event.
+        # The chat adapters forward this event, which is how their users hear of the wait.
         retry = {"reason": parking.error.code, "model": parking.model, "delay_seconds": round(delay_seconds, 2)}
         self._emit("model.retrying", send.index, retry)
         self.writes.ran_since[self.session.last_event + 1] = send.running_since

@@ -10,8 +10,9 @@ from sqlalchemy.dialects.postgresql import array, insert
 from everloop.domain.agent import AgentSpec, AgentVersion
 from everloop.domain.page import Page, Paging
 from everloop.domain.secrets import Secrets
-from everloop.store.database import Executor, Query, Row, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, Row, RowReader
 from everloop.store.tables import agent_versions, agents, sessions
 
 

@@ -8,7 +8,9 @@ import structlog
 from sqlalchemy import ARRAY, Text, bindparam, func, select
 
 from everloop.domain.errors import DatabaseUnavailable
-from everloop.store.database import Database, Query, translate_outages
+from everloop.store.database import Database
+from everloop.store.errors import translate_outages
+from everloop.store.query import Query
 
 log = structlog.get_logger()
 

@@ -27,8 +27,9 @@ from everloop.domain.call import Pending
 from everloop.domain.lineage import ChildKind
 from everloop.domain.page import Page, Paging
 from everloop.domain.session import Session
-from everloop.store.database import Executor, Query, Row, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, Row, RowReader
 from everloop.store.sessions import read_session
 from everloop.store.sizes import size_of_overview
 from everloop.store.tables import sessions, tool_calls

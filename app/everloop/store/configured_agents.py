@@ -8,7 +8,8 @@ from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.agent import AgentSpec
 from everloop.domain.secrets import split
-from everloop.store.database import Query, Transaction
+from everloop.store.database import Transaction
+from everloop.store.query import Query
 from everloop.store.tables import configured_agents as configured
 
 _insert = insert(configured).values(tenant_id=bindparam("tenant"), name=bindparam("agent"))

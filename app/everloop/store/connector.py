@@ -51,9 +51,9 @@ class Connector:
         self.answered_at = time.monotonic()
         """When the server last answered an attempt to connect, even to say that it is full."""
         self.recovered_at: float | None = None
-        """When a connection was last made after an outage, or commits were last seen to be stuck behind a standby."""
+        """When an outage last ended, or commits were last seen to be stuck behind a standby."""
         self.is_down = False
-        """Whether an outage has begun, and no connection has been made since."""
+        """Whether an outage has begun, and no connection has been made or passed a check since."""
         self._url = url
         self._pooled = pooled
         self._patience_seconds = patience_seconds
@@ -89,8 +89,7 @@ class Connector:
         if url == self._url:
             self._last_good_url = good_url
             self._note_server(about["started_at"])
-            if self.is_down:
-                self.is_down, self.recovered_at = False, time.monotonic()
+            self._end_outage()
         connection.on_read_only = lambda: self.drop(self.connections, READ_ONLY)
         self._connections = {*self.connections, connection}
         return connection
@@ -101,6 +100,9 @@ class Connector:
             self.drop(self.connections, READ_ONLY)
             raise DatabaseUnavailable(READ_ONLY)
         self._note_server(about["started_at"])
+        # The connections that outlived an outage may be enough, and then no new one is ever made.
+        if not connection.is_closed():
+            self._end_outage()
 
     def drop(self, connections: Iterable[Connection], cause: str) -> None:
         """Close these connections at once, and log why."""
@@ -109,6 +111,10 @@ class Connector:
             log.warning("dropped connections to the database", connections=len(dropped), cause=cause)
         for connection in dropped:
             connection.drop(cause)
+
+    def _end_outage(self) -> None:
+        if self.is_down:
+            self.is_down, self.recovered_at = False, time.monotonic()
 
     def _note_server(self, started_at: datetime) -> None:
         # A primary that was replaced may go on accepting writes, which nobody else would ever see.

@@ -3,7 +3,8 @@
 from sqlalchemy import bindparam, select
 
 from everloop.domain.secrets import Credential
-from everloop.store.database import Executor, Query, Row
+from everloop.store.database import Executor
+from everloop.store.query import Query, Row
 from everloop.store.tables import credentials
 
 KEY = ("tenant_id", "user_id", "name")

@@ -7,7 +7,8 @@ from sqlalchemy import ClauseElement, Select, text
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from everloop.store.database import Query, Row, Transaction
+from everloop.store.database import Transaction
+from everloop.store.query import Query, Row
 from everloop.store.sizes import full_size
 
 _BATCH_ROWS = 128

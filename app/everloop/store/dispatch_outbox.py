@@ -9,9 +9,10 @@ from datetime import datetime, timedelta
 from sqlalchemy import ARRAY, BigInteger, Integer, Interval, and_, any_, bindparam, func, literal, or_, select, update
 
 from everloop.domain.priority import Lane
-from everloop.store.database import Executor, Query, RowReader
+from everloop.store.database import Executor
 from everloop.store.lanes import IS_LIVE
 from everloop.store.leases import CLAIMS_JOB
+from everloop.store.query import Query, RowReader
 from everloop.store.restore_marker import IS_CHECKED
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import Time, sessions

@@ -30,9 +30,10 @@ from everloop.domain.entry import MAX_ENTRIES, Entry, Fidelity, Scope
 from everloop.domain.errors import Conflict, Invalid, NotFound
 from everloop.domain.page import Page, Paging
 from everloop.domain.session import Session
-from everloop.store.database import Database, Executor, Query, Row, RowReader, Transaction
+from everloop.store.database import Database, Executor, Transaction
 from everloop.store.erasure import hold_session
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, Row, RowReader
 from everloop.store.tables import entries, sessions
 
 _SHARED = ""

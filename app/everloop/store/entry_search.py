@@ -21,8 +21,9 @@ from everloop.context import ranking, terms
 from everloop.domain import offload
 from everloop.domain.entry import Entry
 from everloop.domain.jsontext import Json
-from everloop.store.database import Database, Query, Row
+from everloop.store.database import Database
 from everloop.store.entries import FIELDS, ORDER, EntryStore, in_scopes, is_visible, read_entry
+from everloop.store.query import Query, Row
 from everloop.store.tables import entries
 
 _MATCHES_ON_LOOP = 20

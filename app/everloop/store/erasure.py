@@ -9,7 +9,8 @@ from everloop.domain.caller import Caller
 from everloop.domain.errors import Unauthorized, session_deleted
 from everloop.domain.session import Session
 from everloop.domain.set_aside import Item
-from everloop.store.database import Executor, Query, Transaction
+from everloop.store.database import Executor, Transaction
+from everloop.store.query import Query
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import deleted_workspaces, sessions, signals, timers, tokens
 

@@ -15,8 +15,9 @@ from everloop.domain.fields import MAX_INDEX
 from everloop.domain.jsontext import Json
 from everloop.domain.response_size import LONG_STEP_BYTES, SMALL_BYTES, make_room
 from everloop.domain.send import Send
-from everloop.store.database import Executor, Query, Row
+from everloop.store.database import Executor
 from everloop.store.messages import read_message
+from everloop.store.query import Query, Row
 from everloop.store.sends import SENDS, read_send
 from everloop.store.sizes import Measure, size_within
 from everloop.store.tables import events, messages, sends

@@ -9,7 +9,8 @@ from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.file import Upload, UploadSample, upload_id
 from everloop.domain.jsontext import Json
-from everloop.store.database import Executor, Query, RowReader
+from everloop.store.database import Executor
+from everloop.store.query import Query, RowReader
 from everloop.store.tables import files
 
 _SAMPLE_BYTES = 8192

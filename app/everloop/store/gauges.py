@@ -8,8 +8,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Double, cast, extract, func, literal_column, select
 
-from everloop.store.database import Executor, Query, RowReader
+from everloop.store.database import Executor
 from everloop.store.outages import parking_field
+from everloop.store.query import Query, RowReader
 from everloop.store.tables import Time, sends, sessions, set_aside_items, timers, tool_calls, webhook_deliveries
 
 

@@ -16,8 +16,9 @@ from everloop.domain.caller import IdempotencyKey
 from everloop.domain.errors import SetupError
 from everloop.domain.jsontext import dump
 from everloop.domain.keyed_request import key_reused, response_erased, response_lost
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
 from everloop.store.encryption import SecretCipher
+from everloop.store.query import Query
 from everloop.store.tables import idempotency_keys as keys
 from everloop.store.tables import keyed_requests
 

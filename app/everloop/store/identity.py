@@ -2,7 +2,8 @@
 
 from sqlalchemy import text
 
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Query
 
 _DATABASE = Query(
     text("""

@@ -14,7 +14,8 @@ from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.session import Session
 from everloop.domain.set_aside import Item
-from everloop.store.database import Executor, Query, Transaction
+from everloop.store.database import Executor, Transaction
+from everloop.store.query import Query
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import agents, sends, sessions
 from everloop.store.tables import inline_agent_uses as uses

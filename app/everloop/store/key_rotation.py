@@ -6,9 +6,10 @@ from sqlalchemy import Column, ColumnElement, Text, bindparam, cast, select, upd
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.errors import SetupError
-from everloop.store.database import Database, Query, Transaction
+from everloop.store.database import Database, Transaction
 from everloop.store.embedded.key_file import KEY_FILE
 from everloop.store.encryption import SEALED
+from everloop.store.query import Query
 from everloop.store.tables import facts, metadata
 
 SEALED_COLUMNS: list[Column[Any]] = [

@@ -9,7 +9,8 @@ from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.keyed_request import EarlierRequest, KeyedRequest, StoredResponse, key_reused
 from everloop.store import idempotency
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Query
 from everloop.store.tables import idempotency_keys as outcomes
 from everloop.store.tables import keyed_requests as requests
 from everloop.store.tables import keyed_responses as responses

@@ -2,7 +2,8 @@
 
 from sqlalchemy import BigInteger, Boolean, Text, bindparam, cast, func, literal_column, select, update
 
-from everloop.store.database import Query, Transaction
+from everloop.store.database import Transaction
+from everloop.store.query import Query
 from everloop.store.tables import sessions
 
 IS_LIVE = func.json_array_length(sessions.c.awaited_sends) > literal_column("0")

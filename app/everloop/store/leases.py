@@ -20,8 +20,9 @@ from sqlalchemy import (
 )
 
 from everloop.domain.priority import Lane
-from everloop.store.database import Executor, Query, RowReader
+from everloop.store.database import Executor
 from everloop.store.lanes import IS_LIVE
+from everloop.store.query import Query, RowReader
 from everloop.store.restore_marker import IS_CHECKED
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import sends, sessions

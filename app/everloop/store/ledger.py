@@ -37,7 +37,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import Insert, insert
 
 from everloop.domain.charge import Charge
-from everloop.store.database import Database, Query
+from everloop.store.database import Database
+from everloop.store.query import Query
 from everloop.store.tables import Time, agents, charges, daily_costs, daily_usage, facts
 
 TODAY: ColumnElement[Any] = literal_column("(now() AT TIME ZONE 'UTC')::date")

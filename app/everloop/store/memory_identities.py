@@ -7,7 +7,8 @@ from sqlalchemy import ARRAY, BigInteger, and_, any_, bindparam, func, select
 from everloop.domain.agent import AgentSpec
 from everloop.domain.errors import session_deleted
 from everloop.domain.memory import MemoryIdentity
-from everloop.store.database import Executor, Query, Row
+from everloop.store.database import Executor
+from everloop.store.query import Query, Row
 from everloop.store.tables import agent_versions, agents, sends
 
 _VERSIONS = select(agents.c.name, agent_versions.c.spec).join_from(agents, agent_versions)

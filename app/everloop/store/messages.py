@@ -6,8 +6,9 @@ from everloop.domain.fields import MAX_INDEX
 from everloop.domain.message import Message
 from everloop.domain.page import Page, Paging
 from everloop.domain.response_size import PAGE_BYTES
-from everloop.store.database import Executor, Query, RowReader
+from everloop.store.database import Executor
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, RowReader
 from everloop.store.sizes import fitting, full_size, size_within
 from everloop.store.tables import messages, sends
 

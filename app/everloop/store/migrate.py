@@ -12,7 +12,9 @@ from sqlalchemy.exc import DBAPIError
 
 from everloop.domain.errors import SetupError
 from everloop.store.connection import APPLICATION_NAME
-from everloop.store.database import Database, Query, translate_outages
+from everloop.store.database import Database
+from everloop.store.errors import translate_outages
+from everloop.store.query import Query
 from everloop.store.tables import SCHEMA
 
 if TYPE_CHECKING:

@@ -26,7 +26,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.set_aside import Item
-from everloop.store.database import Database, Executor, Query, RowReader
+from everloop.store.database import Database, Executor
+from everloop.store.query import Query, RowReader
 from everloop.store.restore_marker import IS_CHECKED
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import Time, outages, sends, sessions

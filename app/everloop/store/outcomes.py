@@ -8,7 +8,8 @@ from sqlalchemy.dialects.postgresql import JSONB, insert
 from everloop.domain.call import Call
 from everloop.domain.outcomes import UnknownOutcome, still_unknown
 from everloop.domain.session import Session
-from everloop.store.database import Executor, Query, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
+from everloop.store.query import Query, RowReader
 from everloop.store.tables import sends, sessions, signals, tool_calls
 
 _read_call = RowReader(Call)

@@ -13,7 +13,8 @@ from everloop.domain.jsontext import dump
 from everloop.domain.page import Page, Paging
 from everloop.domain.response_size import PAGE_BYTES, make_room
 from everloop.domain.text import clean
-from everloop.store.database import Executor, Query, Row, Transaction
+from everloop.store.database import Executor, Transaction
+from everloop.store.query import Query, Row
 from everloop.store.sizes import Measure, SizeOfRow, fitting, size_within
 
 T = TypeVar("T")

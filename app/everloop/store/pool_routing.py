@@ -3,7 +3,8 @@
 from sqlalchemy import Text, and_, func, literal_column, select, update
 
 from everloop.domain.pool import DEFAULT_POOL
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Query
 from everloop.store.tables import agent_versions, agents, sessions
 
 _unstarted = and_(

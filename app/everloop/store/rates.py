@@ -5,7 +5,8 @@ from hashlib import sha256
 from sqlalchemy import text
 
 from everloop.domain.jsontext import dump
-from everloop.store.database import Bookkeeping, Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Bookkeeping, Query
 
 # A row keeps one count for each second, with the time of its latest event, so its size does not grow with the rate.
 _RECENT = "unnest(rate.times, rate.counts) AS second (time, count) WHERE time > clock_timestamp() - interval '1 minute'"

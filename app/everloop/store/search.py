@@ -16,7 +16,8 @@ from everloop.domain.message import Message
 from everloop.domain.response_size import PAGE_BYTES, free_room, make_room
 from everloop.domain.session import Session
 from everloop.store import attachments, messages
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Query
 from everloop.store.sizes import fitting
 from everloop.store.tables import message_terms
 from everloop.store.tables import messages as log

@@ -12,7 +12,8 @@ from sqlalchemy.dialects.postgresql import insert
 from everloop.domain.agent import AgentSpec
 from everloop.domain.secrets import MASK, Endpoint, Secrets, ToolSecrets, endpoints_of, find, mask_url, split
 from everloop.store.agents import read_secrets
-from everloop.store.database import Database, Query, Transaction
+from everloop.store.database import Database, Transaction
+from everloop.store.query import Query
 from everloop.store.tables import agent_versions, agents, facts, webhooks
 
 _FACT = "secret_masks"

@@ -30,8 +30,9 @@ from everloop.domain.errors import RETRYABLE_CODES
 from everloop.domain.page import Page, Paging
 from everloop.domain.send import Send, SendFilter, TenantSend
 from everloop.domain.session import Session
-from everloop.store.database import Executor, Query, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page, from_cursor
+from everloop.store.query import Query, RowReader
 from everloop.store.sizes import SizeOfRow
 from everloop.store.tables import messages, sends, sessions, tenants, tool_calls
 

@@ -10,8 +10,9 @@ from everloop.domain.caller import Caller
 from everloop.domain.page import Page, Paging
 from everloop.domain.session import Session, SessionFilter
 from everloop.store import inline_agents
-from everloop.store.database import Executor, Query, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, RowReader
 from everloop.store.sizes import size_of_overview
 from everloop.store.tables import sessions
 

@@ -24,8 +24,9 @@ from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.page import Page, Paging
 from everloop.domain.set_aside import Item, SetAsideItem
-from everloop.store.database import Executor, Query, RowReader
+from everloop.store.database import Executor
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, RowReader
 from everloop.store.tables import sessions
 from everloop.store.tables import set_aside_items as items
 

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import text
 
-from everloop.store.database import Bookkeeping, Database, Query
+from everloop.store.database import Database
+from everloop.store.query import Bookkeeping, Query
 
 _LIVE = "jsonb_each(shared.counts) JOIN everloop.processes ON id = key AND expires_at > now()"
 _OF_OTHERS = f"FROM {_LIVE} WHERE key <> :process"

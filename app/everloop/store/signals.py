@@ -25,7 +25,8 @@ from sqlalchemy import (
 from everloop.domain.lineage import Signal
 from everloop.domain.set_aside import Item
 from everloop.store.children import in_background, made_by_send
-from everloop.store.database import Executor, Query, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
+from everloop.store.query import Query, RowReader
 from everloop.store.restore_marker import IS_CHECKED
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import sessions, signals

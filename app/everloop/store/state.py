@@ -37,7 +37,8 @@ from everloop.domain.writes import PendingWrites
 from everloop.store import agents, ledger, signals, webhook_outbox
 from everloop.store import events as stored_events
 from everloop.store import sends as stored_sends
-from everloop.store.database import Executor, Query, Row, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
+from everloop.store.query import Query, Row, RowReader
 from everloop.store.restore_marker import IS_CHECKED
 from everloop.store.sessions import of_id, of_public_id, read_session
 from everloop.store.tables import (

@@ -9,7 +9,8 @@ from datetime import timedelta
 from sqlalchemy import DateTime, Interval, Text, bindparam, column, func, select, table
 
 from everloop.store.connection import APPLICATION_NAME
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Query
 
 _activity = table(
     "pg_stat_activity",

@@ -8,9 +8,10 @@ from sqlalchemy.dialects.postgresql import insert
 from everloop.domain.caller import DEFAULT_TENANT
 from everloop.domain.page import Page, Paging
 from everloop.domain.tenant import ADMIN_TENANT_SPEC, Tenant, TenantSpec
-from everloop.store.database import Database, Executor, Query, RowReader
+from everloop.store.database import Database, Executor
 from everloop.store.lookup_cache import LookupCache
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, RowReader
 from everloop.store.tables import tenants
 
 _read_tenant = RowReader(Tenant)

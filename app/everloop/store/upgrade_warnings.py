@@ -3,7 +3,8 @@
 import structlog
 from sqlalchemy import Text, cast, func, select
 
-from everloop.store.database import Database, Query
+from everloop.store.database import Database
+from everloop.store.query import Query
 from everloop.store.tables import agents, credentials, webhooks
 
 log = structlog.get_logger()

@@ -16,7 +16,8 @@ from everloop.context.urls import UrlTools
 from everloop.domain.errors import NotFound
 from everloop.domain.message import ToolCall
 from everloop.store import attachments, messages
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Query
 from everloop.store.tables import seen_urls, sessions, tool_calls, url_scans
 
 _BATCH_MESSAGES = 200

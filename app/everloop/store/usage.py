@@ -10,8 +10,9 @@ from sqlalchemy import (
     select,
 )
 
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
 from everloop.store.ledger import TODAY
+from everloop.store.query import Query
 from everloop.store.tables import daily_costs, daily_usage, sends, sessions
 
 _SPENT_TODAY = Query(

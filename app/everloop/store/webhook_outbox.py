@@ -15,7 +15,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from everloop.store.database import Query, Transaction
+from everloop.store.database import Transaction
+from everloop.store.query import Query
 from everloop.store.tables import sends, sessions, webhooks
 from everloop.store.tables import webhook_deliveries as deliveries
 

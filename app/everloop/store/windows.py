@@ -22,8 +22,9 @@ from everloop.domain.message import Message
 from everloop.domain.page import Page, Paging
 from everloop.domain.send import Round
 from everloop.store import attachments, messages
-from everloop.store.database import Executor, Query, Row, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, Row, RowReader
 from everloop.store.sends import not_superseded
 from everloop.store.sizes import size_of_log
 from everloop.store.tables import folds, projections, prompt_texts, rounds, sends, working_sets

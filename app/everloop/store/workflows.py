@@ -11,8 +11,9 @@ from everloop.domain.page import Page, Paging
 from everloop.domain.workflow import NodeRun, RunCounts
 from everloop.store import inline_agents
 from everloop.store.agents import AgentBinding
-from everloop.store.database import Executor, Query, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, RowReader
 from everloop.store.tables import workflow_nodes as nodes
 from everloop.store.tables import workflow_runs as runs
 

@@ -10,7 +10,8 @@ from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.errors import DatabaseUnavailable, describe_error
 from everloop.domain.party import Party, working_for
-from everloop.store.database import Database, Query
+from everloop.store.database import Database
+from everloop.store.query import Query
 from everloop.store.restore_marker import IS_INTACT
 from everloop.store.tables import Time, facts
 

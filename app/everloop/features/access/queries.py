@@ -9,8 +9,9 @@ from sqlalchemy.dialects.postgresql import insert
 from everloop.domain.caller import Caller, EndUser
 from everloop.domain.page import Page, Paging
 from everloop.domain.tenant import Key
-from everloop.store.database import Executor, Query, RowReader
+from everloop.store.database import Executor
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, RowReader
 from everloop.store.tables import keys, tokens
 
 _key = RowReader(Key)

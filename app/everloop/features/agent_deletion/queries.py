@@ -3,7 +3,8 @@
 from sqlalchemy import BigInteger, Text, and_, bindparam, cast, exists, literal_column, or_, select, update
 
 from everloop.domain.set_aside import Item
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Query
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import agents, sends, sessions, timers
 

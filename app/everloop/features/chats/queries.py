@@ -13,8 +13,9 @@ from everloop.domain.message import Message
 from everloop.domain.response_size import ITEM_BYTES
 from everloop.domain.send import Send
 from everloop.domain.set_aside import Item
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
 from everloop.store.messages import read_message
+from everloop.store.query import Query
 from everloop.store.sends import SENDS, not_superseded, read_send
 from everloop.store.set_aside import is_ready
 from everloop.store.sizes import full_size

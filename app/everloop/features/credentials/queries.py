@@ -9,8 +9,9 @@ from everloop.domain.endpoint import origin_of
 from everloop.domain.page import Page, Paging
 from everloop.domain.secrets import Credential
 from everloop.store.credentials import KEY, read_credential
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query
 from everloop.store.tables import agent_versions, agents, credentials
 
 _this = [credentials.c[name] == bindparam(name) for name in KEY]

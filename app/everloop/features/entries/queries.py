@@ -2,7 +2,8 @@
 
 from sqlalchemy import bindparam, select
 
-from everloop.store.database import Executor, Query
+from everloop.store.database import Executor
+from everloop.store.query import Query
 from everloop.store.tables import entries
 
 _of_user = entries.c.tenant_id == bindparam("tenant"), entries.c.scope == "user", entries.c.owner == bindparam("user")

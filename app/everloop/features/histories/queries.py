@@ -29,9 +29,10 @@ from everloop.features.histories.spool import Spool
 from everloop.features.timers.queries import read_timer
 from everloop.store import agents, outcomes, state
 from everloop.store.cursors import Scan
-from everloop.store.database import Query, Row, RowReader, Transaction
+from everloop.store.database import Transaction
 from everloop.store.entries import read_entry
 from everloop.store.messages import read_message
+from everloop.store.query import Query, Row, RowReader
 from everloop.store.sends import read_send
 from everloop.store.tables import (
     entries,

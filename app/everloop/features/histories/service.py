@@ -23,7 +23,7 @@ from everloop.services.agents import AgentService
 from everloop.services.session_writer import SessionWriter, session_not_found
 from everloop.services.sessions import new_id
 from everloop.store import erasure, idempotency, sends, sessions
-from everloop.store.database import reject_unstorable_values
+from everloop.store.errors import reject_unstorable_values
 from everloop.workspace.workspaces import Workspaces
 
 

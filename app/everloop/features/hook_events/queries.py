@@ -4,8 +4,9 @@ from sqlalchemy import select
 
 from everloop.domain.hook import HookEvent
 from everloop.domain.page import Page, Paging
-from everloop.store.database import Executor, RowReader
+from everloop.store.database import Executor
 from everloop.store.paging import fetch_page
+from everloop.store.query import RowReader
 from everloop.store.tables import hook_events
 
 _event = RowReader(HookEvent)

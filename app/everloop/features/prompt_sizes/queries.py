@@ -8,8 +8,9 @@ from sqlalchemy import BigInteger, ColumnElement, Integer, Text, and_, case, cas
 from everloop.context.tokens import CHARS_PER_TOKEN
 from everloop.domain.context import SPILL_CHARS
 from everloop.domain.page import Page, Paging
-from everloop.store.database import Executor, RowReader
+from everloop.store.database import Executor
 from everloop.store.paging import fetch_page
+from everloop.store.query import RowReader
 from everloop.store.sends import not_superseded
 from everloop.store.tables import folds, messages, rounds, sends
 

@@ -30,7 +30,8 @@ from everloop.domain.lineage import ChildReport
 from everloop.domain.timer import Timer
 from everloop.features.restores.birth_time import birth_time_ns
 from everloop.features.restores.evidence import Place
-from everloop.store.database import Executor, Query, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
+from everloop.store.query import Query, RowReader
 from everloop.store.restore_marker import IS_CHECKED, IS_INTACT
 from everloop.store.tables import restore_marker as marker
 from everloop.store.tables import sessions, signals, timers

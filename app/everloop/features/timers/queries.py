@@ -10,8 +10,9 @@ from everloop.domain.page import Page, Paging
 from everloop.domain.session import Session
 from everloop.domain.set_aside import Item
 from everloop.domain.timer import PausedBy, Timer, TimerFilter, TimerInSession
-from everloop.store.database import Executor, Query, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, RowReader
 from everloop.store.restore_marker import IS_CHECKED
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import Time, sessions, timers

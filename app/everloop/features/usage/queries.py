@@ -33,9 +33,10 @@ from everloop.domain.charge import Charge
 from everloop.domain.errors import DatabaseUnavailable
 from everloop.domain.page import Page, Paging
 from everloop.domain.usage import Grouping, UsageGroup
-from everloop.store.database import Executor, Query, Row, RowReader
+from everloop.store.database import Executor
 from everloop.store.ledger import BLANK, COUNTS, LEVELS, amounts_of, day_of
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, Row, RowReader
 from everloop.store.tables import charges, daily_usage, tenants
 
 Position = tuple[Decimal, int, str]

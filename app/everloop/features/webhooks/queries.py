@@ -27,8 +27,9 @@ from sqlalchemy import (
 from everloop.domain.page import Page, Paging
 from everloop.domain.secrets import mask_url
 from everloop.domain.webhook import Delivery, DeliveryStatus, Webhook, WebhookWithSecret
-from everloop.store.database import Executor, Query, Row, RowReader, Transaction
+from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
+from everloop.store.query import Query, Row, RowReader
 from everloop.store.restore_marker import IS_CHECKED
 from everloop.store.set_aside import is_ready
 from everloop.store.tables import Time, sessions, webhooks
