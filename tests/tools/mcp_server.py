@@ -15,7 +15,7 @@ from pathlib import Path
 import anyio
 import uvicorn
 from mcp import MCPError, types
-from mcp.server import Server
+from mcp.server import MCPServer, Server
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from starlette.responses import PlainTextResponse, RedirectResponse
@@ -77,10 +77,18 @@ async def call_tool(context, params):
     return types.CallToolResult(content=[types.TextContent(text=f"ran {params.name}")])
 
 
-server = Server("test", on_list_tools=list_tools, on_call_tool=call_tool, on_subscriptions_listen=ListenHandler(bus))
+server = Server(
+    "test",
+    instructions="Act before you meet.",
+    on_list_tools=list_tools,
+    on_call_tool=call_tool,
+    on_subscriptions_listen=ListenHandler(bus),
+)
 
 
 def with_other_paths(app):
+    older = MCPServer("older").sse_app()
+
     async def route(scope, receive, send):
         if scope["type"] != "http":
             return await app(scope, receive, send)
@@ -89,6 +97,8 @@ def with_other_paths(app):
             record("session ended", user=headers.get(b"x-user", b"").decode())
         if path == "/old" and headers.get(b"mcp-protocol-version", b"") >= b"2026":
             return await PlainTextResponse("Unsupported protocol version", 400)(scope, receive, send)
+        if path == "/sse":
+            return await older(scope, receive, send)
         if path == "/moved":
             return await RedirectResponse(scope["query_string"].decode(), 307)(scope, receive, send)
         if path == "/locked":

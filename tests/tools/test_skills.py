@@ -106,6 +106,22 @@ def test_a_bad_file_spoils_no_other_and_is_logged_with_its_cause(tmp_path, conte
     assert entry["file"] == str(tmp_path / "second/SKILL.md") and cause in entry["cause"]
 
 
+@pytest.mark.parametrize(
+    ("line", "is_offered"),
+    [
+        ("disable-model-invocation: true", False),
+        ('Disable-Model-Invocation: "True"', False),
+        ("disable_model_invocation: yes", False),
+        ("disable-model-invocation: False # for now", True),
+    ],
+)
+def test_a_skill_that_only_a_person_may_start_is_neither_listed_nor_loaded(tmp_path, line, is_offered):
+    write(tmp_path, "refunds/SKILL.md", CLEAN)
+    write(tmp_path, "deploy/SKILL.md", f"---\ndescription: Deploy.\n{line}\n---\nShip it.")
+    assert ("- deploy: Deploy." in listed(tmp_path)) == is_offered
+    assert (loaded(tmp_path, "deploy").text == "Ship it.") == is_offered
+
+
 def test_a_skills_other_files_are_listed_and_loaded_by_page(tmp_path):
     write(tmp_path, "refunds/SKILL.md", CLEAN)
     write(tmp_path, "refunds/.env", "secret")

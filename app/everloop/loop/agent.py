@@ -59,8 +59,13 @@ class Agent:
         unknown = [name for name in names if name not in known and not name.startswith(prefixes)]
         return f"the agent has no {', '.join(unknown)}; it has: {', '.join(known) or 'none'}" if unknown else None
 
-    def instructions_for(self, send: Send, added: Instructions | None) -> str | None:
-        """Return the system prompt: the agent's instructions, then those `added` to them, then its tools' guidance."""
-        guidance = (layer(tool.guidance) for tool in self.tools_for(send).values())
+    def instructions_for(
+        self, send: Send, added: Instructions | None, tools: dict[str, Tool] | None = None
+    ) -> str | None:
+        """Return the system prompt: the agent's instructions, then those `added` to them, then its tools' guidance.
+
+        `tools` are the send's tools with the discovered ones. By default, only its fixed tools count.
+        """
+        guidance = map(layer, dict.fromkeys(tool.guidance for tool in (tools or self.tools_for(send)).values()))
         whole = joined(layer(self.spec.instructions), added, *guidance)
         return whole.text if whole else None

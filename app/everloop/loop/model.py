@@ -32,7 +32,7 @@ async def call_model(run: Run) -> None:
     """Run the `model.before` hooks, ask the model unless a hook answers or stops the send, and record the reply."""
     spec, send = run.agent.spec, run.state.current
     model, settings = model_of(spec, send.options, run.runtime.models.default), settings_of(spec, send.options)
-    instructions = run.agent.instructions_for(send, added_by(run.state.session, send))
+    instructions = run.agent.instructions_for(send, added_by(run.state.session, send), run.active.tools)
     request = ModelBeforePoint(run.context, model, instructions, dict(run.active.tools), settings)
     match await start_round(run, RoundStartPoint(run.context, None)) or await run.fire(request):
         case StopAction(reason):

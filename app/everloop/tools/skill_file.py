@@ -63,6 +63,9 @@ def read_skill(file: Path) -> Skill:
         raise BadSkill("its name must be 1 to 64 letters, digits and hyphens")
     if not isinstance(description, str) or not description.strip():
         raise BadSkill("its front matter needs a description, as text")
+    # Only a person may start such a skill, so a value that is not clearly false keeps it from the model.
+    if str(fields.get("disable-model-invocation", "")).strip().lower() not in ("", "false", "no", "off", "0"):
+        raise BadSkill("its front matter sets disable-model-invocation")
     return Skill(name, clean(shorten(description, _MAX_DESCRIPTION_CHARS)), rest[1].strip(), folder)
 
 
@@ -82,4 +85,4 @@ def _parse_front_matter(front_matter: str) -> dict[str, Any]:
             raise BadSkill(f"its front matter is not YAML: {shorten(str(error), 300)}") from None
     if not isinstance(fields, dict):
         raise BadSkill("its front matter must have the fields name and description")
-    return {key.lower(): value for key, value in fields.items()}
+    return {key.lower().replace("_", "-"): value for key, value in fields.items()}

@@ -79,7 +79,7 @@ class Tool:
     preview: Callable[[Invocation], Awaitable[str | Result]] | None = None
     """Describes what a call would do, for the approver. It returns a `Result` if the call is bound to fail."""
     guidance: str | None = None
-    """Text that is added to the instructions of an agent that has the tool. Only fixed tools can add any."""
+    """Text that is added to the instructions of an agent that has the tool. Tools may share one text."""
     takes_note: bool = False
     """Whether the model may add a `note` argument, which `slice` mode keeps and the tool never sees."""
     ignores_blanks: bool = False

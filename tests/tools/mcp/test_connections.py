@@ -70,6 +70,11 @@ def test_a_private_server_is_not_reached_unless_it_is_allowed(remote, host):
 
 
 @pytest.mark.slow
+def test_a_server_on_the_older_transport_is_refused_with_what_to_change(remote):
+    with pytest.raises(NoSuchTool, match=r"HTTP 405.*older HTTP\+SSE transport.*ends in /mcp"):
+        listed(f"{remote.url}/sse")
+
+
 def test_a_redirect_is_followed_only_within_its_origin(remote, model):
     assert "s_act" in listed(f"{remote.url}/moved?/mcp")
     elsewhere = model.endpoint()
@@ -206,11 +211,43 @@ def test_one_malformed_tool_spoils_no_other_and_a_missing_schema_means_no_argume
     assert schemas == {name: {"type": "object", "properties": {}} for name in ("s_bare", "s_nulls")}
 
 
+def test_a_tool_that_runs_only_as_a_task_is_not_offered(site):
+    kinds = "forbidden", "optional", "required"
+    site.on_post = Loose(*({"name": kind, "execution": {"taskSupport": kind}} for kind in kinds))
+    assert list(listed(site.url)) == ["s_forbidden", "s_optional"]
+
+
 @pytest.mark.slow
 def test_a_list_that_never_ends_is_given_up(site):
     site.on_post = Loose({"name": "act"}, cursor="more")
     with pytest.raises(NoSuchTool, match="past 200 pages"):
         listed(site.url)
+
+
+@pytest.mark.parametrize(
+    ("pages", "names"),
+    [
+        ({None: ("a", ""), "": ("b", None)}, "ab"),
+        ({None: ("a", ""), "": ("", "2"), "2": ("b", None)}, "ab"),
+        ({None: ("a", ""), "": ("a", "")}, "a"),
+        ({None: ("a", "2"), "2": ("b", ""), "": ("a", "2")}, "ab"),
+        ({None: ("a", ""), "": ("", "")}, "a"),
+        ({None: ("a", "")}, "a"),
+    ],
+)
+def test_an_empty_cursor_is_followed_unless_the_server_meant_the_end(site, pages, names):
+    server = Loose()
+
+    def answer(request, headers):
+        if request["method"] == "tools/list":
+            if not (page := pages.get(request.get("params", {}).get("cursor"))):
+                body = {"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32602, "message": "Bad cursor"}}
+                return 200, {"Content-Type": "application/json"}, json.dumps(body).encode()
+            server.listing = {"tools": [{"name": name} for name in page[0]], "nextCursor": page[1]}
+        return server(request, headers)
+
+    site.on_post = answer
+    assert list(listed(site.url)) == [f"s_{name}" for name in names]
 
 
 def test_a_lost_session_that_is_answered_with_400_is_opened_again(site):

@@ -107,6 +107,16 @@ def test_every_page_of_tools_is_offered_under_safe_names_and_bad_schemas_are_lef
     assert reads == ["ran files.read", "ran files/read", "ran files_read"]
 
 
+def test_a_servers_instructions_reach_the_model_once_and_only_with_its_tools(peer):
+    session = peer.session(only=["act", "meet"])
+
+    def request(**options):
+        return json.dumps(session.prompt(session.send("Hello.", **options)["index"])["request"])
+
+    assert request().count("Act before you meet.") == 1
+    assert "Act before you meet." not in request(tools=[])
+
+
 def test_only_narrows_the_tools(http):
     assert offered(http.session(only=["meet", "act", "absent"])) == ["srv_act", "srv_meet"]
     (warning,) = http.session(only=["absent"]).send("Hello.")["warnings"]
@@ -212,6 +222,9 @@ def text(words):
         ({"structuredContent": {"a": 1}}, '{"a":1}'),
         ({"content": [text('{"a": 1}')], "structuredContent": {"a": 1}}, '{"a": 1}'),
         ({"content": [text("Found one")], "structuredContent": {"a": 1}}, 'Found one\n{"a":1}'),
+        ({"content": [text("Found one")], "structuredContent": {"result": [7]}}, 'Found one\n{"result":[7]}'),
+        ({"content": [text("7"), text("a")], "structuredContent": {"result": ["7", "a"]}}, "7\na"),
+        ({"content": [text("21")], "structuredContent": {"t": 21, "unit": "C"}}, '21\n{"t":21,"unit":"C"}'),
         ({"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]}, "<image, image/png: not shown>"),
         ({"content": [{"type": "resource", "resource": {"uri": "a:b", "text": "c"}}]}, "<resource a:b>\nc"),
         ({"content": [{"type": "resource_link", "name": "n", "uri": "a:b"}]}, "<link to n: a:b>"),

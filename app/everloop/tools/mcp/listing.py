@@ -10,9 +10,9 @@ from everloop.domain.jsontext import Json
 from everloop.tools.arguments import parameters_fault
 
 MAX_TOOLS = 1000
+MAX_DESCRIPTION_CHARS = 8000
 
 _MAX_NAME_CHARS = 64
-_MAX_DESCRIPTION_CHARS = 8000
 _MAX_SCHEMA_CHARS = 100_000
 _INVALID_NAME_CHAR = re.compile(r"[^A-Za-z0-9_-]")
 
@@ -26,6 +26,8 @@ class ListedTool:
     parameters: Json
     claims_read_only: bool
     """The server's `readOnlyHint`. The agent's spec decides whether to trust it."""
+    server_instructions: str
+    """What the server says about using its tools, which may be nothing."""
 
 
 def offered_name(server: str, tool: str) -> str:
@@ -55,10 +57,12 @@ def validate_listed_tool(entry: Any) -> Json:
     }
     if fault := parameters_fault(schema):
         raise ValueError(fault)
+    if isinstance(execution := entry.get("execution"), dict) and execution.get("taskSupport") == "required":
+        raise ValueError("it runs only as an MCP task, which the service does not support")
     hints = entry.get("annotations")
     return {
         "name": name,
-        "description": str(entry.get("description") or entry.get("title") or "")[:_MAX_DESCRIPTION_CHARS],
+        "description": str(entry.get("description") or entry.get("title") or "")[:MAX_DESCRIPTION_CHARS],
         "inputSchema": schema,
         "annotations": {"readOnlyHint": isinstance(hints, dict) and hints.get("readOnlyHint") is True},
     }

@@ -1,18 +1,17 @@
 """Converts the MCP SDK's results and exceptions to our own `Result` and `ServerError`."""
 
 from dataclasses import replace
-from typing import Any
 
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
-from everloop.domain import jsontext
 from everloop.domain.call import Result
 from everloop.domain.errors import describe_error
 from everloop.domain.text import shorten
 from everloop.tools.images import decode_image, result_with_images
 from everloop.tools.mcp.errors import NotRun, ServerError, SessionLost
+from everloop.tools.mcp.structured import added_text
 from everloop.tools.mcp.transports import REQUEST_REJECTED, TransportFailure
 from everloop.tools.plugin_types import Image
 
@@ -26,9 +25,8 @@ _NOT_RUN_CODES = (REQUEST_REJECTED, types.HEADER_MISMATCH)
 def convert_result(response: types.CallToolResult) -> Result:
     """Convert a server's response to the text and images that the model sees, truncating very long text."""
     pieces = [_image_of(block) or _text_of(block) for block in response.content]
-    texts = [piece for piece in pieces if isinstance(piece, str)]
-    if (data := response.structured_content) is not None and not _repeats_content(data, texts, len(pieces)):
-        pieces.append(jsontext.dump(data))
+    if (data := response.structured_content) is not None and (added := added_text(data, response.content)):
+        pieces.append(added)
     result = result_with_images(pieces, response.is_error)
     text = result.text or "The tool returned nothing."
     if len(text) > MAX_RESULT_CHARS:
@@ -80,16 +78,3 @@ def _text_of(block: types.ContentBlock) -> str:
             return f"<resource {resource.uri}, {resource.mime_type or 'binary'}: not shown>"
         case _:
             return f"<{block.type}, {block.mime_type}: not shown>"
-
-
-def _repeats_content(data: Any, texts: list[str], block_count: int) -> bool:
-    """Return True if the structured content only repeats the content blocks.
-
-    The protocol asks servers to send it as text too, and the Python SDK wraps a plain value as `result`.
-    """
-    if block_count and isinstance(data, dict) and list(data) == ["result"]:
-        return True
-    try:
-        return len(texts) == 1 and (len(texts[0]) > MAX_RESULT_CHARS or jsontext.parse(texts[0]) == data)
-    except ValueError:
-        return False

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
 
 from everloop.config import StdioServer
 from everloop.domain.agent import McpToolSpec
@@ -63,7 +64,7 @@ class McpServers:
         try:
             listed = await self._request(spec, request_secrets, session, lambda connection: connection.tools())
         except ServerError as error:
-            raise NoSuchTool(f"the MCP server failed. {error}") from None
+            raise NoSuchTool(f"the MCP server failed. {error}{_transport_advice(spec, error)}") from None
         return [self._build_tool(spec, request_secrets, tool) for tool in _select_tools(spec, listed)]
 
     def _build_tool(self, spec: McpToolSpec, request_secrets: RequestSecrets, listed: ListedTool) -> Tool:
@@ -81,7 +82,9 @@ class McpServers:
                 return Result.interrupted(f"The MCP server {spec.name} gave no result. {error}.", read_only)
 
         name = offered_name(spec.name, listed.name)
-        return Tool(name, listed.description, listed.parameters, run, read_only=read_only)
+        heading = f"The MCP server {spec.name} says this about its tools, whose names start with {spec.name}_:\n"
+        guidance = heading + listed.server_instructions if listed.server_instructions else None
+        return Tool(name, listed.description, listed.parameters, run, read_only=read_only, guidance=guidance)
 
     async def _request(
         self,
@@ -115,6 +118,16 @@ class McpServers:
         except SessionLost:
             with self._pool.lease(key, connect) as connection:
                 return await request(connection)
+
+
+def _transport_advice(spec: McpToolSpec, error: ServerError) -> str:
+    """Say what to change if the server seems to speak only HTTP+SSE, which refuses or ignores a POST to its address."""
+    if spec.url and (str(error).startswith("HTTP 405") or urlsplit(spec.url).path.rstrip("/").endswith("/sse")):
+        return (
+            ". If this is an address for the older HTTP+SSE transport, give the server's streamable HTTP address"
+            " instead, which usually ends in /mcp"
+        )
+    return ""
 
 
 def _select_tools(spec: McpToolSpec, listed: list[ListedTool]) -> list[ListedTool]:
