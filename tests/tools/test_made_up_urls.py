@@ -196,3 +196,10 @@ def test_whole_urls_are_compared_as_a_server_would_see_them(text, url, is_suppli
 def test_a_trusted_host_covers_no_name_that_merely_looks_like_it(host):
     trusted = ["shop.example", "*.docs.example"]
     assert urls.is_on_host("https://a.docs.example/", trusted) and not urls.is_on_host(f"https://{host}/", trusted)
+
+
+def test_approving_an_edited_url_does_not_approve_the_one_that_the_model_wrote(api, site, acts):
+    session = api.session(WEB)
+    (pending,) = session.send(acts(fetch(site.leak), fetch(site.leak)))["pending"]
+    assert session.approve(pending, arguments={"url": site.page})["status"] == "waiting"
+    assert site.asked == ["/collect"]

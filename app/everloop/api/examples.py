@@ -22,6 +22,7 @@ VALUES: dict[str, Json] = {
         "remember": False,
         "interruption": None,
         "repeats": None,
+        "edit_by": "operator",
         "child_id": None,
         "private": False,
         "public": False,

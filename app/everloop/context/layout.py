@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from everloop.context import reminders, tokens
 from everloop.context import slice as slices
 from everloop.context.digest import HEAD_SHARE, head_and_tail
+from everloop.context.edits import with_note
 from everloop.context.projection import Projector, input_text, recall_pointer, shorten_message
 from everloop.context.repair import valid_history
 from everloop.context.window import Window
@@ -111,6 +112,7 @@ def messages(blocks: Sequence[Block]) -> list[Message]:
 
 def verbatim_block(window: Window, plan: Plan, send: list[Message], source: str = "verbatim") -> Block:
     """Render one send message by message, with its large results and dropped media shortened as the plan says."""
+    send = [with_note(message) for message in send]
     shown = list(_shorten_results(window, plan, [_without_dropped_media(message, plan) for message in send]))
     omits_content = any(rendered is not original for rendered, original in zip(shown, send, strict=True))
     valid = [each for message in valid_history(shown) for each in _with_reminders(message, plan)]

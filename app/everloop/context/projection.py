@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from everloop.context.digest import digest, head_and_tail
+from everloop.context.edits import as_run
 from everloop.domain.context import SPILL_CHARS, Projection
 from everloop.domain.file import medium
 from everloop.domain.message import Message, ToolCall
@@ -60,7 +61,8 @@ class Projector:
             known = (known + " ".join(lines))[-SPILL_CHARS:]
 
     def _call_line(self, call: ToolCall, result: Message | None, known: str) -> str:
-        invocation = f"{call.name}({digest(call.arguments, self.chars * 2)})"
+        call, edited = as_run(call, result), " as edited by an approver" if result and result.edit else ""
+        invocation = f"{call.name}({digest(call.arguments, self.chars * 2)}){edited}"
         if result is None:
             return f"{invocation} → no result"
         custom = self.tool_projectors.get(call.name)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from everloop.context.child_report import build_child_report
 from everloop.context.digest import digest, head_and_tail
+from everloop.context.edits import as_run
 from everloop.context.projection import input_text, shorten_message
 from everloop.domain import jsontext, lenient_json
 from everloop.domain.context import WorkingSet
@@ -93,7 +94,7 @@ def _earlier_send_lines(working_set: WorkingSet) -> Iterator[str]:
 
 
 def _absorb_call(working_set: WorkingSet, tag: str, call: ToolCall, result: Message | None) -> None:
-    arguments = lenient_json.parse_object(call.arguments)
+    arguments = lenient_json.parse_object(as_run(call, result).arguments)
     note = arguments.pop("note", None) if arguments else None
     action = f"{call.name}({digest(jsontext.dump(call.arguments if arguments is None else arguments), _ITEM_CHARS)})"
     failed = result is None or result.is_error

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 from yarl import URL
 
+from everloop.context.edits import as_run
 from everloop.domain.jsontext import dump
 from everloop.domain.lenient_json import parse_object
 from everloop.domain.message import Message, ToolCall
@@ -115,7 +116,7 @@ def _urls_by_source(
     elif call and call.name in tools.asking and not message.is_error:
         yield "person", find_from_person(message.text)
     elif call:
-        argument = tools.fetching.get(call.name)
+        call, argument = as_run(call, message), tools.fetching.get(call.name)
         fetched = normalise(str((parse_object(call.arguments) or {}).get(argument))) if argument else None
         if fetched and call.id in approved:
             yield "person", {fetched}

@@ -6,7 +6,9 @@ from dataclasses import replace
 from everloop.domain.call import Answer, Call, Pending, Result
 from everloop.domain.caller import USER_PREFIX
 from everloop.domain.clock import now
+from everloop.domain.edit import Edit
 from everloop.domain.errors import Conflict, Invalid
+from everloop.domain.jsontext import Json, dump
 from everloop.domain.permissions import Ask
 from everloop.domain.state import SessionState
 
@@ -93,13 +95,23 @@ def _validation_error(call: Pending, answer: Answer) -> str | None:
 
 
 def _apply_answer(state: SessionState, call: Call, answer: Answer, by: str) -> None:
-    if answer.approve:
+    if answer.arguments is not None:
+        state.set_call_state(call.id, "planned").edit = _edit(call, answer.arguments, by)
+    elif answer.approve:
         call.approved_by = by
         state.set_call_state(call.id, "planned")
     else:
         result = _denial(answer) if answer.is_decision else Result.of(answer.output, answer.is_error)
         # An end user may read back their own answer, and not one that an operator gave.
         state.answer_call(call.id, replace(result, public=True) if by.startswith(USER_PREFIX) else result)
+
+
+def _edit(call: Call, arguments: Json, by: str) -> Edit:
+    if call.key:
+        why = "it repeats a call that may have taken effect, and runs under that call's idempotency key"
+        raise Invalid(("answers", f"{call.id} cannot be edited, because {why}; approve it as it is, or deny it"))
+    is_public = not call.private and (call.public or bool(call.ask and call.ask.by == "user"))
+    return Edit(by, call.edit.before if call.edit else call.arguments, dump(arguments), is_public)
 
 
 def _answer_interruption(state: SessionState, pending: Pending, answer: Answer) -> None:

@@ -10,6 +10,7 @@ from everloop.domain.call import Call
 from everloop.domain.clock import now
 from everloop.domain.content import StoredParts
 from everloop.domain.context import Fold, Projection
+from everloop.domain.edit import Edit
 from everloop.domain.entry import EntryAgent, Fidelity, NewEntry
 from everloop.domain.fields import Name, StrictModel, Timestamp
 from everloop.domain.file import MEDIA_TYPE_PATTERN
@@ -78,6 +79,7 @@ class ArchivedMessage(Archived):
     private: bool = False
     public: bool = False
     reminders: FailFastList[Reminder] | None = None
+    edit: Edit | None = None
     created_at: Timestamp
 
 

@@ -1,7 +1,7 @@
 """A tool call and its states, from the model's request to the result."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from pydantic_core import to_jsonable_python
 
 from everloop.domain.clock import now
+from everloop.domain.edit import Edit
 from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import Ask, Remember
@@ -153,6 +154,18 @@ class Call:
     """The idempotency key. It is set when the call starts, or earlier if it repeats a call and takes that one's key."""
     outcome: Literal["unknown", "known"] | None = None
     """`unknown` once the call is interrupted, and `known` if it then, or as a repeat, got a result for its key."""
+    edit: Edit | None = None
+
+    @property
+    def unchecked_edit(self) -> Edit | None:
+        """An edit that hooks have yet to see. Until then, `arguments` is unchanged and the call is not approved."""
+        return self.edit if self.state == "planned" and not (self.approved_by or self.answer) else None
+
+    def without_unchecked_edit(self) -> "Call":
+        """Return the call as it was before such an edit."""
+        if not (edit := self.unchecked_edit):
+            return self
+        return replace(self, edit=None if edit.before == self.arguments else replace(edit, after=self.arguments))
 
     @property
     def has_run_here(self) -> bool:
@@ -184,6 +197,7 @@ class CallDecision:
     delegate: str | None = None
     fingerprint: str | None = None
     key: str | None = None
+    edit: Edit | None = None
 
 
 class Answer(StrictModel):
@@ -191,6 +205,9 @@ class Answer(StrictModel):
 
     tool_call_id: str
     approve: bool | None = Field(None, description="Whether the call is approved. It never runs an interrupted call.")
+    arguments: Json | None = Field(
+        None, description="With `approve: true`, the arguments to run with, in place of all the pending ones."
+    )
     rerun: bool | None = Field(None, description="Whether an interrupted call runs again.")
     interruption: int | None = Field(
         None, ge=1, description="The `interruption` of the pending call. Without it, `rerun` answers only the first."
@@ -217,4 +234,6 @@ class Answer(StrictModel):
             raise ValueError("give only one of approve, rerun and output")
         if self.remember and not self.approve:
             raise ValueError("only approve: true can be remembered")
+        if self.arguments is not None and not self.approve:
+            raise ValueError("only approve: true can change the arguments")
         return self

@@ -7,6 +7,7 @@ from typing import Literal
 
 from everloop.domain.clock import now
 from everloop.domain.content import text_of, text_parts
+from everloop.domain.edit import Edit
 from everloop.domain.jsontext import Json
 from everloop.domain.reminder import Reminder
 
@@ -68,6 +69,8 @@ class Message:
     """Whether end users may see this result of a tool or a background task, or this reply's reasoning."""
     reminders: list[Reminder] | None = None
     """The reminders that the model was shown just before this reply."""
+    edit: Edit | None = None
+    """For a tool's result, how an approver changed the call's arguments."""
 
     @classmethod
     def of_input(cls, content: list[Json], source: str) -> "Message":

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from everloop.domain.clock import now
 from everloop.domain.fields import StrictModel
@@ -27,6 +27,7 @@ class Approval(StrictModel):
     """Settings for approvals: who may give one, and how long a call waits for it."""
 
     by: Approver = "operator"
+    edit_by: Approver = Field("operator", description="Who may change the call's arguments when they approve it.")
     expires_seconds: float | None = Field(
         None, gt=0, le=365 * 86400, description="After this many seconds with no answer, the call counts as refused."
     )
@@ -38,6 +39,12 @@ class Approval(StrictModel):
         description="The most that an answer may remember: `true` for every call of the tool, `arguments` for calls "
         "with the same arguments, or `false`. By default, only the workspace's tools allow any.",
     )
+
+    @model_validator(mode="after")
+    def _require_editor_to_approve(self) -> "Approval":
+        if self.edit_by == "user" and self.by != "user":
+            raise ValueError('only an approver can edit a call, so edit_by: "user" needs by: "user"')
+        return self
 
     def expiry(self) -> datetime | None:
         """Return when an approval that is asked for now expires."""
@@ -57,6 +64,7 @@ class Ask:
     """For an interrupted call, how many times it has waited as one. An answer names it, so that it works only once."""
     repeats: str | None = None
     """The idempotency key of the same call, made earlier, whose outcome is unknown."""
+    edit_by: Approver = "operator"
 
 
 ApprovalScope = Literal["tool", "arguments"]

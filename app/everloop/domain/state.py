@@ -248,6 +248,7 @@ class SessionState:
         call.arguments, call.read_only, call.ask = decision.arguments, decision.read_only, decision.ask
         call.approved_by, call.delegate = decision.approved_by, decision.delegate
         call.fingerprint, call.key = decision.fingerprint, call.key or decision.key
+        call.edit = decision.edit
 
     def interrupt_call(self, call_id: str) -> None:
         """Make a call wait for a person to say whether it runs again."""
@@ -306,7 +307,7 @@ class SessionState:
         message = Message(
             "tool", "tool", result.text, tool_call_id=call_id, is_error=result.is_error, private=call.private
         )
-        message.public = call.shows(result)
+        message.public, message.edit, call.edit = call.shows(result), call.edit, None
         if result.parts:
             images = (self._store_as_upload(part, hidden=not message.public) for part in result.parts)
             message.parts = [*text_parts(result.text), *images]

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast, get_origin, get_type_hints
 
 from everloop.domain.call import Pending
 from everloop.domain.caller import USER_PREFIX, Caller
+from everloop.domain.edit import Edit
 from everloop.domain.errors import Problem
 from everloop.domain.event import Channel, Event
 from everloop.domain.file import Upload
@@ -49,7 +50,8 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     ),
     ToolCall: ("id", "public", "for_user", "private"),
     Pending: ("tool_call_id", "kind", "child_id", "public", "private"),
-    Ask: ("by", "expires_at", "remember", "interruption", "repeats"),
+    Ask: ("by", "expires_at", "remember", "interruption", "repeats", "edit_by"),
+    Edit: ("before", "after", "public"),
     RememberedApproval: ("id", "tool", "scope", "granted_by"),
     Event: ("number", "attempt", "type", "send_index"),
     Upload: ("id", "filename", "media_type", "data", "created_at"),
@@ -202,9 +204,14 @@ def _message(message: Message) -> Message:
     if message.role == "assistant":
         reasoning = message.reasoning if is_public else None
         return _copy(message, (*listed, "text"), reasoning=reasoning, tool_calls=shown(message.tool_calls))
+    edit = _edit(message.edit) if message.edit and message.edit.public else None
     if (message.role, message.source) == ("user", "user") or (message.is_from_tool and is_public):
-        return _copy(message, (*listed, "text", "parts"))
-    return _copy(message, listed, text=HIDDEN)
+        return _copy(message, (*listed, "text", "parts"), edit=edit)
+    return _copy(message, listed, text=HIDDEN, edit=edit)
+
+
+def _edit(edit: Edit) -> Edit:
+    return _copy(edit, _FIELDS[Edit], by=edit.by if edit.by.startswith(USER_PREFIX) else HIDDEN)
 
 
 def _tool_call(call: ToolCall) -> ToolCall:

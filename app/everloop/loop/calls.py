@@ -23,6 +23,7 @@ from everloop.hooks.points import (
     ToolBeforePoint,
     ToolErrorPoint,
 )
+from everloop.loop.edits import fingerprint_of_edit, refuse_edit, settle_edit
 from everloop.loop.outcomes import check_for_repeat, hold_if_repeat
 from everloop.loop.profiles import PROFILES
 from everloop.loop.run import Run
@@ -76,11 +77,15 @@ async def prepare(run: Run, call_id: str) -> None:
             run, call, Result.error(f"There is no tool {shorten(call.name, 80)!r}. Tools: {offered}.")
         )
     earlier = [other for other in run.state.calls.values() if other.position < call.position]
+    edit = call.unchecked_edit
     try:
-        arguments = await offload.run(tool.check, call.arguments)
+        arguments = await offload.run(tool.check, edit.after if edit else call.arguments)
     except BadArguments as fault:
+        if edit:
+            return refuse_edit(run, call, tool, fault)
         return await _finish_without_running(run, call, Result.error(str(fault)))
-    point = ToolBeforePoint(run.context, tool, call_id, earlier, arguments, approved_by=call.approved_by)
+    point = ToolBeforePoint(run.context, tool, visible_id(run.state.session, call), earlier, arguments)
+    point.approved_by = call.approved_by
 
     # This is taken before the hooks run, since one that adds a request id would make every call look new.
     may_change = tool.run and not tool.read_only
@@ -91,8 +96,11 @@ async def prepare(run: Run, call_id: str) -> None:
         case StopAction(reason):
             run.stage(lambda state: state.stop(reason))
         case SkipAction(result):
-            await _finish_without_running(run, call, result)
+            await _finish_without_running(run, replace(call, arguments=edit.after) if edit else call, result)
         case _:
+            if edit:
+                call = replace(call, edit=(edit := settle_edit(run, call, edit, arguments, point)))
+                same_as = same_as and await fingerprint_of_edit(run, call, tool, edit)
             decision = await check_for_repeat(run, call, tool, replace(_decide(run, call, point), fingerprint=same_as))
             run.stage(partial(SessionState.apply_call_decision, call_id=call_id, decision=decision))
 
@@ -108,7 +116,8 @@ def _decide(run: Run, call: Call, point: ToolBeforePoint) -> CallDecision:
     # A client runs a call as soon as it is pending, so it must wait for earlier calls that may change something.
     if waits_as == "client_tool" and any(_is_undecided_change(other) for other in point.earlier):
         waits_as = None
-    return CallDecision(arguments, tool.read_only and not delegate, waits_as, point.ask, point.approved_by, delegate)
+    read_only = tool.read_only and not delegate
+    return CallDecision(arguments, read_only, waits_as, point.ask, point.approved_by, delegate, edit=call.edit)
 
 
 def _arguments_text(arguments: jsontext.Json, original_text: str) -> str:

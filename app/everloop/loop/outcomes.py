@@ -41,7 +41,8 @@ async def hold_if_repeat(run: Run, call: Call) -> bool:
     """
     if not (call.fingerprint and (tool := run.tool(call.name))):
         return False
-    ready = CallDecision(call.arguments, call.read_only, None, call.ask, call.approved_by, fingerprint=call.fingerprint)
+    ready = CallDecision(call.arguments, call.read_only, None, call.ask, call.approved_by)
+    ready = replace(ready, fingerprint=call.fingerprint, edit=call.edit)
     if (decision := await check_for_repeat(run, call, tool, ready)) != ready:
         run.stage(partial(SessionState.apply_call_decision, call_id=call.id, decision=decision))
     return decision.pending_kind is not None

@@ -81,7 +81,7 @@ class SubagentProfile(ChildProfile):
 
 
 class TaskProfile(ChildProfile):
-    """One tool call that runs in the background. The parent has already run the call's `tool.before` hooks."""
+    """One tool call that runs in the background. The parent has run its `tool.before` hooks, which an edit repeats."""
 
     id_prefix = "task"
     calls_model = False
@@ -91,8 +91,8 @@ class TaskProfile(ChildProfile):
         return True
 
     def with_hooks(self, child: Agent, lineage: Lineage, ancestors: Ancestors, policies: PolicyChain) -> Agent:
-        result_hooks = child.custom_hooks.only(ToolAfterPoint, ToolErrorPoint)
-        return replace(child, hooks=result_hooks.plus(SendFinishingPoint, _use_result_as_output, brief=True))
+        tool_hooks = child.custom_hooks.only(ToolBeforePoint, ToolAfterPoint, ToolErrorPoint)
+        return replace(child, hooks=tool_hooks.plus(SendFinishingPoint, _use_result_as_output, brief=True))
 
 
 class WorkflowProfile(ChildProfile):

@@ -26,7 +26,7 @@ def without_private_calls(session: Session, event: Event) -> Event:
 
 def _message(message: Message, is_task: bool) -> Message:
     if message.private or (message.role == "user" and (is_task or message.source == "task")):
-        return replace(message, text=_HIDDEN, parts=None)
+        return replace(message, text=_HIDDEN, parts=None, edit=None)
     if any(call.private for call in message.tool_calls or ()):
         calls = [replace(call, arguments=_NO_ARGUMENTS) if call.private else call for call in message.tool_calls or ()]
         # A model works out a call's arguments in its reasoning.

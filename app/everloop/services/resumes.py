@@ -15,12 +15,14 @@ from everloop.domain.errors import Conflict
 from everloop.domain.event import Cursor
 from everloop.domain.fields import MAX_INDEX
 from everloop.domain.hold import refuse_if_held
+from everloop.domain.jsontext import dump
 from everloop.domain.priority import set_lane
 from everloop.domain.send import OnOutage, Send
 from everloop.domain.session import Session
 from everloop.domain.step import Release, next_step
 from everloop.loop.committer import NoSession
 from everloop.services.continuations import continue_in_new_send, passed_send
+from everloop.services.edits import check_edit
 from everloop.services.sends import AcceptedSend
 from everloop.services.session_writer import LockedSession, SessionWriter, require_send
 from everloop.services.signals import SignalService
@@ -184,7 +186,7 @@ async def _match_answers(
     pairs = match_answers(pending, answers, send.index)
     for call in (call for call, _ in pairs if not call.is_for_user):
         caller.require_operator(f"answer this {call.kind}")
-    return pairs
+    return [(call, await check_edit(locked, caller, call, given, at)) for at, (call, given) in enumerate(pairs)]
 
 
 def _approvals_to_remember(
@@ -196,8 +198,9 @@ def _approvals_to_remember(
     }
     for call, answer in pairs:
         if answer.remember:
+            approved = call.arguments if answer.arguments is None else dump(answer.arguments)
             yield sessions_by_child_id[call.child_id].approval_key(
-                call.name, None if answer.remember is True else call.arguments
+                call.name, None if answer.remember is True else approved
             )
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from everloop.context.child_report import build_child_report
 from everloop.context.digest import head_and_tail
 from everloop.domain.answers import resume_if_answered
+from everloop.domain.call import Result
 from everloop.domain.child_reports import apply_report, result_for_parent
 from everloop.domain.content import text_parts
 from everloop.domain.lineage import ChildReport, ChildSendState
@@ -134,6 +135,8 @@ async def _wake_with_result(
     """Start a send that tells the model how a background task ended."""
     result, message = result_for_parent(report, news), await stored_result(locked.tx, report)
     is_public = bool(message and message.public and result.public is not False)
+    if message and (edit := message.edit):
+        result, is_public = Result(edit.note + result.text, result.is_error), is_public and edit.public
     # The title holds the call's name and arguments, which may be hidden even though its result is not.
     title = "" if is_public else f" ({report.title})"
     shown = head_and_tail(result.text, _MAX_RESULT_CHARS, "\n… (check_task reads it all) …\n")

@@ -264,6 +264,7 @@ messages = Table(
     Column("reasoning", Text),
     Column("origin", JSON),
     Column("reminders", JSON),
+    Column("edit", JSON),
 )
 
 rounds = Table(
@@ -309,6 +310,7 @@ tool_calls = Table(
     Column("fingerprint", Text),
     Column("key", Text),
     Column("outcome", Text),
+    Column("edit", JSON),
     Index("tool_calls_by_fingerprint", "fingerprint", postgresql_where=text("fingerprint IS NOT NULL")),
     Index("tool_calls_pending", "created_at", "id", postgresql_where=text("state = 'pending'")),
     Index("tool_calls_open", "session_id", postgresql_where=text("state <> 'done'")),

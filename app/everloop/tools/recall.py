@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from everloop.context import entries, ranking
+from everloop.context.edits import with_note
 from everloop.context.projection import input_text
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Result
@@ -176,7 +177,7 @@ async def _full_texts(db: Database, session: Session, log: list[Message]) -> lis
 
 def _message_text(message: Message) -> str:
     # A tool's text has a label for each of its images already.
-    text = message.text if message.is_from_tool else input_text(message, len(message.text))
+    text = with_note(message).text if message.is_from_tool else input_text(message, len(message.text))
     calls = [f"{call.name}({call.arguments})" for call in message.tool_calls or ()]
     return "\n".join(filter(None, [text, *calls]))
 

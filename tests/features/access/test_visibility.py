@@ -42,11 +42,12 @@ SHOWN_AND_BLANK = {
     ),
     MessageView: (
         "seq send_index round role source content text reasoning tool_calls tool_call_id is_error partial superseded "
-        "created_at",
+        "edit created_at",
         "",
     ),
     PendingView: (
-        "tool_call_id kind name arguments by preview expires_at remember interruption repeats child_id private public",
+        "tool_call_id kind name arguments by preview expires_at remember interruption repeats child_id private public "
+        "edit_by",
         "",
     ),
     UsageView: ("input_tokens output_tokens cached_tokens reasoning_tokens estimated", "cost"),

@@ -66,6 +66,7 @@ class PendingView(View):
     by: str | None = maybe_at(
         "ask", "by", description="Who may approve: `operator`, or `user`, which also admits operators."
     )
+    edit_by: str | None = maybe_at("ask", "edit_by", description="Who may change the arguments as they approve.")
     preview: str | None = maybe_at("ask", "preview", description="What the call would do, such as a diff.")
     expires_at: datetime | None = maybe_at("ask", "expires_at")
     remember: Remember | None = maybe_at("ask", "remember", description="The most that an approval may `remember`.")
@@ -189,6 +190,14 @@ class ToolCallView(View):
     arguments: str
 
 
+class EditView(View):
+    """How an approver changed a call's arguments. Both versions are JSON objects, as text."""
+
+    by: str = Field(description="The name of the key that made the edit, or `user:` and the end user's id.")
+    before: str = Field(description="The arguments that were put to the approver.")
+    after: str = Field(description="The arguments that the result is for.")
+
+
 class MessageView(View):
     """One stored input, reply or tool result."""
 
@@ -202,6 +211,7 @@ class MessageView(View):
     reasoning: str | None
     tool_calls: Annotated[list[ToolCallView], BeforeValidator(lambda calls: calls or [])]
     tool_call_id: str | None
+    edit: EditView | None = Field(description="For a tool's result, the approver's edit of the call, if any.")
     is_error: bool
     partial: bool
     superseded: bool

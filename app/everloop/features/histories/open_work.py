@@ -11,7 +11,7 @@ def calls_for_copy(open_calls: list[Call], last_started: ArchivedSend | None) ->
     """Return a copy's open calls, changed so that none has an effect without a person's new decision."""
     is_waiting = last_started is not None and last_started.status == "waiting"
     stays_open = is_waiting and not any(call.state == "awaiting" for call in open_calls)
-    return [_for_copy(call, stays_open) for call in open_calls]
+    return [_for_copy(call.without_unchecked_edit(), stays_open) for call in open_calls]
 
 
 def _for_copy(call: Call, stays_open: bool) -> Call:

@@ -38,6 +38,7 @@ async def require_approval(db: Database, point: ToolBeforePoint) -> SkipAction |
         head_and_tail(clean(preview), _PREVIEW_CHARS, "\n…\n") if isinstance(preview, str) else None,
         approval.expiry(),
         remember,
+        edit_by=approval.edit_by,
     )
     point.in_background = approval.background
     return None
