@@ -1,8 +1,10 @@
 """The `demo` model, which needs no network. It gives canned replies, or follows a script in a user's tests."""
 
 import asyncio
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
@@ -11,7 +13,7 @@ from everloop.domain.errors import ErrorCode, SendFailed
 from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json, dump
 from everloop.domain.message import Message, ToolCall
-from everloop.domain.prompt import ModelReply
+from everloop.domain.prompt import ModelReply, ToolDefinition
 from everloop.domain.text import shorten
 from everloop.providers.interface import ModelCall, OnDelta, Request
 
@@ -48,6 +50,7 @@ class Step(StrictModel):
 
 
 _SCRIPT = TypeAdapter[list[Step]](Annotated[list[Step], Field(fail_fast=True)])
+_ARGUMENTS = TypeAdapter[Json](Json)
 
 # Each row holds a pattern to find in the input, the tool that it demonstrates, the arguments, and a hint for the
 # greeting.
@@ -106,6 +109,8 @@ def _canned_step(call: ModelCall, log: list[Message]) -> Step:
         text = f"The tool answered: {shorten(last.text, 300)}"
     elif last.source == "timer":
         text = f"A timer woke me: {shorten(last.text.partition('<notice')[0], 300)}"
+    elif use := _written_call(last.text, offered):
+        return Step(text=f"I will call {use.name}.", tools=[use], delay_ms=_PACE_MS)
     elif re.search(r"\bslow", last.text, re.IGNORECASE):
         return Step(text=" ".join([*map(str, range(1, 31)), _DISCLAIMER]), delay_ms=_SLOW_MS)
     else:
@@ -113,5 +118,20 @@ def _canned_step(call: ModelCall, log: list[Message]) -> Step:
             if re.search(pattern, last.text, re.IGNORECASE):
                 use = ScriptedCall(name=name, args=arguments)
                 return Step(text=f"I will call {name}.", tools=[use], delay_ms=_PACE_MS)
-        text = f"Hello! Try {', '.join(row[3] for row in reversed(available))}." if available else "Hello!"
+        hints = [row[3] for row in reversed(available)] or [_hint_for(tool) for tool in call.prompt.tools[:1]]
+        text = f"Hello! Try {', '.join(hints)}." if hints else "Hello!"
     return Step(text=f"{text} {_DISCLAIMER}", delay_ms=_PACE_MS)
+
+
+def _written_call(text: str, offered: set[str]) -> ScriptedCall | None:
+    """Return the call that a message spells out as a tool's name and a JSON object, so that any tool can be tried."""
+    name, brace, rest = text.partition("{")
+    if name.strip() in offered:
+        with suppress(ValueError):
+            return ScriptedCall(name=name.strip(), args=_ARGUMENTS.validate_json(brace + rest))
+    return None
+
+
+def _hint_for(tool: ToolDefinition) -> str:
+    arguments = json.dumps(dict.fromkeys(tool.parameters.get("required", ()), "…"), ensure_ascii=False)
+    return f"a tool by writing its name and arguments, as in {tool.name} {arguments}"
