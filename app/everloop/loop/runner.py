@@ -55,6 +55,7 @@ class Runner:
         self.pools = runtime.pools
         self._runtime = runtime
         self.is_draining = False
+        self._is_paused = False
         self._tasks: dict[Run, asyncio.Task[None]] = {}
         self._reserved = 0
         runtime.committer.bus.on_abort = self.abort
@@ -66,7 +67,7 @@ class Runner:
 
     def room(self, lane: Lane = "live") -> int:
         """Return the number of further sessions that this process may claim in a lane."""
-        return 0 if self.is_draining else self.lanes.room(lane)
+        return 0 if self.is_draining or self._is_paused else self.lanes.room(lane)
 
     def has_room_for(self, tenant_id: str, lane: Lane) -> bool:
         """Return whether the tenant may start another run in this lane.
@@ -99,6 +100,14 @@ class Runner:
     def is_limiting(self) -> bool:
         """Whether some work may be waiting for room here."""
         return self.lanes.is_crowded or any(self.full_tenants(lane) for lane in LANES)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Claim no session until the block has ended without an error."""
+        self._is_paused = True
+        yield
+        self._is_paused = False
+        self._runtime.committer.bus.work_available.set()
 
     @contextmanager
     def slot(self) -> Iterator[Slot]:

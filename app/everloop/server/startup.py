@@ -92,11 +92,8 @@ async def start_service(options: ServeOptions, db: Database, database: str) -> A
         raise SetupError(f"EVERLOOP_MODEL or --model: {problem}")
     warning = await models.check_default_model()
     async with process(settings, config, db, models, plugins, options.works) as running:
-        try:
+        # A send that began now would run the new code with the last start's version of its agent.
+        with running.runner.paused():
             # On a busy machine this transaction may stall for so long that Postgres ends it.
             agent = await retry_on_outage(lambda: running.agents.store_configured(DEFAULT_TENANT, config.agents))
-        except asyncio.CancelledError:
-            # The process may have claimed sends already.
-            await running.wind_down()
-            raise
         yield running, options.banner.text(database, models.describe(agent.spec.model or models.default), warning)
