@@ -18,43 +18,15 @@ import socket
 import sys
 import tempfile
 from contextlib import suppress
-from importlib import import_module
 
-_PRELOADED = (
-    "everloop.cli.main",
-    "everloop.server",
-    # Most services import these later, when they migrate, listen or first call a model.
-    "alembic.command",
-    "anyio._backends._asyncio",
-    "genai_prices.data",
-    "httpcore2",
-    "openai",
-    "sqlalchemy.ext.asyncio",
-    "uvicorn.protocols.http.httptools_impl",
-    # Loading a plugin from the `tests` package imports this.
-    "pytest",
-)
+# Loading a plugin from the `tests` package imports pytest.
+_PRELOADED = ("everloop.cli.main", "pytest")
 
 
 def wait_for_request(listener):
     """Return True when a client connects, or False when stdin closes."""
     readable, _, _ = select.select([listener, sys.stdin], [], [])
     return sys.stdin not in readable
-
-
-def preload():
-    """Do the work that every child would otherwise repeat: import modules and compile SQL queries."""
-    gc.disable()
-    for module in _PRELOADED:
-        import_module(module)
-    from everloop.store.query import Query
-
-    for value in gc.get_objects():
-        if type(value) is Query:
-            assert value.sql
-    # A garbage collection in a child would write to, and so copy, every page that it shares with this process.
-    gc.freeze()
-    gc.enable()
 
 
 def serve(listener):
@@ -98,7 +70,10 @@ if __name__ == "__main__":
         # A test run that starts no service does not pay for the imports.
         if not wait_for_request(listener):
             sys.exit()
-        preload()
+        gc.disable()
+        from everloop.server.preload import preload
+
+        preload(_PRELOADED)
         request = serve(listener)
     set_up_child(**request)
     sys.modules["everloop.cli.main"].main()

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from everloop.settings import Settings
 
 Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs EVERLOOP_API_KEY.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on. 0 picks a free one.")]
+Model = Annotated[str | None, typer.Option(help="The default model. Overrides EVERLOOP_MODEL.")]
 Tenant = Annotated[str | None, typer.Option(help="Only this tenant's work.")]
 Session = Annotated[
     str | None, typer.Option(metavar="ID", help="Only this session and its children, in --tenant or else `default`.")
@@ -32,15 +34,31 @@ cli = typer.Typer(
 
 @cli.callback()
 def _read_env_file(context: typer.Context) -> None:
-    context.obj = env_file.load()
+    # `dev` reads the file at each reload, and `init` has no settings.
+    if context.invoked_subcommand not in ("dev", "init"):
+        context.obj = env_file.load()
+
+
+@cli.command()
+def dev(host: Host = "127.0.0.1", port: Port = 8000, model: Model = None) -> None:
+    """Serve the project in this folder, and reload it whenever its code, instructions or config change."""
+
+    def load_settings() -> "tuple[Settings, str | None]":
+        read = env_file.load()
+        loaded = _load_server_settings()
+        return loaded.model_copy(update={"model": model or loaded.model}), read.summary if read else None
+
+    from everloop.server.dev import develop
+
+    develop(host, port, load_settings)
 
 
 @cli.command()
 def serve(
     context: typer.Context,
     host: Host = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on. 0 picks a free one.")] = 8000,
-    model: Annotated[str | None, typer.Option(help="The default model. Overrides EVERLOOP_MODEL.")] = None,
+    port: Port = 8000,
+    model: Model = None,
     no_worker: Annotated[
         bool, typer.Option("--no-worker", help="Serve only the API. Other processes run sends and timers.")
     ] = False,

@@ -57,10 +57,10 @@ def http_app(running: Process, connections: Sized, probes_only: bool = False) ->
     return RequestIdMiddleware(app, running.settings.logs_traffic)
 
 
-def uvicorn_config(app: ASGIApp, settings: Settings, **options: Any) -> uvicorn.Config:
+def uvicorn_config(app: ASGIApp, stall_seconds: float, **options: Any) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http=partial(Connection, settings.stream_stall_seconds),  # type: ignore[arg-type]
+        http=partial(Connection, stall_seconds),  # type: ignore[arg-type]
         ws="none",
         access_log=False,
         log_config=None,
@@ -77,7 +77,7 @@ async def serve_http(
     """Serve the API until a stop is requested, then drain the process. `on_ready` is called when start-up is over."""
     state = ServerState()
     app = http_app(running, state.connections, probes_only)
-    server = _ServerWithoutSignals(uvicorn_config(app, running.settings, lifespan="off"))
+    server = ServerWithoutSignals(uvicorn_config(app, running.settings.stream_stall_seconds, lifespan="off"))
     server.server_state = state
     serving = asyncio.create_task(server.serve([listener]))
     stop = finish_startup(running)
@@ -98,7 +98,7 @@ async def drain(server: uvicorn.Server, running: Process) -> None:
     server.should_exit = True
 
 
-class _ServerWithoutSignals(uvicorn.Server):
+class ServerWithoutSignals(uvicorn.Server):
     """A uvicorn server that leaves signals to `StopRequest`."""
 
     @contextmanager

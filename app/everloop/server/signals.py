@@ -2,8 +2,11 @@
 
 import asyncio
 import gc
+import multiprocessing
+import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -24,6 +27,20 @@ def stop_signals() -> list[signal.Signals]:
     """Return the signals that stop a process. SIGHUP is left out if it is being ignored, as it is under `nohup`."""
     ignores_hangup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([] if ignores_hangup else [signal.SIGHUP])]
+
+
+def follow_parent() -> None:
+    """Make this child process get its stop signals only from the parent, and stop if the parent dies."""
+    # In the terminal's process group, one Ctrl-C would arrive twice, and a second signal skips the drain.
+    os.setpgid(0, 0)
+    parent = multiprocessing.parent_process()
+    assert parent
+
+    def stop_when_parent_ends() -> None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop_when_parent_ends, daemon=True).start()
 
 
 class Interrupted(BaseException):

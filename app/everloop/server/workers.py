@@ -10,7 +10,6 @@ import os
 import signal
 import socket
 import sys
-import threading
 import time
 import traceback
 from contextlib import AsyncExitStack
@@ -27,7 +26,7 @@ from everloop.observe.worker_metrics import forget_worker, sharing_metrics
 from everloop.server.database import database_address, open_database
 from everloop.server.http import drain, http_app, uvicorn_config
 from everloop.server.schema_watch import SCHEMA_CHANGED_STATUS
-from everloop.server.signals import cancel_on_stop_signal, finish_startup, stop_signals
+from everloop.server.signals import cancel_on_stop_signal, finish_startup, follow_parent, stop_signals
 from everloop.server.startup import ServeOptions, start_logging, start_service
 
 # uvicorn kills a worker that takes longer to answer a health check. A new worker cannot answer until it is imported.
@@ -112,7 +111,12 @@ class _Supervisor(Multiprocess):
 
 def _worker_config(app: "_WorkerApp", count: int) -> uvicorn.Config:
     return uvicorn_config(
-        app, app.settings, workers=count, lifespan="on", loop="uvloop", timeout_worker_healthcheck=_HEALTH_CHECK_SECONDS
+        app,
+        app.settings.stream_stall_seconds,
+        workers=count,
+        lifespan="on",
+        loop="uvloop",
+        timeout_worker_healthcheck=_HEALTH_CHECK_SECONDS,
     )
 
 
@@ -141,7 +145,7 @@ class _WorkerApp:
     async def _run_lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
         server, settings = _running_server(), self._options.settings
-        _follow_parent()
+        follow_parent()
         start_logging(settings)
         # uvicorn acts on a signal only after start-up, which may wait for the database for any length of time.
         cancel_on_stop_signal()
@@ -168,20 +172,6 @@ def _running_server() -> uvicorn.Server:
     server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
     assert isinstance(server, uvicorn.Server)
     return server
-
-
-def _follow_parent() -> None:
-    """Make this worker get its stop signals only from the parent, and stop if the parent dies."""
-    # In the terminal's process group, one Ctrl-C would arrive twice, and a second signal skips the drain.
-    os.setpgid(0, 0)
-    parent = multiprocessing.parent_process()
-    assert parent
-
-    def stop_when_parent_ends() -> None:
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=stop_when_parent_ends, daemon=True).start()
 
 
 def _exit_with_error(message: str) -> NoReturn:
