@@ -67,9 +67,10 @@ def test_a_loaded_function_becomes_a_tool_and_can_still_be_called(plugin):
     ("declare", "message"),
     [
         (lambda: tool(name="a b")(lambda: None), "cannot name a tool"),
-        (lambda: tool(name="any")(lambda *values: None), "by name, which values does not allow"),
+        (lambda: tool(lambda city: None), "A lambda has no name for the tool to take"),
+        (lambda: tool("find"), "by keyword"),
         (lambda: tool(on_crash="ignore"), "on_crash is one of retry, report, pause"),
-        (lambda: hook(lambda event: None), "a hook takes one event"),
+        (lambda: hook(lambda event: None), "A lambda has no name for the hook"),
         (lambda: provider("a/b"), "cannot name a provider"),
         (lambda: provider("mine")(lambda request: None), "a provider is an `async def`"),
     ],
@@ -82,7 +83,7 @@ def test_a_decorator_rejects_what_it_cannot_declare(declare, message):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("class Odd: ...\n@tool\ndef take(odd: Odd): ...", "could not be loaded: PydanticSchemaGenerationError"),
+        ("class Odd: ...\n@tool\ndef take(odd: Odd): ...", "cannot write its parameter odd as JSON"),
         ("@provider('mine', profile='nope')\nasync def mine(request): yield", "there is no profile 'nope'"),
         ("@tool(name='a')\ndef one(): ...\n@tool(name='a')\ndef two(): ...", "uses the name a a second time"),
     ],

@@ -11,7 +11,7 @@ A plugin is a Python module that is named in `EVERLOOP_PLUGINS`:
 """
 
 # Python runs this file before every other module of the package, so these imports must need only the standard library.
-from everloop.decorators import hook, memory_provider, provider, sink, tool
+from everloop.decorators import hook, lifespan, memory_provider, provider, sink, tool
 from everloop.hooks.events import (
     Action,
     FoldAfter,
@@ -35,10 +35,13 @@ from everloop.hooks.events import (
     ToolCall,
     ToolError,
 )
+from everloop.tools.plugin_entries import Entries, Entry
 from everloop.tools.plugin_types import Image, MemoryContext, MemoryProvider, ProviderContext, PublicError, ToolContext
 
 __all__ = [
     "Action",
+    "Entries",
+    "Entry",
     "FoldAfter",
     "FoldBefore",
     "Image",
@@ -66,6 +69,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "hook",
+    "lifespan",
     "memory_provider",
     "provider",
     "sink",

@@ -1,20 +1,20 @@
-"""The decorators with which a plugin declares its tools, hooks, sinks, memory providers and model providers.
+"""The decorators with which a plugin declares its tools, hooks, lifespans, sinks and providers.
 
 Each decorator attaches a `Declaration` to its target and returns the target, which can still be called as usual.
 The service builds its own objects from the declarations when it loads the plugin, in `tools/plugins.py`.
 """
 
 import inspect
-import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import Any, TypeVar, get_args, get_type_hints, overload
+from typing import Any, TypeVar, cast, get_args, overload
 
 from everloop.hooks.events import Action
-from everloop.tools.plugin_types import Declaration, MemoryProvider, OnCrash
+from everloop.tools.callables import layers, name_of
+from everloop.tools.plugin_types import Declaration, MemoryProvider, OnCrash, checked_name
 
-H = TypeVar("H", bound=Callable[[Any], Action | Awaitable[Action | None] | None])
+H = TypeVar("H", bound=Callable[..., Action | Awaitable[Action | None] | None])
 F = TypeVar("F", bound=Callable[..., Any])
-S = TypeVar("S", bound=Callable[[list[dict[str, Any]]], object])
+S = TypeVar("S", bound=Callable[..., object])
 P = TypeVar("P", bound=Callable[..., AsyncGenerator[Any, None]])
 M = TypeVar("M", bound=type[MemoryProvider])
 
@@ -50,12 +50,12 @@ def tool(
     timeout_seconds: float = 300,
     project: Callable[[Any, str], str] | None = None,
 ) -> F | Callable[[F], F]:
-    """Declare a function as a tool. An agent uses it by listing `{"type": "python", "name": ...}` in its `tools`.
+    """Declare a callable as a tool. An agent lists it, or `{"type": "python", "name": ...}`, in its `tools`.
 
     The function's docstring becomes the tool's description, and its annotations become the schema of the arguments.
     It may return text, anything that can be written as JSON, an `Image`, or a list of text and images. If it raises
     an exception, the model gets an error result, whose text end users see only for a `PublicError`. A plain `def`
-    runs in a thread.
+    runs in a thread. What a generator yields is progress, and its result is its return value, or else its last yield.
 
     Args:
         name: The name that the model calls. The default is the function's name.
@@ -81,31 +81,34 @@ def tool(
     }
 
     def declare(target: F) -> F:
-        tool_name = name or target.__name__
-        _check_name(tool_name, "tool")
-        for parameter in inspect.signature(target).parameters.values():
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise ValueError(
-                    f"{tool_name}: a tool takes its arguments by name, which {parameter.name} does not allow"
-                )
-        Declaration("tool", tool_name, target, options).attach()
-        return target
+        return cast(F, Declaration("tool", checked_name(name or name_of(target), "tool"), target, options).attach())
 
-    return declare(function) if function else declare
+    if isinstance(function, str):
+        raise ValueError(f"Give a tool's name by keyword, as in @tool(name={function!r})")
+    return declare if function is None else declare(function)
 
 
 def hook(function: H, /) -> H:
-    """Declare a function as a hook. An agent uses it by listing `{"name": ...}` in its `hooks`.
+    """Declare a callable as a hook. An agent lists it, or `{"name": ...}`, in its `hooks`.
 
-    The function takes one event, whose annotated type (such as `ToolBefore`) says at which point it runs. It may
-    change the event in place, and may return `Stop`, `Skip` or `Respond`. A plain `def` runs in a thread.
+    The function takes one event, whose annotated type (such as `ToolBefore`) says at which point it runs, and anything
+    that a `@lifespan` provides. It may change the event in place, and may return `Stop`, `Skip` or `Respond`. A plain
+    `def` runs in a thread.
     """
-    hints = get_type_hints(function)
-    parameter_types = [hints.get(name) for name in inspect.signature(function).parameters]
-    if len(parameter_types) != 1 or not (point := getattr(parameter_types[0], "point", None)):
-        raise ValueError(f"{function.__name__}: a hook takes one event, typed as in `event: ModelBefore`")
-    Declaration("hook", function.__name__, function, {"point": point}).attach()
-    return function
+    return cast(H, Declaration("hook", checked_name(name_of(function), "hook"), function).attach())
+
+
+def lifespan(function: F, /) -> F:
+    """Declare a generator that opens a shared thing when a process starts, yields it, and closes it when that stops.
+
+        @lifespan
+        async def shop() -> AsyncIterator[Shop]:
+            async with Shop.connect() as opened:
+                yield opened
+
+    A tool, a hook or another lifespan gets the thing by having a parameter of its type, which the model never sees.
+    """
+    return cast(F, Declaration("lifespan", name_of(function), function).attach())
 
 
 def sink(function: S, /) -> S:
@@ -114,12 +117,7 @@ def sink(function: S, /) -> S:
     The function runs in a thread of its own, and an `async def` runs on that thread's event loop. If it raises an
     exception, that batch is dropped.
     """
-    try:
-        inspect.signature(function).bind([])
-    except TypeError:
-        raise ValueError(f"{function.__name__}: a sink takes one argument, a list of events") from None
-    Declaration("sink", function.__name__, function).attach()
-    return function
+    return cast(S, Declaration("sink", name_of(function), function).attach())
 
 
 def memory_provider(name: str) -> Callable[[M], M]:
@@ -129,8 +127,7 @@ def memory_provider(name: str) -> Callable[[M], M]:
     """
 
     def declare(target: M) -> M:
-        Declaration("memory_provider", name, target).attach()
-        return target
+        return cast(M, Declaration("memory_provider", name, target).attach())
 
     return declare
 
@@ -143,17 +140,11 @@ def provider(name: str, *, profile: str | dict[str, Any] | None = None) -> Calla
     in `everloop.toml`, and can choose another wire format. A second parameter, if there is one, gets a
     `ProviderContext`.
     """
-    _check_name(name, "provider")
+    checked_name(name, "provider")
 
     def declare(function: P) -> P:
-        if not inspect.isasyncgenfunction(function):
+        if not any(map(inspect.isasyncgenfunction, layers(function))):
             raise ValueError(f"{name}: a provider is an `async def` that takes a request and yields its reply")
-        Declaration("provider", name, function, {"profile": profile or {}}).attach()
-        return function
+        return cast(P, Declaration("provider", name, function, {"profile": profile or {}}).attach())
 
     return declare
-
-
-def _check_name(name: str, kind: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
-        raise ValueError(f"{name!r} cannot name a {kind}: use up to 64 letters, digits, _ and -")

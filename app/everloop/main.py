@@ -146,6 +146,8 @@ async def process(
 ) -> AsyncIterator[Process]:
     """Build a process, and run its background jobs until the block ends. It runs sends only if `works` is set."""
     async with AsyncExitStack() as stack:
+        # These are opened first and closed last, so that no tool or hook runs without them.
+        await stack.enter_async_context(plugins.shared.opened())
         bus = RelayedBus(await engines.create_channel(settings, db, stack))
         health = Health()
         counts = SharedCounts(db, settings.lease_seconds, lambda: bus.is_alone)

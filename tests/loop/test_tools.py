@@ -89,7 +89,7 @@ def test_whatever_a_python_tool_returns_is_a_success(api):
     session = api.session(python("misbehave"))
     session.send(script(calls("misbehave", how="object"), calls("misbehave", how="nul")))
     opaque, odd = session.messages("tool")
-    assert "object object" in opaque["text"] and not opaque["is_error"]
+    assert "object with no data" in opaque["text"] and not opaque["is_error"]
     assert (json.loads(odd["text"]), odd["is_error"]) == ({"text": "a\x00b\ufffd"}, False)
 
 

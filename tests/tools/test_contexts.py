@@ -15,7 +15,7 @@ from tests.support.waiting import until
 
 DECLARATIONS = """
 import dataclasses, functools, typing
-from typing import Annotated, NewType, Optional, TypeVar, no_type_check
+from typing import Annotated, NewType, Optional, TypeVar
 from pydantic import BaseModel, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypeAliasType, TypedDict
@@ -61,8 +61,8 @@ def show(events):
 """
 
 
-def load(tmp_path, parameters, decorator=""):
-    source = f"{DECLARATIONS}\n@tool\n{decorator}\nasync def act({parameters}): return context.user"
+def load(tmp_path, parameters):
+    source = f"{DECLARATIONS}\n@tool\nasync def act({parameters}): return context.user"
     (path := tmp_path / "contexts.py").write_text(source)
     return load_plugins([str(path)]).tools["act"]
 
@@ -78,6 +78,8 @@ def load(tmp_path, parameters, decorator=""):
         "context: Annotated[ToolContext, 'given'] = None",
         "context: Annotated[ToolContext | None, 'given'] = None",
         "context: SkipValidation[ToolContext] | None = None",
+        "context: 'OnlyForMypy'",
+        "context: ToolContext, /",
     ],
 )
 def test_the_service_fills_in_the_context_and_the_model_cannot(tmp_path, parameter):
@@ -109,21 +111,23 @@ def test_the_service_fills_in_the_context_and_the_model_cannot(tmp_path, paramet
     ],
 )
 def test_a_tool_whose_arguments_hold_a_context_stops_the_start(tmp_path, annotation):
-    with pytest.raises(SetupError, match=r"act: its arguments contain \w+, which the model would then supply"):
+    with pytest.raises(
+        SetupError, match=r"act cannot be used: its arguments contain \w+, which the model would then supply"
+    ):
         load(tmp_path, f"context: {annotation}")
 
 
 @pytest.mark.parametrize(
-    ("parameter", "decorator", "message"),
+    ("parameter", "message"),
     [
-        ("context: 'OnlyForMypy'", "", "act: an annotation cannot be resolved .*OnlyForMypy"),
-        ("context: ToolContext", "@no_type_check", "act: the annotation of context cannot be read"),
-        ("**context: ToolContext", "", "act: a tool takes its arguments by name"),
+        ("context: 'Misspelt'", "the annotation of context cannot be resolved .*Misspelt"),
+        ("**context: ToolContext", "its arguments contain ToolContext"),
+        ("*context: ToolContext", "its arguments contain ToolContext"),
     ],
 )
-def test_a_parameter_that_might_be_a_context_stops_the_start(tmp_path, parameter, decorator, message):
+def test_a_parameter_that_might_be_a_context_stops_the_start(tmp_path, parameter, message):
     with pytest.raises(SetupError, match=message):
-        load(tmp_path, parameter, decorator)
+        load(tmp_path, parameter)
 
 
 def test_one_plugin_can_tell_apart_two_tenants_users_of_the_same_name(launch, model, tmp_path):

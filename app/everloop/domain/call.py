@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
-from pydantic_core import to_jsonable_python
 
 from everloop.domain.clock import now
 from everloop.domain.edit import Edit
 from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import Ask, Remember
+from everloop.domain.plain_values import plain
 from everloop.domain.text import clean
 
 PendingKind = Literal["approval", "client_tool", "question", "interrupted"]
@@ -29,7 +29,7 @@ PendingKind = Literal["approval", "client_tool", "question", "interrupted"]
 # awaiting   It waits for a child session. The child's result makes it planned.
 CallState = Literal["planned", "ready", "pending", "awaiting", "started", "done"]
 
-_jsonable = partial(to_jsonable_python, fallback=str)
+_to_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 UNKNOWN_OUTCOME = "The outcome is unknown: the call may or may not have taken effect. Check before you repeat it."
 
@@ -54,9 +54,9 @@ class Result:
         """Make a result from any value. This never fails, so a tool that did its work is not reported as failed."""
         if not isinstance(output, str):
             try:
-                output = json.dumps(output, ensure_ascii=False, separators=(",", ":"), default=_jsonable)
+                output = _to_json(output)
             except (TypeError, ValueError, RecursionError):
-                output = repr(output)
+                output = _to_json(plain(output))
         return cls(clean(output), is_error)
 
     @classmethod

@@ -18,7 +18,7 @@ Kind = Literal["note", "fact", "question", "requirement", "plan", "lesson"]
 Fidelity = Literal["full", "summary", "index", "archive"]
 """How much of an entry a prompt shows: its body, its summary, its path (`index`), or nothing (`archive`)."""
 
-BY_MODEL, BY_SERVICE = "model", "service"
+BY_MODEL, BY_SERVICE, BY_TOOL = "model", "service", "tool"
 """The values of `Entry.author` for entries that no API caller wrote."""
 
 MAX_ENTRIES = 2000

@@ -68,6 +68,7 @@ _EVENTS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("send.completed", "send.failed", "send.aborted", "message.created"), ()),
     "draft.reset": ("reason",),
     "tool.started": ("tool_call_id", "public"),
+    "tool.progress": ("tool_call_id", "name", "text", "data", "public", "private"),
     "call.answered": ("tool_call_id",),
     "model.retrying": ("reason", "delay_seconds"),
     "child.started": ("child_id", "kind", "background", "tool_call_id"),
@@ -132,6 +133,8 @@ def shown_event(event: Event, of_child: bool) -> Event | None:
     match event.type:
         case "tool.started":
             data["name"] = event.data["name"] if event.data.get("public") else HIDDEN
+        case "tool.progress" if data["private"] or not data["public"]:
+            return None
         case "model.retrying":
             data["model"] = HIDDEN
         case "child.started":

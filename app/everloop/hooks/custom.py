@@ -24,7 +24,6 @@ from everloop.store.database import Database
 from everloop.tools.http import secret_fault
 from everloop.tools.outbound import OutboundClient, OutboundError
 from everloop.tools.plugins import PluginHook
-from everloop.tools.python import call_plugin
 from everloop.tools.request_secrets import RequestSecrets
 
 log = structlog.get_logger()
@@ -123,7 +122,7 @@ def _describe_failure(error: BaseException) -> str:
 
 
 async def _call_plugin(plugin: PluginHook, event: events.Event, _: Session) -> events.Action | None:
-    answer: events.Action | None = await call_plugin(partial(plugin.function, event))
+    answer: events.Action | None = await plugin.function(event)
     return answer
 
 

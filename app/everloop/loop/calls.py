@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from everloop.domain import jsontext, offload
 from everloop.domain.call import Call, CallDecision, PendingKind, Result
@@ -26,6 +27,7 @@ from everloop.hooks.points import (
 from everloop.loop.edits import fingerprint_of_edit, refuse_edit, settle_edit
 from everloop.loop.outcomes import check_for_repeat, hold_if_repeat
 from everloop.loop.profiles import PROFILES
+from everloop.loop.progress import ProgressEvents
 from everloop.loop.run import Run
 from everloop.tools.arguments import BadArguments
 from everloop.tools.tool import Invocation, invoke
@@ -143,14 +145,17 @@ async def run_tools(run: Run, call_ids: tuple[str, ...]) -> None:
         return
     outcomes: list[CallOutcome] = []
     tasks: list[asyncio.Task[CallOutcome]] = []
+    progress = ProgressEvents(run)
     try:
         while len(outcomes) < len(call_ids):
-            # Entering the effect commits the results of the last pass.
+            # Entering the effect commits the progress and the results of the last pass.
             async with run.effect():
                 tasks = tasks or [
-                    asyncio.create_task(_execute(run, run.context, run.state.calls[id_])) for id_ in call_ids
+                    asyncio.create_task(_execute(run, run.context, run.state.calls[id_], progress)) for id_ in call_ids
                 ]
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                awaited: list[asyncio.Future[Any]] = [*tasks, progress.arrived]
+                await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
+            progress.stage()
             outcomes += _collect_finished(run, tasks)
     finally:
         for task in tasks:
@@ -194,17 +199,24 @@ def _collect_finished(run: Run, tasks: list[asyncio.Task[CallOutcome]]) -> list[
     return outcomes
 
 
-async def _execute(run: Run, context: SendContext, call: Call) -> CallOutcome:
+async def _execute(run: Run, context: SendContext, call: Call, progress: ProgressEvents) -> CallOutcome:
     tool = run.tool(call.name)
     if tool is None or tool.run is None:
         return await _run_result_hooks(
             run, context, call, Result.error(f"The tool {call.name} is no longer available.")
         )
     assert call.key, "a call gets its key when its start is committed"
-    result = await invoke(
-        tool,
-        Invocation(context.session, context.send.index, call.key, jsontext.parse(call.arguments), call.approved_by),
+    invocation = Invocation(
+        context.session,
+        context.send.index,
+        call.key,
+        jsontext.parse(call.arguments),
+        call.approved_by,
+        send_metadata=context.send.options.metadata,
+        claim=(run.session_id, run.epoch),
+        progress=progress.listener(call),
     )
+    result = await invoke(tool, invocation)
     outcome = await _run_result_hooks(run, context, call, result)
     # If a hook failed on the result, the model never learns what happened.
     outcome.from_tool = Result.interrupted(_RESULT_WITHHELD, call.read_only) if outcome.failure else result

@@ -44,6 +44,8 @@ def _data(event: Event) -> Json:
     data = event.data
     if event.type == "child.started" and data["kind"] == "task":
         return data | {"title": None}
+    if event.type == "tool.progress" and data["private"]:
+        return data | {"text": _HIDDEN, "data": None}
     if event.type == "child.waiting":
         blank = {"arguments": _NO_ARGUMENTS, "preview": None}
         return data | {"pending": [call | blank if call["private"] else call for call in data["pending"]]}

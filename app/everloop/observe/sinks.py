@@ -110,7 +110,7 @@ class Sink(Observer):
         self._writing_since = time.monotonic()
         try:
             outcome = self._write(list(map(self._payload, batch)))
-            if inspect.iscoroutine(outcome):
+            if inspect.isawaitable(outcome):
                 loop.run(asyncio.wait_for(outcome, _WRITE_SECONDS))
         except BaseException as error:  # noqa: BLE001
             if not self._is_failing:

@@ -7,15 +7,15 @@ from everloop.domain.entry import Entry, EntryEdit, Fidelity, NewEntry, Scope
 from everloop.domain.memory import MemoryIdentity
 from everloop.domain.session import Session
 from everloop.store.database import Database
-from everloop.store.entries import EntryStore
+from everloop.store.entries import EntryStore, Fence
 from everloop.store.entry_search import UnseenEntries
 
 
 class AgentEntries:
     """The entries of one agent in one session: those that it wrote for itself, and the shared ones."""
 
-    def __init__(self, db: Database, session: Session, identity: MemoryIdentity) -> None:
-        self._store = EntryStore.of(db, session)
+    def __init__(self, db: Database, session: Session, identity: MemoryIdentity, fence: Fence | None = None) -> None:
+        self._store = EntryStore.of(db, session, fence)
         self._unseen = UnseenEntries(db, self._store, identity.agent)
         self._agent, self._shares, self._budget = identity.agent, identity.shares, identity.entries_budget
 

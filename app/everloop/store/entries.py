@@ -4,7 +4,7 @@ An entry is a note that an agent keeps outside the log. A board holds the entrie
 descendants. Within each of these scopes, an entry either belongs to one agent or is shared by all.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import datetime
 from typing import get_args
@@ -35,6 +35,9 @@ from everloop.store.erasure import hold_session
 from everloop.store.paging import fetch_page
 from everloop.store.query import Query, Row, RowReader
 from everloop.store.tables import entries, sessions
+
+Fence = Callable[[Transaction], Awaitable[None]]
+"""Locks the writer's session, and raises if the writer may no longer write."""
 
 _SHARED = ""
 _TERMS = "terms", "terms_version"
@@ -109,9 +112,15 @@ class EntryStore:
     """
 
     def __init__(
-        self, db: Database, tenant_id: str, session_id: int | None, user_id: str | None, root_id: int | None = None
+        self,
+        db: Database,
+        tenant_id: str,
+        session_id: int | None,
+        user_id: str | None,
+        root_id: int | None = None,
+        fence: Fence | None = None,
     ) -> None:
-        self._db = db
+        self._db, self._fence = db, fence
         self._tenant_id, self._session_id, self._user_id = tenant_id, session_id, user_id
         self._board_id = root_id or session_id
         self.keys = {
@@ -122,8 +131,8 @@ class EntryStore:
         }
 
     @classmethod
-    def of(cls, db: Database, session: Session) -> "EntryStore":
-        return cls(db, session.tenant_id, session.id, session.user_id, session.root_id)
+    def of(cls, db: Database, session: Session, fence: Fence | None = None) -> "EntryStore":
+        return cls(db, session.tenant_id, session.id, session.user_id, session.root_id, fence)
 
     async def visible_to(self, agent: str) -> list[Entry]:
         """Return the entries that an agent sees, including archived ones, ordered by path."""
@@ -205,7 +214,9 @@ class EntryStore:
         """Begin a change on the session's behalf. The locks are taken in the order in which a deletion takes them."""
         if (owner := self._owning_session(scope)) and owner != self._session_id:
             await hold_session(tx, owner)
-        elif owner:
+        if self._fence:
+            await self._fence(tx)
+        if owner and owner == self._session_id:
             await tx.all(_SET_HAS_ENTRIES, key=owner)
         if self._session_id:
             await hold_session(tx, self._session_id)

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
+from io import IOBase
 from typing import Any
 
 from everloop.context.media_tokens import image_size
 from everloop.domain.call import Result
 from everloop.domain.file import Upload, decode_file_data
-from everloop.domain.jsontext import Json
+from everloop.domain.jsontext import Json, dump
+from everloop.domain.plain_values import plain
+from everloop.domain.text import clean
 from everloop.tools.plugin_types import Image
 
 # Claude refuses an image that is over 5 MB as base64, or over 8,000 pixels on a side.
@@ -48,7 +51,7 @@ def result_of_output(output: Any) -> Result:
         items = _as_list(output)
     images = [_as_image(item) for item in items]
     if not any(images):
-        return Result.of(output)
+        return _as_result(output)
     return result_with_images([image or _as_text(item) for image, item in zip(images, items, strict=True)])
 
 
@@ -75,8 +78,8 @@ def _as_image(item: Any) -> Image | None:
             return decode_image(url)
         case {"type": "image", "data": str(data)} | {"type": "image", "source": {"data": str(data)}}:
             return decode_image(data)
-        # MCP's types are matched by shape, because importing its SDK takes long.
-        case object(type="image", data=str(data)):
+        # MCP's types are matched by shape, because importing its SDK takes long. A table's `type` may be a column.
+        case object(type=str("image"), data=str(data)):
             return decode_image(data)
         case object(to_image_content=convert) if callable(convert):
             return _as_image(convert())
@@ -88,9 +91,16 @@ def _as_image(item: Any) -> Image | None:
 
 def _as_text(item: Any) -> str:
     match item:
-        case {"type": "text" | "input_text", "text": str(text)} | object(type="text", text=str(text)):
+        case {"type": "text" | "input_text", "text": str(text)} | object(type=str("text"), text=str(text)):
             return text
-    return Result.of(item).text
+    return _as_result(item).text
+
+
+def _as_result(value: Any) -> Result:
+    """Write a value as JSON, unless it is text or the bytes of a text."""
+    data = plain(value)
+    is_quoted = isinstance(data, str) and not isinstance(value, str | bytes | bytearray | IOBase)
+    return Result.of(dump(clean(data)) if is_quoted else data)
 
 
 def _reason_not_shown(image: Image, images_so_far: int) -> str | None:

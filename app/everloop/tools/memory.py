@@ -19,7 +19,7 @@ from everloop.store import memory_identities
 from everloop.store.agent_entries import AgentEntries
 from everloop.store.database import Database
 from everloop.tools.builtin import object_schema
-from everloop.tools.python import invalid_arguments
+from everloop.tools.python_arguments import invalid_arguments
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.tool_set import ToolSet
 

@@ -1,10 +1,16 @@
 """The types that plugins share with the service. `import everloop` loads this module, so it must stay light."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from types import MethodType
 from typing import Any, Literal, Protocol
 
 from everloop.domain.filetypes import media_type_by_signature
+from everloop.tools.callables import layers, name_of, own_attributes
+from everloop.tools.plugin_entries import Entries
 
 OnCrash = Literal["retry", "report", "pause"]
 """What happens to an interrupted call: it runs again, the model gets an error, or the send waits for a person."""
@@ -15,19 +21,26 @@ DECLARATION_ATTRIBUTE = "__everloop__"
 
 @dataclass(frozen=True, slots=True)
 class ToolContext:
-    """Describes the current tool call. The service fills in a parameter of this type and hides it from the model."""
+    """Describes the current tool call. The service fills in a parameter of this type and hides it from the model.
 
-    session_id: str
-    user: str | None
-    metadata: dict[str, Any]
+    Every field has a default, so that a unit test can pass `ToolContext()` or `ToolContext(user="ann")`.
+    """
+
+    session_id: str = "test"
+    user: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
     """The session's metadata."""
-    send_index: int
-    idempotency_key: str
+    send_index: int = 1
+    idempotency_key: str = field(default_factory=lambda: f"call_{os.urandom(12).hex()}")
     """A key that is the same on every attempt of one call, so that the tool can avoid repeating its effect."""
-    approved_by: str | None
+    approved_by: str | None = None
     """Who approved the call, if it needed approval."""
-    tenant: str
+    tenant: str = "default"
     """The session's tenant. The ids of users and sessions are unique only within a tenant."""
+    send_metadata: dict[str, Any] = field(default_factory=dict)
+    """The metadata of the send. A sub-agent or a task has that of the send which started it."""
+    entries: Entries = field(default_factory=Entries, repr=False, compare=False)
+    """Reads and writes the entries that the calling agent sees."""
 
 
 class PublicError(Exception):
@@ -55,16 +68,16 @@ class Image:
 class MemoryContext:
     """Identifies the session and the send for which a `MemoryProvider` is called."""
 
-    session_id: str
-    user: str | None
-    metadata: dict[str, Any]
+    session_id: str = "test"
+    user: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
     """The session's metadata."""
-    send_index: int
-    tenant: str
+    send_index: int = 1
+    tenant: str = "default"
     """The session's tenant. The ids of users and sessions are unique only within a tenant."""
-    agent: str
+    agent: str = "default"
     """The agent that runs the send. Recall only the memories that it stored, and those that were shared."""
-    shared: bool
+    shared: bool = False
     """Whether the agent shares what it remembers with other agents."""
 
 
@@ -72,11 +85,11 @@ class MemoryContext:
 class ProviderContext:
     """Identifies the session for which a `@provider` function is called. It is the optional second argument."""
 
-    session_id: str
-    user: str | None
-    metadata: dict[str, Any]
+    session_id: str = "test"
+    user: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
     """The session's metadata."""
-    tenant: str
+    tenant: str = "default"
     """The session's tenant. The ids of users and sessions are unique only within a tenant."""
 
 
@@ -100,12 +113,49 @@ class MemoryProvider(Protocol):
 class Declaration:
     """Records what a decorator such as `@tool` was applied to, and with which options."""
 
-    kind: Literal["tool", "hook", "sink", "memory_provider", "provider"]
+    kind: Literal["tool", "hook", "sink", "lifespan", "memory_provider", "provider", "agent"]
     name: str
     target: Any
-    """The decorated function or class."""
+    """The callable or the class to use. It includes any decorators that were applied after the declaration."""
     options: dict[str, Any] = field(default_factory=dict)
 
-    def attach(self) -> None:
-        """Store this declaration on its target, where the plugin loader looks for it."""
-        setattr(self.target, DECLARATION_ATTRIBUTE, self)
+    def attach(self) -> Any:
+        """Store this declaration where the plugin loader looks for it, and return the callable that holds it.
+
+        That is the target itself, unless it takes no attributes, as a bound method does, or is already declared.
+        """
+        holder = self.target.__func__ if isinstance(self.target, staticmethod | classmethod) else self.target
+        if not ((earlier := attached_to(holder)) and earlier.target is holder):
+            try:
+                setattr(holder, DECLARATION_ATTRIBUTE, replace(self, target=holder))
+                return self.target
+            except (AttributeError, TypeError, ValueError):
+                pass
+        return replace(self, target=partial(holder)).attach()
+
+
+def attached_to(value: Any) -> Declaration | None:
+    """Return the declaration that a value holds itself. A subclass or an instance does not have that of its class."""
+    found = own_attributes(value.__func__ if type(value) is MethodType else value).get(DECLARATION_ATTRIBUTE)
+    return found if isinstance(found, Declaration) else None
+
+
+def declaration_for(target: Callable[..., Any], kind: Literal["tool", "hook"]) -> Declaration:
+    """Declare any callable as a tool or a hook. A decorated one keeps its name and options, also in a partial."""
+    if not callable(target):
+        raise ValueError(f"A {kind} is a function or another callable, and not {type(target).__name__}")
+    if not (found := next(filter(None, map(attached_to, layers(target))), None)):
+        return Declaration(kind, checked_name(name_of(target), kind), target)
+    if found.kind != kind:
+        raise ValueError(f"{found.name} is declared as a {found.kind}, so it cannot be a {kind}")
+    return replace(found, target=target)
+
+
+def checked_name(name: str, kind: str) -> str:
+    """Return the name, or raise `ValueError` if an agent's spec or a model could not use it."""
+    if name == "<lambda>":
+        advice = 'name it, as in `find = tool(name="find")(lambda city: ...)`' if kind == "tool" else "use `def`"
+        raise ValueError(f"A lambda has no name for the {kind} to take: {advice}")
+    if kind != "hook" and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(f"{name!r} cannot name a {kind}: use up to 64 letters, digits, _ and -")
+    return name

@@ -1,22 +1,25 @@
-"""Imports the modules that `EVERLOOP_PLUGINS` names, and builds the tools, hooks and providers that they declare."""
+"""Loads plugins, and builds the tools, hooks and providers that they declare."""
 
-import importlib
-import importlib.util
 import inspect
-import sys
-import traceback
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from os import PathLike, fspath
 from types import ModuleType
-from typing import Any
+from typing import Any, get_args
 
 from everloop.config import validate_profile
-from everloop.domain.errors import SetupError, describe_error
+from everloop.domain.errors import SetupError
 from everloop.domain.hook import PointName
 from everloop.domain.jsontext import Json
-from everloop.tools.plugin_types import DECLARATION_ATTRIBUTE, Declaration, MemoryProvider, ProviderContext
+from everloop.tools.callables import Place, is_generator, name_of, place_of
+from everloop.tools.parameters import Parameters, Unusable, bare_type
+from everloop.tools.plugin_calls import call_plugin
+from everloop.tools.plugin_errors import PluginError
+from everloop.tools.plugin_imports import declarations_in, declarations_of, import_plugin
+from everloop.tools.plugin_types import Declaration, MemoryProvider, ProviderContext
 from everloop.tools.python import python_tool
+from everloop.tools.shared import SharedThings
 from everloop.tools.tool import Tool
 
 
@@ -34,7 +37,8 @@ class PluginHook:
 
     name: str
     point: PointName
-    function: Callable[[Any], Any]
+    function: Callable[[Any], Awaitable[Any]]
+    """Takes an event, and calls the plugin's function with it and with the shared things that it asks for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,77 +68,114 @@ class Plugins:
     hooks: dict[str, PluginHook] = field(default_factory=dict)
     sinks: dict[str, PluginSink] = field(default_factory=dict)
     providers: dict[str, PluginProvider] = field(default_factory=dict)
+    agents: dict[str, Any] = field(default_factory=dict)
+    """Each is an `Agent`."""
+    shared: SharedThings = field(default_factory=SharedThings)
 
     def add(self, declaration: Declaration) -> None:
         """Build the object that a declaration describes, and register it under its name."""
         name, target, options = declaration.name, declaration.target, declaration.options
         match declaration.kind:
             case "tool":
-                self.tools[name] = python_tool(target, name, **options)
+                self.tools[name] = python_tool(target, name, self.shared, **options)
             case "memory_provider":
                 self.memories[name] = PluginMemory(name, target())
             case "hook":
-                self.hooks[name] = PluginHook(name, options["point"], target)
+                self.hooks[name] = _hook(target, name, self.shared)
             case "sink":
-                self.sinks[name] = PluginSink(name, target)
+                self.sinks[name] = _sink(target, name)
             case "provider":
                 takes_context = len(inspect.signature(target).parameters) > 1
                 function = target if takes_context else lambda request, _: target(request)
                 self.providers[name] = PluginProvider(name, function, validate_profile(options["profile"]))
+            case "agent":
+                self.agents[name] = target
 
 
-def load_plugins(entries: Iterable[str]) -> Plugins:
-    """Load each entry, which is a module's name or the path of a `.py` file.
+def load_plugins(entries: Iterable[Any]) -> Plugins:
+    """Load each entry: a module, its name, the path of its `.py` file, an `Agent` or a decorated callable.
 
-    Raises SetupError if a plugin cannot be loaded, or if two declarations of one kind have the same name.
+    Raises `PluginError` if a plugin cannot be loaded, or if two declarations of one kind have the same name.
     """
+    found: dict[tuple[str, Any], Declaration] = {}
+    for declaration in (each for entry in entries for each in _declarations(entry)):
+        # Lifespans are known by their types, so two of them may have one name.
+        key = declaration.kind, declaration.target if declaration.kind == "lifespan" else declaration.name
+        # One plugin may import another's function, and that is not a second declaration.
+        if (first := found.setdefault(key, declaration)).target != declaration.target:
+            message = f"This {declaration.kind} uses the name {declaration.name} a second time."
+            raise PluginError(message, _place(declaration), f"The first is in {_place(first) or 'a library'}.")
     plugins = Plugins()
-    seen: dict[tuple[str, str], Declaration] = {}
-    for entry in dict.fromkeys(entries):
-        try:
-            for declaration in _declarations_in(_import(entry)):
-                key = declaration.kind, declaration.name
-                if key not in seen:
-                    seen[key] = declaration
-                    plugins.add(declaration)
-                # One plugin may import another's function, and that is not a second declaration.
-                elif seen[key] is not declaration:
-                    raise SetupError(f"EVERLOOP_PLUGINS: {entry} uses the name {declaration.name} a second time")
-        except SetupError:
-            raise
-        except Exception as error:  # noqa: BLE001
-            cause = describe_error(error) + _import_advice(error)
-            raise SetupError(f"EVERLOOP_PLUGINS: {entry} could not be loaded: {cause}") from None
+    plugins.shared.add(each.target for each in found.values() if each.kind == "lifespan")
+    for declaration in found.values():
+        with _blaming(declaration):
+            plugins.add(declaration)
     return plugins
 
 
-def _declarations_in(module: ModuleType) -> Iterator[Declaration]:
-    for value in list(vars(module).values()):
-        # `vars` keeps a subclass from inheriting the declaration of its base class.
-        if (inspect.isfunction(value) or inspect.isclass(value)) and DECLARATION_ATTRIBUTE in vars(value):
-            yield vars(value)[DECLARATION_ATTRIBUTE]
+def _declarations(entry: Any) -> list[Declaration]:
+    is_name = isinstance(entry, str | PathLike)
+    label = fspath(entry) if is_name else name_of(entry)
+    try:
+        value = import_plugin(label) if is_name else entry
+        if isinstance(value, ModuleType):
+            return list(declarations_in(vars(value)))
+        if not (declarations := list(declarations_of(value))):
+            raise PluginError(f"{label} is not a module or an Agent, and has no decorator such as @tool.")
+        return declarations
+    except SetupError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise PluginError.caused_by(error, f"The plugin {label} could not be loaded") from error
 
 
-def _import(entry: str) -> ModuleType:
-    if not entry.endswith(".py"):
-        # The working directory is searched last, so that a file in it cannot shadow a library.
-        sys.path.append(str(Path.cwd()))
-        return importlib.import_module(entry)
-    path = Path(entry).expanduser().resolve()
-    spec = importlib.util.spec_from_file_location(f"everloop_plugin_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+@contextmanager
+def _blaming(declaration: Declaration) -> Iterator[None]:
+    summary = f"The {declaration.kind.replace('_', ' ')} {declaration.name} cannot be used"
+    try:
+        yield
+    except PluginError:
+        raise
+    except (Unusable, SetupError) as fault:
+        raise PluginError(f"{summary}: {str(fault).rstrip('.')}.", _place(declaration)) from None
+    except (Exception, SystemExit) as error:
+        raise PluginError.caused_by(error, summary, _place(declaration)) from error
 
 
-def _import_advice(error: Exception) -> str:
-    """If an import statement in a plugin failed, return lines that show the statement and say what to check."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-    if not isinstance(error, ImportError) or not frames:
-        return ""
-    return (
-        f"\n  {frames[-1].filename}, line {frames[-1].lineno}: {frames[-1].line}\n"
-        "  A plugin can import installed packages and the modules in the working directory.\n"
-        "  The plugin API is in `everloop` itself, as in `from everloop import tool, hook`."
-    )
+def _place(declaration: Declaration) -> Place | None:
+    target = declaration.target
+    return Place(str(target.file), target.line) if declaration.kind == "agent" else place_of(target)
+
+
+def _hook(function: Callable[..., Any], name: str, shared: SharedThings) -> PluginHook:
+    _refuse_generator(function)
+    parameters = Parameters(function)
+    events = [each for each in parameters.open if _point_of(each)]
+    if len(events) != 1:
+        raise Unusable("a hook takes one event, typed as in `event: ModelBefore`")
+    needs = shared.require(parameters, (each for each in parameters.open if each not in events))
+
+    async def call(event: Any) -> Any:
+        values = {name: shared.get(kind) for name, kind in needs.items()}
+        return await call_plugin(parameters.bind(values | {events[0].name: event}))
+
+    return PluginHook(name, _point_of(events[0]), call)
+
+
+def _point_of(parameter: inspect.Parameter) -> Any:
+    point = getattr(bare_type(parameter.annotation), "point", None)
+    return point if point in get_args(PointName) else None
+
+
+def _sink(function: Callable[..., Any], name: str) -> PluginSink:
+    _refuse_generator(function)
+    try:
+        inspect.signature(function).bind([])
+    except TypeError:
+        raise Unusable("a sink takes one argument, a list of events") from None
+    return PluginSink(name, function)
+
+
+def _refuse_generator(function: Callable[..., Any]) -> None:
+    if is_generator(function):
+        raise Unusable("it yields, so calling it would run none of its code. Only tools and lifespans may yield")

@@ -1,26 +1,28 @@
-"""Turns a Python function into a `Tool`: its schema, the validation of its arguments, and how it is run."""
+"""Turns a Python callable into a `Tool`."""
 
-import asyncio
-import inspect
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from functools import partial
-from typing import Annotated, Any
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
 
 import structlog
-from pydantic import ConfigDict, Field, ValidationError, create_model
 
 from everloop.context.projection import ToolProjector
 from everloop.domain.call import Result
-from everloop.domain.errors import describe_error
-from everloop.domain.jsontext import Json
 from everloop.domain.lenient_json import parse_object
 from everloop.domain.permissions import Approval
 from everloop.domain.text import clean
-from everloop.tools.context_parameters import is_context, parameter_types, refuse_context_in
-from everloop.tools.images import result_of_output
+from everloop.store.database import Database
+from everloop.tools.arguments import BadArguments
+from everloop.tools.callables import docstring_of, is_generator
+from everloop.tools.docstrings import split_docstring
+from everloop.tools.parameters import Parameters
+from everloop.tools.plugin_entries import Entries
 from everloop.tools.plugin_types import ToolContext
+from everloop.tools.python_arguments import PythonArguments
+from everloop.tools.python_call import PythonCall
+from everloop.tools.shared import SharedThings
+from everloop.tools.stored_entries import StoredEntries
 from everloop.tools.tool import Invocation, Tool
 
 log = structlog.get_logger()
@@ -29,38 +31,33 @@ log = structlog.get_logger()
 def python_tool(
     function: Callable[..., Any],
     name: str,
+    shared: SharedThings,
     *,
     approval: bool = False,
     project: Callable[[Any, str], str] | None = None,
     **policy: Any,
 ) -> Tool:
-    """Build a tool from a function and the options of `@tool`. `policy` holds further fields of `Tool`."""
-    hints = parameter_types(function, name)
-    parameters = inspect.signature(function).parameters.values()
-    context_names = [p.name for p in parameters if is_context(hints[p.name])]
-    # Fields are numbered and aliased, so a parameter may share its name with an attribute of BaseModel.
-    visible = {f"field_{n}": p for n, p in enumerate(parameters) if p.name not in context_names}
-    fields: dict[str, Any] = {
-        key: (Annotated[hints[p.name], Field(alias=p.name)], ... if p.default is p.empty else p.default)
-        for key, p in visible.items()
-    }
-    arguments_model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
-    schema = without_titles(arguments_model.model_json_schema())
-    refuse_context_in(arguments_model, name)
+    """Build a tool from a callable and the options of `@tool`, or raise `Unusable`. `policy` has fields of `Tool`."""
+    parameters = Parameters(function)
+    arguments = PythonArguments(name, parameters, shared)
+    names = {*parameters.bound, *(each.name for each in parameters.open)}
+    description, descriptions = split_docstring(docstring_of(function), names)
+    yields_progress = is_generator(function)
 
-    async def run(call: Invocation) -> Result:
+    async def run(invocation: Invocation) -> Result:
         try:
-            validated = arguments_model.model_validate(call.arguments)
-        except ValidationError as error:
-            return invalid_arguments(error)
-        arguments = {parameter.name: getattr(validated, key) for key, parameter in visible.items()}
-        bound = partial(function, **arguments, **{name: _context_of(call) for name in context_names})
-        return result_of_output(await call_plugin(bound))
+            values = arguments.values(invocation.arguments)
+        except BadArguments as fault:
+            return Result.error(str(fault))
+        call = PythonCall(yields_progress, invocation.progress)
+        values |= {name: shared.get(kind) for name, kind in arguments.shared.items()}
+        values |= {name: _context_of(invocation, call) for name in arguments.contexts}
+        return await call.run(parameters.bind(values))
 
     return Tool(
         name,
-        inspect.getdoc(function) or "",
-        schema,
+        description,
+        arguments.schema(descriptions),
         run,
         approval=Approval() if approval else None,
         project=_guarded_projector(project) if project else None,
@@ -68,16 +65,26 @@ def python_tool(
     )
 
 
-def _context_of(call: Invocation) -> ToolContext:
-    session = call.session
+def with_database(tool: Tool, db: Database) -> Tool:
+    """Return a copy of a Python tool whose entries are stored. Plugins are loaded before there is a database."""
+    run = tool.run
+    assert run
+    return replace(tool, run=lambda invocation: run(replace(invocation, db=db)))
+
+
+def _context_of(invocation: Invocation, call: PythonCall) -> ToolContext:
+    session, db = invocation.session, invocation.db
     return ToolContext(
         session_id=session.public_id,
         user=session.user_id,
-        metadata=session.metadata,
-        send_index=call.send_index,
-        idempotency_key=call.call_id,
-        approved_by=call.approved_by,
+        # A tool that changed the loop's own dicts would have its changes stored with the next commit.
+        metadata=deepcopy(session.metadata),
+        send_metadata=deepcopy(invocation.send_metadata),
+        send_index=invocation.send_index,
+        idempotency_key=invocation.call_id,
+        approved_by=invocation.approved_by,
         tenant=session.tenant_id,
+        entries=StoredEntries(db, invocation, call.is_over) if db else Entries(),
     )
 
 
@@ -95,55 +102,3 @@ def _guarded_projector(project: Callable[[Any, str], str]) -> ToolProjector:
             return None
 
     return run
-
-
-def invalid_arguments(error: ValidationError) -> Result:
-    """Build the error result that lists, for the model, what is wrong with a call's arguments."""
-    faults = (f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors())
-    return Result.error(f"The arguments cannot be used. {'; '.join(faults)}. Fix them and call again.")
-
-
-def without_titles(schema: Json) -> Json:
-    """Remove pydantic's titles from a schema, in place. They only repeat the names, and cost tokens in every prompt."""
-    for part in (schema, *schema.get("properties", {}).values()):
-        part.pop("title", None)
-    return schema
-
-
-async def call_plugin(function: Callable[[], Any]) -> Any:
-    """Run a plugin's function in a task or a thread of its own, and return its result.
-
-    In Python 3.11 a `TaskGroup` that fails leaves its task marked as cancelled, which we would take for an abort.
-    """
-    if not inspect.iscoroutinefunction(function):
-        return await _run_in_thread(function)
-
-    async def run() -> Any:
-        try:
-            return await function()
-        except SystemExit as error:
-            # If this left a task, it would stop the event loop.
-            return error
-
-    if isinstance(result := await asyncio.create_task(run()), SystemExit):
-        raise result
-    return result
-
-
-def _run_in_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
-    """Run a function in a new daemon thread, and return a future of its result.
-
-    No pool is used, so a function that hangs cannot block other calls or delay a shutdown.
-    """
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:  # noqa: BLE001
-            # An asyncio future cannot hold a StopIteration.
-            future.set_exception(RuntimeError(describe_error(error)) if isinstance(error, StopIteration) else error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return asyncio.wrap_future(future)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from traceback import format_tb
 
@@ -17,11 +17,12 @@ from everloop.domain.jsontext import Json
 from everloop.domain.permissions import Approval, Permissions, Remember, strictest
 from everloop.domain.prompt import ToolDefinition
 from everloop.domain.session import Session
-from everloop.store.database import retry_on_outage
+from everloop.store.database import Database, retry_on_outage
 from everloop.tools.arguments import ArgumentCheck
 from everloop.tools.lost_answers import lost_an_answer
 from everloop.tools.offered_schema import offered_schema
 from everloop.tools.plugin_types import PublicError
+from everloop.tools.progress import ProgressListener
 
 log = structlog.get_logger()
 
@@ -36,6 +37,12 @@ class Invocation:
     """The idempotency key: the call's id, or the id of the interrupted call that it repeats."""
     arguments: Json
     approved_by: str | None
+    send_metadata: Json = field(default_factory=dict)
+    claim: tuple[int, int] | None = None
+    """The id and the epoch of the session that runs the call. By default they are those of `session`."""
+    progress: ProgressListener | None = None
+    db: Database | None = None
+    """Where a Python tool's entries are stored. The `Toolbox` fills it in."""
 
 
 @dataclass(frozen=True)

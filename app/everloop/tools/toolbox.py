@@ -27,6 +27,7 @@ from everloop.tools.mcp import McpServers
 from everloop.tools.mcp_tool_set import McpToolSet
 from everloop.tools.outbound import OutboundClient
 from everloop.tools.plugins import Plugins
+from everloop.tools.python import with_database
 from everloop.tools.recall import RecallToolSet
 from everloop.tools.request_secrets import RequestSecrets
 from everloop.tools.tasks import TaskToolSet
@@ -187,7 +188,7 @@ class Toolbox:
                 if entry.name not in self._plugin_tools:
                     loaded = ", ".join(self._plugin_tools) or "none"
                     raise NoSuchTool(f"no plugin in EVERLOOP_PLUGINS defines {entry.name}; they define: {loaded}")
-                return [self._plugin_tools[entry.name]]
+                return [with_database(self._plugin_tools[entry.name], self._db)]
             case BuiltinToolSpec() | McpToolSpec():
                 if not (tool_set := self._set_of_entry(entry, agent_id)):
                     raise NoSuchTool(f"there is no built-in set {entry.name}; there are: {', '.join(self._sets)}")

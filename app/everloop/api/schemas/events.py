@@ -1,7 +1,7 @@
 """The `data` of each SSE frame. To add an event, write its class and list it in `EVENTS`."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -62,6 +62,18 @@ class ToolStartedEvent(EventView):
     tool_call_id: str
     name: str
     public: bool = Field(False, description="Whether end users are shown the call and its result.")
+
+
+class ToolProgressEvent(EventView):
+    """A running tool said how far it has come. This replaces the call's earlier progress."""
+
+    type: Literal["tool.progress"]
+    tool_call_id: str
+    name: str
+    text: str = Field(description="What the tool yielded, as text or as JSON. A long one is truncated.")
+    data: Any = Field(description="What the tool yielded, unless that was text or is truncated.")
+    public: bool = Field(description="Whether end users are shown the call and its progress.")
+    private: bool = Field(description="Whether the call is hidden from end users and sinks, even if it is public.")
 
 
 class CallAnsweredEvent(EventView):
@@ -163,6 +175,7 @@ EVENTS: tuple[type[EventView], ...] = (
     DraftResetEvent,
     MessageCreatedEvent,
     ToolStartedEvent,
+    ToolProgressEvent,
     CallAnsweredEvent,
     ModelRetryingEvent,
     ContextFoldedEvent,

@@ -22,6 +22,7 @@ const SELF_CONTAINED_EVENTS = [
   "draft.reset",
   "model.retrying",
   "tool.started",
+  "tool.progress",
   "child.progress",
 ];
 

@@ -15,7 +15,7 @@ from everloop.features.timers import queries
 from everloop.store import sends
 from everloop.store.database import Database
 from everloop.tools.builtin import object_schema
-from everloop.tools.python import invalid_arguments
+from everloop.tools.python_arguments import invalid_arguments
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.tool_set import ToolSet
 

@@ -167,7 +167,8 @@ class ChildSpawner:
         )
         assert session
         lane = lane_of_child(parent_session, child_spec.background)
-        await self.start_send(tx, child := SessionState(session), child_spec.input, child_spec.options, lane)
+        options = replace(child_spec.options, metadata=parent.current.options.metadata)
+        await self.start_send(tx, child := SessionState(session), child_spec.input, options, lane)
         parent_session.has_children = True
         parent.reserve_budget(parent.current, child_spec.grant.borrowed)
         details = {

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from everloop.context import urls
 from everloop.context.urls import UrlTools
 from everloop.domain.agent import AgentSpec
-from everloop.domain.entry import BY_MODEL, BY_SERVICE
+from everloop.domain.entry import BY_MODEL, BY_SERVICE, BY_TOOL
 from everloop.domain.jsontext import dump
 from everloop.hooks.dispatch import Hooks
 from everloop.hooks.points import SendContext, ToolBeforePoint
@@ -69,4 +69,4 @@ class UrlPolicy:
             return []
         identity = await memory_identities.of_version(self._db, context.send.agent_id, context.send.agent_version)
         found = await AgentEntries(self._db, context.session, identity).all()
-        return [entry.body for entry in found if entry.author not in (BY_MODEL, BY_SERVICE)]
+        return [entry.body for entry in found if entry.author not in (BY_MODEL, BY_SERVICE, BY_TOOL)]
