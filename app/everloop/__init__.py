@@ -11,6 +11,7 @@ A plugin is a Python module that is named in `EVERLOOP_PLUGINS`:
 """
 
 # Python runs this file before every other module of the package, so these imports must need only the standard library.
+from everloop.declared.agent import Agent
 from everloop.decorators import hook, lifespan, memory_provider, provider, sink, tool
 from everloop.hooks.events import (
     Action,
@@ -40,6 +41,7 @@ from everloop.tools.plugin_types import Image, MemoryContext, MemoryProvider, Pr
 
 __all__ = [
     "Action",
+    "Agent",
     "Entries",
     "Entry",
     "FoldAfter",

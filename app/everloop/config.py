@@ -1,14 +1,21 @@
-"""Reads `everloop.toml`: providers, model aliases, agents, and the tools that only an operator can set up."""
+"""Reads `everloop.toml`: plugins, providers, model aliases, agents, and the tools that only an operator can set up."""
 
 import os
+import re
 import tomllib
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, SecretStr, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
 
+from everloop.config_file.lines import key_lines
+from everloop.config_file.text import read_instructions, read_text
+from everloop.config_file.variables import Expansion
+from everloop.domain import jsontext
 from everloop.domain.agent import AgentSpec
+from everloop.domain.declared_agent import Source
 from everloop.domain.endpoint import HeaderName, HeaderValue, WebUrl
 from everloop.domain.errors import SetupError
 from everloop.domain.fields import Name, StrictModel
@@ -116,10 +123,23 @@ class ModelAlias(StrictModel):
     media: list[Medium] | None = None
 
 
-def _relative_to_config_file(path: Path, info: ValidationInfo) -> Path:
+def _in_folder(folder: Path, path: str | Path) -> Path:
     """Make a path absolute. Symbolic links are kept, because a virtual environment's `python` is one."""
-    folder: Path = info.context or Path.cwd()
     return folder / os.path.expanduser(path)  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+def _relative_to_config_file(path: Path, info: ValidationInfo) -> Path:
+    return _in_folder(info.context or Path.cwd(), path)
+
+
+def _resolve_plugin(entry: str, info: ValidationInfo) -> str:
+    if all(part.isidentifier() for part in entry.split(".")) and not entry.endswith(".py"):
+        return entry
+    if not entry.endswith(".py"):
+        raise ValueError("give the path of a .py file, or a module's name such as shop.agents")
+    if not (path := _relative_to_config_file(Path(entry), info)).is_file():
+        raise ValueError(f"there is no file {path}")
+    return str(path)
 
 
 def _resolve_command(command: str, info: ValidationInfo) -> str:
@@ -159,6 +179,9 @@ class WebConfig(StrictModel):
 class Config(StrictModel):
     """The contents of `everloop.toml`."""
 
+    plugins: Annotated[list[Annotated[str, AfterValidator(_resolve_plugin)]], BeforeValidator(_as_list)] = Field(
+        default_factory=list, description="Modules' names, and the absolute paths of `.py` files."
+    )
     default_provider: str | None = None
     providers: dict[Name, ProviderConfig] = Field(default_factory=dict)
     models: dict[str, ModelAlias] = Field(default_factory=dict)
@@ -167,27 +190,83 @@ class Config(StrictModel):
     skills: SkillsConfig = Field(default_factory=SkillsConfig)
     web: WebConfig = Field(default_factory=WebConfig)
 
+    _source: Source = PrivateAttr(default_factory=lambda: Source(str(DEFAULT_PATH)))
+    _instruction_files: dict[str, Path] = PrivateAttr(default_factory=dict)
+
+    @property
+    def source(self) -> Source:
+        """The file, which can make an error that names a key's line."""
+        return self._source
+
+    @property
+    def instruction_files(self) -> dict[str, Path]:
+        """The file that each agent's instructions came from, if they came from one."""
+        return self._instruction_files
+
 
 def _error_message(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         if (key := str(error["loc"][-1])) != key.lower():
             return "unknown key; keys are in lower case"
-        return 'unknown key; a name with a dot needs quotes, as in [models."gpt-4.1"]'
-    return error["msg"].removeprefix("Value error, ")
+        if key == "plugins":
+            return "unknown key; plugins goes at the top of the file, above every [table]"
+        if error["loc"][0] == "models":
+            return 'unknown key; a name with a dot needs quotes, as in [models."gpt-4.1"]'
+        return "unknown key"
+    return error["msg"]
 
 
-def load(path: Path | None) -> Config:
-    """Read the file at `path`, or else `./everloop.toml` if it exists. Raises SetupError if it is not valid."""
+def load(path: Path | None, variables: Mapping[str, str] = os.environ, only: Collection[str] | None = None) -> Config:
+    """Read the file at `path`, or else `./everloop.toml` if it exists. Raises SetupError if it is not valid.
+
+    With `only`, the other tables are left out, so the variables that they name need not be set.
+    """
     if path is None and not DEFAULT_PATH.exists():
         return Config()
-    path = path or DEFAULT_PATH
+    given, source = _parse(path := path or DEFAULT_PATH)
+    if only is not None:
+        given = {key: value for key, value in given.items() if key in only or key not in Config.model_fields}
+    folder, expansion = path.absolute().parent, Expansion(variables)
+    given = expansion.expand(given)
+    if expansion.faults:
+        raise source.error(*expansion.faults)
+    files = _complete_agents(given, folder, source)
     try:
-        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Config.model_validate(given, context=path.absolute().parent)
+        config = Config.model_validate(given, context=folder)
     except ValidationError as error:
-        problems = [(".".join(map(str, f["loc"])), _error_message(f)) for f in error.errors()]
-        raise SetupError(
-            "\n".join(f"EVERLOOP_CONFIG: {path}: {place}: {message}" for place, message in problems)
-        ) from None
-    except (OSError, ValueError) as error:
-        raise SetupError(f"EVERLOOP_CONFIG: {path} cannot be read as TOML in UTF-8: {error}") from None
+        faults = [(".".join(map(str, f["loc"])), expansion.masked(_error_message(f))) for f in error.errors()]
+        raise source.error(*faults) from None
+    config._source, config._instruction_files = source, files
+    return config
+
+
+def _parse(path: Path) -> tuple[Json, Source]:
+    try:
+        text = read_text(path)
+        return tomllib.loads(text), Source(str(path), key_lines(text))
+    except tomllib.TOMLDecodeError as error:
+        # Before Python 3.14, the position is only in the message.
+        reason, _, position = str(error).rpartition(" (at ")
+        line = found[1] if (found := re.match(r"line (\d+)", position)) else text.rstrip().count("\n") + 1
+        raise SetupError(f"{path}, line {line}: this cannot be read as TOML: {reason}") from None
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+
+
+def _complete_agents(given: Json, folder: Path, source: Source) -> dict[str, Path]:
+    """Make each agent's table the JSON that a `PUT` would have. Return the files that instructions were read from."""
+    files = {}
+    tables = given["agents"] if isinstance(given.get("agents"), dict) else {}
+    for name, table in tables.items():
+        key = f"agents.{name}.instructions_file"
+        try:
+            if isinstance(table, dict) and (file := table.pop("instructions_file", None)) is not None:
+                if "instructions" in table or not isinstance(file, str):
+                    raise ValueError("give the path of one file, and leave out instructions")
+                files[name] = _in_folder(folder, file)
+                table["instructions"] = read_instructions(files[name])
+            key = f"agents.{name}"
+            tables[name] = jsontext.parse(jsontext.dump(table))
+        except ValueError as error:
+            raise source.error((key, str(error))) from None
+    return files

@@ -20,7 +20,9 @@ def show_config(env_file: EnvFile | None) -> None:
     config = load_config(loaded.config)
     # Plugins are not imported here, so a provider with no address is taken to be one of theirs.
     from_plugins = (
-        [name for name, options in config.providers.items() if not options.base_url] if loaded.plugins else []
+        [name for name, options in config.providers.items() if not options.base_url]
+        if loaded.plugins or config.plugins
+        else []
     )
     from_plugins = [name for name in from_plugins if name not in (*SETUP_VARIABLES, *LOCAL_URLS)]
     for name, endpoint in find_endpoints(config, os.environ, from_plugins).items():

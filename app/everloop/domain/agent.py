@@ -198,6 +198,11 @@ class AgentSpec(StrictModel):
         default_factory=dict, description="Settings for the provider, such as `max_tokens` and `reasoning_effort`."
     )
     instructions: str | None = None
+    expand_instructions: bool | None = Field(
+        None,
+        description="Whether `{{ session.user }}` and `{{ session.metadata.KEY }}` in the instructions stand for the "
+        "session's values. They do unless this is false.",
+    )
     tools: list[ToolSpec] = Field(default_factory=list, max_length=1000, fail_fast=True)
     limits: Limits = Field(default_factory=Limits)
     context: ContextPolicy = Field(default_factory=ContextPolicy)

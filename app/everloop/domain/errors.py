@@ -105,6 +105,7 @@ class Invalid(Problem):
         detail = "; ".join(f"{field}: {message}" for field, message in field_errors)
         errors = [{"field": field, "message": message} for field, message in field_errors]
         super().__init__("invalid_request", detail, errors=errors)
+        self.faults = list(field_errors)
 
 
 class TooManyRequests(Problem):

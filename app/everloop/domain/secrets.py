@@ -30,6 +30,11 @@ def mask_url(url: str) -> str:
     return _KEY_IN_URL.sub(rf"\1{MASK}", url)
 
 
+def key_spans(url: str) -> list[tuple[int, int]]:
+    """Return the start and end of each part of a URL that `mask_url` hides."""
+    return [(found.end(1), found.end()) for found in _KEY_IN_URL.finditer(url)]
+
+
 @dataclass(frozen=True, slots=True)
 class ToolSecrets:
     """The secrets of one tool or hook."""
@@ -157,6 +162,15 @@ def split(spec: AgentSpec, stored: Secrets) -> tuple[AgentSpec, Secrets]:
         if not kept.is_empty:
             secrets[endpoint.name] = kept
     return spec, secrets
+
+
+def changed(spec: AgentSpec, stored: Secrets) -> Iterator[str]:
+    """Yield the field of each stored secret to which the spec gives another value."""
+    for endpoint in endpoints_of(spec):
+        old, new = find(stored, endpoint.name, mask_url(endpoint.url)), _resolve(endpoint, stored)
+        values = [("url", None if old.is_empty else old.url, new.url), ("secret", old.secret, new.secret)]
+        values += [(f"headers.{name}", old.header(name), value) for name, value in new.headers.items()]
+        yield from (f"{endpoint.field}.{name}" for name, before, now in values if before and now and before != now)
 
 
 def masked(spec: AgentSpec, stored: Secrets) -> AgentSpec:

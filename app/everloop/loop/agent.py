@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from everloop.context.projection import Projector
+from everloop.domain import placeholders
 from everloop.domain.agent import AgentSpec
 from everloop.domain.instructions import Instructions, joined, layer
 from everloop.domain.permissions import strictest
@@ -60,12 +61,13 @@ class Agent:
         return f"the agent has no {', '.join(unknown)}; it has: {', '.join(known) or 'none'}" if unknown else None
 
     def instructions_for(
-        self, send: Send, added: Instructions | None, tools: dict[str, Tool] | None = None
+        self, send: Send, added: Instructions | None, values: placeholders.Values, tools: dict[str, Tool] | None = None
     ) -> str | None:
         """Return the system prompt: the agent's instructions, then those `added` to them, then its tools' guidance.
 
+        Only the agent's own take the session's `values`, since a model may have written what is added.
         `tools` are the send's tools with the discovered ones. By default, only its fixed tools count.
         """
         guidance = map(layer, dict.fromkeys(tool.guidance for tool in (tools or self.tools_for(send)).values()))
-        whole = joined(layer(self.spec.instructions), added, *guidance)
+        whole = joined(layer(placeholders.expanded(self.spec, values)), added, *guidance)
         return whole.text if whole else None

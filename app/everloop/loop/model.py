@@ -8,6 +8,7 @@ from everloop.domain.content import text_of, text_parts
 from everloop.domain.hook import AuditItem, HookEvent
 from everloop.domain.instructions import added_by
 from everloop.domain.message import Message, ToolCall
+from everloop.domain.placeholders import values_of
 from everloop.domain.prompt import Injection, ModelReply
 from everloop.domain.send import Notice
 from everloop.domain.state import SessionState
@@ -32,7 +33,8 @@ async def call_model(run: Run) -> None:
     """Run the `model.before` hooks, ask the model unless a hook answers or stops the send, and record the reply."""
     spec, send = run.agent.spec, run.state.current
     model, settings = model_of(spec, send.options, run.runtime.models.default), settings_of(spec, send.options)
-    instructions = run.agent.instructions_for(send, added_by(run.state.session, send), run.active.tools)
+    session = run.state.session
+    instructions = run.agent.instructions_for(send, added_by(session, send), values_of(spec, session), run.active.tools)
     request = ModelBeforePoint(run.context, model, instructions, dict(run.active.tools), settings)
     match await start_round(run, RoundStartPoint(run.context, None)) or await run.fire(request):
         case StopAction(reason):

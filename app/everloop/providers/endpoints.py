@@ -101,7 +101,7 @@ def find_endpoints(
         elif name == "azure" and "AZURE_OPENAI_API_KEY" in variables and not found:
             raise SetupError("AZURE_OPENAI_ENDPOINT: set it as well as the key, as in https://NAME.openai.azure.com")
         elif name in config.providers and name not in HOSTED_URLS:
-            raise SetupError(f"EVERLOOP_CONFIG: providers.{name}: give its base_url")
+            raise config.source.error((f"providers.{name}", "give its base_url"))
     return found
 
 

@@ -5,7 +5,6 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from everloop.config import PROFILES, Config, ModelAlias, build_profile
-from everloop.domain.errors import SetupError
 from everloop.domain.jsontext import Json
 from everloop.domain.model import Model, Price, Profile
 from everloop.providers import catalog, prices
@@ -149,9 +148,9 @@ def _validate_config(config: Config, endpoints: dict[str, Endpoint]) -> None:
     named = {"default_provider": config.default_provider}
     for path, name in (named | {f"models.{key}.provider": a.provider for key, a in config.models.items()}).items():
         if name and name not in (*endpoints, *SETUP_VARIABLES, DEMO_MODEL):
-            raise SetupError(f"EVERLOOP_CONFIG: {path}: there is no provider {name}")
+            raise config.source.error((path, f"there is no provider {name}"))
     profiles: Json = {f"providers.{name}": endpoint.profile.api for name, endpoint in endpoints.items()}
     profiles |= {f"models.{name}": (alias.profile or {}).get("api") for name, alias in config.models.items()}
     for path, api in profiles.items():
         if api is not None and api not in format_names():
-            raise SetupError(f"EVERLOOP_CONFIG: {path}.profile.api: give one of {', '.join(format_names())}")
+            raise config.source.error((f"{path}.profile.api", f"give one of {', '.join(format_names())}"))

@@ -9,6 +9,7 @@ import structlog
 import uvloop
 
 from everloop.config import Config
+from everloop.declared.project import declared_agents, import_plugins
 from everloop.domain.caller import DEFAULT_TENANT
 from everloop.domain.errors import SetupError
 from everloop.main import Process, process
@@ -21,7 +22,7 @@ from everloop.server.open_files import make_room_for_sends
 from everloop.server.signals import Interrupted, cancel_on_stop_signal, interrupt_on_stop_signal
 from everloop.settings import Settings, unknown_variables
 from everloop.store.database import Database, retry_on_outage
-from everloop.tools.plugins import Plugins, load_plugins
+from everloop.tools.plugins import Plugins
 
 log = structlog.get_logger()
 
@@ -77,7 +78,7 @@ def load_models_and_plugins(settings: Settings, config: Config) -> tuple[Models,
 
     Each process does this itself, so that no two processes share a connection or file that a plugin opens.
     """
-    plugins = load_plugins(settings.plugins)
+    plugins = import_plugins(config, settings.plugins)
     return Models(settings, config, plugins.providers), plugins
 
 
@@ -86,6 +87,7 @@ async def start_service(options: ServeOptions, db: Database, database: str) -> A
     """Start a process of `everloop serve`, and yield it with the text of its banner. `database` describes `db`."""
     settings, config = make_room_for_sends(options.settings, options.works), options.config
     models, plugins = load_models_and_plugins(settings, config)
+    agents = declared_agents(config, plugins)
     if reachable_host(options.host) in ("127.0.0.1", "localhost"):
         models.exclude_port(options.port)
     if options.works and (problem := models.missing_provider(models.describe(models.default))):
@@ -95,5 +97,5 @@ async def start_service(options: ServeOptions, db: Database, database: str) -> A
         # A send that began now would run the new code with the last start's version of its agent.
         with running.runner.paused():
             # On a busy machine this transaction may stall for so long that Postgres ends it.
-            agent = await retry_on_outage(lambda: running.agents.store_configured(DEFAULT_TENANT, config.agents))
+            agent = await retry_on_outage(lambda: running.agents.store_configured(DEFAULT_TENANT, agents))
         yield running, options.banner.text(database, models.describe(agent.spec.model or models.default), warning)

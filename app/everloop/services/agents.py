@@ -1,11 +1,14 @@
 """Storing and reading agents, and choosing the agent of a new session."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
-from everloop.domain import offload, secrets
+from everloop.domain import offload, placeholders, secrets
 from everloop.domain.agent import DEFAULT_AGENT, AgentSpec, AgentVersion
 from everloop.domain.archive import ArchivedAgent
 from everloop.domain.caller import Caller
+from everloop.domain.declared_agent import DeclaredAgent
 from everloop.domain.errors import Forbidden, Invalid, NotFound, SetupError
 from everloop.domain.page import Page, Paging
 from everloop.domain.session import Session
@@ -21,6 +24,17 @@ _FAULTS_SHOWN = 20
 _BUDGET_THAT_0_2_STORED = 24_000
 
 
+@dataclass(frozen=True, slots=True)
+class AgentDiff:
+    """What storing a spec would change. Both specs have their secrets masked."""
+
+    changes: bool
+    version: int | None
+    before: AgentSpec | None
+    after: AgentSpec
+    changed_secrets: list[str]
+
+
 class AgentService:
     """Validates and stores a tenant's agents, and resolves the agent that a session uses."""
 
@@ -30,22 +44,43 @@ class AgentService:
 
     async def put(self, caller: Caller, name: str, spec: AgentSpec) -> AgentVersion:
         """Check a spec and store it, as a new version if it has changed."""
-        await self._check(caller.tenant_id, spec, "")
+        spec = await self._prepare(caller.tenant_id, name, spec)
         async with self._db.transaction() as tx:
             return await _store(tx, caller.tenant_id, name, spec, "")
 
-    async def store_configured(self, tenant_id: str, configured: dict[str, AgentSpec]) -> AgentVersion:
-        """Store the agents that have changed in `everloop.toml`, at start-up. Return the default agent."""
+    async def diff(self, caller: Caller, name: str, spec: AgentSpec) -> AgentDiff:
+        """Return what `put` would change, or raise what it would raise. Nothing is stored."""
+        spec = await self._prepare(caller.tenant_id, name, spec)
+        latest, old_secrets = await agents.find(self._db, caller.tenant_id, name) or (None, {})
+        new_spec, new_secrets = _split_secrets(spec, old_secrets, "")
+        if new_secrets != old_secrets:
+            # This raises if the service has no key to encrypt them with.
+            self._db.cipher.seal(new_secrets)
+        return AgentDiff(
+            changes=not latest or (latest.spec, old_secrets) != (new_spec, new_secrets),
+            version=latest.version if latest else None,
+            before=_as_shown(latest.spec, old_secrets) if latest else None,
+            after=_as_shown(new_spec, new_secrets),
+            changed_secrets=list(secrets.changed(spec, old_secrets)),
+        )
+
+    async def store_configured(self, tenant_id: str, declared: Sequence[DeclaredAgent]) -> AgentVersion:
+        """Store the project's agents that have changed, at start-up. Return the default agent.
+
+        They are stored together, so that a mistake in one does not leave half of a change in place.
+        """
         await self._runtime.tenants.add(tenant_id)
-        for name, spec in configured.items():
-            try:
+        specs = []
+        for agent in declared:
+            with _naming_its_place(agent):
                 # A cost limit can be lifted only through the API, so it must not stop the start. The send is refused.
-                await self._check(tenant_id, spec, f"agents.{name}.", limits=TenantLimits())
-                async with self._db.transaction() as tx:
-                    if await _has_changed_in_file(tx, tenant_id, name, spec):
-                        await _store(tx, tenant_id, name, spec, f"agents.{name}.")
-            except (Invalid, Forbidden, SecretKeyRequired) as fault:
-                raise SetupError(f"EVERLOOP_CONFIG: {fault.detail}") from None
+                specs.append(await self._prepare(tenant_id, agent.name, agent.spec, limits=TenantLimits()))
+        async with self._db.transaction() as tx:
+            # Replicas that start together lock the rows in one order, so they cannot deadlock.
+            for agent, spec in sorted(zip(declared, specs, strict=True), key=lambda pair: pair[0].name):
+                with _naming_its_place(agent):
+                    if await _has_changed_in_file(tx, tenant_id, agent.name, agent.spec):
+                        await _store(tx, tenant_id, agent.name, spec, "")
         return await self.ensure_default(tenant_id)
 
     async def ensure_default(self, tenant_id: str) -> AgentVersion:
@@ -99,7 +134,7 @@ class AgentService:
         if not isinstance(agent, str) or not _may_use(caller, agent):
             caller.require_operator("use an agent that their token does not name")
         if isinstance(agent, AgentSpec):
-            await self._check(caller.tenant_id, agent, field, tx)
+            agent = await self._prepare(caller.tenant_id, None, agent, field, tx)
             return AgentBinding((await _store(tx, caller.tenant_id, None, agent, field)).id, None, None)
         name, _, pin = agent.partition("@")
         if not (found := await agents.find_id(tx, caller.tenant_id, name)):
@@ -151,6 +186,25 @@ class AgentService:
         await agents.save(tx, agent_id, agent.spec, await agents.secrets(tx, session.agent_id), False, agent.version)
         return AgentBinding(agent_id, None, None)
 
+    async def _prepare(
+        self,
+        tenant_id: str,
+        name: str | None,
+        spec: AgentSpec,
+        prefix: str = "",
+        tx: Executor | None = None,
+        limits: TenantLimits | None = None,
+    ) -> AgentSpec:
+        """Return a spec that a user wrote as it is to be stored, or raise if it cannot be used."""
+        if spec.expand_instructions is None and placeholders.has_any(spec):
+            found = await agents.find(tx or self._db, tenant_id, name) if name else None
+            # Braces that 0.2.0 stored are text. They stay so when a program or a file gives the same text again.
+            old = found[0].spec if found else None
+            if not (old and old.expand_instructions is None and old.instructions == spec.instructions):
+                spec = spec.model_copy(update={"expand_instructions": True})
+        await self._check(tenant_id, spec, prefix, tx, limits)
+        return spec
+
     async def _check(
         self,
         tenant_id: str,
@@ -163,7 +217,7 @@ class AgentService:
         tenant = await self._runtime.tenants.spec(tenant_id, tx)
         if missing := list(dict.fromkeys(tenant.grants.missing(spec, self._runtime.grant_rules)))[:20]:
             raise Forbidden("not_granted", f"The admin has not granted this tenant {', '.join(missing)}.")
-        faults = await offload.run(lambda: list(self._catalog.faults(spec)))
+        faults = await offload.run(lambda: [*self._catalog.faults(spec), *placeholders.faults(spec)])
         if faults := [*faults, *self._models.validation_errors(spec, limits or tenant.limits)]:
             raise Invalid(*((prefix + field, message) for field, message in faults))
 
@@ -171,10 +225,24 @@ class AgentService:
 async def _store(tx: Executor, tenant_id: str, name: str | None, spec: AgentSpec, prefix: str) -> AgentVersion:
     """Store a spec, with its secrets kept apart from it. An agent with no name is an inline one."""
     agent_id, _, old_secrets = await agents.lock(tx, tenant_id, name)
-    if faults := [(prefix + field, message) for field, message in secrets.faults(spec, old_secrets)]:
-        raise Invalid(*faults[:_FAULTS_SHOWN])
-    spec, agent_secrets = secrets.split(spec, old_secrets)
+    spec, agent_secrets = _split_secrets(spec, old_secrets, prefix)
     return _with_secrets_masked(await agents.save(tx, agent_id, spec, agent_secrets, built_in=False), agent_secrets)
+
+
+def _split_secrets(spec: AgentSpec, stored: secrets.Secrets, prefix: str) -> tuple[AgentSpec, secrets.Secrets]:
+    if faults := [(prefix + field, message) for field, message in secrets.faults(spec, stored)]:
+        raise Invalid(*faults[:_FAULTS_SHOWN])
+    return secrets.split(spec, stored)
+
+
+@contextmanager
+def _naming_its_place(agent: DeclaredAgent) -> Iterator[None]:
+    """Turn the refusal of a project's agent into a `SetupError` with its file and line."""
+    try:
+        yield
+    except (Invalid, Forbidden, SecretKeyRequired) as error:
+        faults = error.faults if isinstance(error, Invalid) else [("", error.detail)]
+        raise SetupError("\n".join(agent.describe(*fault) for fault in faults)) from None
 
 
 async def _has_changed_in_file(tx: Transaction, tenant_id: str, name: str, spec: AgentSpec) -> bool:
@@ -199,7 +267,15 @@ def _may_use(caller: Caller, name: str | None) -> bool:
 
 
 def _with_secrets_masked(agent: AgentVersion, stored: secrets.Secrets) -> AgentVersion:
-    return replace(agent, spec=secrets.masked(agent.spec, stored))
+    return replace(agent, spec=_as_shown(agent.spec, stored))
+
+
+def _as_shown(spec: AgentSpec, stored: secrets.Secrets) -> AgentSpec:
+    """Return a stored spec with its secrets masked, in a form that means the same if it is stored again."""
+    shown = secrets.masked(spec, stored)
+    if shown.expand_instructions is None and placeholders.has_any(shown):
+        shown.expand_instructions = False
+    return shown
 
 
 def _agent_not_found(name: str) -> NotFound:

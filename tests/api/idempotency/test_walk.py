@@ -13,11 +13,12 @@ from tests.support.service import ROOT
 from tests.support.waiting import until
 
 PATHS = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))["paths"]
+CHANGE_NOTHING = {"diff_agent"}
 OPERATIONS = {
     operation["operationId"]: (path, method, operation)
     for path, methods in PATHS.items()
     for method, operation in methods.items()
-    if method != "get"
+    if method != "get" and operation["operationId"] not in CHANGE_NOTHING
 }
 ONLY_ONCE_ANYWAY = {"abort_task", "revoke_key"}
 """Nothing can undo these, so a second run would not show even without a key."""

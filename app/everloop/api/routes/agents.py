@@ -9,13 +9,15 @@ from everloop.api.dependencies import (
     CallerDep,
 )
 from everloop.api.examples import example_body
+from everloop.api.idempotency import Recovery, recovers
 from everloop.api.problems import documented
 from everloop.api.routing import v1_router
-from everloop.api.schemas.views import AgentView, PageView
+from everloop.api.schemas.views import AgentDiffView, AgentView, PageView
 from everloop.domain.agent import AgentSpec, AgentVersion
 from everloop.domain.errors import NotFound
 from everloop.domain.fields import Name
 from everloop.domain.page import Page, Paging
+from everloop.services.agents import AgentDiff
 
 router = v1_router("agents")
 
@@ -48,6 +50,19 @@ async def put_agent(
 ) -> AgentVersion:
     """Store an agent's spec. A spec that has changed becomes a new version."""
     return await agents.put(caller, name, spec)
+
+
+@router.post(
+    "/agents/{name}/diff",
+    response_model=AgentDiffView,
+    openapi_extra=example_body({"instructions": "You help the customers of a shop."}),
+)
+@recovers(Recovery.RUN_AGAIN)
+async def diff_agent(
+    caller: CallerDep, agents: AgentServiceDep, name: Annotated[Name, Path()], spec: AgentSpec
+) -> AgentDiff:
+    """Check a spec as a `PUT` would, and show what it would change. Nothing is stored."""
+    return await agents.diff(caller, name, spec)
 
 
 @router.get("/agents", response_model=PageView[AgentView])

@@ -230,3 +230,15 @@ class AgentView(View):
     spec: AgentSpec
     paused: bool
     created_at: datetime
+
+
+class AgentDiffView(View):
+    """What storing a spec would change. Both specs have their secrets masked."""
+
+    changes: bool = Field(description="Whether the spec or one of its secrets differs from what is stored.")
+    version: int | None = Field(description="The agent's latest version, or null if there is no such agent.")
+    before: AgentSpec | None
+    after: AgentSpec
+    changed_secrets: list[str] = Field(
+        description="The fields whose secret would get another value, such as `tools.0.headers.Authorization`."
+    )

@@ -104,7 +104,8 @@ class ContextService:
         blocks += layout.notice_blocks(_parse_injections(stored_parts.get("reminders", [])), "reminder")
         blocks += layout.notice_blocks(_parse_injections(stored_parts.get("tail", [])))
         added = _parse_added_instructions(stored_parts.get("added_instructions"))
-        instructions = stored_parts.get("instructions", agent.instructions_for(send, added))
+        values = stored_parts.get("session_values", {})
+        instructions = stored_parts.get("instructions", agent.instructions_for(send, added, values))
         usual_tools = default_tool_definitions(
             agent.tools_for(send), self._runtime.toolbox.standing_tools(session), blocks
         )

@@ -24,6 +24,7 @@ MAX_IDS = 1_000_000
 _PROMPT_TEXT_TYPES: dict[str, TypeAdapter[Any]] = {
     "instructions": TypeAdapter(str | None),
     "added_instructions": TypeAdapter(Instructions),
+    "session_values": TypeAdapter(dict[str, str]),
     "tools": TypeAdapter(list[ToolDefinition]),
     "settings": TypeAdapter(Json),
     "reminders": TypeAdapter(list[Injection]),

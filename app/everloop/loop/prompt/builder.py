@@ -15,6 +15,7 @@ from everloop.domain.file import is_link, medium
 from everloop.domain.instructions import added_by
 from everloop.domain.jsontext import dump
 from everloop.domain.model import Model
+from everloop.domain.placeholders import values_of
 from everloop.domain.prompt import ModelReply, Prompt
 from everloop.domain.reminder import Reminder
 from everloop.hooks.points import ModelBeforePoint
@@ -204,11 +205,13 @@ class PromptBuilder:
         run, request = self._run, self._request
         tools = tool_definitions(request.tools, self._standing_tools, blocks, self._may_spill)
         added = added_by(run.state.session, run.state.current)
+        values = values_of(run.agent.spec, run.state.session)
         # A round stores only the parts that differ from what can be derived again from the agent and the send.
-        # A session's instructions can change later, so what was added to the agent's is always stored.
+        # A session's instructions and metadata can change later, so what they put in the prompt is always stored.
         derivable = {
             "added_instructions": None,
-            "instructions": run.agent.instructions_for(run.state.current, added),
+            "session_values": {},
+            "instructions": run.agent.instructions_for(run.state.current, added, values),
             "tools": default_tool_definitions(run.agent.tools_for(run.state.current), self._standing_tools, blocks),
             "settings": run.agent.spec.model_settings,
             "tail": [],
@@ -217,6 +220,7 @@ class PromptBuilder:
         }
         used = {
             "added_instructions": added,
+            "session_values": values,
             "instructions": request.instructions,
             "tools": tools,
             "settings": request.settings,

@@ -1,0 +1,1 @@
+"""The agents that a project declares, in code or in `everloop.toml`."""
