@@ -8,6 +8,7 @@ RUN uv sync --frozen --no-dev --no-install-project $EXTRAS
 COPY README.md LICENSE ./
 COPY alembic alembic
 COPY app app
+COPY clients/python/src clients/python/src
 RUN uv sync --frozen --no-dev --no-editable $EXTRAS
 
 FROM python:3.12-slim

@@ -1,0 +1,60 @@
+"""The Python client of Everloop. `Everloop` and `AsyncEverloop` have the same methods."""
+
+from everloop_client.aio.client import AsyncEverloop
+from everloop_client.aio.events import AsyncEventStream
+from everloop_client.aio.pages import AsyncPages
+from everloop_client.aio.reply import AsyncReply
+from everloop_client.answers import answer, approve, deny, rerun
+from everloop_client.draft import Draft
+from everloop_client.errors import (
+    ApiError,
+    BadRequest,
+    Conflict,
+    EverloopError,
+    Forbidden,
+    InvalidArgument,
+    InvalidRequest,
+    NotFound,
+    RateLimited,
+    SendAborted,
+    SendError,
+    SendFailed,
+    ServerError,
+    Unauthorized,
+    Unreachable,
+)
+from everloop_client.generated.sync.client import Everloop
+from everloop_client.generated.sync.events import EventStream
+from everloop_client.generated.sync.pages import Pages
+from everloop_client.generated.sync.reply import Reply
+
+__all__ = [
+    "ApiError",
+    "AsyncEventStream",
+    "AsyncEverloop",
+    "AsyncPages",
+    "AsyncReply",
+    "BadRequest",
+    "Conflict",
+    "Draft",
+    "EventStream",
+    "Everloop",
+    "EverloopError",
+    "Forbidden",
+    "InvalidArgument",
+    "InvalidRequest",
+    "NotFound",
+    "Pages",
+    "RateLimited",
+    "Reply",
+    "SendAborted",
+    "SendError",
+    "SendFailed",
+    "ServerError",
+    "Unauthorized",
+    "Unreachable",
+    "answer",
+    "approve",
+    "deny",
+    "rerun",
+]

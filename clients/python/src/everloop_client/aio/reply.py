@@ -1,0 +1,120 @@
+"""Follows one send until it ends, or waits for an answer that the caller has no handler for."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from everloop_client.aio.events import AsyncEventStream, cursor_at_end
+from everloop_client.aio.responder import AsyncResponder, read_send
+from everloop_client.aio.transport import AsyncTransport
+from everloop_client.draft import Draft
+from everloop_client.errors import checked
+from everloop_client.request import Request, build
+from everloop_client.types import Event, Send
+
+
+@dataclass(frozen=True)
+class Resuming:
+    """A resume that has yet to be made."""
+
+    request: Request
+
+
+class AsyncReply:
+    """A send's events, and its text so far. Nothing is requested until it is iterated over or waited for.
+
+    Leaving the loop does not stop the send. A new loop continues where the last one was, even after an error.
+    It raises `SendFailed` or `SendAborted` after the event that says so.
+    """
+
+    def __init__(
+        self,
+        transport: AsyncTransport,
+        responder: AsyncResponder,
+        session_id: str,
+        start: Request | Resuming | int,
+        after: str | None = None,
+    ) -> None:
+        """`start` is the request that makes the send, the resume that continues it, or its index."""
+        self.send: Send | None = None
+        """The send as it was last seen."""
+        self._transport = transport
+        self._responder = responder
+        self._draft = Draft()
+        self._session_id = session_id
+        self._index = start if isinstance(start, int) else 0
+        self._resuming = start if isinstance(start, Resuming) else None
+        self._is_at_rest = False
+        request = start if isinstance(start, Request) else self._rejoin()
+        self._events = AsyncEventStream(transport, request, session_id, after, settles=True)
+
+    @property
+    def text(self) -> str:
+        """The whole text of the latest reply. It can shrink, and in the end it is the send's `output_text`."""
+        return self.send["output_text"] if self.send and self._is_at_rest else self._draft.text
+
+    @property
+    def reasoning(self) -> str:
+        """The reasoning that goes with `text`."""
+        return self._draft.reasoning
+
+    @property
+    def cursor(self) -> str | None:
+        """The id of the last event, which `stream_send` takes as `after`."""
+        return self._events.cursor
+
+    async def __aiter__(self) -> AsyncGenerator[Event, None]:
+        if self._resuming:
+            await self._resume(self._resuming.request)
+        while True:
+            async with aclosing(self._events.__aiter__()) as events:
+                async for event in events:
+                    self._note(event)
+                    yield event
+            self.send = send = self._events.settled or await read_send(self._transport, self._session_id, self._index)
+            self._is_at_rest = send["status"] == "waiting" or send["ended_at"] is not None
+            checked(send)
+            if self._is_at_rest and not await self._responder.answer_calls(send):
+                return
+
+    async def texts(self) -> AsyncGenerator[str, None]:
+        """Yield the whole of `text` each time that it changes. Show each in place of the one before."""
+        shown = ""
+        async with aclosing(self.__aiter__()) as events:
+            async for _ in events:
+                if self.text != shown:
+                    yield (shown := self.text)
+        if self.text != shown:
+            yield self.text
+
+    async def wait(self) -> Send:
+        """Read to the end, and return the send, which has completed or is waiting."""
+        async for _ in self:
+            pass
+        assert self.send
+        return self.send
+
+    def _note(self, event: Event) -> None:
+        self._draft.apply(event)
+        if not self._index:
+            self._index = event["send_index"]
+            self._events.request = self._rejoin()
+        fields: Any = event
+        self.send = fields.get("send") or self.send
+        self._is_at_rest = self._events.settled is not None
+
+    async def _resume(self, request: Request) -> None:
+        """Make the resume, and point the stream at the send that it continues.
+
+        The resume's own stream could not be rejoined, because it may be a child's and its first events do not say so.
+        """
+        self._events.cursor = self._events.cursor or await cursor_at_end(self._transport, self._session_id)
+        send: Send = await self._transport.json(request)
+        if send["source"] == "parent" and send["session_id"] != self._session_id:
+            self._events.cursor = None
+        self.send, self._session_id, self._index, self._resuming = send, send["session_id"], send["index"], None
+        self._events.request = self._rejoin()
+
+    def _rejoin(self) -> Request:
+        return build("GET", "/v1/sessions/{session_id}/sends/{index}/events", self._session_id, self._index)

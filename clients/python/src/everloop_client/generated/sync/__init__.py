@@ -1,0 +1,1 @@
+# Written by openapi/generate.py from openapi.json. Do not edit.

@@ -1,0 +1,1420 @@
+# Written by openapi/generate.py from openapi.json. Do not edit.
+"""The API's operations."""
+
+from collections.abc import Generator
+from datetime import datetime
+from typing import Any, Literal, Unpack, cast
+
+from everloop_client import types as t
+from everloop_client.generated.sync.events import EventStream
+from everloop_client.generated.sync.pages import Pages
+from everloop_client.generated.sync.transport import Transport
+from everloop_client.primitives import invoke
+from everloop_client.request import FileContent, Id, build, name_of, read_file
+
+
+class Operations:
+    """The methods that are each one route of the API."""
+
+    _transport: Transport
+
+    def list_session_sends(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        include_superseded: bool | None = None,
+    ) -> Pages[t.Send, t.SendPage]:
+        """List a session's sends."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/sends",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order, "include_superseded": include_superseded},
+            ),
+            "data",
+        )
+
+    def get_send(self, session_id: Id, index: int, /) -> t.Send:
+        """Get one send, with its status, output and usage."""
+        return cast(
+            t.Send, self._transport.json(build("GET", "/v1/sessions/{session_id}/sends/{index}", session_id, index))
+        )
+
+    def abort(self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.Abort]) -> t.Session:
+        """Abort the current send, and respond once it has ended. An idle session is left as it is."""
+        return cast(
+            t.Session,
+            self._transport.json(
+                build("POST", "/v1/sessions/{session_id}/abort", session_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def abort_send(
+        self, session_id: Id, index: int, /, *, idempotency_key: str | None = None, **body: Unpack[t.Abort]
+    ) -> t.Send:
+        """Abort a queued, running or waiting send, and respond once it has ended."""
+        return cast(
+            t.Send,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/sessions/{session_id}/sends/{index}/abort",
+                    session_id,
+                    index,
+                    body=body,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def create_session(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewSession]) -> t.Session:
+        """Create a session, which is one conversation with an agent."""
+        return cast(t.Session, self._transport.json(build("POST", "/v1/sessions", body=body, key=idempotency_key)))
+
+    def list_sessions(
+        self,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        status: Literal["idle", "running", "waiting"] | None = None,
+        user: str | None = None,
+        agent: str | None = None,
+    ) -> Pages[t.Session, t.SessionPage]:
+        """List sessions, the most recently active first."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions",
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "status": status,
+                    "user": user,
+                    "agent": agent,
+                },
+            ),
+            "data",
+        )
+
+    def get_session(self, session_id: Id, /) -> t.Session:
+        """Get a session, with its last send and its pending calls."""
+        return cast(t.Session, self._transport.json(build("GET", "/v1/sessions/{session_id}", session_id)))
+
+    def update_session(
+        self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.SessionEdit]
+    ) -> t.Session:
+        """Change a session. A field that is left out keeps its value, and `metadata` is merged.
+
+        New instructions apply from the next model call, and a new agent from the next send that starts.
+        """
+        return cast(
+            t.Session,
+            self._transport.json(
+                build("PATCH", "/v1/sessions/{session_id}", session_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def delete_session(self, session_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Stop the session's work, and delete it with everything that belongs to it."""
+        self._transport.json(build("DELETE", "/v1/sessions/{session_id}", session_id, key=idempotency_key))
+
+    def list_messages(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        include_superseded: bool | None = None,
+    ) -> Pages[t.Message, t.MessagePage]:
+        """List a session's messages: its inputs, the model's replies and the results of tools."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/messages",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order, "include_superseded": include_superseded},
+            ),
+            "data",
+        )
+
+    def add_messages(
+        self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.Transcript]
+    ) -> t.Session:
+        """Append existing history to an idle session. No model is called."""
+        return cast(
+            t.Session,
+            self._transport.json(
+                build("POST", "/v1/sessions/{session_id}/messages", session_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def stream_session(self, session_id: Id, /, *, after: str | None = None, follow: bool | None = None) -> EventStream:
+        """Stream a session's events. The stream stays open from one send to the next."""
+        return EventStream(
+            self._transport,
+            build("GET", "/v1/sessions/{session_id}/events", session_id, query={"follow": follow}),
+            session_id,
+            after,
+            settles=False,
+        )
+
+    def put_agent(
+        self, name: str, body: t.AgentSpecInput | t.AgentSpecOutput, /, *, idempotency_key: str | None = None
+    ) -> t.Agent:
+        """Store an agent's spec. A spec that has changed becomes a new version."""
+        return cast(
+            t.Agent, self._transport.json(build("PUT", "/v1/agents/{name}", name, body=body, key=idempotency_key))
+        )
+
+    def get_agent(self, name: str, /) -> t.Agent:
+        """Get an agent's latest version, with its secrets masked."""
+        return cast(t.Agent, self._transport.json(build("GET", "/v1/agents/{name}", name)))
+
+    def delete_agent(self, name: str, /, *, idempotency_key: str | None = None) -> None:
+        """Delete an agent's name and secrets, and abort its queued sends. Deleting `default` restores the built-in
+        agent.
+
+        Its sessions can go on, but make no call that needs a secret. If it was paused, it never runs again: all
+        its sends are aborted, later ones too, and its timers are paused.
+        """
+        self._transport.json(build("DELETE", "/v1/agents/{name}", name, key=idempotency_key))
+
+    def diff_agent(
+        self, name: str, body: t.AgentSpecInput | t.AgentSpecOutput, /, *, idempotency_key: str | None = None
+    ) -> t.AgentDiff:
+        """Check a spec as a `PUT` would, and show what it would change. Nothing is stored."""
+        return cast(
+            t.AgentDiff,
+            self._transport.json(build("POST", "/v1/agents/{name}/diff", name, body=body, key=idempotency_key)),
+        )
+
+    def list_agents(
+        self, /, *, limit: int | None = None, cursor: str | None = None, order: Literal["asc", "desc"] | None = None
+    ) -> Pages[t.Agent, t.AgentPage]:
+        """List the tenant's agents, each at its latest version."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/agents", query={"limit": limit, "cursor": cursor, "order": order}),
+            "data",
+        )
+
+    def list_agent_versions(
+        self,
+        name: str,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Agent, t.AgentPage]:
+        """List every stored version of an agent."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/agents/{name}/versions", name, query={"limit": limit, "cursor": cursor, "order": order}),
+            "data",
+        )
+
+    def pause_agent(self, name: str, /, *, idempotency_key: str | None = None) -> t.Agent:
+        """Pause an agent. New sends wait in their queues, including those from timers. Sends that have started
+        continue.
+        """
+        return cast(t.Agent, self._transport.json(build("POST", "/v1/agents/{name}/pause", name, key=idempotency_key)))
+
+    def unpause_agent(self, name: str, /, *, idempotency_key: str | None = None) -> t.Agent:
+        """Let the agent's queued sends start again."""
+        return cast(
+            t.Agent, self._transport.json(build("POST", "/v1/agents/{name}/unpause", name, key=idempotency_key))
+        )
+
+    def list_approvals(self, session_id: Id, /) -> Pages[t.RememberedApproval, t.RememberedApprovalPage]:
+        """List the session's remembered approvals. An end user gets those that they gave."""
+        return Pages(self._transport, build("GET", "/v1/sessions/{session_id}/approvals", session_id), "data")
+
+    def forget_approvals(self, session_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Forget the session's remembered approvals, so that those calls ask again. An end user forgets only their
+        own.
+        """
+        self._transport.json(build("DELETE", "/v1/sessions/{session_id}/approvals", session_id, key=idempotency_key))
+
+    def forget_approval(self, session_id: Id, approval_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Forget one remembered approval."""
+        self._transport.json(
+            build(
+                "DELETE",
+                "/v1/sessions/{session_id}/approvals/{approval_id}",
+                session_id,
+                approval_id,
+                key=idempotency_key,
+            )
+        )
+
+    def list_set_aside_items(
+        self,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        job: str | None = None,
+        tenant: str | None = None,
+    ) -> Pages[t.SetAside, t.SetAsidePage]:
+        """List the items that background jobs have set aside, in all tenants. This needs the admin key."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/set-aside",
+                query={"limit": limit, "cursor": cursor, "order": order, "job": job, "tenant": tenant},
+            ),
+            "data",
+        )
+
+    def retry_set_aside_item(self, item_id: int, /, *, idempotency_key: str | None = None) -> t.SetAside:
+        """Have an item tried now. If that works, it leaves the list. This needs the admin key."""
+        return cast(
+            t.SetAside,
+            self._transport.json(build("POST", "/v1/set-aside/{item_id}/retry", item_id, key=idempotency_key)),
+        )
+
+    def check_alive(self, /) -> dict[str, str]:
+        """Check that the process answers."""
+        return cast(dict[str, str], self._transport.once().json(build("GET", "/healthz")))
+
+    def check_ready(self, /) -> dict[str, str]:
+        """Check that the process can do its work. `warning`, if present, names the faults that it can work
+        without.
+        """
+        return cast(dict[str, str], self._transport.once().json(build("GET", "/readyz")))
+
+    def get_metrics(self, /) -> str:
+        """Get this process's counters and the database's backlog, in Prometheus's text format."""
+        return self._transport.once().text(build("GET", "/metrics"))
+
+    def send_ui_message(
+        self,
+        agent: str,
+        body: t.UiChat | dict[str, Any],
+        /,
+        *,
+        sdk: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> Generator[str, None]:
+        """Send a message from `useChat`.
+
+        Give this route as its `api`. A new chat becomes a session, and keeps the history that the request
+        holds.
+        """
+        return self._transport.frames(
+            build("POST", "/v1/ai-sdk/{agent}", agent, query={"sdk": sdk}, body=body, key=idempotency_key)
+        )
+
+    def rejoin_ui_stream(self, agent: str, chat_id: Id, /, *, sdk: int | None = None) -> Generator[str, None]:
+        """Stream the reply that is being written, from its start."""
+        return self._transport.frames(
+            build("GET", "/v1/ai-sdk/{agent}/{chat_id}/stream", agent, chat_id, query={"sdk": sdk})
+        )
+
+    def list_ui_messages(
+        self,
+        agent: str,
+        chat_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.UiMessage, t.UiMessagePage]:
+        """List the conversation as UI messages. `limit` counts sends."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/ai-sdk/{agent}/{chat_id}/messages",
+                agent,
+                chat_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def run_agent(
+        self, agent: str, body: t.RunInput | dict[str, Any], /, *, idempotency_key: str | None = None
+    ) -> Generator[str, None]:
+        """Run an agent for AG-UI's `HttpAgent`.
+
+        Give this route as its `url`. A run with no new input or answers streams the last reply again.
+        """
+        return self._transport.frames(build("POST", "/v1/ag-ui/{agent}", agent, body=body, key=idempotency_key))
+
+    def create_chat_completion(
+        self,
+        body: t.NewCompletion | dict[str, Any],
+        /,
+        *,
+        everloop_session: str | None = None,
+        x_openwebui_chat_id: str | None = None,
+        x_openwebui_user_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> dict[str, Any]:
+        """Create a chat completion. `model` names an agent."""
+        return cast(
+            dict[str, Any],
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/chat/completions",
+                    headers={
+                        "everloop-session": everloop_session,
+                        "x-openwebui-chat-id": x_openwebui_chat_id,
+                        "x-openwebui-user-id": x_openwebui_user_id,
+                    },
+                    body={**body, "stream": False},
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def create_chat_completion_stream(
+        self,
+        body: t.NewCompletion | dict[str, Any],
+        /,
+        *,
+        everloop_session: str | None = None,
+        x_openwebui_chat_id: str | None = None,
+        x_openwebui_user_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Generator[str, None]:
+        """Create a chat completion. `model` names an agent."""
+        return self._transport.frames(
+            build(
+                "POST",
+                "/v1/chat/completions",
+                headers={
+                    "everloop-session": everloop_session,
+                    "x-openwebui-chat-id": x_openwebui_chat_id,
+                    "x-openwebui-user-id": x_openwebui_user_id,
+                },
+                body={**body, "stream": True},
+                key=idempotency_key,
+            )
+        )
+
+    def create_response(
+        self, body: t.NewResponse | dict[str, Any], /, *, idempotency_key: str | None = None
+    ) -> dict[str, Any]:
+        """Create a response. `model` names an agent, and `conversation` a session."""
+        return cast(
+            dict[str, Any],
+            self._transport.json(build("POST", "/v1/responses", body={**body, "stream": False}, key=idempotency_key)),
+        )
+
+    def create_response_stream(
+        self, body: t.NewResponse | dict[str, Any], /, *, idempotency_key: str | None = None
+    ) -> Generator[str, None]:
+        """Create a response. `model` names an agent, and `conversation` a session."""
+        return self._transport.frames(
+            build("POST", "/v1/responses", body={**body, "stream": True}, key=idempotency_key)
+        )
+
+    def list_models(self, /) -> t.OpenAiModels:
+        """List every agent as a model."""
+        return cast(t.OpenAiModels, self._transport.json(build("GET", "/v1/models")))
+
+    def get_model(self, name: str, /) -> t.OpenAiModel:
+        """Get one agent as a model."""
+        return cast(t.OpenAiModel, self._transport.json(build("GET", "/v1/models/{name}", name)))
+
+    def create_key(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewKey]) -> t.IssuedKey:
+        """Create a key, whose holder is an operator of the tenant. This needs the admin key."""
+        return cast(t.IssuedKey, self._transport.json(build("POST", "/v1/keys", body=body, key=idempotency_key)))
+
+    def list_keys(
+        self,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        tenant: str | None = None,
+    ) -> Pages[t.Key, t.KeyPage]:
+        """List keys, without their secrets. This needs the admin key."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/keys", query={"limit": limit, "cursor": cursor, "order": order, "tenant": tenant}),
+            "data",
+        )
+
+    def revoke_key(self, key_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Revoke a key, and the tokens that were made with it. This needs the admin key."""
+        self._transport.json(build("DELETE", "/v1/keys/{key_id}", key_id, key=idempotency_key))
+
+    def put_tenant(self, tenant: str, body: t.TenantSpec, /, *, idempotency_key: str | None = None) -> t.Tenant:
+        """Create or change a tenant, as the admin. A field left out keeps its value, also within `grants` and
+        `limits`.
+        """
+        return cast(
+            t.Tenant, self._transport.json(build("PUT", "/v1/tenants/{tenant}", tenant, body=body, key=idempotency_key))
+        )
+
+    def get_tenant(self, tenant: str, /) -> t.Tenant:
+        """Get a tenant, with its grants and limits. This needs the admin key."""
+        return cast(t.Tenant, self._transport.json(build("GET", "/v1/tenants/{tenant}", tenant)))
+
+    def list_tenants(
+        self, /, *, limit: int | None = None, cursor: str | None = None, order: Literal["asc", "desc"] | None = None
+    ) -> Pages[t.Tenant, t.TenantPage]:
+        """List the tenants. This needs the admin key."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/tenants", query={"limit": limit, "cursor": cursor, "order": order}),
+            "data",
+        )
+
+    def create_token(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewToken]) -> t.Token:
+        """Create a token for a browser. Its holder acts as that end user."""
+        return cast(t.Token, self._transport.json(build("POST", "/v1/tokens", body=body, key=idempotency_key)))
+
+    def revoke_tokens(self, /, *, user: str, idempotency_key: str | None = None) -> None:
+        """Revoke all of one user's tokens."""
+        self._transport.json(build("DELETE", "/v1/tokens", query={"user": user}, key=idempotency_key))
+
+    def list_sends(
+        self,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        all_tenants: bool | None = None,
+        status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"] | None = None,
+        error_code: Literal[
+            "context_overflow",
+            "auth",
+            "quota",
+            "rate_limit",
+            "server",
+            "timeout",
+            "connection",
+            "empty_response",
+            "invalid_request",
+            "invalid_output",
+            "hook_failed",
+            "crash_loop",
+            "internal",
+        ]
+        | None = None,
+        retryable: bool | None = None,
+        agent: str | None = None,
+        source: Literal["user", "timer", "task", "parent"] | None = None,
+        since: str | datetime | None = None,
+        until: str | datetime | None = None,
+        parked: bool | None = None,
+        stalled_seconds: float | None = None,
+    ) -> Pages[t.TenantSend, t.TenantSendPage]:
+        """List the sends of all sessions, the newest first."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sends",
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "all_tenants": all_tenants,
+                    "status": status,
+                    "error_code": error_code,
+                    "retryable": retryable,
+                    "agent": agent,
+                    "source": source,
+                    "since": since,
+                    "until": until,
+                    "parked": parked,
+                    "stalled_seconds": stalled_seconds,
+                },
+            ),
+            "data",
+        )
+
+    def resume_sends(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.BulkResume]) -> t.ResumeReport:
+        """Resume the failed sends that match. Workers take them at a bounded rate."""
+        return cast(
+            t.ResumeReport, self._transport.json(build("POST", "/v1/sends/resume", body=body, key=idempotency_key))
+        )
+
+    def abort_sends(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.BulkAbort]) -> t.AbortReport:
+        """Abort the queued, running and waiting sends that match. With no filter, abort all of them."""
+        return cast(
+            t.AbortReport, self._transport.json(build("POST", "/v1/sends/abort", body=body, key=idempotency_key))
+        )
+
+    def list_pending(
+        self,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        kind: Literal["approval", "client_tool", "question", "interrupted"] | None = None,
+    ) -> Pages[t.PendingInSession, t.PendingInSessionPage]:
+        """List every tool call that waits for a person or a client, the oldest first."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/pending", query={"limit": limit, "cursor": cursor, "order": order, "kind": kind}),
+            "data",
+        )
+
+    def list_children(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Session, t.SessionPage]:
+        """List the session's sub-agents, tasks and workflow runs, the oldest first."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/children",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def list_tasks(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Task, t.TaskPage]:
+        """List the children that run in the background."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/tasks",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def get_task(self, session_id: Id, task_id: Id, /) -> t.Task:
+        """Get a background task, with its result once it has ended."""
+        return cast(
+            t.Task, self._transport.json(build("GET", "/v1/sessions/{session_id}/tasks/{task_id}", session_id, task_id))
+        )
+
+    def abort_task(self, session_id: Id, task_id: Id, /, *, idempotency_key: str | None = None) -> t.Task:
+        """Abort a task, and respond once it has ended. This does not wake the session."""
+        return cast(
+            t.Task,
+            self._transport.json(
+                build(
+                    "POST", "/v1/sessions/{session_id}/tasks/{task_id}/abort", session_id, task_id, key=idempotency_key
+                )
+            ),
+        )
+
+    def list_projections(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Projection, t.ProjectionPage]:
+        """List the projections, which are the short forms of finished sends. `verbatim` mode has none."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/projections",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def list_folds(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Fold, t.FoldPage]:
+        """List the folds, which are summaries of earlier sends.
+
+        Each fold includes the one before it, and prompts use the last one that is not discarded.
+        """
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/folds",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def search_messages(self, session_id: Id, /, *, q: str, limit: int | None = None) -> Pages[t.Hit, t.HitPage]:
+        """Search the session's messages by relevance, as the model's `recall` tool does."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/sessions/{session_id}/search", session_id, query={"q": q, "limit": limit}),
+            "data",
+        )
+
+    def explain_prompt(self, session_id: Id, index: int, round: int, /) -> t.Explained:
+        """Get the request that the provider was sent in a round, and where each part of it came from."""
+        return cast(
+            t.Explained,
+            self._transport.json(
+                build("GET", "/v1/sessions/{session_id}/sends/{index}/rounds/{round}/prompt", session_id, index, round)
+            ),
+        )
+
+    def put_credentials(
+        self, user: str, name: str, body: t.NewCredentials, /, *, idempotency_key: str | None = None
+    ) -> t.Credentials:
+        """Store headers for this user's calls of the HTTP tools and MCP servers that use this credential.
+
+        They are sent only to `origins`, and replace the agent's headers of the same names.
+        """
+        return cast(
+            t.Credentials,
+            self._transport.json(
+                build("PUT", "/v1/users/{user}/credentials/{name}", user, name, body=body, key=idempotency_key)
+            ),
+        )
+
+    def delete_credentials(self, user: str, name: str, /, *, idempotency_key: str | None = None) -> None:
+        """Delete one of a user's credentials."""
+        self._transport.json(build("DELETE", "/v1/users/{user}/credentials/{name}", user, name, key=idempotency_key))
+
+    def list_credentials(
+        self,
+        user: str,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Credentials, t.CredentialsPage]:
+        """List a user's credentials. The values of the headers are masked."""
+        return Pages(
+            self._transport,
+            build(
+                "GET", "/v1/users/{user}/credentials", user, query={"limit": limit, "cursor": cursor, "order": order}
+            ),
+            "data",
+        )
+
+    def list_entries(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        agent: str | None = None,
+        shared: bool | None = None,
+        scope: Literal["session", "board", "user"] | None = None,
+    ) -> Pages[t.Entry, t.EntryPage]:
+        """List every agent's entries in the session's scopes: its own, its user's, and the board of its family."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/entries",
+                session_id,
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "agent": agent,
+                    "shared": shared,
+                    "scope": scope,
+                },
+            ),
+            "data",
+        )
+
+    def put_entry(
+        self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewEntryBody]
+    ) -> t.Entry:
+        """Store an entry. It replaces any entry with the same path, scope and agent."""
+        return cast(
+            t.Entry,
+            self._transport.json(
+                build("POST", "/v1/sessions/{session_id}/entries", session_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def update_entry(
+        self, session_id: Id, entry_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.EntryEditBody]
+    ) -> t.Entry:
+        """Change an entry that the session can see. A field that is left out keeps its value."""
+        return cast(
+            t.Entry,
+            self._transport.json(
+                build(
+                    "PATCH",
+                    "/v1/sessions/{session_id}/entries/{entry_id}",
+                    session_id,
+                    entry_id,
+                    body=body,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def delete_entry(self, session_id: Id, entry_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete an entry that the session can see."""
+        self._transport.json(
+            build("DELETE", "/v1/sessions/{session_id}/entries/{entry_id}", session_id, entry_id, key=idempotency_key)
+        )
+
+    def list_user_entries(
+        self,
+        user: str,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        agent: str | None = None,
+        shared: bool | None = None,
+    ) -> Pages[t.Entry, t.EntryPage]:
+        """List a user's entries, which outlive their sessions."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/users/{user}/entries",
+                user,
+                query={"limit": limit, "cursor": cursor, "order": order, "agent": agent, "shared": shared},
+            ),
+            "data",
+        )
+
+    def update_user_entry(
+        self, user: str, entry_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.EntryEditBody]
+    ) -> t.Entry:
+        """Change one of a user's entries. A field that is left out keeps its value."""
+        return cast(
+            t.Entry,
+            self._transport.json(
+                build("PATCH", "/v1/users/{user}/entries/{entry_id}", user, entry_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def delete_user_entry(self, user: str, entry_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete one of a user's entries."""
+        self._transport.json(
+            build("DELETE", "/v1/users/{user}/entries/{entry_id}", user, entry_id, key=idempotency_key)
+        )
+
+    def upload_file(
+        self,
+        session_id: Id,
+        file: FileContent,
+        /,
+        *,
+        filename: str | None = None,
+        content_type: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.File:
+        """Upload a file, as a form with a `file` field or as the body itself.
+
+        Attach it to a send as `{"type": "file", "file": {"file_id": …}}`.
+        """
+        return cast(
+            t.File,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/sessions/{session_id}/files",
+                    session_id,
+                    query={"filename": filename or name_of(file)},
+                    headers={"Content-Type": content_type},
+                    content=invoke(read_file, file),
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def download_file(self, session_id: Id, file_id: Id, /) -> bytes:
+        """Download a file that was uploaded to the session."""
+        return self._transport.content(build("GET", "/v1/sessions/{session_id}/files/{file_id}", session_id, file_id))
+
+    def fork_session(
+        self,
+        session_id: Id,
+        /,
+        *,
+        workspace: bool | None = None,
+        idempotency_key: str | None = None,
+        **body: Unpack[t.Fork],
+    ) -> t.SessionCopy:
+        """Create a session with the history up to and including a send. It has no timers or pending calls."""
+        return cast(
+            t.SessionCopy,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/sessions/{session_id}/fork",
+                    session_id,
+                    query={"workspace": workspace},
+                    body=body,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def export_session(self, session_id: Id, /, *, workspace: bool | None = None) -> t.ArchiveOutput:
+        """Get the whole session as one JSON document, which `POST /sessions/import` takes."""
+        return cast(
+            t.ArchiveOutput,
+            self._transport.json(
+                build("GET", "/v1/sessions/{session_id}/export", session_id, query={"workspace": workspace})
+            ),
+        )
+
+    def import_session(
+        self,
+        body: t.ArchiveInput | t.ArchiveOutput,
+        /,
+        *,
+        id: str | None = None,
+        workspace: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.SessionCopy:
+        """Create a session from an export. Its timers are paused, and no call runs until a person says so."""
+        return cast(
+            t.SessionCopy,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/sessions/import",
+                    query={"id": id, "workspace": workspace},
+                    body=body,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def list_hook_events(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        send_index: int | None = None,
+        point: Literal[
+            "send.start",
+            "round.start",
+            "model.before",
+            "model.after",
+            "tool.before",
+            "tool.after",
+            "tool.error",
+            "message.append",
+            "memory.recalled",
+            "fold.before",
+            "fold.after",
+            "round.end",
+            "send.finishing",
+            "send.end",
+            "timer.fire",
+        ]
+        | None = None,
+        action: Literal["inject", "change", "skip", "respond", "stop", "error"] | None = None,
+    ) -> Pages[t.HookEvent, t.HookEventPage]:
+        """List what was injected into each round's prompt, and everything else that hooks did."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/hook-events",
+                session_id,
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "send_index": send_index,
+                    "point": point,
+                    "action": action,
+                },
+            ),
+            "data",
+        )
+
+    def list_prompt_sizes(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.PromptSize, t.PromptSizePage]:
+        """List the prompt tokens of each round, beside what the full history would have taken."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/prompt-sizes",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def create_timer(
+        self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewTimer]
+    ) -> t.Timer:
+        """Create a timer, which sends its input to the session at a set time or on a schedule."""
+        return cast(
+            t.Timer,
+            self._transport.json(
+                build("POST", "/v1/sessions/{session_id}/timers", session_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def list_timers(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Timer, t.TimerPage]:
+        """List the timers that will fire again."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/timers",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def list_all_timers(
+        self,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        session_id: str | None = None,
+        agent: str | None = None,
+        user: str | None = None,
+        paused: bool | None = None,
+        paused_by: Literal["api", "import", "restore"] | None = None,
+        created_by: Literal["api", "model"] | None = None,
+        due_after: str | datetime | None = None,
+        due_before: str | datetime | None = None,
+    ) -> Pages[t.TimerInSession, t.TimerInSessionPage]:
+        """List the timers of all the tenant's sessions, oldest first."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/timers",
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "session_id": session_id,
+                    "agent": agent,
+                    "user": user,
+                    "paused": paused,
+                    "paused_by": paused_by,
+                    "created_by": created_by,
+                    "due_after": due_after,
+                    "due_before": due_before,
+                },
+            ),
+            "data",
+        )
+
+    def get_timer(self, session_id: Id, timer_id: Id, /) -> t.Timer:
+        """Get a timer that will fire again."""
+        return cast(
+            t.Timer,
+            self._transport.json(build("GET", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id)),
+        )
+
+    def delete_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a timer, so that it does not fire again."""
+        self._transport.json(
+            build("DELETE", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id, key=idempotency_key)
+        )
+
+    def pause_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> t.Timer:
+        """Keep a timer from firing by itself until it is unpaused."""
+        return cast(
+            t.Timer,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/sessions/{session_id}/timers/{timer_id}/pause",
+                    session_id,
+                    timer_id,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def unpause_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> t.Timer:
+        """Let a timer fire again. A repeating one skips the times that it missed, and an overdue one-shot fires
+        now.
+        """
+        return cast(
+            t.Timer,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/sessions/{session_id}/timers/{timer_id}/unpause",
+                    session_id,
+                    timer_id,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def fire_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> t.Send:
+        """Fire a timer now. A one-shot timer is then removed, and a repeating one keeps its schedule."""
+        return cast(
+            t.Send,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/sessions/{session_id}/timers/{timer_id}/fire",
+                    session_id,
+                    timer_id,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def list_rounds(
+        self,
+        session_id: Id,
+        index: int,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Round, t.RoundPage]:
+        """List a send's model calls, with the usage of each."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/sends/{index}/rounds",
+                session_id,
+                index,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def list_usage(
+        self,
+        /,
+        *,
+        since: str | datetime | None = None,
+        until: str | datetime | None = None,
+        user: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        group_by: Literal["day", "agent", "model", "user", "session", "source", "tenant"] | None = None,
+    ) -> Pages[t.UsageGroup, t.UsageGroupPage]:
+        """List usage by group, sorted by cost, highest first. With no `group_by` there is one total."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/usage",
+                query={
+                    "since": since,
+                    "until": until,
+                    "user": user,
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "group_by": group_by,
+                },
+            ),
+            "data",
+        )
+
+    def list_charges(
+        self,
+        /,
+        *,
+        since: str | datetime | None = None,
+        until: str | datetime | None = None,
+        user: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.Charge, t.ChargePage]:
+        """List the ledger's rows, one for each model call, oldest first. A new row always comes after those
+        listed.
+        """
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/usage/charges",
+                query={"since": since, "until": until, "user": user, "limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def create_webhook(
+        self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewWebhook]
+    ) -> t.CreatedWebhook:
+        """Register a URL. From now on it gets a request for each of these events, in all the tenant's sessions."""
+        return cast(
+            t.CreatedWebhook, self._transport.json(build("POST", "/v1/webhooks", body=body, key=idempotency_key))
+        )
+
+    def list_webhooks(
+        self, /, *, limit: int | None = None, cursor: str | None = None, order: Literal["asc", "desc"] | None = None
+    ) -> Pages[t.Webhook, t.WebhookPage]:
+        """List the tenant's webhooks, without their secrets."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/webhooks", query={"limit": limit, "cursor": cursor, "order": order}),
+            "data",
+        )
+
+    def get_webhook(self, webhook_id: Id, /) -> t.Webhook:
+        """Get a webhook, without its secret."""
+        return cast(t.Webhook, self._transport.json(build("GET", "/v1/webhooks/{webhook_id}", webhook_id)))
+
+    def delete_webhook(self, webhook_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a webhook, with its past and pending deliveries."""
+        self._transport.json(build("DELETE", "/v1/webhooks/{webhook_id}", webhook_id, key=idempotency_key))
+
+    def enable_webhook(self, webhook_id: Id, /, *, idempotency_key: str | None = None) -> t.Webhook:
+        """Deliver to a webhook again that was disabled, or that asked for a pause."""
+        return cast(
+            t.Webhook,
+            self._transport.json(build("POST", "/v1/webhooks/{webhook_id}/enable", webhook_id, key=idempotency_key)),
+        )
+
+    def list_deliveries(
+        self,
+        webhook_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        status: Literal["pending", "delivered", "failed", "held"] | None = None,
+    ) -> Pages[t.Delivery, t.DeliveryPage]:
+        """List a webhook's deliveries, the newest first."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/webhooks/{webhook_id}/deliveries",
+                webhook_id,
+                query={"limit": limit, "cursor": cursor, "order": order, "status": status},
+            ),
+            "data",
+        )
+
+    def redeliver(self, webhook_id: Id, delivery_id: Id, /, *, idempotency_key: str | None = None) -> t.Delivery:
+        """Send a delivery again now, under the same id and with a fresh set of retries."""
+        return cast(
+            t.Delivery,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/webhooks/{webhook_id}/deliveries/{delivery_id}/redeliver",
+                    webhook_id,
+                    delivery_id,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def get_workflow_schema(self, /) -> dict[str, Any]:
+        """Get the JSON Schema of a workflow spec, for editors and validators."""
+        return cast(dict[str, Any], self._transport.json(build("GET", "/v1/workflows/schema")))
+
+    def create_run(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewRun]) -> t.Run:
+        """Start a workflow run. A spec that cannot run is a 422, with every problem in `errors`."""
+        return cast(t.Run, self._transport.json(build("POST", "/v1/workflows/runs", body=body, key=idempotency_key)))
+
+    def list_runs(
+        self, /, *, limit: int | None = None, cursor: str | None = None, order: Literal["asc", "desc"] | None = None
+    ) -> Pages[t.RunSummary, t.RunSummaryPage]:
+        """List runs, the newest first, including those that models started."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/workflows/runs", query={"limit": limit, "cursor": cursor, "order": order}),
+            "data",
+        )
+
+    def get_run(self, run_id: Id, /) -> t.Run:
+        """Get a workflow run, with its output and the state of its nodes."""
+        return cast(t.Run, self._transport.json(build("GET", "/v1/workflows/runs/{run_id}", run_id)))
+
+    def delete_run(self, run_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a run and its leaves."""
+        self._transport.json(build("DELETE", "/v1/workflows/runs/{run_id}", run_id, key=idempotency_key))
+
+    def list_run_nodes(
+        self,
+        run_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.NodeRun, t.NodeRunPage]:
+        """List the nodes of a run, each with its status and output."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/workflows/runs/{run_id}/nodes",
+                run_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    def stream_run(self, run_id: Id, /, *, after: str | None = None, follow: bool | None = None) -> EventStream:
+        """Stream a `child.started` and a `child.ended` for each leaf. The stream closes when the run waits or
+        ends.
+        """
+        return EventStream(
+            self._transport,
+            build("GET", "/v1/workflows/runs/{run_id}/events", run_id, query={"follow": follow}),
+            run_id,
+            after,
+            settles=True,
+        )
+
+    def resume_run(self, run_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.ResumeRun]) -> t.Run:
+        """Answer the leaves' pending calls.
+
+        With no answers, continue a failed or aborted run, keeping what has finished.
+        """
+        return cast(
+            t.Run,
+            self._transport.json(
+                build("POST", "/v1/workflows/runs/{run_id}/resume", run_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def abort_run(self, run_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.AbortRun]) -> t.Run:
+        """Abort a run, and respond once its leaves have stopped."""
+        return cast(
+            t.Run,
+            self._transport.json(
+                build("POST", "/v1/workflows/runs/{run_id}/abort", run_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def list_workspace_files(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        path: str | None = None,
+    ) -> Pages[t.WorkspaceFile, t.WorkspaceFilePage]:
+        """List every file at any depth, sorted by path. Links are listed and not followed."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/workspace",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order, "path": path},
+            ),
+            "data",
+        )
+
+    def put_workspace_file(
+        self,
+        session_id: Id,
+        path: str,
+        file: FileContent,
+        /,
+        *,
+        executable: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.WorkspaceFile:
+        """Write a file, from the body itself or from a form with a `file` field. Folders are made as needed."""
+        return cast(
+            t.WorkspaceFile,
+            self._transport.json(
+                build(
+                    "PUT",
+                    "/v1/sessions/{session_id}/workspace/{path}",
+                    session_id,
+                    path,
+                    query={"executable": executable},
+                    content=invoke(read_file, file),
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def download_workspace_file(self, session_id: Id, path: str, /) -> bytes:
+        """Download a file from the session's workspace."""
+        return self._transport.content(build("GET", "/v1/sessions/{session_id}/workspace/{path}", session_id, path))
+
+    def delete_workspace_file(self, session_id: Id, path: str, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a file, a link, or a folder with all that it holds."""
+        self._transport.json(
+            build("DELETE", "/v1/sessions/{session_id}/workspace/{path}", session_id, path, key=idempotency_key)
+        )
+
+    def delete_user(self, user: str, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a user's sessions, workflow runs, workspaces, entries, credentials and tokens."""
+        self._transport.json(build("DELETE", "/v1/users/{user}", user, key=idempotency_key))

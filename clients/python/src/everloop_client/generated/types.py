@@ -1,0 +1,3038 @@
+# Written by openapi/generate.py from openapi.json. Do not edit.
+"""The API's objects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+__all__ = [
+    "Abort",
+    "AbortReport",
+    "AbortRun",
+    "Agent",
+    "AgentDiff",
+    "AgentNode",
+    "AgentPage",
+    "AgentSpecInput",
+    "AgentSpecOutput",
+    "Answer",
+    "Approval",
+    "ArchiveInput",
+    "ArchiveOutput",
+    "ArchivedAgentInput",
+    "ArchivedAgentOutput",
+    "ArchivedAuditItem",
+    "ArchivedEdit",
+    "ArchivedEntry",
+    "ArchivedFile",
+    "ArchivedFold",
+    "ArchivedHookEvent",
+    "ArchivedMessageInput",
+    "ArchivedMessageOutput",
+    "ArchivedPending",
+    "ArchivedProjection",
+    "ArchivedRound",
+    "ArchivedSendInput",
+    "ArchivedSendOutput",
+    "ArchivedSession",
+    "ArchivedTimerInput",
+    "ArchivedTimerOutput",
+    "ArchivedToolCall",
+    "ArchivedUsage",
+    "Ask",
+    "Audio",
+    "AudioPart",
+    "AuditItem",
+    "Block",
+    "BranchNode",
+    "BuiltinToolSpecInput",
+    "BuiltinToolSpecOutput",
+    "BulkAbort",
+    "BulkFilter",
+    "BulkResume",
+    "Call",
+    "CallAnsweredEvent",
+    "Charge",
+    "ChargePage",
+    "ChatCall",
+    "ChatFunction",
+    "ChatMessage",
+    "ChildEndedEvent",
+    "ChildParkedEvent",
+    "ChildProgressEvent",
+    "ChildStartedEvent",
+    "ChildWaitingEvent",
+    "ClientToolSpecInput",
+    "ClientToolSpecOutput",
+    "CompletionFormat",
+    "CompletionTool",
+    "ContextFoldedEvent",
+    "ContextPolicy",
+    "Conversation",
+    "CreatedWebhook",
+    "Credentials",
+    "CredentialsPage",
+    "Delivery",
+    "DeliveryPage",
+    "DeltaEvent",
+    "DraftResetEvent",
+    "Edit",
+    "Entry",
+    "EntryEditBody",
+    "EntryPage",
+    "Error",
+    "Event",
+    "Explained",
+    "Fault",
+    "File",
+    "FilePart",
+    "Fold",
+    "FoldPage",
+    "ForeachNode",
+    "Fork",
+    "Grants",
+    "Hit",
+    "HitPage",
+    "Hold",
+    "HookEvent",
+    "HookEventPage",
+    "HookSpec",
+    "HttpToolSpecInput",
+    "HttpToolSpecOutput",
+    "ImagePart",
+    "ImageUrl",
+    "Input",
+    "IssuedKey",
+    "JwtIssuer",
+    "Key",
+    "KeyPage",
+    "Limits",
+    "Lineage",
+    "McpToolSpecInput",
+    "McpToolSpecOutput",
+    "Memory",
+    "MemoryFailedEvent",
+    "Message",
+    "MessageCreatedEvent",
+    "MessagePage",
+    "MissingSecret",
+    "ModelRetryingEvent",
+    "NamedTool",
+    "NewCompletion",
+    "NewCredentials",
+    "NewEntryBody",
+    "NewKey",
+    "NewResponse",
+    "NewRun",
+    "NewSend",
+    "NewSession",
+    "NewTimer",
+    "NewToken",
+    "NewWebhook",
+    "NodeRun",
+    "NodeRunPage",
+    "Notice",
+    "OpenAiModel",
+    "OpenAiModels",
+    "Options",
+    "Origin",
+    "OutputFormat",
+    "ParallelNode",
+    "Parking",
+    "Pending",
+    "PendingInSession",
+    "PendingInSessionPage",
+    "Plan",
+    "Problem",
+    "Projection",
+    "ProjectionPage",
+    "PromptSize",
+    "PromptSizePage",
+    "PythonToolSpecInput",
+    "PythonToolSpecOutput",
+    "Quote",
+    "RememberedApproval",
+    "RememberedApprovalPage",
+    "Reminder",
+    "ReplyLimits",
+    "ResponseText",
+    "ResponseTool",
+    "Result",
+    "Resume",
+    "ResumeFields",
+    "ResumeReport",
+    "ResumeRun",
+    "Round",
+    "RoundPage",
+    "Run",
+    "RunContext",
+    "RunError",
+    "RunInput",
+    "RunResume",
+    "RunSummary",
+    "RunSummaryPage",
+    "Send",
+    "SendEvent",
+    "SendFields",
+    "SendInput",
+    "SendPage",
+    "SendParkedEvent",
+    "SendRef",
+    "SequenceNode",
+    "Session",
+    "SessionCopy",
+    "SessionEdit",
+    "SessionPage",
+    "SetAside",
+    "SetAsidePage",
+    "Skipped",
+    "StreamOptions",
+    "Subagents",
+    "Task",
+    "TaskPage",
+    "TaskResult",
+    "Tenant",
+    "TenantLimits",
+    "TenantPage",
+    "TenantSend",
+    "TenantSendPage",
+    "TenantSpec",
+    "TextPart",
+    "Timer",
+    "TimerInSession",
+    "TimerInSessionPage",
+    "TimerPage",
+    "Token",
+    "ToolCall",
+    "ToolDefinition",
+    "ToolProgressEvent",
+    "ToolShape",
+    "ToolStartedEvent",
+    "Transcript",
+    "UiChat",
+    "UiMessage",
+    "UiMessagePage",
+    "UnknownOutcome",
+    "Usage",
+    "UsageGroup",
+    "UsageGroupPage",
+    "Verify",
+    "Warning",
+    "Web",
+    "Webhook",
+    "WebhookPage",
+    "Workflow",
+    "WorkspaceFile",
+    "WorkspaceFilePage",
+    "WorkspaceItem",
+]
+
+
+class Abort(TypedDict):
+    reason: NotRequired[str | None]
+    queued: NotRequired[bool]
+    """If true, the queued sends are aborted too."""
+
+
+class AbortReport(TypedDict):
+    dry_run: bool
+    skipped: list[Skipped]
+    more: bool
+    """True if the filter matches more sends than one request handles."""
+    aborted: list[SendRef]
+
+
+class AbortRun(TypedDict):
+    reason: NotRequired[str | None]
+
+
+class Agent(TypedDict):
+    """One version of an agent."""
+
+    name: str
+    version: int
+    spec: AgentSpecOutput
+    paused: bool
+    created_at: str
+
+
+class AgentDiff(TypedDict):
+    """What storing a spec would change. Both specs have their secrets masked."""
+
+    changes: bool
+    """Whether the spec or one of its secrets differs from what is stored."""
+    version: int | None
+    """The agent's latest version, or null if there is no such agent."""
+    before: AgentSpecOutput | None
+    after: AgentSpecOutput
+    changed_secrets: list[str]
+    """The fields whose secret would get another value, such as `tools.0.headers.Authorization`."""
+
+
+class AgentNode(TypedDict):
+    """Runs one send in a new session. Its output is the reply, or the parsed value if `output_schema` is set."""
+
+    id: NotRequired[str | None]
+    """A name for the node. Later nodes refer to its output as `{{id}}` or `{{id.key}}`."""
+    type: Literal["agent"]
+    agent: NotRequired[str | AgentSpecInput | None]
+    input: NotRequired[str]
+    """A template for the send's input."""
+    instructions: NotRequired[str | None]
+    """Added after the agent's instructions."""
+    replace_instructions: NotRequired[bool]
+    """If true, `instructions` take the place of the agent's."""
+    tools: NotRequired[list[str] | None]
+    """Restricts the agent to these of its tools."""
+    output_schema: NotRequired[dict[str, Any] | None]
+    retries: NotRequired[int]
+
+
+class AgentPage(TypedDict):
+    data: list[Agent]
+    next_cursor: str | None
+
+
+class AgentSpecInput(TypedDict):
+    """The definition of an agent: its model, instructions, tools and limits."""
+
+    model: NotRequired[str | None]
+    """If left out, the service's `EVERLOOP_MODEL` is used."""
+    model_settings: NotRequired[dict[str, Any]]
+    """Settings for the provider, such as `max_tokens` and `reasoning_effort`."""
+    instructions: NotRequired[str | None]
+    expand_instructions: NotRequired[bool | None]
+    """Whether `{{ session.user }}` and `{{ session.metadata.KEY }}` in the instructions stand for the session's
+    values. They do unless this is false.
+    """
+    tools: NotRequired[
+        Sequence[
+            HttpToolSpecInput | McpToolSpecInput | ClientToolSpecInput | PythonToolSpecInput | BuiltinToolSpecInput
+        ]
+    ]
+    limits: NotRequired[Limits]
+    context: NotRequired[ContextPolicy]
+    memory: NotRequired[Memory]
+    memory_provider: NotRequired[str | None]
+    """A plugin's memory provider, to use instead of the built-in one."""
+    fallback_models: NotRequired[list[str]]
+    """Models to try in order when a model call fails."""
+    models: NotRequired[list[str]]
+    """Other models that end users may choose."""
+    output_schema: NotRequired[dict[str, Any] | None]
+    permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"]]
+    approvals: NotRequired[Approval]
+    """Settings for the approvals that `permissions` or a hook asks for."""
+    verify: NotRequired[Verify | None]
+    subagents: NotRequired[Subagents]
+    web: NotRequired[Web]
+    client_tools: NotRequired[bool]
+    """Whether end users' chat clients may declare tools of their own."""
+    public_tools: NotRequired[bool]
+    """Makes every tool `public`, unless the tool itself says otherwise."""
+    public_reasoning: NotRequired[bool]
+    """Shows the model's reasoning to end users."""
+    hooks: NotRequired[Sequence[HookSpec]]
+    hook_audit: NotRequired[Literal["off", "metadata", "full"]]
+    pool: NotRequired[str | None]
+    """The pool of processes that runs the agent. If left out, a child uses its parent's pool, and other sessions
+    use `default`.
+    """
+
+
+class AgentSpecOutput(TypedDict):
+    """The definition of an agent: its model, instructions, tools and limits."""
+
+    model: NotRequired[str | None]
+    """If left out, the service's `EVERLOOP_MODEL` is used."""
+    model_settings: NotRequired[dict[str, Any]]
+    """Settings for the provider, such as `max_tokens` and `reasoning_effort`."""
+    instructions: NotRequired[str | None]
+    expand_instructions: NotRequired[bool | None]
+    """Whether `{{ session.user }}` and `{{ session.metadata.KEY }}` in the instructions stand for the session's
+    values. They do unless this is false.
+    """
+    tools: NotRequired[
+        list[
+            HttpToolSpecOutput | McpToolSpecOutput | ClientToolSpecOutput | PythonToolSpecOutput | BuiltinToolSpecOutput
+        ]
+    ]
+    limits: NotRequired[Limits]
+    context: NotRequired[ContextPolicy]
+    memory: NotRequired[Memory]
+    memory_provider: NotRequired[str | None]
+    """A plugin's memory provider, to use instead of the built-in one."""
+    fallback_models: NotRequired[list[str]]
+    """Models to try in order when a model call fails."""
+    models: NotRequired[list[str]]
+    """Other models that end users may choose."""
+    output_schema: NotRequired[dict[str, Any] | None]
+    permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"]]
+    approvals: NotRequired[Approval]
+    """Settings for the approvals that `permissions` or a hook asks for."""
+    verify: NotRequired[Verify | None]
+    subagents: NotRequired[Subagents]
+    web: NotRequired[Web]
+    client_tools: NotRequired[bool]
+    """Whether end users' chat clients may declare tools of their own."""
+    public_tools: NotRequired[bool]
+    """Makes every tool `public`, unless the tool itself says otherwise."""
+    public_reasoning: NotRequired[bool]
+    """Shows the model's reasoning to end users."""
+    hooks: NotRequired[list[HookSpec]]
+    hook_audit: NotRequired[Literal["off", "metadata", "full"]]
+    pool: NotRequired[str | None]
+    """The pool of processes that runs the agent. If left out, a child uses its parent's pool, and other sessions
+    use `default`.
+    """
+
+
+class Answer(TypedDict):
+    """An answer to a pending call: a decision in `approve` or `rerun`, or a result in `output`."""
+
+    tool_call_id: str
+    approve: NotRequired[bool | None]
+    """Whether the call is approved. It never runs an interrupted call."""
+    arguments: NotRequired[dict[str, Any] | None]
+    """With `approve: true`, the arguments to run with, in place of all the pending ones."""
+    rerun: NotRequired[bool | None]
+    """Whether an interrupted call runs again."""
+    interruption: NotRequired[int | None]
+    """The `interruption` of the pending call. Without it, `rerun` answers only the first."""
+    reason: NotRequired[str | None]
+    """The reason for a refusal, which the model is shown."""
+    output: NotRequired[Any]
+    """The result of a client tool, a question or an interrupted call."""
+    is_error: NotRequired[bool]
+    remember: NotRequired[bool | Literal["arguments"]]
+    """Keeps the approval for the rest of the session, if the pending call's `remember` allows it. `true` covers
+    every call of the tool, and `arguments` covers calls with the same arguments.
+    """
+
+
+class Approval(TypedDict):
+    """Settings for approvals: who may give one, and how long a call waits for it."""
+
+    by: NotRequired[Literal["operator", "user"]]
+    edit_by: NotRequired[Literal["operator", "user"]]
+    """Who may change the call's arguments when they approve it."""
+    expires_seconds: NotRequired[float | None]
+    """After this many seconds with no answer, the call counts as refused."""
+    background: NotRequired[bool]
+    """The conversation continues while the call waits, and the decision wakes the session."""
+    remember: NotRequired[bool | Literal["arguments"] | None]
+    """The most that an answer may remember: `true` for every call of the tool, `arguments` for calls with the same
+    arguments, or `false`. By default, only the workspace's tools allow any.
+    """
+
+
+class ArchiveInput(TypedDict):
+    """An exported session, which can be imported into this service or another."""
+
+    format: Literal["everloop.session"]
+    version: Literal[1]
+    session: ArchivedSession
+    agents: Sequence[ArchivedAgentInput]
+    """Every agent version that the session or a send uses, without secrets."""
+    sends: Sequence[ArchivedSendInput]
+    """The sends, in the order that they ran."""
+    open_calls: Sequence[Call]
+    rounds: Sequence[ArchivedRound]
+    projections: Sequence[ArchivedProjection]
+    folds: Sequence[ArchivedFold]
+    prompt_texts: dict[str, str]
+    entries: Sequence[ArchivedEntry]
+    timers: Sequence[ArchivedTimerInput]
+    files: Sequence[ArchivedFile]
+    hook_events: NotRequired[Sequence[ArchivedHookEvent]]
+    unknown_outcomes: NotRequired[Sequence[UnknownOutcome]]
+    """The calls that may have taken effect. A repeat of one waits for a person."""
+    workspace: NotRequired[Sequence[WorkspaceItem]]
+    warnings: NotRequired[Sequence[Notice]]
+    """What the session has, and this export does not hold."""
+
+
+class ArchiveOutput(TypedDict):
+    """An exported session, which can be imported into this service or another."""
+
+    format: Literal["everloop.session"]
+    version: Literal[1]
+    session: ArchivedSession
+    agents: list[ArchivedAgentOutput]
+    """Every agent version that the session or a send uses, without secrets."""
+    sends: list[ArchivedSendOutput]
+    """The sends, in the order that they ran."""
+    open_calls: list[Call]
+    rounds: list[ArchivedRound]
+    projections: list[ArchivedProjection]
+    folds: list[ArchivedFold]
+    prompt_texts: dict[str, str]
+    entries: list[ArchivedEntry]
+    timers: list[ArchivedTimerOutput]
+    files: list[ArchivedFile]
+    hook_events: NotRequired[list[ArchivedHookEvent]]
+    unknown_outcomes: NotRequired[list[UnknownOutcome]]
+    """The calls that may have taken effect. A repeat of one waits for a person."""
+    workspace: NotRequired[list[WorkspaceItem]]
+    warnings: NotRequired[list[Notice]]
+    """What the session has, and this export does not hold."""
+
+
+class ArchivedAgentInput(TypedDict):
+    name: str | None
+    version: int
+    spec: AgentSpecInput
+
+
+class ArchivedAgentOutput(TypedDict):
+    name: str | None
+    version: int
+    spec: AgentSpecOutput
+
+
+class ArchivedAuditItem(TypedDict):
+    """One piece of text that was added to a model request."""
+
+    name: str
+    source: str
+    role: str
+    chars: int
+    content: NotRequired[str | None]
+
+
+class ArchivedEdit(TypedDict):
+    """Both versions of a call's arguments, as JSON text, and who changed them."""
+
+    by: str
+    before: str
+    after: str
+    public: NotRequired[bool]
+
+
+class ArchivedEntry(TypedDict):
+    path: str
+    body: str
+    summary: NotRequired[str | None]
+    """The text to show when the body is not shown. The default is the start of the body."""
+    kind: NotRequired[Literal["note", "fact", "question", "requirement", "plan", "lesson"]]
+    scope: Literal["session", "board"]
+    pinned: NotRequired[bool]
+    fidelity: NotRequired[Literal["full", "summary", "index", "archive"]]
+    author: str
+    agent: NotRequired[str | None]
+    demoted_from: NotRequired[Literal["full", "summary", "index", "archive"] | None]
+    created_at: str
+    updated_at: str
+
+
+class ArchivedFile(TypedDict):
+    file_data: NotRequired[str | None]
+    file_id: NotRequired[str | None]
+    """The id of a file that was uploaded to this session."""
+    filename: NotRequired[str | None]
+
+
+class ArchivedFold(TypedDict):
+    """A summary that replaces all the sends up to `last_send` in prompts."""
+
+    number: int
+    last_send: int
+    last_seq: int
+    strategy: Literal["summary", "agentic", "extractive"]
+    text: str
+    model: NotRequired[str | None]
+    usage: NotRequired[ArchivedUsage]
+    discarded: NotRequired[bool]
+    created_at: NotRequired[str]
+
+
+class ArchivedHookEvent(TypedDict):
+    """An audit record of one thing that a hook did."""
+
+    point: str
+    action: Literal["inject", "change", "skip", "respond", "stop", "error"]
+    send_index: int | None
+    round: int | None
+    hook: NotRequired[str | None]
+    message_seq: NotRequired[int | None]
+    tool_call_id: NotRequired[str | None]
+    position: NotRequired[str | None]
+    items: NotRequired[list[ArchivedAuditItem]]
+    detail: NotRequired[str | None]
+    number: NotRequired[int]
+    created_at: NotRequired[str]
+
+
+class ArchivedMessageInput(TypedDict):
+    seq: int
+    round: int
+    role: Literal["user", "assistant", "tool"]
+    source: Literal["user", "timer", "task", "parent", "hook", "model", "tool"]
+    text: str
+    parts: str | Sequence[TextPart | ImagePart | AudioPart | FilePart] | None
+    tool_calls: Sequence[ArchivedToolCall] | None
+    tool_call_id: str | None
+    reasoning: str | None
+    origin: Origin | None
+    is_error: bool
+    partial: bool
+    private: NotRequired[bool]
+    public: NotRequired[bool]
+    reminders: NotRequired[Sequence[Reminder] | None]
+    edit: NotRequired[ArchivedEdit | None]
+    created_at: str | datetime
+
+
+class ArchivedMessageOutput(TypedDict):
+    seq: int
+    round: int
+    role: Literal["user", "assistant", "tool"]
+    source: Literal["user", "timer", "task", "parent", "hook", "model", "tool"]
+    text: str
+    parts: list[TextPart | ImagePart | AudioPart | FilePart] | None
+    tool_calls: list[ArchivedToolCall] | None
+    tool_call_id: str | None
+    reasoning: str | None
+    origin: Origin | None
+    is_error: bool
+    partial: bool
+    private: NotRequired[bool]
+    public: NotRequired[bool]
+    reminders: NotRequired[list[Reminder] | None]
+    edit: NotRequired[ArchivedEdit | None]
+    created_at: str
+
+
+class ArchivedPending(TypedDict):
+    """A tool call that is waiting for a person or a client."""
+
+    tool_call_id: str
+    kind: Literal["approval", "client_tool", "question", "interrupted"]
+    name: str
+    arguments: str
+    ask: NotRequired[Ask | None]
+    child_id: NotRequired[str | None]
+    private: NotRequired[bool]
+    public: NotRequired[bool]
+
+
+class ArchivedProjection(TypedDict):
+    """A short form of one finished send, made from its messages without a model."""
+
+    send_index: int
+    version: int
+    first_seq: int
+    last_seq: int
+    text: str
+
+
+class ArchivedRound(TypedDict):
+    """The record of one model call. It holds enough to rebuild the request and check it against `request_hash`."""
+
+    send_index: int
+    round: int
+    agent_version: int
+    renderer_version: int
+    model: str
+    provider: str
+    plan: Plan
+    request_hash: str
+    usage: ArchivedUsage
+    latency_ms: int
+    window: NotRequired[int | None]
+    adjustments: NotRequired[dict[str, Any] | None]
+    created_at: NotRequired[str]
+
+
+class ArchivedSendInput(TypedDict):
+    index: int
+    agent: int
+    """The index of the send's agent in `agents`."""
+    source: Literal["user", "timer", "task", "parent"]
+    status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
+    ending: Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
+    abort_reason: str | None
+    error: Notice | None
+    warnings: Sequence[Notice]
+    options: Options
+    inbox: Sequence[str | Sequence[TextPart | ImagePart | AudioPart | FilePart]]
+    rounds: int
+    output: Any
+    usage: ArchivedUsage
+    superseded_at: int | None
+    created_at: str | datetime
+    started_at: str | datetime | None
+    ended_at: str | datetime | None
+    messages: Sequence[ArchivedMessageInput]
+
+
+class ArchivedSendOutput(TypedDict):
+    index: int
+    agent: int
+    """The index of the send's agent in `agents`."""
+    source: Literal["user", "timer", "task", "parent"]
+    status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
+    ending: Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
+    abort_reason: str | None
+    error: Notice | None
+    warnings: list[Notice]
+    options: Options
+    inbox: list[list[TextPart | ImagePart | AudioPart | FilePart]]
+    rounds: int
+    output: Any
+    usage: ArchivedUsage
+    superseded_at: int | None
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+    messages: list[ArchivedMessageOutput]
+
+
+class ArchivedSession(TypedDict):
+    id: str
+    agent: int
+    """The index of the session's agent in `agents`."""
+    pinned: bool
+    instructions: str | None
+    replace_instructions: NotRequired[bool]
+    title: str | None
+    user: str | None
+    metadata: dict[str, Any]
+    usage: ArchivedUsage
+    projected_through: int
+
+
+class ArchivedTimerInput(TypedDict):
+    input: str | Sequence[TextPart | ImagePart | AudioPart | FilePart]
+    next_at: str | datetime
+    cron: str | None
+    timezone: str
+    every_seconds: float | None
+    created_by: Literal["api", "model"]
+    cancel_on_user_input: bool
+    options: NotRequired[Options]
+    id: str
+    paused: NotRequired[bool]
+    """Whether it was paused. An imported timer is paused in either case."""
+    created_at: NotRequired[str | datetime]
+
+
+class ArchivedTimerOutput(TypedDict):
+    input: list[TextPart | ImagePart | AudioPart | FilePart]
+    next_at: str
+    cron: str | None
+    timezone: str
+    every_seconds: float | None
+    created_by: Literal["api", "model"]
+    cancel_on_user_input: bool
+    options: NotRequired[Options]
+    id: str
+    paused: NotRequired[bool]
+    """Whether it was paused. An imported timer is paused in either case."""
+    created_at: NotRequired[str]
+
+
+class ArchivedToolCall(TypedDict):
+    """A tool call as the model requested it."""
+
+    name: str
+    arguments: str
+    origin: NotRequired[Origin | None]
+    id: NotRequired[str]
+    private: NotRequired[bool]
+    public: NotRequired[bool]
+    for_user: NotRequired[bool]
+
+
+class ArchivedUsage(TypedDict):
+    """The tokens that model calls used, and their cost."""
+
+    input_tokens: NotRequired[int]
+    output_tokens: NotRequired[int]
+    cached_tokens: NotRequired[int]
+    reasoning_tokens: NotRequired[int]
+    cost: NotRequired[float | None]
+    estimated: NotRequired[bool]
+
+
+class Ask(TypedDict):
+    """What one call asks of a person: an approval, or a decision about an interruption."""
+
+    by: NotRequired[Literal["operator", "user"]]
+    preview: NotRequired[str | None]
+    expires_at: NotRequired[str | None]
+    remember: NotRequired[bool | Literal["arguments"]]
+    interruption: NotRequired[int | None]
+    repeats: NotRequired[str | None]
+    edit_by: NotRequired[Literal["operator", "user"]]
+
+
+class Audio(TypedDict):
+    data: str
+    format: str
+
+
+class AudioPart(TypedDict):
+    type: Literal["input_audio"]
+    input_audio: Audio
+
+
+class AuditItem(TypedDict):
+    name: str
+    source: str
+    """What added the item: `service`, `memory` or a hook."""
+    role: str
+    chars: int
+    content: NotRequired[str | None]
+    """The item's text, present only with `hook_audit: full`."""
+
+
+class Block(TypedDict):
+    """One part of a prompt."""
+
+    source: str
+    """`tools`, `instructions`, `fold`, `projections`, `slice.…`, `verbatim`, `current`, `folded_rounds`, or the
+    name of something added at the tail, such as `entries`.
+    """
+    send_index: int | None
+    tokens: int
+    """An estimate of the block's tokens."""
+    text: str
+    """The block as readable text. `request` has the exact form."""
+
+
+class BranchNode(TypedDict):
+    """Runs the case that matches the value of `on`. Its output is that node's output, or null if none runs."""
+
+    id: NotRequired[str | None]
+    """A name for the node. Later nodes refer to its output as `{{id}}` or `{{id.key}}`."""
+    type: Literal["branch"]
+    on: str
+    """A reference to the value that selects the case, such as `triage.kind`."""
+    cases: dict[str, AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode]
+    default: NotRequired[AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode | None]
+
+
+class BuiltinToolSpecInput(TypedDict):
+    """One of the service's built-in tool sets."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | bool | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    type: Literal["builtin"]
+    only: NotRequired[list[str] | None]
+    """Which of the set's tools to offer. The default is all."""
+
+
+class BuiltinToolSpecOutput(TypedDict):
+    """One of the service's built-in tool sets."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    type: Literal["builtin"]
+    only: NotRequired[list[str] | None]
+    """Which of the set's tools to offer. The default is all."""
+
+
+class BulkAbort(TypedDict):
+    filter: NotRequired[BulkFilter]
+    dry_run: NotRequired[bool]
+    reason: NotRequired[str | None]
+
+
+class BulkFilter(TypedDict):
+    """The sends to act on. Leave out a field that should match every send: a null or an empty value is refused."""
+
+    all_tenants: NotRequired[bool]
+    """Match the sends of every tenant. Only the admin may."""
+    status: NotRequired[Literal["queued", "running", "waiting", "completed", "failed", "aborted"] | None]
+    error_code: NotRequired[
+        Literal[
+            "context_overflow",
+            "auth",
+            "quota",
+            "rate_limit",
+            "server",
+            "timeout",
+            "connection",
+            "empty_response",
+            "invalid_request",
+            "invalid_output",
+            "hook_failed",
+            "crash_loop",
+            "internal",
+        ]
+        | None
+    ]
+    """Only sends that failed with this error."""
+    retryable: NotRequired[bool | None]
+    """Only sends that failed with this value of `error.retryable`."""
+    agent: NotRequired[str | None]
+    source: NotRequired[Literal["user", "timer", "task", "parent"] | None]
+    since: NotRequired[str | datetime | None]
+    """Only sends created at or after this time."""
+    until: NotRequired[str | datetime | None]
+    """Only sends created before this time."""
+    parked: NotRequired[bool | None]
+    """Only sends that wait for a provider's outage to end, or only others."""
+    stalled_seconds: NotRequired[float | None]
+    """Only running sends that have made no progress for this many seconds."""
+
+
+class BulkResume(TypedDict):
+    filter: NotRequired[BulkFilter]
+    dry_run: NotRequired[bool]
+    agent_version: NotRequired[Literal["latest"] | None]
+    """With `latest`, the send continues on its agent's latest version. By default it keeps its own."""
+
+
+class Call(TypedDict):
+    """The stored progress of one tool call."""
+
+    id: str
+    send_index: int
+    position: int
+    name: str
+    arguments: str
+    state: NotRequired[Literal["planned", "ready", "pending", "awaiting", "started", "done"]]
+    kind: NotRequired[Literal["approval", "client_tool", "question", "interrupted"] | None]
+    read_only: NotRequired[bool]
+    attempts: NotRequired[int]
+    approved_by: NotRequired[str | None]
+    answer: NotRequired[Result | None]
+    ask: NotRequired[Ask | None]
+    private: NotRequired[bool]
+    public: NotRequired[bool]
+    delegate: NotRequired[str | None]
+    relayed: NotRequired[dict[str, list[ArchivedPending]]]
+    created_at: NotRequired[str]
+    fingerprint: NotRequired[str | None]
+    key: NotRequired[str | None]
+    outcome: NotRequired[Literal["unknown", "known"] | None]
+    edit: NotRequired[ArchivedEdit | None]
+
+
+class CallAnsweredEvent(TypedDict):
+    """One of many pending calls was answered or has expired, and the others still wait."""
+
+    send_index: int
+    type: Literal["call.answered"]
+    tool_call_id: str
+
+
+class Charge(TypedDict):
+    """One row of the ledger: a model call that a provider bills, whether or not its reply was kept."""
+
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float | None
+    """The cost in US dollars, or null for a model with no price."""
+    estimated: bool
+    """True if a provider gave no counts for some call, so they were estimated."""
+    id: str
+    created_at: str
+    user: str | None
+    """Null if the session had no user, or the user was erased."""
+    session_id: str | None
+    """Null if the session's user was erased."""
+    root_session_id: str | None
+    """The topmost ancestor of a child session, or else `session_id`."""
+    send_index: int | None
+    """Null for a summary that no send waited for."""
+    agent: str | None
+    """Null for an inline agent."""
+    agent_version: int | None
+    source: str
+    """The send's source, `fold` for a summary, or `unknown` from before the ledger."""
+    model: str | None
+    error: str | None
+    """An error code or `interrupted`, if the call broke off."""
+
+
+class ChargePage(TypedDict):
+    data: list[Charge]
+    next_cursor: str | None
+
+
+class ChatCall(TypedDict):
+    id: NotRequired[str]
+    type: NotRequired[Literal["function"]]
+    index: NotRequired[int | None]
+    function: ChatFunction
+
+
+class ChatFunction(TypedDict):
+    name: str
+    arguments: NotRequired[str]
+
+
+class ChatMessage(TypedDict):
+    """A message in OpenAI's chat format."""
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: NotRequired[str | Sequence[TextPart | ImagePart | AudioPart | FilePart] | None]
+    tool_calls: NotRequired[Sequence[ChatCall] | None]
+    tool_call_id: NotRequired[str | None]
+    name: NotRequired[str | None]
+    """Accepted, but not stored."""
+    refusal: NotRequired[str | None]
+    reasoning_content: NotRequired[str | None]
+    annotations: NotRequired[Sequence[Any] | None]
+    """Accepted, but not stored."""
+    audio: NotRequired[None]
+    function_call: NotRequired[None]
+
+
+class ChildEndedEvent(TypedDict):
+    """A child session's send ended."""
+
+    send_index: int
+    child_id: str
+    type: Literal["child.ended"]
+    kind: str
+    node: str | None
+    status: str
+    stop_reason: str | None
+
+
+class ChildParkedEvent(TypedDict):
+    """A child session waits for a provider that is out."""
+
+    send_index: int
+    child_id: str
+    type: Literal["child.parked"]
+    kind: str
+    node: str | None
+    reason: str
+    """The error code of the attempt that failed."""
+
+
+class ChildProgressEvent(TypedDict):
+    """A child session started a tool call."""
+
+    send_index: int
+    child_id: str
+    type: Literal["child.progress"]
+    name: str
+    """The name of the tool that the child started."""
+
+
+class ChildStartedEvent(TypedDict):
+    """A child session started."""
+
+    send_index: int
+    child_id: str
+    type: Literal["child.started"]
+    kind: str
+    node: str | None
+    title: str | None
+    background: bool
+    tool_call_id: str
+
+
+class ChildWaitingEvent(TypedDict):
+    """A child session waits for answers to its pending calls."""
+
+    send_index: int
+    child_id: str
+    type: Literal["child.waiting"]
+    kind: str
+    node: str | None
+    pending: list[Pending]
+
+
+class ClientToolSpecInput(TypedDict):
+    """A tool that the client runs. The send waits until the client supplies the result."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | bool | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    description: NotRequired[str]
+    parameters: NotRequired[dict[str, Any]]
+    type: Literal["client"]
+
+
+class ClientToolSpecOutput(TypedDict):
+    """A tool that the client runs. The send waits until the client supplies the result."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    description: NotRequired[str]
+    parameters: NotRequired[dict[str, Any]]
+    type: Literal["client"]
+
+
+class CompletionFormat(TypedDict):
+    type: NotRequired[Literal["text", "json_object", "json_schema"]]
+    schema: NotRequired[dict[str, Any] | None]
+    json_schema: NotRequired[OutputFormat | None]
+
+
+class CompletionTool(TypedDict):
+    type: Literal["function"]
+    function: NamedTool
+
+
+class ContextFoldedEvent(TypedDict):
+    """Earlier sends were summarised. Later prompts hold the summary in their place."""
+
+    send_index: int
+    type: Literal["context.folded"]
+    through_send: int
+    strategy: str
+
+
+class ContextPolicy(TypedDict):
+    """Settings for how a session's history is shortened to fit in a prompt."""
+
+    mode: NotRequired[Literal["auto", "verbatim", "projected", "slice"]]
+    budget_tokens: NotRequired[int | None]
+    """The tokens for everything except instructions, tools and output. If left out, finished sends get 24,000, and
+    the running send gets half of the model's window if that is known, up to 128,000.
+    """
+    keep_verbatim_sends: NotRequired[int | None]
+    """How many of the newest sends are shown in full, as long as they fit. In `auto` mode the default is one, if
+    that send is small.
+    """
+    keep_unfolded_sends: NotRequired[int]
+    """How many of the newest sends are left out of folds, as long as they fit."""
+    fold_strategy: NotRequired[Literal["summary", "agentic", "extractive"]]
+    fold_model: NotRequired[str | None]
+    """The model that writes folds. The default is the agent's model."""
+    projection_chars: NotRequired[int]
+    """How many characters of a tool result or a reply a projection keeps."""
+    spill_chars: NotRequired[int]
+    """A tool result with more characters than this is cut to its start and end."""
+    entries_tokens: NotRequired[int]
+    """The tokens for entries. They never get more than a quarter of the budget."""
+
+
+class Conversation(TypedDict):
+    id: str
+
+
+class CreatedWebhook(TypedDict):
+    id: str
+    url: str
+    events: list[str]
+    created_at: str
+    disabled_at: str | None
+    """When its URL answered 410. It gets nothing until it is enabled."""
+    throttled_until: str | None
+    """The end of the last pause that its URL asked for."""
+    secret: str
+    """The key that signs deliveries, as Standard Webhooks defines. No other route shows it."""
+
+
+class Credentials(TypedDict):
+    name: str
+    origins: list[str]
+    headers: dict[str, str]
+    updated_at: str
+    tool: str
+    """The name of the tools that use this credential without naming it, which is its own."""
+
+
+class CredentialsPage(TypedDict):
+    data: list[Credentials]
+    next_cursor: str | None
+
+
+class Delivery(TypedDict):
+    id: str
+    """Its `webhook-id` header, the same on every attempt."""
+    type: str
+    """One of `send.completed`, `send.failed`, `send.aborted`, `send.waiting`."""
+    session_id: str
+    send_index: int
+    status: str
+    """One of `pending`, `delivered`, `failed`, `held`."""
+    attempts: int
+    next_attempt_at: str | None
+    last_attempt_at: str | None
+    response_status: int | None
+    """The HTTP status of the last attempt, if it was answered."""
+    error: str | None
+    """Why the last attempt failed."""
+    created_at: str
+
+
+class DeliveryPage(TypedDict):
+    data: list[Delivery]
+    next_cursor: str | None
+
+
+class DeltaEvent(TypedDict):
+    """Append `text` to the draft."""
+
+    send_index: int
+    type: Literal["text.delta", "reasoning.delta"]
+    round: int
+    text: str
+
+
+class DraftResetEvent(TypedDict):
+    """Drop the deltas since the last `message.created`."""
+
+    send_index: int
+    type: Literal["draft.reset"]
+    reason: str
+
+
+class Edit(TypedDict):
+    """How an approver changed a call's arguments. Both versions are JSON objects, as text."""
+
+    by: str
+    """The name of the key that made the edit, or `user:` and the end user's id."""
+    before: str
+    """The arguments that were put to the approver."""
+    after: str
+    """The arguments that the result is for."""
+
+
+class Entry(TypedDict):
+    id: str
+    scope: str
+    """One of `session`, `board`, `user`."""
+    path: str
+    agent: str | None
+    """The only agent that sees the entry, or null if it is shared."""
+    shared: bool
+    kind: str
+    """One of `note`, `fact`, `question`, `requirement`, `plan`, `lesson`."""
+    body: str
+    summary: str
+    author: str
+    pinned: bool
+    fidelity: str
+    """One of `full`, `summary`, `index`, `archive`."""
+    created_at: str
+    updated_at: str
+
+
+class EntryEditBody(TypedDict):
+    """Changes to an entry. A field that is left out keeps its value."""
+
+    path: NotRequired[str | None]
+    body: NotRequired[str | None]
+    summary: NotRequired[str | None]
+    kind: NotRequired[Literal["note", "fact", "question", "requirement", "plan", "lesson"] | None]
+    pinned: NotRequired[bool | None]
+    fidelity: NotRequired[Literal["full", "summary", "index", "archive"] | None]
+    agent: NotRequired[str | None]
+    """Makes the entry this agent's own."""
+    shared: NotRequired[bool | None]
+    """True shows the entry to every agent. False makes it the own entry of the session's agent."""
+
+
+class EntryPage(TypedDict):
+    data: list[Entry]
+    next_cursor: str | None
+
+
+class Error(TypedDict):
+    code: str
+    """One of `context_overflow`, `auth`, `quota`, `rate_limit`, `server`, `timeout`, `connection`,
+    `empty_response`, `invalid_request`, `invalid_output`, `hook_failed`, `crash_loop`, `internal`.
+    """
+    message: str
+    retryable: bool
+    """True if trying again may succeed with nothing changed."""
+
+
+class Explained(TypedDict):
+    """The request that a provider was sent in one round, rebuilt from what is stored."""
+
+    request: dict[str, Any]
+    exact: bool
+    """True if the rebuilt request matches the hash of the one that was sent."""
+    blocks: list[Block]
+    first_changed_block: int | None
+    """The position of the first block that differs from the round before. Null in the first round."""
+    model: str
+    usage: Usage
+
+
+class Fault(TypedDict):
+    """One invalid field of a request."""
+
+    field: str
+    message: str
+
+
+class File(TypedDict):
+    id: str
+    filename: str
+    media_type: str
+    size: int
+    created_at: str
+
+
+class FilePart(TypedDict):
+    type: Literal["file"]
+    file: ArchivedFile
+
+
+class Fold(TypedDict):
+    """A summary that replaces all the sends up to `through_send` in the prompt."""
+
+    number: int
+    through_send: int
+    strategy: str
+    """One of `summary`, `agentic`, `extractive`."""
+    model: str | None
+    text: str
+    usage: Usage
+    discarded: bool
+    created_at: str
+
+
+class FoldPage(TypedDict):
+    data: list[Fold]
+    next_cursor: str | None
+
+
+ForeachNode = TypedDict(
+    "ForeachNode",
+    {
+        "id": NotRequired["str | None"],
+        "max_concurrency": NotRequired["int"],
+        "on_error": NotRequired["Literal['halt', 'continue']"],
+        "type": "Literal['foreach']",
+        "items": NotRequired["Sequence[Any] | None"],
+        "items_from": NotRequired["str | None"],
+        "as": NotRequired["str"],
+        "body": "AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode",
+    },
+)
+
+
+class Fork(TypedDict):
+    send_index: NotRequired[int | None]
+    """The last send to copy. By default, the last that started."""
+    id: NotRequired[str | None]
+
+
+class Grants(TypedDict):
+    """The models, plugins and features that a tenant may use. In a name, `*` matches any text."""
+
+    models: NotRequired[list[str]]
+    """The models that the tenant may use, besides the service's default model and `demo`."""
+    plugins: NotRequired[list[str]]
+    """The plugin tools, hooks and memory providers that the tenant may use."""
+    mcp_servers: NotRequired[list[str]]
+    """The MCP servers in `everloop.toml` that the tenant may use."""
+    workspace: NotRequired[bool]
+    skills: NotRequired[bool]
+
+
+class Hit(TypedDict):
+    """A message that a search found, with its relevance."""
+
+    seq: int
+    send_index: int
+    round: int
+    role: str
+    """One of `user`, `assistant`, `tool`."""
+    source: str
+    """For an input, its send's source. Otherwise `model`, `tool` or `hook`."""
+    content: list[dict[str, Any]]
+    text: str
+    reasoning: str | None
+    tool_calls: list[ToolCall]
+    tool_call_id: str | None
+    edit: Edit | None
+    """For a tool's result, the approver's edit of the call, if any."""
+    is_error: bool
+    partial: bool
+    superseded: bool
+    created_at: str
+    score: float
+
+
+class HitPage(TypedDict):
+    data: list[Hit]
+    next_cursor: str | None
+
+
+class Hold(TypedDict):
+    """Why a session's unfinished work does not go on."""
+
+    reason: str
+    """`restore`: the work came back with a backup, and may have run already."""
+    message: str
+    since: str
+
+
+class HookEvent(TypedDict):
+    number: int
+    point: str
+    """One of `send.start`, `round.start`, `model.before`, `model.after`, `tool.before`, `tool.after`,
+    `tool.error`, `message.append`, `memory.recalled`, `fold.before`, `fold.after`, `round.end`,
+    `send.finishing`, `send.end`, `timer.fire`.
+    """
+    action: str
+    """One of `inject`, `change`, `skip`, `respond`, `stop`, `error`."""
+    hook: str | None
+    """The hook's name. It is null for `inject`, whose items name their sources."""
+    send_index: int | None
+    round: int | None
+    message_seq: int | None
+    """The `seq` of the reply that followed the injected text."""
+    tool_call_id: str | None
+    position: str | None
+    """Where in the prompt the items stood: `tail`."""
+    items: list[AuditItem]
+    detail: str | None
+    """The fields that were changed, or the cause."""
+    created_at: str
+
+
+class HookEventPage(TypedDict):
+    data: list[HookEvent]
+    next_cursor: str | None
+
+
+class HookSpec(TypedDict):
+    """A hook that the agent runs: an HTTP endpoint if `url` is set, or else the plugin function called `name`."""
+
+    headers: NotRequired[dict[str, str] | None]
+    """Headers to send with each request. They are write-only. If left out, the stored headers are kept, unless the
+    URL has changed.
+    """
+    secret: NotRequired[str | None]
+    """A secret that signs each request, following Standard Webhooks. It is write-only. An empty string removes it."""
+    point: NotRequired[
+        Literal[
+            "send.start",
+            "round.start",
+            "model.before",
+            "model.after",
+            "tool.before",
+            "tool.after",
+            "tool.error",
+            "message.append",
+            "memory.recalled",
+            "fold.before",
+            "fold.after",
+            "round.end",
+            "send.finishing",
+            "send.end",
+            "timer.fire",
+        ]
+        | None
+    ]
+    """When the hook runs. A plugin function declares its own point."""
+    url: NotRequired[str | None]
+    name: NotRequired[str | None]
+    """The plugin function's name. With a `url`, the hook's name in the audit."""
+    tools: NotRequired[list[str] | None]
+    """At a `tool.*` point, the hook runs only for these tools, sets or servers."""
+    timeout_seconds: NotRequired[float]
+    on_error: NotRequired[Literal["fail", "continue"]]
+
+
+class HttpToolSpecInput(TypedDict):
+    """A tool that the service runs by calling an HTTP endpoint."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | bool | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    description: NotRequired[str]
+    parameters: NotRequired[dict[str, Any]]
+    headers: NotRequired[dict[str, str] | None]
+    """Headers to send with each request. They are write-only. If left out, the stored headers are kept, unless the
+    URL has changed.
+    """
+    secret: NotRequired[str | None]
+    """A secret that signs each request, following Standard Webhooks. It is write-only. An empty string removes it."""
+    credential: NotRequired[str | None]
+    """The name of the user's credential that each call needs. If left out, a credential with the tool's own name
+    is sent if the user has one.
+    """
+    type: Literal["http"]
+    url: str
+    timeout_seconds: NotRequired[float]
+
+
+class HttpToolSpecOutput(TypedDict):
+    """A tool that the service runs by calling an HTTP endpoint."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    description: NotRequired[str]
+    parameters: NotRequired[dict[str, Any]]
+    headers: NotRequired[dict[str, str] | None]
+    """Headers to send with each request. They are write-only. If left out, the stored headers are kept, unless the
+    URL has changed.
+    """
+    secret: NotRequired[str | None]
+    """A secret that signs each request, following Standard Webhooks. It is write-only. An empty string removes it."""
+    credential: NotRequired[str | None]
+    """The name of the user's credential that each call needs. If left out, a credential with the tool's own name
+    is sent if the user has one.
+    """
+    type: Literal["http"]
+    url: str
+    timeout_seconds: NotRequired[float]
+
+
+class ImagePart(TypedDict):
+    type: Literal["image_url"]
+    image_url: ImageUrl
+
+
+class ImageUrl(TypedDict):
+    url: str
+    detail: NotRequired[str | None]
+
+
+class Input(TypedDict):
+    content: list[dict[str, Any]]
+
+
+class IssuedKey(TypedDict):
+    id: str
+    tenant: str
+    name: str | None
+    key: str
+    """The secret. No other response shows it."""
+    created_at: str
+
+
+class JwtIssuer(TypedDict):
+    """An identity provider whose JWTs are accepted from end users."""
+
+    issuer: str
+    """The exact value of the `iss` claim."""
+    audience: str
+    jwks_url: str
+    agents: list[str]
+    """The agents that the issuer's users may talk to."""
+    user_claim: NotRequired[str]
+
+
+class Key(TypedDict):
+    id: str
+    tenant: str
+    name: str | None
+    created_at: str
+    revoked_at: str | None
+
+
+class KeyPage(TypedDict):
+    data: list[Key]
+    next_cursor: str | None
+
+
+class Limits(TypedDict):
+    """Limits on the rounds, tokens, time and money that the agent may use."""
+
+    max_rounds: NotRequired[int]
+    max_total_tokens: NotRequired[int | None]
+    max_seconds: NotRequired[float | None]
+    """The longest a send may run. Time spent waiting for a person does not count."""
+    max_cost: NotRequired[float | None]
+    """The most that one send may cost, in US dollars."""
+    max_cost_per_day: NotRequired[float | None]
+    """The most that all the agent's sends may cost in a UTC day, in US dollars."""
+    max_repeats: NotRequired[int | None]
+    """How often the model may repeat a call that makes no progress. Null turns this guard off."""
+
+
+class Lineage(TypedDict):
+    """How a child session was created, and how it relates to its parent."""
+
+    kind: str
+    """One of `agent`, `task`, `workflow`."""
+    lifecycle: str
+    """One of `ephemeral`, `linked`, `detached`."""
+    depth: int
+    background: bool
+    send_index: int
+    """The index of the parent's send that created this child."""
+    tool_call_id: str
+    node: str | None
+    """The child's node path, if it is part of a workflow."""
+
+
+class McpToolSpecInput(TypedDict):
+    """An MCP server whose tools the agent may use."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | bool | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    headers: NotRequired[dict[str, str] | None]
+    """Headers to send with each request. They are write-only. If left out, the stored headers are kept, unless the
+    URL has changed.
+    """
+    credential: NotRequired[str | None]
+    """The name of the user's credential that each call needs. If left out, a credential with the tool's own name
+    is sent if the user has one.
+    """
+    type: Literal["mcp"]
+    url: NotRequired[str | None]
+    """If left out, the server with this name in `everloop.toml` is used."""
+    only: NotRequired[list[str] | None]
+    """Which of the server's tools to offer. The default is all."""
+    trust_hints: NotRequired[bool | None]
+    """Whether to trust the server when it says that a tool is read-only. By default, only stdio servers are
+    trusted.
+    """
+    timeout_seconds: NotRequired[float]
+
+
+class McpToolSpecOutput(TypedDict):
+    """An MCP server whose tools the agent may use."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    headers: NotRequired[dict[str, str] | None]
+    """Headers to send with each request. They are write-only. If left out, the stored headers are kept, unless the
+    URL has changed.
+    """
+    credential: NotRequired[str | None]
+    """The name of the user's credential that each call needs. If left out, a credential with the tool's own name
+    is sent if the user has one.
+    """
+    type: Literal["mcp"]
+    url: NotRequired[str | None]
+    """If left out, the server with this name in `everloop.toml` is used."""
+    only: NotRequired[list[str] | None]
+    """Which of the server's tools to offer. The default is all."""
+    trust_hints: NotRequired[bool | None]
+    """Whether to trust the server when it says that a tool is read-only. By default, only stdio servers are
+    trusted.
+    """
+    timeout_seconds: NotRequired[float]
+
+
+class Memory(TypedDict):
+    """Settings for what the agent remembers."""
+
+    shared: NotRequired[bool]
+    """Whether other agents see the entries that this one writes, and may recall its sends."""
+
+
+class MemoryFailedEvent(TypedDict):
+    """A call to the agent's memory provider failed."""
+
+    send_index: int
+    type: Literal["memory.failed"]
+    operation: str
+    reason: str
+
+
+class Message(TypedDict):
+    """One stored input, reply or tool result."""
+
+    seq: int
+    send_index: int
+    round: int
+    role: str
+    """One of `user`, `assistant`, `tool`."""
+    source: str
+    """For an input, its send's source. Otherwise `model`, `tool` or `hook`."""
+    content: list[dict[str, Any]]
+    text: str
+    reasoning: str | None
+    tool_calls: list[ToolCall]
+    tool_call_id: str | None
+    edit: Edit | None
+    """For a tool's result, the approver's edit of the call, if any."""
+    is_error: bool
+    partial: bool
+    superseded: bool
+    created_at: str
+
+
+class MessageCreatedEvent(TypedDict):
+    """A message was stored. An assistant's message replaces the draft."""
+
+    send_index: int
+    type: Literal["message.created"]
+    message: Message
+
+
+class MessagePage(TypedDict):
+    data: list[Message]
+    next_cursor: str | None
+    event_cursor: str
+    """Pass this as `after` to stream all that happened since this list was read."""
+
+
+class MissingSecret(TypedDict):
+    """A secret that the copy's agent needs and does not have."""
+
+    field: str
+    """Its place in the agent's spec, such as `tools.0.headers.Authorization`."""
+    name: str
+    """The tool or hook that is not called without it."""
+    description: str
+
+
+class ModelRetryingEvent(TypedDict):
+    """A model call failed, and is tried again after `delay_seconds`."""
+
+    send_index: int
+    type: Literal["model.retrying"]
+    reason: str
+    """The error code of the attempt that failed."""
+    model: str
+    delay_seconds: float
+
+
+class NamedTool(TypedDict):
+    description: NotRequired[str | None]
+    parameters: NotRequired[dict[str, Any] | None]
+    name: str
+
+
+class NewCompletion(TypedDict):
+    user: NotRequired[str | None]
+    """A session is continued only for its own user."""
+    replace_instructions: NotRequired[bool | None]
+    """If true, the request's system messages replace the agent's and the session's instructions."""
+    max_tokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    max_completion_tokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    max_output_tokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    max_tool_calls: NotRequired[int | None]
+    """The most calls that the reply may make to tools that the service runs."""
+    tool_choice: NotRequired[Literal["auto", "none"] | None]
+    function_call: NotRequired[Literal["auto", "none"] | None]
+    """The older name of `tool_choice`."""
+    parallel_tool_calls: NotRequired[bool | None]
+    stop: NotRequired[str | list[str] | None]
+    stop_sequences: NotRequired[str | list[str] | None]
+    store: NotRequired[bool | None]
+    """If false, the session is deleted once its reply is over."""
+    model: str
+    """An agent's name, or `name@version`."""
+    stream: NotRequired[bool | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    messages: Sequence[dict[str, Any]]
+    tools: NotRequired[Sequence[CompletionTool] | None]
+    response_format: NotRequired[CompletionFormat | None]
+    stream_options: NotRequired[StreamOptions | None]
+    n: NotRequired[Literal[1] | None]
+
+
+class NewCredentials(TypedDict):
+    headers: dict[str, str]
+    origins: NotRequired[list[str] | None]
+    """The only origins that the headers are sent to. If left out, a stored credential keeps its origins, and a new
+    one takes the origin of the tools that use it, provided that they have exactly one.
+    """
+
+
+class NewEntryBody(TypedDict):
+    """An entry to store. By default it replaces the one that the session's agent has at that path, or is shared."""
+
+    path: str
+    body: str
+    summary: NotRequired[str | None]
+    """The text to show when the body is not shown. The default is the start of the body."""
+    kind: NotRequired[Literal["note", "fact", "question", "requirement", "plan", "lesson"]]
+    scope: NotRequired[Literal["session", "board", "user"]]
+    pinned: NotRequired[bool]
+    fidelity: NotRequired[Literal["full", "summary", "index", "archive"]]
+    agent: NotRequired[str | None]
+    """Makes the entry this agent's own."""
+    shared: NotRequired[bool | None]
+    """True shows the entry to every agent. False makes it the own entry of the session's agent."""
+
+
+class NewKey(TypedDict):
+    tenant: str
+    """A tenant that does not exist is created, with no grants."""
+    name: NotRequired[str | None]
+    """A label to tell keys apart."""
+
+
+class NewResponse(TypedDict):
+    user: NotRequired[str | None]
+    """A session is continued only for its own user."""
+    replace_instructions: NotRequired[bool | None]
+    """If true, the request's system messages replace the agent's and the session's instructions."""
+    max_tokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    max_completion_tokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    max_output_tokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    max_tool_calls: NotRequired[int | None]
+    """The most calls that the reply may make to tools that the service runs."""
+    tool_choice: NotRequired[Literal["auto", "none"] | None]
+    function_call: NotRequired[Literal["auto", "none"] | None]
+    """The older name of `tool_choice`."""
+    parallel_tool_calls: NotRequired[bool | None]
+    stop: NotRequired[str | list[str] | None]
+    stop_sequences: NotRequired[str | list[str] | None]
+    store: NotRequired[bool | None]
+    """If false, the session is deleted once its reply is over."""
+    model: str
+    """An agent's name, or `name@version`."""
+    stream: NotRequired[bool | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    input: str | Sequence[dict[str, Any]]
+    instructions: NotRequired[str | None]
+    conversation: NotRequired[str | Conversation | None]
+    """A session's id. It need not exist yet."""
+    previous_response_id: NotRequired[str | None]
+    tools: NotRequired[Sequence[ResponseTool] | None]
+    text: NotRequired[ResponseText | None]
+    background: NotRequired[Literal[False] | None]
+
+
+class NewRun(TypedDict):
+    spec: Workflow
+    input: NotRequired[Any]
+    """The workflow's input, as text or any JSON value."""
+    user: NotRequired[str | None]
+    metadata: NotRequired[dict[str, Any] | None]
+
+
+class NewSend(TypedDict):
+    stream: NotRequired[bool]
+    """If false, respond with the send as JSON once it ends or waits."""
+    background: NotRequired[bool]
+    """If true, respond with the send at once, whatever `stream` says."""
+    on_outage: NotRequired[Literal["wait", "fail"] | None]
+    """Whether the send waits for a provider that is out, or fails. By default it fails only if `stream` and
+    `background` are both false, since such a request cannot be told that it waits.
+    """
+    input: str | Sequence[TextPart | ImagePart | AudioPart | FilePart]
+    on_busy: NotRequired[Literal["queue", "reject", "interrupt", "steer"]]
+    after_send: NotRequired[int | None]
+    """Supersedes the sends after this index, to edit or regenerate."""
+    model: NotRequired[str | None]
+    """Replaces the agent's model. An end user may choose only one that the agent lists."""
+    model_settings: NotRequired[dict[str, Any] | None]
+    """Added to the agent's settings. A null removes a setting."""
+    instructions: NotRequired[str | None]
+    """Added after the agent's and the session's instructions."""
+    replace_instructions: NotRequired[bool]
+    """If true, these instructions take the place of those that they would be added to."""
+    tools: NotRequired[list[str] | None]
+    """Narrows the agent's tools to these tools and built-in sets."""
+    permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"] | None]
+    """A permission mode that is at least as strict as the agent's."""
+    output_schema: NotRequired[dict[str, Any] | None]
+    """Replaces the agent's output schema."""
+    metadata: NotRequired[dict[str, Any] | None]
+
+
+class NewSession(TypedDict):
+    id: NotRequired[str | None]
+    """An id that an end user chooses is known to that user alone."""
+    agent: NotRequired[str | AgentSpecInput | None]
+    instructions: NotRequired[str | None]
+    """Added after the agent's instructions."""
+    replace_instructions: NotRequired[bool | None]
+    title: NotRequired[str | None]
+    """By default, the start of the first input."""
+    user: NotRequired[str | None]
+    metadata: NotRequired[dict[str, Any] | None]
+
+
+class NewTimer(TypedDict):
+    delay_seconds: NotRequired[float | None]
+    """Fire this many seconds from now."""
+    at: NotRequired[str | datetime | None]
+    """Fire at this RFC 3339 time, which must include an offset."""
+    cron: NotRequired[str | None]
+    """Fire whenever this cron line matches, such as `30 9 * * MON-FRI`."""
+    timezone: NotRequired[str]
+    """The IANA time zone of `cron`."""
+    every_seconds: NotRequired[float | None]
+    """Repeat at this interval."""
+    input: str | Sequence[TextPart | ImagePart | AudioPart | FilePart]
+    cancel_on_user_input: NotRequired[bool]
+    paused: NotRequired[bool]
+
+
+class NewToken(TypedDict):
+    user: str
+    agents: list[str]
+    session_id: NotRequired[str | None]
+    """Limits the token to this one session."""
+    read_only: NotRequired[bool]
+    """Only a read-only token works as `?token=`, as `EventSource` needs."""
+    ttl_seconds: NotRequired[float]
+
+
+class NewWebhook(TypedDict):
+    url: str
+    events: NotRequired[Sequence[Literal["send.completed", "send.failed", "send.aborted", "send.waiting"]]]
+
+
+class NodeRun(TypedDict):
+    path: str
+    parent: str | None
+    type: str
+    id: str | None
+    status: str
+    """One of `queued`, `running`, `completed`, `failed`, `aborted`."""
+    output: Any
+    error: RunError | None
+    attempts: int
+    session_id: str | None
+    """For a leaf, the child session that runs it."""
+
+
+class NodeRunPage(TypedDict):
+    data: list[NodeRun]
+    next_cursor: str | None
+
+
+class Notice(TypedDict):
+    """An error or a warning."""
+
+    code: str
+    message: str
+
+
+class OpenAiModel(TypedDict):
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+
+
+class OpenAiModels(TypedDict):
+    object: Literal["list"]
+    data: list[OpenAiModel]
+
+
+class Options(TypedDict):
+    """The settings that a request gave for one send."""
+
+    instructions: NotRequired[str | None]
+    tools: NotRequired[list[str] | None]
+    after_send: NotRequired[int | None]
+    metadata: NotRequired[dict[str, Any]]
+    output_schema: NotRequired[dict[str, Any] | None]
+    permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"] | None]
+    agents: NotRequired[list[str] | None]
+    client_tools: NotRequired[list[ToolDefinition]]
+    client_id: NotRequired[str | None]
+    input_hash: NotRequired[str | None]
+    model: NotRequired[str | None]
+    model_settings: NotRequired[dict[str, Any] | None]
+    replace_instructions: NotRequired[bool]
+    limits: NotRequired[ReplyLimits]
+    on_outage: NotRequired[Literal["wait", "fail"]]
+
+
+class Origin(TypedDict):
+    """The id and other data that a provider attached to a call or a message. `opaque` is sent back only to it."""
+
+    provider: str
+    id: NotRequired[str | None]
+    opaque: NotRequired[dict[str, Any] | None]
+
+
+class OutputFormat(TypedDict):
+    type: NotRequired[Literal["text", "json_object", "json_schema"]]
+    schema: NotRequired[dict[str, Any] | None]
+
+
+class ParallelNode(TypedDict):
+    """Runs its branches at the same time. Its output is the list of their outputs."""
+
+    id: NotRequired[str | None]
+    """A name for the node. Later nodes refer to its output as `{{id}}` or `{{id.key}}`."""
+    max_concurrency: NotRequired[int]
+    on_error: NotRequired[Literal["halt", "continue"]]
+    """With `halt`, a failure aborts the other branches or items."""
+    type: Literal["parallel"]
+    branches: Sequence[AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode]
+
+
+class Parking(TypedDict):
+    """Why a send waits for a provider's outage to end, and for how long."""
+
+    error: Error
+    model: str
+    since: str
+    retry_at: str
+    """The send is tried again in its turn, no earlier than this."""
+    deadline: str
+    """If the model has not answered by then, the send fails with `error`."""
+    child_id: str | None
+    """If it is a child that is parked, that child. The send waits for it."""
+
+
+class Pending(TypedDict):
+    """A tool call that waits for a person or a client."""
+
+    tool_call_id: str
+    kind: str
+    """One of `approval`, `client_tool`, `question`, `interrupted`."""
+    name: str
+    arguments: str
+    """A JSON object, as text: exactly what will run."""
+    by: str | None
+    """Who may approve: `operator`, or `user`, which also admits operators."""
+    edit_by: str | None
+    """Who may change the arguments as they approve."""
+    preview: str | None
+    """What the call would do, such as a diff."""
+    expires_at: str | None
+    remember: bool | Literal["arguments"] | None
+    """The most that an approval may `remember`."""
+    interruption: int | None
+    """For an interrupted call, the number to give with `rerun`."""
+    repeats: str | None
+    """The id of the same call, made earlier, that may already have taken effect."""
+    child_id: str | None
+    """The child session, at any depth, that made the call."""
+    private: bool
+    """If true, end users are never shown the call's arguments."""
+    public: bool
+    """If true, end users are shown the call, even if it is not theirs to answer."""
+
+
+class PendingInSession(TypedDict):
+    tool_call_id: str
+    kind: str
+    """One of `approval`, `client_tool`, `question`, `interrupted`."""
+    name: str
+    arguments: str
+    """A JSON object, as text: exactly what will run."""
+    by: str | None
+    """Who may approve: `operator`, or `user`, which also admits operators."""
+    edit_by: str | None
+    """Who may change the arguments as they approve."""
+    preview: str | None
+    """What the call would do, such as a diff."""
+    expires_at: str | None
+    remember: bool | Literal["arguments"] | None
+    """The most that an approval may `remember`."""
+    interruption: int | None
+    """For an interrupted call, the number to give with `rerun`."""
+    repeats: str | None
+    """The id of the same call, made earlier, that may already have taken effect."""
+    child_id: str | None
+    """The child session, at any depth, that made the call."""
+    private: bool
+    """If true, end users are never shown the call's arguments."""
+    public: bool
+    """If true, end users are shown the call, even if it is not theirs to answer."""
+    session_id: str
+    send_index: int
+    created_at: str
+
+
+class PendingInSessionPage(TypedDict):
+    data: list[PendingInSession]
+    next_cursor: str | None
+
+
+class Plan(TypedDict):
+    """A description from which one round's prompt can be rebuilt. It refers to the log, so it is always small."""
+
+    last_seq: int
+    mode: NotRequired[Literal["auto", "verbatim", "projected", "slice"]]
+    fold: NotRequired[int]
+    projected: NotRequired[int]
+    shrunk: NotRequired[int]
+    rounds_folded: NotRequired[int]
+    withdrawn: NotRequired[int]
+    links_dropped: NotRequired[int]
+    media_dropped: NotRequired[int]
+    spill_chars: NotRequired[int]
+    summary_chars: NotRequired[int | None]
+    texts: NotRequired[dict[str, str]]
+
+
+class Problem(TypedDict):
+    """The body of every error response, as RFC 9457 defines it."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    """A stable code that programs may branch on. Each response lists its codes."""
+    detail: str
+    errors: NotRequired[list[Fault] | None]
+    """The invalid fields, if the code is `invalid_request`."""
+    pending: NotRequired[list[Pending] | None]
+    """The calls that wait, if the code is `session_waiting`."""
+
+
+class Projection(TypedDict):
+    """The short form of a finished send, which is made without a model."""
+
+    send_index: int
+    version: int
+    text: str
+
+
+class ProjectionPage(TypedDict):
+    data: list[Projection]
+    next_cursor: str | None
+
+
+class PromptSize(TypedDict):
+    send_index: int
+    round: int
+    input_tokens: int
+    cached_tokens: int
+    full_history_tokens: int
+    """The prompt's tokens with nothing shortened. If anything was shortened, this is an estimate."""
+    folded_through: int | None
+    """The last send that the prompt's fold covers, if it had a fold."""
+
+
+class PromptSizePage(TypedDict):
+    data: list[PromptSize]
+    next_cursor: str | None
+
+
+class PythonToolSpecInput(TypedDict):
+    """A tool that a plugin defines as a Python function."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | bool | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    type: Literal["python"]
+    timeout_seconds: NotRequired[float | None]
+
+
+class PythonToolSpecOutput(TypedDict):
+    """A tool that a plugin defines as a Python function."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    type: Literal["python"]
+    timeout_seconds: NotRequired[float | None]
+
+
+class Quote(TypedDict):
+    """A record of which version of an entry a reminder showed."""
+
+    entry_id: str
+    path: str
+    fidelity: Literal["full", "summary", "index", "archive"]
+    updated_at: str
+    digest: NotRequired[str | None]
+
+
+class RememberedApproval(TypedDict):
+    """An approval that also covers later calls: all calls of the tool, or those with the same arguments."""
+
+    id: str
+    tool: str
+    scope: str
+    """One of `tool`, `arguments`."""
+    granted_by: str
+    """The name of the key that gave it, or `user:` and the end user's id."""
+
+
+class RememberedApprovalPage(TypedDict):
+    data: list[RememberedApproval]
+    next_cursor: str | None
+
+
+class Reminder(TypedDict):
+    """One piece of text that the service showed to the model before a reply."""
+
+    name: str
+    key: str
+    text: str
+    source: NotRequired[str]
+    quotes: NotRequired[list[Quote]]
+
+
+class ReplyLimits(TypedDict):
+    max_tokens: NotRequired[int | None]
+    max_tool_calls: NotRequired[int | None]
+    no_tools: NotRequired[bool]
+    one_call_at_a_time: NotRequired[bool]
+    stop: NotRequired[list[str]]
+
+
+class ResponseText(TypedDict):
+    format: NotRequired[OutputFormat | None]
+
+
+class ResponseTool(TypedDict):
+    description: NotRequired[str | None]
+    parameters: NotRequired[dict[str, Any] | None]
+    name: str
+    type: Literal["function"]
+
+
+class Result(TypedDict):
+    """The result of a tool call, as the model will see it."""
+
+    text: str
+    is_error: NotRequired[bool]
+    ends_send: NotRequired[bool]
+    parts: NotRequired[list[dict[str, Any]] | None]
+    outcome_unknown: NotRequired[bool]
+    public: NotRequired[bool | None]
+
+
+class Resume(TypedDict):
+    stream: NotRequired[bool]
+    """If false, respond with the send as JSON once it ends or waits."""
+    background: NotRequired[bool]
+    """If true, respond with the send at once, whatever `stream` says."""
+    on_outage: NotRequired[Literal["wait", "fail"] | None]
+    """Whether the send waits for a provider that is out, or fails. By default it fails only if `stream` and
+    `background` are both false, since such a request cannot be told that it waits.
+    """
+    answers: NotRequired[Sequence[Answer]]
+    send_index: NotRequired[int | None]
+    """If given, the request fails unless this is the send that would be resumed."""
+    agent_version: NotRequired[Literal["latest"] | None]
+    """With `latest`, the send continues on its agent's latest version. By default it keeps its own."""
+
+
+class ResumeFields(TypedDict):
+    on_outage: NotRequired[Literal["wait", "fail"] | None]
+    """Whether the send waits for a provider that is out, or fails. By default it fails only if `stream` and
+    `background` are both false, since such a request cannot be told that it waits.
+    """
+    answers: NotRequired[Sequence[Answer]]
+    send_index: NotRequired[int | None]
+    """If given, the request fails unless this is the send that would be resumed."""
+    agent_version: NotRequired[Literal["latest"] | None]
+    """With `latest`, the send continues on its agent's latest version. By default it keeps its own."""
+
+
+class ResumeReport(TypedDict):
+    dry_run: bool
+    skipped: list[Skipped]
+    more: bool
+    """True if the filter matches more sends than one request handles."""
+    resumed: list[SendRef]
+
+
+class ResumeRun(TypedDict):
+    answers: NotRequired[Sequence[Answer]]
+    budget_tokens: NotRequired[int | None]
+    """Replaces the spec's budget. Tokens already used count."""
+
+
+class Round(TypedDict):
+    round: int
+    model: str
+    provider: str
+    usage: Usage
+    latency_ms: int
+    context_fill: float | None
+    """Input tokens as a share of the window, where that is known."""
+    created_at: str
+
+
+class RoundPage(TypedDict):
+    data: list[Round]
+    next_cursor: str | None
+
+
+class Run(TypedDict):
+    id: str
+    status: str
+    error: RunError | None
+    pending: list[Pending]
+    hold: Hold | None
+    usage: Usage
+    user: str | None
+    metadata: dict[str, Any]
+    parent: str | None
+    """The session whose model started it."""
+    created_at: str
+    ended_at: str | None
+    output: Any
+    nodes: list[NodeRun]
+    """The first page of the run's nodes, with up to 1,000."""
+    next_cursor: str | None
+    """The cursor for `…/nodes`, if there are more."""
+
+
+class RunContext(TypedDict):
+    description: str
+    value: str
+
+
+class RunError(TypedDict):
+    code: str
+    """A failed leaf's code, or `incomplete`, `aborted`, `invalid_reference`, `budget`, `too_large`."""
+    message: str
+
+
+class RunInput(TypedDict):
+    """The request that AG-UI's `HttpAgent` posts."""
+
+    user: NotRequired[str | None]
+    """A session is continued only for its own user."""
+    replaceInstructions: NotRequired[bool | None]
+    """If true, the request's system messages replace the agent's and the session's instructions."""
+    maxTokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    maxCompletionTokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    maxOutputTokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    maxToolCalls: NotRequired[int | None]
+    """The most calls that the reply may make to tools that the service runs."""
+    toolChoice: NotRequired[Literal["auto", "none"] | None]
+    functionCall: NotRequired[Literal["auto", "none"] | None]
+    """The older name of `tool_choice`."""
+    parallelToolCalls: NotRequired[bool | None]
+    stop: NotRequired[str | list[str] | None]
+    stopSequences: NotRequired[str | list[str] | None]
+    store: NotRequired[bool | None]
+    """If false, the session is deleted once its reply is over."""
+    threadId: str
+    """The session's id."""
+    runId: str
+    messages: NotRequired[Sequence[dict[str, Any]]]
+    """If there are none, the run loads the stored thread."""
+    tools: NotRequired[Sequence[NamedTool] | None]
+    context: NotRequired[Sequence[RunContext] | None]
+    resume: NotRequired[Sequence[RunResume] | None]
+    forwardedProps: NotRequired[Any]
+    """`{"regenerate": true}` asks for another reply to the last input."""
+
+
+class RunResume(TypedDict):
+    """The client's response to one interrupt: an approval or a question."""
+
+    interruptId: str
+    status: Literal["resolved", "cancelled"]
+    payload: NotRequired[Any]
+    """For an approval, `{"approved": true}`. For a question, the answer."""
+
+
+class RunSummary(TypedDict):
+    id: str
+    status: str
+    error: RunError | None
+    pending: list[Pending]
+    hold: Hold | None
+    usage: Usage
+    user: str | None
+    metadata: dict[str, Any]
+    parent: str | None
+    """The session whose model started it."""
+    created_at: str
+    ended_at: str | None
+
+
+class RunSummaryPage(TypedDict):
+    data: list[RunSummary]
+    next_cursor: str | None
+
+
+class Send(TypedDict):
+    """One input to a session, and all the work that it causes."""
+
+    session_id: str
+    index: int
+    status: str
+    """One of `queued`, `running`, `waiting`, `completed`, `failed`, `aborted`."""
+    stop_reason: str | None
+    """One of `end_turn`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
+    source: str
+    """One of `user`, `timer`, `task`, `parent`."""
+    agent: str | None
+    agent_version: int | None
+    output_text: str
+    """The text of its last assistant message."""
+    output: Any
+    """The reply as a JSON value, if the send has an `output_schema`."""
+    pending: list[Pending]
+    error: Error | None
+    abort_reason: str | None
+    warnings: list[Warning]
+    usage: Usage
+    rounds: int
+    superseded: bool
+    """True if a later send's `after_send` took it out of the conversation."""
+    inbox: list[Input]
+    """Its inputs that are not among the messages yet. In events it is empty."""
+    metadata: dict[str, Any]
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+    phase: str | None
+    """One of `model`, `tools`, `children`, `parked`."""
+    parked: Parking | None
+    last_progress_at: str | None
+    worker: str | None
+
+
+class SendEvent(TypedDict):
+    """A send changed its status. Its own stream closes once it waits, completes, fails or is aborted."""
+
+    send_index: int
+    type: Literal[
+        "send.queued", "send.started", "send.resumed", "send.waiting", "send.completed", "send.failed", "send.aborted"
+    ]
+    send: Send
+
+
+class SendFields(TypedDict):
+    on_outage: NotRequired[Literal["wait", "fail"] | None]
+    """Whether the send waits for a provider that is out, or fails. By default it fails only if `stream` and
+    `background` are both false, since such a request cannot be told that it waits.
+    """
+    on_busy: NotRequired[Literal["queue", "reject", "interrupt", "steer"]]
+    after_send: NotRequired[int | None]
+    """Supersedes the sends after this index, to edit or regenerate."""
+    model: NotRequired[str | None]
+    """Replaces the agent's model. An end user may choose only one that the agent lists."""
+    model_settings: NotRequired[dict[str, Any] | None]
+    """Added to the agent's settings. A null removes a setting."""
+    instructions: NotRequired[str | None]
+    """Added after the agent's and the session's instructions."""
+    replace_instructions: NotRequired[bool]
+    """If true, these instructions take the place of those that they would be added to."""
+    tools: NotRequired[list[str] | None]
+    """Narrows the agent's tools to these tools and built-in sets."""
+    permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"] | None]
+    """A permission mode that is at least as strict as the agent's."""
+    output_schema: NotRequired[dict[str, Any] | None]
+    """Replaces the agent's output schema."""
+    metadata: NotRequired[dict[str, Any] | None]
+
+
+class SendPage(TypedDict):
+    data: list[Send]
+    next_cursor: str | None
+
+
+class SendParkedEvent(TypedDict):
+    """A send waits for a provider that is out, or no longer does. It has not ended, and its stream stays open."""
+
+    send_index: int
+    type: Literal["send.parked", "send.unparked"]
+    send: Send
+
+
+class SendRef(TypedDict):
+    tenant: str
+    session_id: str
+    index: int
+
+
+class SequenceNode(TypedDict):
+    """Runs its steps one after another. Its output is the output of the last step."""
+
+    id: NotRequired[str | None]
+    """A name for the node. Later nodes refer to its output as `{{id}}` or `{{id.key}}`."""
+    type: Literal["sequence"]
+    steps: Sequence[AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode]
+
+
+class Session(TypedDict):
+    """One conversation with an agent."""
+
+    id: str
+    status: str
+    pending: list[Pending]
+    title: str | None
+    preview: str | None
+    """The start of the last message."""
+    last_send: Send | None
+    queued: int
+    hold: Hold | None
+    usage: Usage
+    agent: str | None
+    """The agent's name, or null for an inline spec."""
+    agent_version: int | None
+    """The version that the session pins, or null."""
+    instructions: str | None
+    replace_instructions: bool
+    user: str | None
+    metadata: dict[str, Any]
+    remembered_approvals: list[str]
+    parent: str | None
+    lineage: Lineage | None
+    """Null unless it is a child or a workflow run."""
+    created_at: str
+    last_active_at: str
+
+
+class SessionCopy(TypedDict):
+    """A session that an import or a fork has made."""
+
+    id: str
+    status: str
+    pending: list[Pending]
+    title: str | None
+    preview: str | None
+    """The start of the last message."""
+    last_send: Send | None
+    queued: int
+    hold: Hold | None
+    usage: Usage
+    agent: str | None
+    """The agent's name, or null for an inline spec."""
+    agent_version: int | None
+    """The version that the session pins, or null."""
+    instructions: str | None
+    replace_instructions: bool
+    user: str | None
+    metadata: dict[str, Any]
+    remembered_approvals: list[str]
+    parent: str | None
+    lineage: Lineage | None
+    """Null unless it is a child or a workflow run."""
+    created_at: str
+    last_active_at: str
+    warnings: list[Warning]
+    """What the copy lacks, and how else it differs from its original."""
+    missing_secrets: list[MissingSecret]
+
+
+class SessionEdit(TypedDict):
+    title: NotRequired[str | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    """Merged into the session's metadata. A null deletes."""
+    agent: NotRequired[str | AgentSpecInput | None]
+    instructions: NotRequired[str | None]
+    """The session's new instructions. A null clears them."""
+    replace_instructions: NotRequired[bool]
+    """If true, these instructions take the place of those that they would be added to."""
+
+
+class SessionPage(TypedDict):
+    data: list[Session]
+    next_cursor: str | None
+
+
+class SetAside(TypedDict):
+    id: int
+    job: str
+    """The job that could not finish it, such as `timers`, `signals` or `claims`."""
+    tenant: str | None
+    session_id: str | None
+    name: str
+    """Which item it is, such as a timer's id. It is empty if the session is the item."""
+    failures: int
+    error: str
+    """Why the last try failed."""
+    first_failed_at: str
+    last_failed_at: str
+    retry_at: str
+
+
+class SetAsidePage(TypedDict):
+    data: list[SetAside]
+    next_cursor: str | None
+
+
+class Skipped(TypedDict):
+    tenant: str
+    session_id: str
+    index: int
+    reason: str
+
+
+class StreamOptions(TypedDict):
+    include_usage: NotRequired[bool | None]
+
+
+class Subagents(TypedDict):
+    """Settings for the sub-agents that the model starts."""
+
+    agents: NotRequired[list[str] | None]
+    """The other agents that the model may start. By default there are none."""
+    lifecycle: NotRequired[Literal["ephemeral", "linked", "detached"]]
+
+
+class Task(TypedDict):
+    id: str
+    """A task is a child session, and this is also that session's id."""
+    kind: str
+    title: str | None
+    status: str
+    send_index: int
+    """The index of the send that started the task."""
+    tool_call_id: str
+    result: TaskResult | None
+    error: Error | None
+    pending: list[Pending]
+    usage: Usage
+    created_at: str
+    ended_at: str | None
+
+
+class TaskPage(TypedDict):
+    data: list[Task]
+    next_cursor: str | None
+
+
+class TaskResult(TypedDict):
+    text: str
+    is_error: bool
+
+
+class Tenant(TypedDict):
+    id: str
+    spec: TenantSpec
+
+
+class TenantLimits(TypedDict):
+    """Limits on a tenant's sends, streams and cost. Null means no limit."""
+
+    sends_at_once: NotRequired[int | None]
+    """The most sends that may be queued or running."""
+    sends_per_minute: NotRequired[int | None]
+    sends_per_user_per_minute: NotRequired[int | None]
+    """The most sends that one end user may make in a minute."""
+    streams: NotRequired[int | None]
+    """The most streams that may be open."""
+    streams_per_user: NotRequired[int | None]
+    """The most streams that one end user may have open."""
+    max_cost_per_day: NotRequired[float | None]
+    """The most that the tenant's sends may cost in a UTC day, in US dollars."""
+
+
+class TenantPage(TypedDict):
+    data: list[Tenant]
+    next_cursor: str | None
+
+
+class TenantSend(TypedDict):
+    """A send in a list that may span tenants."""
+
+    session_id: str
+    index: int
+    status: str
+    """One of `queued`, `running`, `waiting`, `completed`, `failed`, `aborted`."""
+    stop_reason: str | None
+    """One of `end_turn`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
+    source: str
+    """One of `user`, `timer`, `task`, `parent`."""
+    agent: str | None
+    agent_version: int | None
+    output_text: str
+    """The text of its last assistant message."""
+    output: Any
+    """The reply as a JSON value, if the send has an `output_schema`."""
+    pending: list[Pending]
+    error: Error | None
+    abort_reason: str | None
+    warnings: list[Warning]
+    usage: Usage
+    rounds: int
+    superseded: bool
+    """True if a later send's `after_send` took it out of the conversation."""
+    inbox: list[Input]
+    """Its inputs that are not among the messages yet. In events it is empty."""
+    metadata: dict[str, Any]
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+    phase: str | None
+    """One of `model`, `tools`, `children`, `parked`."""
+    parked: Parking | None
+    last_progress_at: str | None
+    worker: str | None
+    tenant: str
+
+
+class TenantSendPage(TypedDict):
+    data: list[TenantSend]
+    next_cursor: str | None
+
+
+class TenantSpec(TypedDict):
+    """A tenant's settings, which only the admin can change."""
+
+    grants: NotRequired[Grants]
+    limits: NotRequired[TenantLimits]
+    jwt: NotRequired[JwtIssuer | None]
+    """The issuer whose JWTs identify this tenant's end users."""
+    retention_days: NotRequired[float | None]
+    """Sessions unused for this many days are deleted. This overrides `EVERLOOP_RETENTION_DAYS`."""
+
+
+class TextPart(TypedDict):
+    type: Literal["text"]
+    text: str
+
+
+class Timer(TypedDict):
+    id: str
+    input: list[dict[str, Any]]
+    next_at: str
+    cron: str | None
+    timezone: str
+    every_seconds: float | None
+    cancel_on_user_input: bool
+    created_by: str
+    """Who created the timer: `api` or `model`."""
+    paused: bool
+    """If true, the timer does not fire by itself, whatever `next_at` says."""
+    paused_by: str | None
+    """One of `api`, `import`, `restore`."""
+    last_send: int | None
+    created_at: str
+
+
+class TimerInSession(TypedDict):
+    id: str
+    input: list[dict[str, Any]]
+    next_at: str
+    cron: str | None
+    timezone: str
+    every_seconds: float | None
+    cancel_on_user_input: bool
+    created_by: str
+    """Who created the timer: `api` or `model`."""
+    paused: bool
+    """If true, the timer does not fire by itself, whatever `next_at` says."""
+    paused_by: str | None
+    """One of `api`, `import`, `restore`."""
+    last_send: int | None
+    created_at: str
+    session_id: str
+    agent: str | None
+    user: str | None
+
+
+class TimerInSessionPage(TypedDict):
+    data: list[TimerInSession]
+    next_cursor: str | None
+
+
+class TimerPage(TypedDict):
+    data: list[Timer]
+    next_cursor: str | None
+
+
+class Token(TypedDict):
+    token: str
+    expires_at: str
+
+
+class ToolCall(TypedDict):
+    id: str
+    name: str
+    arguments: str
+
+
+class ToolDefinition(TypedDict):
+    """A tool as the model sees it: its name, its description and the JSON Schema of its parameters."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ToolProgressEvent(TypedDict):
+    """A running tool said how far it has come. This replaces the call's earlier progress."""
+
+    send_index: int
+    type: Literal["tool.progress"]
+    tool_call_id: str
+    name: str
+    text: str
+    """What the tool yielded, as text or as JSON. A long one is truncated."""
+    data: Any
+    """What the tool yielded, unless that was text or is truncated."""
+    public: bool
+    """Whether end users are shown the call and its progress."""
+    private: bool
+    """Whether the call is hidden from end users and sinks, even if it is public."""
+
+
+class ToolShape(TypedDict):
+    """A tool that the client runs, without its name."""
+
+    description: NotRequired[str | None]
+    parameters: NotRequired[dict[str, Any] | None]
+
+
+class ToolStartedEvent(TypedDict):
+    """A tool call began to run."""
+
+    send_index: int
+    type: Literal["tool.started"]
+    tool_call_id: str
+    name: str
+    public: bool
+    """Whether end users are shown the call and its result."""
+
+
+class Transcript(TypedDict):
+    messages: Sequence[ChatMessage]
+
+
+class UiChat(TypedDict):
+    """The request that `useChat` posts."""
+
+    user: NotRequired[str | None]
+    """A session is continued only for its own user."""
+    replaceInstructions: NotRequired[bool | None]
+    """If true, the request's system messages replace the agent's and the session's instructions."""
+    maxTokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    maxCompletionTokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    maxOutputTokens: NotRequired[int | None]
+    """The most tokens that one model call may write."""
+    maxToolCalls: NotRequired[int | None]
+    """The most calls that the reply may make to tools that the service runs."""
+    toolChoice: NotRequired[Literal["auto", "none"] | None]
+    functionCall: NotRequired[Literal["auto", "none"] | None]
+    """The older name of `tool_choice`."""
+    parallelToolCalls: NotRequired[bool | None]
+    stop: NotRequired[str | list[str] | None]
+    stopSequences: NotRequired[str | list[str] | None]
+    store: NotRequired[bool | None]
+    """If false, the session is deleted once its reply is over."""
+    id: str
+    """The chat's id, which is the session's."""
+    messages: Sequence[dict[str, Any]]
+    """UI messages. For a session that exists, the last is enough."""
+    trigger: NotRequired[Literal["submit-message", "regenerate-message"]]
+    messageId: NotRequired[str | None]
+    """A user message that was edited, or a reply that has answers."""
+    tools: NotRequired[dict[str, ToolShape] | None]
+    """Tools that the browser runs."""
+    system: NotRequired[str | None]
+    """Instructions, where assistant-ui puts them."""
+
+
+class UiMessage(TypedDict):
+    id: str
+    role: Literal["user", "assistant"]
+    metadata: dict[str, Any]
+    parts: list[dict[str, Any]]
+
+
+class UiMessagePage(TypedDict):
+    data: list[UiMessage]
+    next_cursor: str | None
+    event_cursor: str
+    """Pass this as `after` to stream all that happened since this page was read."""
+
+
+class UnknownOutcome(TypedDict):
+    """A call that may or may not have taken effect."""
+
+    tool_call_id: str
+    name: str
+    key: str
+    fingerprint: str
+
+
+class Usage(TypedDict):
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float | None
+    """The cost in US dollars, or null for a model with no price."""
+    estimated: bool
+    """True if a provider gave no counts for some call, so they were estimated."""
+
+
+class UsageGroup(TypedDict):
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float | None
+    """The cost in US dollars, or null for a model with no price."""
+    estimated: bool
+    """True if a provider gave no counts for some call, so they were estimated."""
+    key: str | None
+    """The group's value for `group_by`, such as a model's name or a day."""
+    calls: int
+
+
+class UsageGroupPage(TypedDict):
+    data: list[UsageGroup]
+    next_cursor: str | None
+
+
+class Verify(TypedDict):
+    """A check that must pass before a send completes."""
+
+    command: NotRequired[str | None]
+    """A command to run in the workspace. The check passes if it exits with 0."""
+    tool: NotRequired[str | None]
+    """One of the agent's tools. The check passes if the tool returns no error."""
+    arguments: NotRequired[dict[str, Any]]
+    """The arguments to call `tool` with."""
+    max_attempts: NotRequired[int]
+    """After this many failed checks, the send ends as `stuck`."""
+
+
+class Warning(TypedDict):
+    code: str
+    message: str
+
+
+class Web(TypedDict):
+    """Settings for the `web` tool set."""
+
+    trusted_hosts: NotRequired[list[str]]
+    """Hosts on which `fetch_url` may request any URL without an approval, such as `docs.example.com` or
+    `*.example.com`.
+    """
+
+
+class Webhook(TypedDict):
+    id: str
+    url: str
+    events: list[str]
+    created_at: str
+    disabled_at: str | None
+    """When its URL answered 410. It gets nothing until it is enabled."""
+    throttled_until: str | None
+    """The end of the last pause that its URL asked for."""
+
+
+class WebhookPage(TypedDict):
+    data: list[Webhook]
+    next_cursor: str | None
+
+
+class Workflow(TypedDict):
+    """A tree of nodes that runs several agents."""
+
+    root: AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode
+    budget_tokens: NotRequired[int | None]
+    """Once the run's agents have used this many tokens, no more of them start."""
+
+
+class WorkspaceFile(TypedDict):
+    path: str
+    type: str
+    """One of `file`, `link`, `other`."""
+    size: int
+    executable: bool
+    modified_at: str
+
+
+class WorkspaceFilePage(TypedDict):
+    data: list[WorkspaceFile]
+    next_cursor: str | None
+
+
+class WorkspaceItem(TypedDict):
+    """A file, a folder or a symbolic link."""
+
+    path: str
+    type: NotRequired[Literal["file", "folder", "link"]]
+    mode: NotRequired[int]
+    """The permission bits, without setuid, setgid and sticky."""
+    data: NotRequired[str]
+    """A file's content."""
+    target: NotRequired[str | None]
+    """A link's text."""
+    modified_at: NotRequired[str | None]
+
+
+Event: TypeAlias = (
+    SendEvent
+    | SendParkedEvent
+    | DeltaEvent
+    | DraftResetEvent
+    | MessageCreatedEvent
+    | ToolStartedEvent
+    | ToolProgressEvent
+    | CallAnsweredEvent
+    | ModelRetryingEvent
+    | ContextFoldedEvent
+    | MemoryFailedEvent
+    | ChildStartedEvent
+    | ChildProgressEvent
+    | ChildWaitingEvent
+    | ChildParkedEvent
+    | ChildEndedEvent
+)
+
+SendInput: TypeAlias = str | Sequence[TextPart | ImagePart | AudioPart | FilePart]
