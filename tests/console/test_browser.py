@@ -11,6 +11,7 @@ from tests.features.access.people import Tenant
 from tests.support.client import Session, ok
 from tests.support.model import calls, chunk, script, unique, words
 from tests.support.waiting import until
+from tests.workflows.runs import Run, add, repeat, sequence, wait
 
 pytestmark = pytest.mark.slow
 
@@ -460,6 +461,18 @@ def test_a_workflow_run_is_started_aborted_resumed_and_answered(tab):
     expect(page.get_by_label("Output")).to_have_text("Two.")
     page.get_by_role("link", name="first", exact=True).click()
     expect(replies(page)).to_have_text(["One."])
+
+
+def test_a_workflows_tools_loops_and_waits_are_shown_and_answered(tab, api):
+    body = sequence(add(1, 2, id="sum"), wait(seconds=9000), wait(question="Is it {{sum}}?", options=["Yes"], id="ask"))
+    page = tab.open(f"/workflows/{Run(api, repeat(body, 'ask', 1, id='loop')).id}")
+    expect(page.locator(".tree .status")).to_have_text(["running", "running", "completed", "waiting", "queued"])
+    button(page, "Go on now").click()
+    expect(page.get_by_text("Is it 3?")).to_be_visible()
+    button(page, "Yes").click()
+    expect(page.locator(".tree")).to_contain_text("after iteration 1, ask is Yes")
+    page.get_by_role("link", name="sum", exact=True).click()
+    expect(page.locator(".transcript")).to_contain_text("add")
 
 
 def test_usage_is_filtered_by_period_and_by_user(tab, api):

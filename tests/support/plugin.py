@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from typing import Any
 
 import httpx
 
@@ -27,6 +28,11 @@ from tests.support.media import png
 async def add(a: int, b: int) -> int:
     """Add two numbers."""
     return a + b
+
+
+@tool(read_only=True)
+async def echo(value: Any) -> Any:
+    return value
 
 
 @tool

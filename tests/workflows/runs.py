@@ -15,6 +15,28 @@ def does(*steps, **fields):
     return {"type": "agent", "input": f"@@{json.dumps(steps, indent=1)}", **fields}
 
 
+def python(name):
+    return {"type": "python", "name": name}
+
+
+def tool(spec, arguments=None, hooks=(), **fields):
+    """A node that calls the tool with this spec, which is the only one of its inline agent."""
+    agent = {"tools": [spec], "hooks": hooks}
+    return {"type": "tool", "tool": spec["name"], "agent": agent, "arguments": arguments or {}, **fields}
+
+
+def add(a, b, **fields):
+    return tool(python("add"), {"a": a, "b": b}, **fields)
+
+
+def wait(**fields):
+    return {"type": "wait", **fields}
+
+
+def repeat(body, until, max_iterations, **fields):
+    return {"type": "repeat", "body": body, "until": until, "max_iterations": max_iterations, **fields}
+
+
 def sequence(*steps, **fields):
     return {"type": "sequence", "steps": steps, **fields}
 
@@ -29,8 +51,10 @@ def foreach(items, body, **fields):
 
 class Run:
     def __init__(self, api, root, input_="", **spec):
+        """`root` is a node, or the name of a stored workflow."""
         self.api = api
-        self.id = ok(api.post("/workflows/runs", json={"spec": {"root": root, **spec}, "input": input_}), 202)["id"]
+        what = {"workflow": root} if isinstance(root, str) else {"spec": {"root": root, **spec}}
+        self.id = ok(api.post("/workflows/runs", json=what | {"input": input_}), 202)["id"]
         self.path = f"/workflows/runs/{self.id}"
 
     def get(self):
@@ -43,8 +67,19 @@ class Run:
         until(lambda: ok(self.api.get(f"/sessions/{self.id}"))["status"] != "running", 120)
         return self.get()
 
+    def end(self):
+        return until(lambda: (run := self.get())["ended_at"] and run, 120)
+
+    def pending(self, count=1):
+        return until(lambda: len(found := self.get()["pending"]) == count and found)
+
+    def answer(self, **answer):
+        """Answer the one pending call, once there is one."""
+        (call,) = self.pending()
+        return ok(self.post("/resume", answers=[{"tool_call_id": call["tool_call_id"], **answer}]))
+
     def leaves(self):
-        return [node for node in self.get()["nodes"] if node["type"] == "agent"]
+        return [node for node in self.get()["nodes"] if node["type"] in ("agent", "tool", "wait")]
 
     def statuses(self):
         return [leaf["status"] for leaf in self.leaves()]

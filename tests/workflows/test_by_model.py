@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.model import calls, own_tools, script
-from tests.workflows.runs import does, foreach, says, sequence
+from tests.workflows.runs import does, foreach, says, sequence, tool, wait
 
 WORKFLOWS = {"type": "builtin", "name": "workflows"}
 
@@ -58,3 +58,45 @@ def test_leaves_that_run_together_split_the_budget_of_the_send(api, model):
     session.send(run(foreach([1, 2, 3, 4], busy, on_error="continue")))
     rounds = [leaf.get("/sends/1/rounds")["data"][:-1] for leaf in session.children()[0].children()]
     assert 0 < sum(round_["usage"]["input_tokens"] for its in rounds for round_ in its) < 12_000
+
+
+def own(name, **arguments):
+    return {"type": "tool", "tool": name, "arguments": arguments}
+
+
+def test_a_tool_node_runs_the_sends_own_tool_under_its_mode_and_hooks(api, model):
+    act, guard = model.endpoint(reply="Done it."), model.answering(arguments={"n": 2})
+    session = api.session(WORKFLOWS, act.tool(), hooks=[guard.hook("tool.before", tools=["act"])])
+    (pending,) = session.send(run(own("act", n=1)), permissions="ask")["pending"]
+    assert act.calls() == [] and session.approve(pending)["status"] == "completed"
+    assert session.texts("tool") == ["Done it."] and act.bodies() == [{"n": 2}]
+
+
+def test_a_tool_node_reaches_no_tool_that_the_send_lacks(api, model):
+    act = model.endpoint()
+    session = api.session(WORKFLOWS, act.tool())
+    # These two cases give their leaves the same path.
+    twins = {"type": "branch", "on": "input", "cases": {"a": foreach([1], own("act")), "a.body": says("x")}}
+    root = sequence(
+        own("act"),
+        own("add", a=1, b=2),
+        tool(act.tool()),
+        own("run_workflow", spec={}),
+        wait(question="Your password?"),
+        wait(seconds=9000),
+        twins,
+    )
+    session.send(run(root, input="a"), tools=["workflows"])
+    places = ("0.tool", "1.tool", "2.agent", "3.tool", "4.question", "5: ", "6.cases.a.body.tool")
+    assert all(f"spec.root.steps.{place}" in session.texts("tool")[0] for place in places)
+    assert session.children() == [] and act.calls() == []
+
+
+@pytest.mark.slow
+def test_a_model_may_ask_with_ask_user_and_sleep_in_a_detached_run(api):
+    session = api.session(WORKFLOWS, {"type": "builtin", "name": "ask_user"})
+    (pending,) = session.send(run(wait(question="Tea?")))["pending"]
+    session.resume({"tool_call_id": pending["tool_call_id"], "output": "Yes."})
+    assert session.texts("tool") == ["Yes."]
+    assert session.send(run(sequence(wait(seconds=0.1), says("Slept.")), detached=True))["status"] == "completed"
+    assert session.woken(3)["source"] == "task" and "Slept." in session.texts("user")[-1]

@@ -7,7 +7,7 @@ import pytest
 from tests.support.client import ok
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
-from tests.workflows.runs import Run, does, foreach
+from tests.workflows.runs import Run, add, does, foreach, repeat, sequence, tool, wait
 
 pytestmark = pytest.mark.slow
 
@@ -46,3 +46,41 @@ def test_after_kill_9_no_finished_leaf_runs_again_and_a_detached_run_wakes_its_s
 
     until(lambda: list(workers().values()) == [3, 3])
     assert len(session.get("/sends")["data"]) == 2
+
+
+def test_after_kill_9_each_tool_step_follows_its_on_crash_and_loops_and_waits_go_on(launch, model):
+    service, before = launch(), model.endpoint()
+    held = {policy: model.endpoint(hold=1, reply="Done.") for policy in ("report", "pause", "retry")}
+    steps = {
+        policy: Run(service.api, sequence(tool(before.tool(), {"for": policy}), tool(act.tool(on_crash=policy))))
+        for policy, act in held.items()
+    }
+    tick = model.endpoint()
+    body = sequence(add("{{previous}}", 1, id="n"), tool(tick.tool(), {"n": "{{n}}"}), wait(question="More?", id="ask"))
+    loop = Run(service.api, repeat(body, "ask", 5, equals="no", initial=0, output="{{n}}"))
+    loop.answer(output="yes")
+    tick.wait_for_call(2)
+    loop.pending()
+    for act in held.values():
+        act.wait_for_call()
+    nap = Run(service.api, sequence(wait(seconds=2), add(1, 1)))
+    nap.pending()
+    service.kill()
+    for act in held.values():
+        act.release()
+    service.start()
+
+    assert steps["report"].end()["error"]["code"] == "outcome_unknown"
+    ok(steps["report"].post("/resume"))
+    assert steps["report"].pending()[0]["repeats"]
+    assert steps["pause"].pending()[0]["kind"] == "interrupted"
+    steps["pause"].answer(output={"found": "paid"})
+    assert steps["pause"].end()["output"] == {"found": "paid"}
+    assert steps["retry"].end()["output"] == "Done."
+    keys = {policy: [call["headers"]["idempotency-key"] for call in act.calls()] for policy, act in held.items()}
+    assert [len(keys[policy]) for policy in held] == [1, 1, 2] and len(set(keys["retry"])) == 1
+    assert len(before.calls()) == 3
+
+    loop.answer(output="no")
+    assert loop.end()["output"] == 2 and tick.bodies() == [{"n": 1}, {"n": 2}]
+    assert nap.end()["output"] == 2

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from tests.support.client import ok, problem
-from tests.workflows.runs import foreach, parallel, says, sequence
+from tests.workflows.runs import add, foreach, parallel, python, repeat, says, sequence, tool, wait
 
 
 def faults(api, spec):
@@ -53,6 +53,31 @@ A, USES_A = says("x", id="a"), says("{{a}}")
         (says("x", tools=["absent"]), "tools", "has no absent"),
         (says("x", agent={"tools": [{"type": "http", "name": "a"}]}), "agent.tools.0.url", "required"),
         (says("x", agent={"tools": [{"type": "python", "name": "absent"}]}), "agent.tools.0.name", "no plugin"),
+        ({"type": "tool", "tool": "absent", "id": "pay"}, "tool", "has no absent; it has: timers"),
+        (add("{{later}}", 1, id="sum"), "arguments", "(in the node sum)"),
+        (add("one", 1), "arguments", "$.a"),
+        (tool(python("add"), {"a": "{{input}}"}), "arguments", "add needs b"),
+        (tool(python("add"), {"a": "{{input}}", "b": 1, "c": 1}), "arguments", "takes no c"),
+        (tool({"type": "builtin", "name": "memory"}), "tool", "is a set"),
+        (tool({"type": "builtin", "name": "subagents"}, tool="spawn_agent"), "tool", "use an agent node"),
+        (tool({"type": "builtin", "name": "timers"}, tool="list_wakeups"), "tool", "only in a conversation"),
+        (
+            tool(python("whoami"), agent={"tools": [python("whoami")], "permissions": "read_only"}),
+            "tool",
+            "not read-only",
+        ),
+        ({"type": "repeat", "body": A, "until": "a"}, "max_iterations", "required"),
+        (repeat(A, "a is done", 2), "until", "one reference"),
+        (repeat(foreach([1], A), "a", 2), "until", "may not have run"),
+        (repeat(A, "a", 2, initial="{{previous}}"), "initial", "no node or item"),
+        (repeat(A, "a", 2, equals={}), "equals", "give a text"),
+        (repeat(repeat(A, "a", 2), "a", 2), "body.as", "taken"),
+        (wait(), "seconds", "one of seconds, until and question"),
+        (wait(seconds=1, question="?"), "question", "one of seconds, until and question"),
+        (wait(seconds=True), "seconds", "number of seconds"),
+        (wait(until="tomorrow"), "until", "RFC 3339"),
+        (wait(seconds=1, timeout_seconds=1), "timeout_seconds", "only a wait with a question"),
+        (wait(question="?", timeout_output="no"), "timeout_output", "timeout_seconds"),
     ],
 )
 def test_a_mistake_is_named(api, root, path, named):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from everloop.domain.call import Answer, Call, Pending, Result
+from everloop.domain.call import EXPIRED_RESULTS, Answer, Call, Pending, Result
 from everloop.domain.caller import USER_PREFIX
 from everloop.domain.clock import now
 from everloop.domain.edit import Edit
@@ -34,7 +34,7 @@ def match_answers(
         if error := _validation_error(call, call_answer):
             raise Invalid((f"answers.{position}", error))
         if _has_expired(call):
-            raise Conflict("approval_expired", f"The approval for {call.name} has expired, and counts as refused.")
+            raise Conflict("approval_expired", f"The {call.kind} for {call.name} has expired, and takes no answer.")
         pairs.append((call, call_answer))
     return pairs
 
@@ -51,10 +51,10 @@ def apply_answers(state: SessionState, answers: Sequence[Answer], by: str) -> No
 
 
 def expire_approvals(state: SessionState) -> None:
-    """Refuse the session's own calls whose approvals have expired."""
+    """Give each of the session's own pending calls that has expired its result."""
     for call in state.pending:
         if _has_expired(call) and not call.child_id:
-            state.answer_call(call.tool_call_id, Result.error("Nobody approved the call in time, so it did not run."))
+            state.answer_call(call.tool_call_id, EXPIRED_RESULTS[call.kind])
     resume_if_answered(state)
 
 
@@ -67,7 +67,7 @@ def resume_if_answered(state: SessionState) -> None:
 
 
 def _has_expired(call: Pending) -> bool:
-    return bool(call.kind == "approval" and call.ask and call.ask.expires_at and call.ask.expires_at <= now())
+    return bool(call.kind in EXPIRED_RESULTS and call.ask and call.ask.expires_at and call.ask.expires_at <= now())
 
 
 def _is_stale(call: Pending, answer: Answer) -> bool:
@@ -89,7 +89,7 @@ def _validation_error(call: Pending, answer: Answer) -> str | None:
     if answer.remember and (allowed := call.ask and call.ask.remember) not in (True, answer.remember):
         how = 'only with remember: "arguments"' if allowed else "only for this call, without remember"
         return f"this tool can be approved {how}"
-    if call.kind in ("client_tool", "question") and answer.approve:
+    if call.kind in ("client_tool", "question", "timer") and answer.approve:
         return f"a {call.kind} is answered with output, or declined with approve: false"
     return None
 
@@ -101,7 +101,7 @@ def _apply_answer(state: SessionState, call: Call, answer: Answer, by: str) -> N
         call.approved_by = by
         state.set_call_state(call.id, "planned")
     else:
-        result = _denial(answer) if answer.is_decision else Result.of(answer.output, answer.is_error)
+        result = _denial(answer) if answer.is_decision else Result.of_value(answer.output, answer.is_error)
         # An end user may read back their own answer, and not one that an operator gave.
         state.answer_call(call.id, replace(result, public=True) if by.startswith(USER_PREFIX) else result)
 
@@ -121,7 +121,7 @@ def _answer_interruption(state: SessionState, pending: Pending, answer: Answer) 
     elif not answer.is_decision:
         # The person has found out what happened, even if it was a failure.
         state.note_outcome(call.id, Result.of(answer.output))
-        state.answer_call(call.id, Result.of(answer.output, answer.is_error))
+        state.answer_call(call.id, Result.of_value(answer.output, answer.is_error))
     elif call.attempts:
         result = Result.interrupted(f"The call was interrupted, and not run again.{_reason(answer)}", call.read_only)
         state.note_outcome(call.id, result)

@@ -16,8 +16,8 @@ from everloop.domain.permissions import Ask, Remember
 from everloop.domain.plain_values import plain
 from everloop.domain.text import clean
 
-PendingKind = Literal["approval", "client_tool", "question", "interrupted"]
-"""What a pending call is waiting for. An `interrupted` call may already have taken effect."""
+PendingKind = Literal["approval", "client_tool", "question", "interrupted", "timer"]
+"""What a pending call is waiting for. An `interrupted` call may have taken effect. A `timer` ends by itself."""
 
 # A call usually goes from planned to ready to started to done.
 #
@@ -48,6 +48,8 @@ class Result:
     """Whether the call may have changed something without saying so. Only `interrupted` sets this."""
     public: bool | None = None
     """Whether end users may see the result. By default they see it if it is a public tool's, and is no error."""
+    is_text: bool = False
+    """Whether the result is known to be a string, so that a workflow keeps it one even if it reads as JSON."""
 
     @classmethod
     def of(cls, output: Any, is_error: bool = False) -> "Result":
@@ -60,6 +62,11 @@ class Result:
         return cls(clean(output), is_error)
 
     @classmethod
+    def of_value(cls, value: Any, is_error: bool = False) -> "Result":
+        """Like `of`, for a source that tells a string from JSON, such as a Python function or an answer."""
+        return replace(cls.of(value, is_error), is_text=isinstance(value, str))
+
+    @classmethod
     def error(cls, text: str) -> "Result":
         return cls.of(text, is_error=True)
 
@@ -69,6 +76,14 @@ class Result:
         if read_only:
             return cls.error(cause)
         return cls(clean(f"{cause} {UNKNOWN_OUTCOME}"), is_error=True, outcome_unknown=True)
+
+
+EXPIRED_RESULTS: dict[PendingKind, Result] = {
+    "approval": Result.error("Nobody approved the call in time, so it did not run."),
+    "question": Result.error("Nobody answered in time."),
+    "timer": Result.of(None),
+}
+"""The kinds of pending call that can expire, each with the result that it then gets."""
 
 
 @dataclass(frozen=True, slots=True)

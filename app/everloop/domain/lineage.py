@@ -10,8 +10,9 @@ from everloop.domain.reply_limits import NO_LIMITS, ReplyLimits
 from everloop.domain.send import Notice, Parking, Status, StopReason
 from everloop.domain.usage import Usage
 
-ChildKind = Literal["agent", "task", "workflow"]
-"""What a child session runs: a sub-agent, one tool call in the background (`task`), or a workflow."""
+ChildKind = Literal["agent", "task", "workflow", "tool", "wait"]
+"""What a child session runs: a sub-agent, one tool call in the background (`task`), a workflow, or a workflow's
+`tool` or `wait` node."""
 Lifecycle = Literal["ephemeral", "linked", "detached"]
 """When a child is deleted: once it has finished (`ephemeral`), with its parent (`linked`), or only on request."""
 

@@ -17,7 +17,7 @@ from itertools import islice
 from typing import Any
 
 from everloop.domain import jsontext, outcomes
-from everloop.domain.call import Call, CallDecision, CallState, Pending, PendingKind, Result
+from everloop.domain.call import EXPIRED_RESULTS, Call, CallDecision, CallState, Pending, PendingKind, Result
 from everloop.domain.charge import Charge
 from everloop.domain.clock import now
 from everloop.domain.content import text_parts
@@ -98,10 +98,10 @@ class SessionState:
 
     @property
     def next_expiry(self) -> datetime | None:
-        """The earliest time at which a pending approval expires, if any does. A hold puts that off."""
+        """The earliest time at which a pending call expires, if any does. A hold puts that off."""
         if self.session.hold:
             return None
-        asks = (call.ask for call in self.calls.values() if call.kind == "approval" and call.ask)
+        asks = (call.ask for call in self.calls.values() if call.kind in EXPIRED_RESULTS and call.ask)
         return min((ask.expires_at for ask in asks if ask.expires_at), default=None)
 
     def take_writes(self) -> PendingWrites:
@@ -314,6 +314,10 @@ class SessionState:
         self._append_message(message, self.current.rounds)
         if result.ends_send:
             self._mark_changed(self.current).ending = "end_turn"
+
+    def set_output(self, output: Any) -> None:
+        """Give the current send an output before it ends, which it keeps even if it fails or is aborted."""
+        self._mark_changed(self.current).output = output
 
     def stop(self, reason: StopReason) -> None:
         """Close the open calls, and make the send complete without another round."""

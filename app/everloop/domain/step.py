@@ -85,7 +85,7 @@ class Delegate:
 
 @dataclass(frozen=True)
 class ExpireApprovals:
-    """Refuse the calls whose approvals have expired."""
+    """End the wait of the pending calls that have expired."""
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,23 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag, field_validator
 
 from everloop.domain.agent import AgentChoice
-from everloop.domain.fields import StrictModel
+from everloop.domain.fields import Seconds, StrictModel
 from everloop.domain.jsontext import Json
 from everloop.domain.send import Notice
 
 MAX_ITEMS = 4096
 """The most steps, branches, cases or items that one node may have."""
 MAX_LEAVES = 10_000
-"""The most leaves in one run. A leaf is a node that runs an agent."""
+"""The most leaves in one run. A leaf is a node that runs an agent or a tool, or that waits."""
 MAX_NODES = 50_000
-"""The most nodes in one run. The body of a `foreach` counts once for each item."""
+"""The most nodes in one run. The body of a `foreach` or a `repeat` counts each time that it runs."""
 MAX_REFERENCES = 1000
-"""The most references that the `input` of one leaf may have."""
+"""The most references that one field of a node may have."""
 MAX_LEAF_CHARS = 4_000_000
-"""The longest that a leaf's input may be once it is filled in. This is about a million tokens."""
+"""The longest that a field may be once its references are filled in. This is about a million tokens."""
 MAX_STARTING_CHARS = 32_000_000
 """The most text that the leaves which start together may have in all, in their inputs, instructions and schemas."""
 MAX_AT_ONCE = 1000
@@ -48,6 +48,54 @@ class AgentNode(BaseNode):
     tools: list[str] | None = Field(None, max_length=1000, description="Restricts the agent to these of its tools.")
     output_schema: Json | None = None
     retries: int = Field(0, ge=0, le=10)
+
+
+class ToolNode(BaseNode):
+    """Calls one of an agent's tools, with no model call. Its output is the tool's result."""
+
+    type: Literal["tool"]
+    agent: AgentChoice | None = None
+    tool: str = Field(min_length=1, max_length=256, description="The name by which the agent's model would call it.")
+    arguments: Json = Field(
+        default_factory=dict, description="A text that is exactly one reference becomes that value, of any JSON type."
+    )
+    retries: int = Field(0, ge=0, le=10)
+
+
+class WaitNode(BaseNode):
+    """Waits for `seconds`, `until` a time, or for the answer to a `question`. Its output is the answer, or null."""
+
+    type: Literal["wait"]
+    seconds: Any = Field(None, description="A number, or a reference to one.")
+    until: str | None = Field(None, description="An RFC 3339 time with an offset. It may hold references.")
+    question: str | None = Field(None, pattern=r"\S", description="A template for what a person is asked.")
+    options: list[str] | None = Field(None, max_length=100, description="Templates for the answers to suggest.")
+    timeout_seconds: Seconds | None = Field(None, description="How long a `question` waits. By default, for ever.")
+    timeout_output: Any = Field(None, description="The output if nobody answers in time. Without it, the node fails.")
+
+
+class RepeatNode(BaseNode):
+    """Runs its body again and again, until a condition holds. Its output is that of the last iteration."""
+
+    type: Literal["repeat"]
+    body: "Node"
+    until: str = Field(description="A reference to the value that is tested after each iteration, such as `check.ok`.")
+    equals: Any = Field(True, description="The text, number, boolean or null that ends the loop, or a list of them.")
+    max_iterations: int = Field(ge=1, le=MAX_LEAVES)
+    on_limit: Literal["fail", "complete"] = Field(
+        "fail", description="What the node does if the condition does not hold after `max_iterations`."
+    )
+    as_: NodeId = Field("previous", alias="as", description="The body's name for the output of the iteration before.")
+    initial: Any = Field("", description="What that name stands for in the first iteration. It may hold references.")
+    output: Any = Field(None, description="An iteration's output, built from references. By default, the body's.")
+
+    @field_validator("equals")
+    @classmethod
+    def _require_scalars(cls, equals: Any) -> Any:
+        listed = equals if isinstance(equals, list) else [equals]
+        if not 1 <= len(listed) <= 100 or any(isinstance(value, dict | list) for value in listed):
+            raise ValueError("give a text, a number, a boolean or null, or a list of 1 to 100 of them")
+        return equals
 
 
 class SequenceNode(BaseNode):
@@ -98,6 +146,9 @@ def _node_tag(node: Any) -> str:
 
 Node = Annotated[
     Annotated[AgentNode, Tag("<agent>")]
+    | Annotated[ToolNode, Tag("<tool>")]
+    | Annotated[WaitNode, Tag("<wait>")]
+    | Annotated[RepeatNode, Tag("<repeat>")]
     | Annotated[SequenceNode, Tag("<sequence>")]
     | Annotated[ParallelNode, Tag("<parallel>")]
     | Annotated[ForeachNode, Tag("<foreach>")]
@@ -105,14 +156,17 @@ Node = Annotated[
     Discriminator(
         _node_tag,
         custom_error_type="node_type",
-        custom_error_message="a node is an object whose type is agent, sequence, parallel, foreach or branch",
+        custom_error_message=(
+            "a node is an object whose type is agent, tool, wait, sequence, parallel, foreach, repeat or branch"
+        ),
     ),
 ]
+LeafNode = AgentNode | ToolNode | WaitNode
 Budget = Annotated[int, Field(ge=1, le=10**15)]
 
 
 class Workflow(StrictModel):
-    """A tree of nodes that runs several agents."""
+    """A tree of nodes that runs agents and tools."""
 
     root: Node
     budget_tokens: Budget | None = Field(
@@ -122,7 +176,7 @@ class Workflow(StrictModel):
 
 @dataclass(slots=True)
 class NodeRun:
-    """The progress of one node in one run. A node inside a `foreach` has one for each item."""
+    """The progress of one node in one run. A node inside a loop has one for each item or iteration."""
 
     path: str
     parent: str | None
@@ -134,6 +188,7 @@ class NodeRun:
     id: str | None
     status: NodeStatus = "queued"
     item: Any = None
+    """For the body of a `foreach`, its item. For the body of a `repeat`, the output of the iteration before."""
     output: Any = None
     error: Notice | None = None
     """Why the node failed. If it is still running, it starts nothing more and fails when its children have ended."""
@@ -145,8 +200,11 @@ class NodeRun:
     """How many of the nodes directly below have started and not ended."""
     attempts: int = 0
     child_key: int | None = None
-    """The internal id of the session that runs an agent node. `child_id` is its public id."""
+    """The internal id of the session that runs a leaf. `child_id` is its public id."""
     child_id: str | None = None
+
+    def complete(self, output: Any) -> None:
+        self.status, self.output = "completed", output
 
 
 @dataclass(slots=True)

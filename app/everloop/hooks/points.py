@@ -14,7 +14,7 @@ from everloop.domain.context import Fold
 from everloop.domain.entry import Entry
 from everloop.domain.hook import AuditAction, HookEvent, PointName
 from everloop.domain.jsontext import Json
-from everloop.domain.message import Message, Role
+from everloop.domain.message import Message, Role, ToolCall
 from everloop.domain.permissions import Ask
 from everloop.domain.prompt import Injection, ModelReply
 from everloop.domain.reminder import Reminder
@@ -43,10 +43,11 @@ class SkipAction:
 
 @dataclass(frozen=True, slots=True)
 class RespondAction:
-    """Do not call the model, and use this text as its reply."""
+    """Do not call the model, and use this text and these tool calls as its reply."""
 
     name: ClassVar[AuditAction] = "respond"
     text: str
+    calls: tuple[ToolCall, ...] = ()
 
 
 PointAction = StopAction | SkipAction | RespondAction

@@ -39,8 +39,8 @@ async def call_model(run: Run) -> None:
     match await start_round(run, RoundStartPoint(run.context, None)) or await run.fire(request):
         case StopAction(reason):
             run.stage(lambda state: state.stop(reason))
-        case RespondAction(text):
-            await _record_reply(run, request, RoundReply(ModelReply(text)))
+        case RespondAction(text, calls):
+            await _record_reply(run, request, RoundReply(ModelReply(text, list(calls))))
         case _:
             await _check_chosen_model(run, request)
             await limit_request(request)

@@ -5,12 +5,13 @@ The loop never tests a session's kind: it asks the profile. To add a kind, subcl
 
 from dataclasses import replace
 
+from everloop.domain.agent import AgentSpec
 from everloop.domain.lineage import MAX_DEPTH, Lineage
 from everloop.domain.session import Session
 from everloop.hooks.dispatch import Hooks
 from everloop.hooks.points import SendFinishingPoint, ToolAfterPoint, ToolBeforePoint, ToolErrorPoint
 from everloop.loop.agent import Agent
-from everloop.loop.children import child_permissions
+from everloop.loop.children import child_permissions, single_call
 from everloop.loop.children.child_permissions import Ancestors
 from everloop.loop.policies.chain import PolicyChain
 from everloop.tools.tool import Tool
@@ -21,8 +22,8 @@ class SessionProfile:
 
     id_prefix = "ses"
     """The start of the public id that a child of this kind is given."""
-    calls_model = True
-    """Whether the session calls a model. Pausing an agent holds back only the sessions that do."""
+    runs_agent = True
+    """Whether the session starts work of its agent. Pausing an agent holds back only the sessions that do."""
     can_be_woken = True
     """Whether a timer or a finished task can start a send. Only then may the session start background work."""
     acts_for_parent = False
@@ -84,7 +85,7 @@ class TaskProfile(ChildProfile):
     """One tool call that runs in the background. The parent has run its `tool.before` hooks, which an edit repeats."""
 
     id_prefix = "task"
-    calls_model = False
+    runs_agent = False
     acts_for_parent = True
 
     def inherits(self, tool: Tool, lineage: Lineage, is_listed: bool) -> bool:
@@ -99,15 +100,43 @@ class WorkflowProfile(ChildProfile):
     """A workflow run. It only starts its steps and waits for them, so it runs no hooks and discovers no tools."""
 
     id_prefix = "run"
-    calls_model = False
+    runs_agent = False
     shares_budget = True
 
     def with_hooks(self, child: Agent, lineage: Lineage, ancestors: Ancestors, policies: PolicyChain) -> Agent:
         return replace(child, hooks=Hooks(), discoveries={})
 
 
+class ToolStepProfile(ChildProfile):
+    """A workflow's `tool` node. It makes the one call that its input describes, under the hooks for tools."""
+
+    id_prefix = "step"
+
+    def with_hooks(self, child: Agent, lineage: Lineage, ancestors: Ancestors, policies: PolicyChain) -> Agent:
+        guards = policies.tool_hooks_for(child.spec, child.custom_hooks)
+        # Asking a server that cannot have the tool would only delay the call.
+        needed = {} if child.tools else child.discoveries
+        return replace(child, hooks=single_call.HOOKS + guards, discoveries=needed)
+
+
+class WaitProfile(ChildProfile):
+    """A workflow's `wait` node. It has one pending call, and uses nothing of its agent but the pool."""
+
+    id_prefix = "wait"
+    runs_agent = False
+
+    def with_hooks(self, child: Agent, lineage: Lineage, ancestors: Ancestors, policies: PolicyChain) -> Agent:
+        return replace(child, spec=AgentSpec(), tools={}, discoveries={}, warnings=[], hooks=single_call.HOOKS)
+
+
 CONVERSATION = SessionProfile()
-PROFILES: dict[str, SessionProfile] = {"agent": SubagentProfile(), "task": TaskProfile(), "workflow": WorkflowProfile()}
+PROFILES: dict[str, SessionProfile] = {
+    "agent": SubagentProfile(),
+    "task": TaskProfile(),
+    "workflow": WorkflowProfile(),
+    "tool": ToolStepProfile(),
+    "wait": WaitProfile(),
+}
 """The profile of each kind of child, by its `Lineage.kind`."""
 
 

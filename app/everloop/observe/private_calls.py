@@ -15,9 +15,10 @@ def without_private_calls(session: Session, event: Event) -> Event:
     """Return a copy of an event that holds nothing of a private call but its id and its tool's name.
 
     A background task's title, input, output and report are copies of its call and result, and do not say whether the
-    tool is private. They are always left out, and the originals are in other events.
+    tool is private. They are always left out, and the originals are in other events. So are the input and the output
+    of a workflow's `tool` node.
     """
-    is_task = bool(session.lineage and session.lineage.kind == "task")
+    is_task = bool(session.lineage and session.lineage.kind in ("task", "tool"))
     message, send = event.message and _message(event.message, is_task), event.send
     if send:
         send = replace(send, pending=list(map(_pending, send.pending)), output=None if is_task else send.output)

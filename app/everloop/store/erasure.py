@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sqlalchemy import ARRAY, Integer, Interval, Text, all_, bindparam, exists, func, select
+from sqlalchemy import ARRAY, Integer, Interval, Text, all_, bindparam, exists, func, literal_column, select
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.caller import Caller
@@ -12,7 +12,7 @@ from everloop.domain.set_aside import Item
 from everloop.store.database import Executor, Transaction
 from everloop.store.query import Query
 from everloop.store.set_aside import is_ready
-from everloop.store.tables import deleted_workspaces, sessions, signals, timers, tokens
+from everloop.store.tables import deleted_workspaces, sessions, signals, timers, tokens, tool_calls
 
 BATCH = 100
 """The most sessions that one query returns."""
@@ -27,6 +27,12 @@ _is_stale = (
     sessions.c.status != "running",
     ~exists().where(timers.c.session_id == sessions.c.id),
     ~exists().where(_child.c.root_id == sessions.c.id, _child.c.status == "running"),
+    ~exists().where(
+        _child.c.root_id == sessions.c.id,
+        tool_calls.c.session_id == _child.c.id,
+        tool_calls.c.state == literal_column("'pending'"),
+        tool_calls.c.kind == "timer",
+    ),
 )
 
 _STALE = Query(
@@ -100,7 +106,7 @@ async def forget_deleted_workspace(db: Executor, name: str) -> None:
 async def stale_sessions(db: Executor, tenant_id: str, age: timedelta, skip: list[str]) -> list[Item]:
     """Return a batch of root sessions that have been inactive for `age`, each named by its public id.
 
-    A session is left out if it has a timer, or if it or a descendant is running.
+    A session is left out if it has a timer, if it or a descendant is running, or if a workflow of it waits for a time.
     """
     return [
         Item(row["id"], row["public_id"], tenant_id)

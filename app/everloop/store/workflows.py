@@ -77,7 +77,12 @@ class RunJournal:
         """Add the nodes directly below `parent`, which is None for the root node."""
         self._children[parent or ""] = new
         for node in new:
-            self._nodes[node.path] = self.mark_changed(node)
+            self.add_one(node)
+
+    def add_one(self, node: NodeRun) -> NodeRun:
+        """Add a node, and return it. Alone, this is for an iteration, which is never read through `children_of`."""
+        self._nodes[node.path] = self.mark_changed(node)
+        return node
 
     def mark_changed(self, node: NodeRun) -> NodeRun:
         """Mark a node to be written by `save`, and return it."""

@@ -100,7 +100,7 @@ def _as_result(value: Any) -> Result:
     """Write a value as JSON, unless it is text or the bytes of a text."""
     data = plain(value)
     is_quoted = isinstance(data, str) and not isinstance(value, str | bytes | bytearray | IOBase)
-    return Result.of(dump(clean(data)) if is_quoted else data)
+    return Result.of(dump(clean(data))) if is_quoted else Result.of_value(data)
 
 
 def _reason_not_shown(image: Image, images_so_far: int) -> str | None:

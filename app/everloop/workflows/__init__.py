@@ -1,4 +1,4 @@
 """The workflow engine, which validates a spec and starts each step when the steps before it have ended.
 
-A workflow is a tree of nodes. Its leaves are the `agent` nodes, and each of them runs as a child session.
+A workflow is a tree of nodes. Its leaves are the `agent`, `tool` and `wait` nodes, and each runs as a child session.
 """

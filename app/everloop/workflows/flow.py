@@ -1,54 +1,49 @@
 """Decides which nodes of a workflow run start next. When a leaf ends, only the nodes above it are looked at again."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, Protocol
 
-from everloop.context.child_report import SEPARATOR
-from everloop.domain.jsontext import dump
 from everloop.domain.lineage import ChildSendState
 from everloop.domain.send import Notice
+from everloop.domain.text import shorten
 from everloop.domain.workflow import (
     MAX_ITEMS,
-    MAX_LEAF_CHARS,
     MAX_LEAVES,
     MAX_NODES,
-    MAX_STARTING_CHARS,
-    AgentNode,
     BranchNode,
     FanOutNode,
     ForeachNode,
+    LeafNode,
     Node,
     NodeRun,
+    RepeatNode,
+    WaitNode,
 )
 from everloop.store.workflows import RunJournal
 from everloop.workflows import references
+from everloop.workflows.conditions import Matcher
+from everloop.workflows.failures import NodeFailed
 from everloop.workflows.program import ROOT, Program, child_nodes
+from everloop.workflows.values import Values
 
 # These errors end the run even under `on_error: continue`.
 _FATAL_CODES = ("budget", "too_large")
 _HALTED = Notice("halted", "It was stopped because something else failed, or the run was aborted.")
 
 
-class NodeFailed(Exception):
-    """A node cannot start, for example because a reference does not resolve or the budget is used up."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-
-
 class Leaves(Protocol):
     """Starts and aborts the sessions that run a workflow's leaves."""
 
-    async def start(
-        self, node: NodeRun, spec: AgentNode, text: str, last_error: Notice | None, share_count: int
-    ) -> None:
+    async def start(self, node: NodeRun, filled: LeafNode, last_error: Notice | None, share_count: int) -> None:
         """Start the leaf, or continue it in the session of an earlier attempt. May raise `NodeFailed`.
 
-        `text` is the leaf's input, and `last_error` is why the earlier attempt failed. The remaining budget is split
-        into `share_count` shares, of which the leaf gets one.
+        `filled` has its references filled in, and `last_error` is why the earlier attempt failed. The remaining budget
+        is split into `share_count` shares, of which the leaf gets one. If the earlier attempt left nothing to do, this
+        completes the node.
         """
+
+    async def output(self, node: NodeRun, spec: LeafNode, ended: ChildSendState) -> Any:
+        """Return the output of a leaf whose send has ended, or raise `NodeFailed`."""
 
     def abort(self, node: NodeRun) -> None: ...
 
@@ -62,8 +57,8 @@ class Flow:
         self._journal = journal
         self._leaves = leaves
         self._is_over = is_over
-        self._starting_chars = 0
-        self._parse = cache(references.as_json)
+        self._values = Values(program, journal)
+        self._matcher = Matcher()
 
     async def start(self) -> NodeRun:
         """Start or resume the run, skipping the nodes that have completed. Return the root node."""
@@ -91,54 +86,38 @@ class Flow:
         self._journal.mark_changed(node)
         node.status, node.error, node.next, node.running, node.attempts = "running", None, 0, 0, 0
         try:
-            if isinstance(spec, AgentNode):
+            if isinstance(spec, LeafNode):
                 return await self._start_leaf(node, spec, last_error)
-            if node.size:
-                await self._journal.children_of(node.path)
-            else:
-                await self._expand(node, spec)
+            if not isinstance(spec, RepeatNode):
+                await (self._journal.children_of(node.path) if node.size else self._expand(node, spec))
         except NodeFailed as failure:
-            return _fail(node, Notice(failure.code, f"{node.id or node.path}: {failure}"))
+            return _fail(node, failure.notice(node))
         await self._advance(node)
 
-    async def _start_leaf(self, node: NodeRun, spec: AgentNode, last_error: Notice | None) -> None:
-        text = await self._filled_input(node, spec)
+    async def _start_leaf(self, node: NodeRun, spec: LeafNode, last_error: Notice | None) -> None:
+        filled = await self._values.filled_leaf(node, spec)
         if not node.child_key:
             if self._journal.counts.leaves >= MAX_LEAVES:
                 raise NodeFailed("too_large", f"a run may have at most {MAX_LEAVES} leaves")
             self._journal.counts.leaves += 1
-        await self._leaves.start(node, spec, text, last_error, await self._count_budget_shares(node))
+        await self._leaves.start(node, filled, last_error, await self._count_budget_shares(node))
         node.attempts += 1
-
-    async def _filled_input(self, node: NodeRun, spec: AgentNode) -> str:
-        """Fill in the leaf's input. Raise `NodeFailed` if it is too long, alone or with those that start with it."""
-        values = {name: await self._resolve(name, node) for name in dict.fromkeys(references.in_template(spec.input))}
-        if (text := references.fill(spec.input, values, MAX_LEAF_CHARS)) is None:
-            raise NodeFailed(
-                "too_large", f"a leaf's input may have at most {MAX_LEAF_CHARS:,} characters when filled in"
-            )
-        self._starting_chars += len(text) + len(spec.instructions or "") + len(dump(spec.output_schema))
-        if self._starting_chars > MAX_STARTING_CHARS:
-            limit = f"the leaves that start together may have {MAX_STARTING_CHARS:,} characters in all"
-            raise NodeFailed("too_large", f"{limit}; lower a max_concurrency")
-        return text
 
     async def _leaf_ended(self, node: NodeRun, send_state: ChildSendState) -> None:
         """Complete the leaf, retry it, or fail it, according to how its send ended."""
         spec = self._program.at(node.path)
-        assert isinstance(spec, AgentNode)
-        if not (reason := send_state.incomplete_reason):
-            node.status, node.output = "completed", send_state.text if spec.output_schema is None else send_state.output
-            return
-        code = (
-            send_state.error.code if send_state.error else "aborted" if send_state.status == "aborted" else "incomplete"
-        )
-        error, is_halted = Notice(code, f"{node.id or node.path}: {reason}"), await self._is_halted(node)
+        assert isinstance(spec, LeafNode)
         try:
-            if node.attempts <= spec.retries and send_state.status != "aborted" and not is_halted:
+            return node.complete(await self._leaves.output(node, spec, send_state))
+        except NodeFailed as failure:
+            error = failure.notice(node)
+            may_retry = failure.may_retry and not isinstance(spec, WaitNode) and node.attempts <= spec.retries
+        is_halted = await self._is_halted(node)
+        try:
+            if may_retry and not is_halted:
                 return await self._start_leaf(node, spec, error)
         except NodeFailed as failure:
-            error = Notice(failure.code, f"{node.id or node.path}: {failure}")
+            error = failure.notice(node)
         _fail(node, _HALTED if is_halted and send_state.status == "aborted" else error)
 
     async def _expand(self, node: NodeRun, spec: Node) -> None:
@@ -148,10 +127,9 @@ class Flow:
             items = await self._items(node, spec)
             steps = [(f"items.{n}", spec.body) for n in range(len(items))]
         elif isinstance(spec, BranchNode):
-            value = references.as_text(await self._resolve(references.parse_single(spec.on) or "", node))
-            steps = steps[(chosen := _matching_case(list(spec.cases), value)) : chosen + 1]
-        if self._journal.counts.nodes + len(steps) > MAX_NODES:
-            raise NodeFailed("too_large", f"a run may have at most {MAX_NODES} nodes")
+            value = references.as_text(await self._values.single(node, spec.on))
+            steps = steps[(chosen := self._matcher.case(list(spec.cases), value)) : chosen + 1]
+        self._require_room(len(steps))
         new = [self._new_node(f"{node.path}.{step}", node.path, n, child) for n, (step, child) in enumerate(steps)]
         for child, item in zip(new, items or (), strict=False):
             child.item = item
@@ -159,8 +137,17 @@ class Flow:
         node.size = len(new)
 
     async def _advance(self, node: NodeRun) -> None:
-        """Start as many of the node's children as may run at once. If none is left, complete or fail the node."""
+        """Start the node's next children. If none is running and none is left, complete or fail the node."""
         spec = self._program.at(node.path)
+        try:
+            await (self._iterate(node, spec) if isinstance(spec, RepeatNode) else self._work_through(node, spec))
+        except NodeFailed as failure:
+            node.error = failure.notice(node)
+        if node.error and not node.running:
+            _fail(node, node.error)
+
+    async def _work_through(self, node: NodeRun, spec: Node) -> None:
+        """Start as many children as may run at once. Complete the node if all have ended."""
         while node.next < node.size and node.running < (spec.max_concurrency if isinstance(spec, FanOutNode) else 1):
             if await self._is_halted(node):
                 node.error = node.error or _HALTED
@@ -168,20 +155,55 @@ class Flow:
             child = await self._child(node, spec, node.next)
             node.next += 1
             if child.status != "completed":
-                node.running += 1
-                await self._start(child)
-                if child.status != "running":
-                    await self._child_ended(node, child)
-        if node.running:
+                await self._start_child(node, child)
+        if node.running or node.error:
             return
-        if node.error:
-            return _fail(node, node.error)
         done = await self._journal.children_of(node.path)
         outputs = [{"error": {"code": c.error.code, "message": c.error.message}} if c.error else c.output for c in done]
-        node.status, node.output = (
-            "completed",
-            outputs if isinstance(spec, FanOutNode) else next(reversed(outputs), None),
-        )
+        node.complete(outputs if isinstance(spec, FanOutNode) else next(reversed(outputs), None))
+
+    async def _iterate(self, node: NodeRun, spec: RepeatNode) -> None:
+        """Start iterations until one is running, or the loop is over. Only the last one is ever read."""
+        while not (node.running or node.error):
+            child = await self._child(node, spec, node.size - 1) if node.size else None
+            if not child:
+                child = self._add_iteration(node, spec, await self._values.filled(node, "initial", spec.initial))
+            elif child.status == "completed":
+                output = (
+                    child.output if spec.output is None else await self._values.filled(child, "output", spec.output)
+                )
+                if await self._is_last_iteration(child, spec):
+                    return node.complete(output)
+                child = self._add_iteration(node, spec, output)
+            node.next = node.size
+            if await self._is_halted(node):
+                node.error = _HALTED
+            else:
+                await self._start_child(node, child)
+
+    async def _is_last_iteration(self, done: NodeRun, spec: RepeatNode) -> bool:
+        """Return whether the loop completes after this iteration. Raise `NodeFailed` if it has reached its bound."""
+        value = await self._values.single(done, spec.until)
+        if self._matcher.is_among(value, spec.equals if isinstance(spec.equals, list) else [spec.equals]):
+            return True
+        if (is_at_limit := done.position + 1 >= spec.max_iterations) and spec.on_limit == "fail":
+            found, wanted = (shorten(references.as_text(each), 200) for each in (value, spec.equals))
+            cause = f"after iteration {spec.max_iterations}, {references.parse_single(spec.until)} is {found}"
+            raise NodeFailed("max_iterations", f"{cause}, and not {wanted}")
+        return is_at_limit
+
+    def _add_iteration(self, node: NodeRun, spec: RepeatNode, previous: Any) -> NodeRun:
+        self._require_room(1)
+        child = self._new_node(f"{node.path}.iterations.{node.size}", node.path, node.size, spec.body)
+        child.item = previous
+        node.size += 1
+        return self._journal.add_one(child)
+
+    async def _start_child(self, node: NodeRun, child: NodeRun) -> None:
+        node.running += 1
+        await self._start(child)
+        if child.status != "running":
+            await self._child_ended(node, child)
 
     async def _child_ended(self, node: NodeRun, child: NodeRun) -> None:
         """Count a child as ended. If its error is one that the node cannot continue past, abort the other children."""
@@ -196,7 +218,13 @@ class Flow:
                 await self._abort_below(node)
 
     async def _abort_below(self, node: NodeRun) -> None:
-        for child in await self._journal.children_of(node.path) if node.running else ():
+        if not node.running:
+            return
+        if isinstance(spec := self._program.at(node.path), RepeatNode):
+            children = [await self._child(node, spec, node.size - 1)]
+        else:
+            children = await self._journal.children_of(node.path)
+        for child in children:
             if child.status == "running" and child.child_key:
                 self._leaves.abort(child)
             elif child.status == "running":
@@ -224,35 +252,22 @@ class Flow:
     async def _child(self, node: NodeRun, spec: Node, position: int) -> NodeRun:
         if isinstance(spec, BranchNode):
             return (await self._journal.children_of(node.path))[0]
-        step = {"sequence": "steps", "parallel": "branches", "foreach": "items"}[spec.type]
+        step = {"sequence": "steps", "parallel": "branches", "foreach": "items", "repeat": "iterations"}[spec.type]
         return await self._journal.get(f"{node.path}.{step}.{position}")
 
     async def _items(self, node: NodeRun, spec: ForeachNode) -> list[Any]:
         if spec.items is not None:
             return spec.items
         reference = references.parse_single(spec.items_from or "") or ""
-        if not isinstance(items := references.as_json(await self._resolve(reference, node)), list):
+        if not isinstance(items := references.as_json(await self._values.single(node, reference)), list):
             raise NodeFailed("invalid_reference", f"{reference} is not a list")
         if len(items) > MAX_ITEMS:
             raise NodeFailed("too_large", f"{reference} has {len(items)} items, and the limit is {MAX_ITEMS}")
         return items
 
-    async def _resolve(self, reference: str, node: NodeRun) -> Any:
-        """Return the value of a reference, as seen from this node."""
-        name, resolved = reference.partition(".")[0], self._program.resolved
-        path, is_item = ("", False) if name == "input" else self._program.locate(name, node.path)
-        if (path, reference) in resolved:
-            return resolved[path, reference]
-        source = await self._journal.get(path) if path else None
-        try:
-            whole = self._program.input if source is None else source.item if is_item else source.output
-            value = references.follow(whole, reference, self._parse)
-        except references.Unresolved as error:
-            raise NodeFailed("invalid_reference", str(error)) from None
-        # An output that this transaction wrote is not cached, since a rollback could still change it.
-        if source is None or (not is_item and self._journal.is_unchanged(source)):
-            resolved[path, reference] = value
-        return value
+    def _require_room(self, count: int) -> None:
+        if self._journal.counts.nodes + count > MAX_NODES:
+            raise NodeFailed("too_large", f"a run may have at most {MAX_NODES} nodes")
 
     def _new_node(self, path: str, parent: str | None, position: int, spec: Node) -> NodeRun:
         self._journal.counts.nodes += 1
@@ -264,23 +279,6 @@ class Flow:
         while steps:
             yield ".".join(steps)
             del steps[-1 if steps[-1] in ("default", ROOT) else -2 :]
-
-
-def _matching_case(keys: list[str], value: str) -> int:
-    """Return the position of the case that matches the value, or else that of the default.
-
-    A model's one-word answer may come with a capital letter or a full stop, so those are ignored.
-    """
-    if value in keys:
-        return keys.index(value)
-    loose = [_normalised(key) for key in keys]
-    # A leaf's output may begin with remarks that it made between tool calls, so its last paragraph is tried too.
-    answers = map(_normalised, (value, value.strip().rpartition(SEPARATOR)[2]))
-    return next((loose.index(answer) for answer in answers if answer in loose), len(keys))
-
-
-def _normalised(text: str) -> str:
-    return text.strip().removesuffix(".").casefold()
 
 
 def _fail(node: NodeRun, error: Notice) -> None:

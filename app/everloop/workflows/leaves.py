@@ -2,22 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import inf
+from typing import Any
 
 from everloop.domain.agent import Limits
 from everloop.domain.instructions import layer
-from everloop.domain.lineage import SHARED_BUDGETS, Grant, Signal
+from everloop.domain.lineage import SHARED_BUDGETS, ChildSendState, Grant, Signal
 from everloop.domain.priority import lane_of, set_lane
-from everloop.domain.send import Notice, Options
+from everloop.domain.send import Notice, Options, Send
 from everloop.domain.state import SessionState
-from everloop.domain.workflow import AgentNode, NodeRun, RunCounts
+from everloop.domain.text import shorten
+from everloop.domain.workflow import AgentNode, LeafNode, NodeRun, RunCounts, ToolNode, WaitNode
+from everloop.loop.children import single_call
 from everloop.loop.children.spawner import ChildSpawner, ChildSpec
 from everloop.loop.policies import limits
 from everloop.loop.reply_limits import limits_of
 from everloop.store import sends, sessions
 from everloop.store import state as stored
 from everloop.store.database import Transaction
-from everloop.workflows.flow import NodeFailed
+from everloop.workflows import leaf_outputs
+from everloop.workflows.failures import NodeFailed
 from everloop.workflows.program import Program
+from everloop.workflows.waits import PendingWait
 
 Claim = Callable[[SessionState], object]
 """Claims a new child for this process if it can, so that the child need not wait in the queue."""
@@ -42,59 +48,112 @@ class ChildLeaves:
         self._counts = counts
         self._claim = claim
 
-    async def start(
-        self, node: NodeRun, spec: AgentNode, text: str, last_error: Notice | None, share_count: int
-    ) -> None:
-        grant, options = self._grant(spec, share_count), Options(output_schema=spec.output_schema)
-        text = text if text.strip() else "(empty)"
-        if child := await stored.lock(self._tx, node.child_key) if node.child_key else None:
-            await self._retry(child, grant, text, options, last_error)
-        else:
-            agent, call_id = self._program.agents[str(spec.agent or "")], next(iter(self._run.calls))
-            instructions = layer(spec.instructions, spec.replace_instructions)
-            child_spec = ChildSpec("agent", call_id, agent, grant, text, None, instructions, options, node=node.path)
-            child = await self._spawner.spawn(self._tx, self._run, child_spec)
-            node.child_key, node.child_id = child.session.id, child.session.public_id
-        if self._claim:
+    async def start(self, node: NodeRun, filled: LeafNode, last_error: Notice | None, share_count: int) -> None:
+        child = await stored.lock(self._tx, node.child_key) if node.child_key else None
+        last = await sends.get(self._tx, child.session.id, child.session.last_started) if child else None
+        match filled:
+            case AgentNode():
+                child = await self._start_agent(node, filled, child, last, last_error, share_count)
+            case ToolNode() if last and last.output and "value" in last.output:
+                # A hook stopped the run after the call had worked, so the call must not run again.
+                return node.complete(last.output["value"])
+            case ToolNode():
+                text, grant = single_call.input_for(filled.tool, filled.arguments), self._grant([filled.tool])
+                child = await self._send(node, child, self._child_spec(node, filled, grant, text, title=filled.tool))
+            case WaitNode():
+                spec = self._program.at(node.path)
+                assert isinstance(spec, WaitNode)
+                wait = PendingWait(spec, filled)
+                child_spec = self._child_spec(node, filled, self._grant([]), wait.title, shorten(wait.title, 200))
+                wait.begin(child := await self._send(node, child, child_spec))
+        if self._claim and not isinstance(filled, WaitNode):
             self._claim(child)
         await self._spawner.committer.write(self._tx, child)
+
+    async def output(self, node: NodeRun, spec: LeafNode, ended: ChildSendState) -> Any:
+        if isinstance(spec, AgentNode):
+            return leaf_outputs.of_agent(spec, ended)
+        if isinstance(spec, WaitNode):
+            return leaf_outputs.of_wait(spec, ended)
+        assert node.child_key
+        did_not_run = ended.output and "error" in ended.output and not ended.output["has_run"]
+        send = (await sends.last_of(self._tx, [node.child_key])).get(node.child_key) if did_not_run else None
+        return leaf_outputs.of_tool(spec.tool, ended, send.warnings if send else [])
 
     def abort(self, node: NodeRun) -> None:
         assert node.child_key
         self._run.writes.signals.append(Signal(node.child_key, abort_reason="another node of its workflow failed"))
 
-    async def _retry(
-        self, child: SessionState, grant: Grant, text: str, options: Options, last_error: Notice | None
-    ) -> None:
-        """Retry a leaf in its existing session, so that the model sees what its tools did and does not repeat it."""
+    async def _start_agent(
+        self,
+        node: NodeRun,
+        spec: AgentNode,
+        child: SessionState | None,
+        last: Send | None,
+        last_error: Notice | None,
+        share_count: int,
+    ) -> SessionState:
+        """Start an agent. A retry is in the same session, so that the model sees what its tools have done."""
+        grant, text = self._with_budget(self._grant(spec.tools), share_count), spec.input
+        text = text if text.strip() else "(empty)"
+        if child and last and last.error and last.error.code != "invalid_output":
+            await self._reuse(child, grant)
+            child.resume(last)
+            set_lane(child.session, last, lane_of(self._run.session))
+            return child
+        if child:
+            why = f" ({last_error.message})" if last_error else ""
+            text = f"{text}\n\nYour last attempt at this did not finish{why}. Carry on from what is done."
+        child_spec = replace(
+            self._child_spec(node, spec, grant, text, title=None),
+            instructions=layer(spec.instructions, spec.replace_instructions),
+            options=Options(output_schema=spec.output_schema),
+        )
+        return await self._send(node, child, child_spec)
+
+    def _child_spec(self, node: NodeRun, spec: LeafNode, grant: Grant, text: str, title: str | None) -> ChildSpec:
+        agent = self._program.agents["" if isinstance(spec, WaitNode) else str(spec.agent or "")]
+        return ChildSpec(spec.type, next(iter(self._run.calls)), agent, grant, text, title, node=node.path)
+
+    async def _send(self, node: NodeRun, child: SessionState | None, child_spec: ChildSpec) -> SessionState:
+        """Start a send in the session of an earlier attempt, or else in a new one. Return that session."""
+        if child:
+            await self._reuse(child, child_spec.grant)
+            options = replace(child_spec.options, metadata=self._run.current.options.metadata)
+            await self._spawner.start_send(self._tx, child, child_spec.input, options, lane_of(self._run.session))
+        else:
+            child = await self._spawner.spawn(self._tx, self._run, child_spec)
+            node.child_key, node.child_id = child.session.id, child.session.public_id
+        return child
+
+    async def _reuse(self, child: SessionState, grant: Grant) -> None:
+        """Make the session of an earlier attempt one that the run waits for again."""
         session = child.session
         assert session.lineage
-        session.lineage = replace(session.lineage, grant=grant, call_id=next(iter(self._run.calls)))
+        lineage = session.lineage = replace(session.lineage, grant=grant, call_id=next(iter(self._run.calls)))
         self._run.reserve_budget(self._run.current, grant.borrowed)
         await sessions.edit(self._tx, session)
-        last = await sends.get(self._tx, session.id, session.last_started)
-        if last and last.error and last.error.code != "invalid_output":
-            child.resume(last)
-            set_lane(session, last, lane_of(self._run.session))
-        else:
-            why = f" ({last_error.message})" if last_error else ""
-            retry_input = f"{text}\n\nYour last attempt at this did not finish{why}. Carry on from what is done."
-            await self._spawner.start_send(self._tx, child, retry_input, options, lane_of(self._run.session))
-        details = {"child_id": session.public_id, "kind": "agent", "node": session.lineage.node}
-        self._run.emit_event(
-            "child.started",
-            details | {"title": session.title, "background": False, "tool_call_id": session.lineage.call_id},
-        )
+        details = {"child_id": session.public_id, "kind": lineage.kind, "node": lineage.node, "title": session.title}
+        self._run.emit_event("child.started", details | {"background": False, "tool_call_id": lineage.call_id})
 
-    def _grant(self, spec: AgentNode, share_count: int) -> Grant:
-        """Return the tools and the budget that a leaf gets. Raise `NodeFailed` if the run has no budget left.
+    def _grant(self, tools: list[str] | None) -> Grant:
+        """Return the run's grant, narrowed to these tools. Raise `NodeFailed` if the run has no time left."""
+        assert self._run.session.lineage
+        grant = self._run.session.lineage.grant
+        if self._run.current.running_seconds() >= grant.limits.get("max_seconds", inf):
+            raise NodeFailed("budget", "the run has used up its seconds")
+        if tools is not None:
+            grant = replace(grant, tools=[name for name in tools if grant.tools is None or name in grant.tools])
+        return replace(grant, borrowed={}, reply_limits=limits_of(self._run.session, self._run.current))
+
+    def _with_budget(self, grant: Grant, share_count: int) -> Grant:
+        """Add the budget that an agent gets. Raise `NodeFailed` if the run has none left.
 
         A budget that comes from the run's parent is split into `share_count` shares. The run's own budget caps each
         leaf, and is not split.
         """
-        assert self._run.session.lineage
-        run_grant, send = self._run.session.lineage.grant, self._run.current
-        left = limits.remaining_budgets(Limits().model_copy(update=run_grant.limits), send)
+        send = self._run.current
+        left = limits.remaining_budgets(Limits().model_copy(update=grant.limits), send)
         shares = {
             n: remaining / max(1, share_count - send.marks.borrowers)
             for n, remaining in left.items()
@@ -105,8 +164,4 @@ class ChildLeaves:
             caps["max_total_tokens"] = min(budget - send.usage.total_tokens, caps.get("max_total_tokens", budget))
         if used_up := [name for name, remaining in caps.items() if remaining <= 0]:
             raise NodeFailed("budget", f"the run has used up its {used_up[0].removeprefix('max_').replace('_', ' ')}")
-        tools = run_grant.tools if spec.tools is None else spec.tools
-        reply_limits = limits_of(self._run.session, send)
-        return replace(
-            run_grant, tools=tools, limits=run_grant.limits | caps, borrowed=shares, reply_limits=reply_limits
-        )
+        return replace(grant, limits=grant.limits | caps, borrowed=shares)

@@ -1,18 +1,21 @@
 """The fixed definition of a workflow run: its nodes by path, its input, and the agents of its leaves.
 
-A path leads from the root to a node, as in `root.steps.0.branches.2`. Leaves are the nodes that run an agent.
+A path leads from the root to a node, as in `root.steps.0.branches.2`. Leaves are the nodes that run as child sessions.
 """
 
 import re
 from typing import Any
 
-from everloop.domain.workflow import BranchNode, ForeachNode, Node, ParallelNode, SequenceNode, Workflow
+from cachetools import LRUCache
+
+from everloop.domain.workflow import BranchNode, ForeachNode, Node, ParallelNode, RepeatNode, SequenceNode, Workflow
 from everloop.store.agents import AgentBinding
 
 ROOT = "root"
+_CACHED_REFERENCES = 128
 
-# A `foreach` has one body in the spec and one for each item in a run: `root.items.{}` and `root.items.7`.
-_ITEM_NUMBER = re.compile(r"(?<=\.items\.)\d+")
+# A loop has one body in the spec and one for each turn in a run: `root.items.{}` and `root.items.7`.
+_TURN_NUMBER = re.compile(r"(?:(?<=\.items\.)|(?<=\.iterations\.))\d+")
 
 
 class Program:
@@ -22,7 +25,7 @@ class Program:
         self.input = input_
         self.agents = agents
         """The agent version for each name that a leaf gives as its `agent`. The empty name is the default."""
-        self.resolved: dict[tuple[str, str], Any] = {}
+        self.resolved = LRUCache[tuple[str, str], Any](_CACHED_REFERENCES)
         """A cache of resolved references, by source path and reference.
 
         Without it, a `foreach` over a large output would parse that output once for each item.
@@ -32,19 +35,20 @@ class Program:
         self._add(ROOT, workflow.root)
 
     def at(self, path: str) -> Node:
-        """Return the spec of the node at this path. All the items of a `foreach` have its body as their spec."""
-        return self._nodes[_ITEM_NUMBER.sub("{}", path)]
+        """Return the spec of the node at this path. All the turns of a loop have its body as their spec."""
+        return self._nodes[_TURN_NUMBER.sub("{}", path)]
 
     def locate(self, name: str, path: str) -> tuple[str, bool]:
         """Find the node that `name` refers to, as seen from the node at `path`.
 
-        Return that node's path, and whether the name means its `foreach` item rather than its output.
+        Return that node's path, which may have `{}` for the turn of a loop, and whether the name means the node's
+        `item` rather than its output.
         """
         if name in self._paths_by_id:
-            return self._paths_by_id[name].format(*_ITEM_NUMBER.findall(path)), False
-        for found in _ITEM_NUMBER.finditer(path):
-            loop = self.at(path[: found.start()].removesuffix(".items."))
-            if isinstance(loop, ForeachNode) and loop.as_ == name:
+            return self._paths_by_id[name], False
+        for found in _TURN_NUMBER.finditer(path):
+            loop = self.at(path[: found.end()].rsplit(".", 2)[0])
+            if isinstance(loop, ForeachNode | RepeatNode) and loop.as_ == name:
                 return path[: found.end()], True
         raise AssertionError(name)
 
@@ -65,6 +69,8 @@ def child_nodes(node: Node) -> list[tuple[str, Node]]:
             return [(f"branches.{n}", branch) for n, branch in enumerate(node.branches)]
         case ForeachNode():
             return [("items.{}", node.body)]
+        case RepeatNode():
+            return [("iterations.{}", node.body)]
         case BranchNode():
             cases = [(f"cases.{n}", case) for n, case in enumerate(node.cases.values())]
             return cases + ([("default", node.default)] if node.default else [])

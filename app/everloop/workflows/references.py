@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from math import inf
 from typing import Any
 
 from everloop.domain.jsontext import dump
@@ -16,9 +17,16 @@ class Unresolved(Exception):
     """A reference names a key or an index that its value does not have."""
 
 
-def in_template(template: str) -> list[str]:
-    """Return the references in a template, leaving out those that are escaped with a backslash."""
-    return [reference for escape, reference in _IN_TEMPLATE.findall(template) if not escape]
+class TooLong(Exception):
+    """A template is longer than allowed once it is filled in."""
+
+
+def in_template(template: Any) -> list[str]:
+    """Return the references in the texts of a JSON value, leaving out those that are escaped with a backslash."""
+    if isinstance(template, str):
+        return [reference for escape, reference in _IN_TEMPLATE.findall(template) if not escape]
+    parts = template.values() if isinstance(template, dict) else template if isinstance(template, list) else ()
+    return [reference for part in parts for reference in in_template(part)]
 
 
 def parse_single(text: str) -> str | None:
@@ -27,15 +35,39 @@ def parse_single(text: str) -> str | None:
     return (found[1] or found[2]) if found else None
 
 
-def fill(template: str, values: Mapping[str, Any], max_chars: int) -> str | None:
-    """Replace each reference with its value, and unescape the escaped ones. Return None if that passes `max_chars`."""
-    pieces, length, end = [], 0, 0
-    for found in _IN_TEMPLATE.finditer(template):
-        pieces += [template[end : found.start()], found[0][1:] if found[1] else as_text(values[found[2]])]
-        length, end = length + len(pieces[-2]) + len(pieces[-1]), found.end()
-        if length > max_chars:
-            return None
-    return "".join([*pieces, template[end:]]) if length + len(template) - end <= max_chars else None
+def fill(template: Any, values: Mapping[str, Any], max_chars: float = inf) -> tuple[Any, int]:
+    """Fill in the texts of a JSON value. Return the result and about how long it is, or raise `TooLong`.
+
+    A text that is exactly one reference becomes that value. In any other text, a reference becomes text.
+    """
+    length = 0
+
+    def counted(text: str) -> str:
+        nonlocal length
+        if (length := length + len(text)) > max_chars:
+            raise TooLong
+        return text
+
+    def fill_text(text: str) -> Any:
+        if (alone := _IN_TEMPLATE.fullmatch(text)) and not alone[1]:
+            counted(as_text(values[alone[2]]))
+            return values[alone[2]]
+        pieces: list[str] = []
+        end = 0
+        for found in _IN_TEMPLATE.finditer(text):
+            pieces += map(counted, (text[end : found.start()], found[0][1:] if found[1] else as_text(values[found[2]])))
+            end = found.end()
+        return "".join([*pieces, counted(text[end:])])
+
+    def fill_value(value: Any) -> Any:
+        if isinstance(value, str):
+            return fill_text(value)
+        counted(",")
+        if isinstance(value, dict):
+            return {counted(key): fill_value(item) for key, item in value.items()}
+        return [fill_value(item) for item in value] if isinstance(value, list) else value
+
+    return fill_value(template), length
 
 
 def as_text(value: Any) -> str:

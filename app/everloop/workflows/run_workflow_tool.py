@@ -5,7 +5,6 @@ from typing import Any
 
 from everloop.domain import jsontext, offload
 from everloop.domain.call import Result
-from everloop.domain.errors import Invalid
 from everloop.domain.jsontext import Json
 from everloop.domain.workflow import Workflow
 from everloop.loop.children.spawner import ChildSpec, DelegatedCall, DelegationRefused
@@ -14,7 +13,9 @@ from everloop.loop.children.tasks import receipt
 from everloop.store.agents import AgentBinding
 from everloop.tools.blanks import without_blanks
 from everloop.workflows.engine import RUN_INPUT, WorkflowEngine
+from everloop.workflows.tool_checks import tool_faults
 from everloop.workflows.validation import Fault, validate_spec
+from everloop.workflows.waits import ASK_TOOL
 
 _CHILD_FIELDS = ("root", "steps", "branches", "body", "default")
 
@@ -24,22 +25,22 @@ async def run_workflow(engine: WorkflowEngine, delegated: DelegatedCall) -> Resu
     arguments = jsontext.parse(delegated.call.arguments)
     arguments["spec"] = _without_blank_fields(arguments["spec"])
     validate = partial(offload.run, validate_spec, arguments["spec"], "spec")
-    for leaf in (await validate()).leaves.values():
+    for _, leaf in (await validate()).leaves:
         _flatten_inline_agent(leaf)
     validation = await validate()
+    detached = bool(arguments.get("detached")) and delegated.may_run_in_background
     agents = {"": delegated.binding}
-    for path, leaf in validation.leaves.items():
-        validation.faults += await _resolve_leaf(delegated, path, leaf, agents)
-    if validation.faults:
-        raise Invalid(*validation.faults)
-    for leaf in validation.leaves.values():
+    for path, leaf in validation.leaves:
+        if leaf["type"] == "wait":
+            validation.faults += _wait_faults(delegated, path, leaf, detached)
+        else:
+            validation.faults += await _resolve_leaf(delegated, path, leaf, agents)
+    validation.raise_faults()
+    for leaf in (leaf for _, leaf in validation.leaves if leaf["type"] == "agent"):
         if added := delegated.child_instructions(leaf.get("agent"), leaf.get("instructions")):
             leaf.update(instructions=added.text, replace_instructions=added.replaces)
 
-    lifecycle, detached = (
-        delegated.agent.spec.subagents.lifecycle,
-        bool(arguments.get("detached")) and delegated.may_run_in_background,
-    )
+    lifecycle = delegated.agent.spec.subagents.lifecycle
     grant = delegated.with_budget(delegated.grant(), detached)
     child_spec = ChildSpec(
         "workflow", delegated.call.id, delegated.binding, grant, RUN_INPUT, lifecycle=lifecycle, background=detached
@@ -71,7 +72,11 @@ def _flatten_inline_agent(leaf: Json) -> None:
 
     A model may only narrow its own agent, by instructions and tools, and a leaf has fields of its own for both.
     """
-    if isinstance(spec := leaf.get("agent"), dict) and set(spec) <= {"instructions", "tools"}:
+    if (
+        leaf["type"] == "agent"
+        and isinstance(spec := leaf.get("agent"), dict)
+        and set(spec) <= {"instructions", "tools"}
+    ):
         leaf.update(leaf.pop("agent"))
         if isinstance(leaf.get("tools"), list):
             leaf["tools"] = [_tool_name(tool) for tool in leaf["tools"]]
@@ -100,4 +105,17 @@ async def _resolve_leaf(
             leaf["tools"] = delegated.grant([tool for tool in tools if isinstance(tool, str)]).tools
     except DelegationRefused as refusal:
         faults.append((f"{path}.tools", str(refusal)))
+    if leaf["type"] == "tool" and isinstance(name := leaf.get("tool"), str):
+        found = await offload.run(tool_faults, path, leaf, delegated.tools)
+        if not found and name not in delegated.tools:
+            found = [(f"{path}.tool", f"You have no tool {name[:80]!r}. You have: {', '.join(delegated.tools)}.")]
+        faults += found
     return faults
+
+
+def _wait_faults(delegated: DelegatedCall, path: str, leaf: Json, detached: bool) -> list[Fault]:
+    """Refuse a wait that would let the model ask what it could not ask itself, or hold up its conversation."""
+    if leaf.get("question") is None:
+        return [] if detached else [(path, "only a detached run may wait for a time")]
+    may_ask = (tool := delegated.tools.get(ASK_TOOL)) and tool.waits_as == "question"
+    return [] if may_ask else [(f"{path}.question", f"you cannot ask a question, since you have no {ASK_TOOL}")]

@@ -12,16 +12,27 @@ from typing import Any
 from pydantic import ValidationError
 
 from everloop.domain import offload
+from everloop.domain.errors import Invalid
 from everloop.domain.jsontext import Json, dump
 from everloop.domain.workflow import MAX_AT_ONCE, MAX_LEAVES, MAX_NODES, MAX_REFERENCES, Workflow
 from everloop.tools.arguments import schema_fault
 from everloop.tools.schema_limits import CHARS_ON_LOOP
 from everloop.workflows import references
+from everloop.workflows.failures import NodeFailed
+from everloop.workflows.waits import end_of_wait
 
 Fault = tuple[str, str]
 """The path of a field, and a message that says what is wrong with it."""
 
 _MESSAGES = {"extra_forbidden": "unknown field", "missing": "this field is required"}
+_TEMPLATE_FIELDS = {
+    "agent": ("input",),
+    "tool": ("arguments",),
+    "wait": ("seconds", "until", "question", "options"),
+    "repeat": ("initial",),
+}
+_LOOP_NAMES = {"foreach": "item", "repeat": "previous"}
+"""The name by which each kind of loop gives its body a value, unless its `as` says otherwise."""
 
 
 @dataclass(slots=True)
@@ -29,8 +40,20 @@ class SpecValidation:
     """The result of validating a spec."""
 
     faults: list[Fault] = field(default_factory=list)
-    leaves: dict[str, Json] = field(default_factory=dict)
-    """The raw JSON of each `agent` node, by its path in the spec."""
+    leaves: list[tuple[str, Json]] = field(default_factory=list)
+    """The path and the raw JSON of each leaf. Two paths can be the same, since the key of a case may hold dots."""
+    ids: dict[str, Any] = field(default_factory=dict)
+    """The id that each node was given, by its path."""
+
+    def raise_faults(self) -> None:
+        """Raise `Invalid` if there are faults. Each names the node that it is in, if that has an id."""
+        if self.faults:
+            raise Invalid(*((path, message + self._naming(path)) for path, message in self.faults))
+
+    def _naming(self, path: str) -> str:
+        while path and path not in self.ids:
+            path = path.rpartition(".")[0]
+        return f" (in the node {name[:64]})" if isinstance(name := self.ids.get(path), str) else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +82,7 @@ def validate_spec(spec: Any, prefix: str) -> SpecValidation:
     except ValidationError as error:
         result.faults += [_from_pydantic(prefix, dict(fault)) for fault in error.errors()]
 
+    result.ids = {path: node.get("id") for path, node in nodes}
     ids: dict[str, str] = {}
     for path, node in nodes:
         if isinstance(name := node.get("id"), str) and (name == "input" or ids.setdefault(name, path) != path):
@@ -110,50 +134,89 @@ class _Checker:
         """
         if not isinstance(node, dict):
             return _Subtree(frozenset(), 0, 0)
-        kind = node.get("type")
+        kind = str(node.get("type"))
         self._check(node, path, ran, bound)
-        inner = bound | {str(node.get("as", "item"))} if kind == "foreach" else bound
+        inner = bound | {str(node.get("as", _LOOP_NAMES[kind]))} if kind in _LOOP_NAMES else bound
         children, added = [], set[str]()
         for child_path, child in _children(node, path):
             children.append(self.visit(child, child_path, ran, inner))
-            if kind == "sequence":
+            if kind in ("sequence", "repeat"):
                 added |= (new := children[-1].names - ran)
                 ran |= new
+        if kind == "repeat":
+            self._check_single(node, path, "until", ran, inner)
+            self._check_template(node, path, "output", ran, inner)
         ran -= added
 
         names = {node["id"]} if isinstance(node.get("id"), str) else set()
-        if kind == "sequence" or (kind == "parallel" and node.get("on_error") != "continue"):
+        if kind in ("sequence", "repeat") or (kind == "parallel" and node.get("on_error") != "continue"):
             names = names.union(*(subtree.names for subtree in children))
         return _Subtree(frozenset(names), *_size(node, children))
 
     def _check(self, node: Json, path: str, ran: set[str], bound: set[str]) -> None:
-        def fault(name: str, message: str) -> None:
-            self._result.faults.append((f"{path}.{name}", message))
-
-        def check_reference(name: str, reference: str | None) -> None:
-            if reference is None:
-                fault(name, "give one reference, such as plan.topics")
-            elif (first := reference.partition(".")[0]) in self._ids and first not in ran:
-                fault(name, f"{first} may not have run by then")
-            elif first not in self._ids and first not in bound:
-                fault(name, f"there is no node or item {first}; to keep braces as text, put a backslash before them")
-
+        """Check the fields that are used when the node starts."""
+        kind = str(node.get("type"))
         for name in ("on", "items_from"):
-            if isinstance(node.get(name), str):
-                check_reference(name, references.parse_single(node[name]))
-        if node.get("type") == "agent":
-            self._result.leaves[path] = node
-            if len(named := references.in_template(str(node.get("input", "")))) > MAX_REFERENCES:
-                fault("input", f"it may have at most {MAX_REFERENCES:,} references")
-            for reference in dict.fromkeys(named[:MAX_REFERENCES]):
-                check_reference("input", reference)
-            if isinstance(schema := node.get("output_schema"), dict) and (problem := schema_fault(schema)):
-                fault("output_schema", problem)
-        if node.get("type") == "foreach":
-            if (node.get("items") is None) == (node.get("items_from") is None):
-                fault("items", "give one of items and items_from")
-            if (item := str(node.get("as", "item"))) in bound or item in self._ids:
-                fault("as", f"the name {item} is taken; give these items another")
+            self._check_single(node, path, name, ran, bound)
+        for name in _TEMPLATE_FIELDS.get(kind, ()):
+            self._check_template(node, path, name, ran, bound)
+        if kind in ("agent", "tool", "wait"):
+            self._result.leaves.append((path, node))
+        for name, message in _field_faults(node):
+            self._fault(path, name, message)
+        if kind in _LOOP_NAMES and ((name := str(node.get("as", _LOOP_NAMES[kind]))) in bound or name in self._ids):
+            self._fault(path, "as", f"the name {name} is taken; give this loop another")
+
+    def _check_single(self, node: Json, path: str, name: str, ran: set[str], bound: set[str]) -> None:
+        if not isinstance(node.get(name), str):
+            return
+        if reference := references.parse_single(node[name]):
+            self._check_reference(path, name, reference, ran, bound)
+        else:
+            self._fault(path, name, "give one reference, such as plan.topics")
+
+    def _check_template(self, node: Json, path: str, name: str, ran: set[str], bound: set[str]) -> None:
+        if len(named := references.in_template(node.get(name))) > MAX_REFERENCES:
+            self._fault(path, name, f"it may have at most {MAX_REFERENCES:,} references")
+        for reference in dict.fromkeys(named[:MAX_REFERENCES]):
+            self._check_reference(path, name, reference, ran, bound)
+
+    def _check_reference(self, path: str, name: str, reference: str, ran: set[str], bound: set[str]) -> None:
+        if (first := reference.partition(".")[0]) in self._ids and first not in ran:
+            self._fault(path, name, f"{first} may not have run by then")
+        elif first not in self._ids and first not in bound:
+            advice = "to keep braces as text, put a backslash before them"
+            self._fault(path, name, f"there is no node or item {first}; {advice}")
+
+    def _fault(self, path: str, name: str, message: str) -> None:
+        self._result.faults.append((f"{path}.{name}", message))
+
+
+def _field_faults(node: Json) -> Iterator[Fault]:
+    """Yield a field's name and a message for each problem that needs no other node to be seen."""
+    match node.get("type"):
+        case "agent" if isinstance(schema := node.get("output_schema"), dict) and (problem := schema_fault(schema)):
+            yield "output_schema", problem
+        case "foreach" if (node.get("items") is None) == (node.get("items_from") is None):
+            yield "items", "give one of items and items_from"
+        case "wait":
+            yield from _wait_faults(node)
+
+
+def _wait_faults(node: Json) -> Iterator[Fault]:
+    given = [name for name in ("seconds", "until", "question") if node.get(name) is not None]
+    if len(given) != 1:
+        yield given[-1] if given else "seconds", "give one of seconds, until and question"
+    elif (name := given[0]) != "question":
+        others = (other for other in ("options", "timeout_seconds") if node.get(other) is not None)
+        yield from ((other, "only a wait with a question takes this") for other in others)
+        try:
+            if not (isinstance(node[name], str) and references.in_template(node[name])):
+                end_of_wait(name, node[name])
+        except NodeFailed as failure:
+            yield name, str(failure)
+    if node.get("timeout_output") is not None and node.get("timeout_seconds") is None:
+        yield "timeout_output", "give timeout_seconds too"
 
 
 def _size(node: Json, children: list[_Subtree]) -> tuple[float, float]:
@@ -162,7 +225,7 @@ def _size(node: Json, children: list[_Subtree]) -> tuple[float, float]:
     leaves = [child.leaves for child in children]
     at_once = sorted((child.at_once for child in children), reverse=True)
     match node.get("type"):
-        case "agent":
+        case "agent" | "tool" | "wait":
             return 1, 1
         case "parallel":
             return sum(leaves), sum(at_once[:width])

@@ -29,7 +29,8 @@ export function Shell({ onLock }) {
   const [menuIsOpen, setMenuIsOpen] = useState(false);
   const main = useRef();
   const pending = useList("/pending", {}, POLL_MS);
-  const waiting = pending.data?.length ? `${pending.data.length}${pending.more ? "+" : ""}` : "";
+  const forPeople = pending.data?.filter((call) => call.kind !== "timer").length;
+  const waiting = forPeople ? `${forPeople}${pending.more ? "+" : ""}` : "";
   const Page = (route.page !== "sessions" || route.id ? PAGES.get(route.page) : null) ?? Start;
   useEffect(() => setMenuIsOpen(false), [route.page, route.id]);
   return html`

@@ -15,6 +15,9 @@ import { TopBar } from "../parts/top_bar.js";
 
 const [LIVE_POLL_MS, ENDED_POLL_MS] = [1000, 30_000];
 
+const LEAF_ICONS = { agent: "agent", tool: "tool", wait: "clock" };
+const isLeaf = (node) => node.type in LEAF_ICONS;
+
 const asText = (output) => (typeof output === "string" ? output : JSON.stringify(output, null, 2));
 
 export function WorkflowRun({ id }) {
@@ -56,14 +59,14 @@ export function WorkflowRun({ id }) {
         onClose=${() => setDeleting(false)}
         onSubmit=${(api) => api.delete(route).then(() => navigate("workflows"))}
       >
-        <p>What it runs is stopped. The sessions of its agents are removed with it.</p>
+        <p>What it runs is stopped. The sessions of its steps are removed with it.</p>
       <//>`
     }
   `;
 }
 
 function Run({ run }) {
-  const leaves = run.nodes.filter((node) => node.type === "agent");
+  const leaves = run.nodes.filter(isLeaf);
   const below = Map.groupBy(run.nodes, (node) => node.parent);
   const waiting = new Set(run.pending.map((call) => call.child_id));
   return html`
@@ -72,7 +75,7 @@ function Run({ run }) {
       ${run.parent && html`<span>Started by</span><${SessionLink} id=${run.parent} />`}
     </p>
     <dl class="figures">
-      <${Figure} label="Agents done, of those started"
+      <${Figure} label="Steps done, of those started"
         >${leaves.filter(({ status }) => status === "completed").length} of ${leaves.length}<//
       >
       <${Figure} label="Tokens">${compact(run.usage.input_tokens + run.usage.output_tokens)}<//>
@@ -96,7 +99,7 @@ const Nodes = ({ parent, below, waiting }) => html`
       (node) => html`
         <li key=${node.path}>
           <div class="line">
-            <${Icon} name=${node.type === "agent" ? "agent" : "flow"} />
+            <${Icon} name=${LEAF_ICONS[node.type] ?? "flow"} />
             ${
               node.session_id
                 ? html`<a class="name" href=${link("sessions", node.session_id)}>${node.id ?? node.type}</a>`
@@ -104,12 +107,12 @@ const Nodes = ({ parent, below, waiting }) => html`
             }
             <span class="meta"
               ><span class="name">${node.path}</span
-              >${node.attempts > 1 && html`<span>${count(node.attempts, "attempt")}</span>`}</span
+              >${node.attempts > 1 && html`<span>${count(node.attempts, "attempt")}</span>`}${node.type === "repeat" && html`<span>${count(below.get(node.path)?.length ?? 0, "iteration")}</span>`}</span
             >
             <${Status} value=${waiting.has(node.session_id) ? "waiting" : node.status} />
           </div>
           ${
-            node.type === "agent" &&
+            (isLeaf(node) || node.error?.code === "max_iterations") &&
             (node.error || node.output !== null) &&
             html`<p class="clamped">${node.error?.message ?? asText(node.output)}</p>`
           }

@@ -27,7 +27,7 @@ function Runs() {
   const runs = useList("/workflows/runs", {}, POLL_MS);
   const [starting, setStarting] = useState(false);
   const empty = html`<${Empty} icon="flow" title="No workflow runs"
-    >A workflow runs agents in sequence, in parallel or over a list.<//
+    >A workflow runs agents and tools in sequence, in parallel or in a loop.<//
   >`;
   return html`
     <${TopBar} title="Workflows"

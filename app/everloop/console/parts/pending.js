@@ -12,6 +12,7 @@ const HEADINGS = {
   question: "Question",
   client_tool: "Result needed",
   interrupted: "Interrupted",
+  timer: "Waiting for a time",
 };
 const REMEMBER_LABELS = {
   true: "Approve this tool for the rest of the session",
@@ -28,7 +29,7 @@ export function Pending({ sessionId, call, children }) {
         background: true,
       }),
     );
-  const Body = { approval: Approval, question: Question, interrupted: Interrupted }[call.kind] ?? ClientTool;
+  const Body = { approval: Approval, question: Question, interrupted: Interrupted, timer: Timer }[call.kind] ?? ClientTool;
   const heading = call.repeats ? "Repeat of an interrupted call" : (HEADINGS[call.kind] ?? humanize(call.kind));
   return html`
     <section class="pending" aria-label="${heading}: ${call.name}" aria-busy=${busy}>
@@ -36,7 +37,7 @@ export function Pending({ sessionId, call, children }) {
         <strong>${heading}</strong>
         ${call.kind !== "question" && html`<code>${call.name}</code>`}
         <span class="meta"
-          >${call.child_id && html`<a href=${link("sessions", call.child_id)}>From a child</a>`}${call.expires_at && html`<span>Expires <${RelativeTime} time=${call.expires_at} /></span>`}${children}</span
+          >${call.child_id && html`<a href=${link("sessions", call.child_id)}>From a child</a>`}${call.expires_at && html`<span>${call.kind === "timer" ? "Ends" : "Expires"} <${RelativeTime} time=${call.expires_at} /></span>`}${children}</span
         >
       </header>
       <${Body} call=${call} answer=${answer} />
@@ -105,6 +106,10 @@ function Question({ call, answer }) {
     </form>
   `;
 }
+
+const Timer = ({ answer }) => html`
+  <div class="actions"><${Button} onClick=${() => answer({ output: null })}>Go on now<//></div>
+`;
 
 const ClientTool = ({ call, answer }) => html`
   <${Arguments} call=${call} />

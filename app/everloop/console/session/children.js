@@ -5,7 +5,7 @@ import { html } from "../lib/ui.js";
 import { linkTo } from "../parts/session_link.js";
 import { Empty, Loaded, RelativeTime, Status } from "../parts/states.js";
 
-const KINDS = { agent: "sub-agent", workflow: "workflow run" };
+const KINDS = { agent: "sub-agent", workflow: "workflow run", tool: "tool step" };
 const POLL_MS = 4000;
 
 export function Children({ route }) {

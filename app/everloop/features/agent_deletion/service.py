@@ -64,8 +64,8 @@ class AgentDeletionService:
         with suppress(NoSession):
             async with self._writer.lock_by(partial(stored.lock, session_id=session_id)) as locked:
                 session, send = locked.session, locked.state.send
-                # A workflow run that came through the API has `default` as its agent, but does not run it.
-                is_agents_own = bool(session.parent_id) or profile_of(session).calls_model
+                # A workflow run that came through the API, and its waits, name `default` but do not run it.
+                is_agents_own = bool(inline_agents.agents_above(session)) or profile_of(session).runs_agent
                 started = send if even_started and is_agents_own and send and send.agent_id == agent_id else None
                 if started:
                     locked.state.requeue_steers(started)

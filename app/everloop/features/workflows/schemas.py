@@ -33,7 +33,8 @@ class AbortRun(StrictModel):
 
 class RunErrorView(View):
     code: str = Field(
-        description="A failed leaf's code, or `incomplete`, `aborted`, `invalid_reference`, `budget`, `too_large`."
+        description="The code of a leaf's failed send, or `incomplete`, `aborted`, `tool_failed`, `outcome_unknown`, "
+        "`declined`, `timeout`, `max_iterations`, `invalid_reference`, `budget` or `too_large`."
     )
     message: str
 

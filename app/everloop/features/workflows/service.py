@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from everloop.domain import offload
-from everloop.domain.agent import DEFAULT_AGENT, AgentChoice, AgentSpec
 from everloop.domain.call import Answer
 from everloop.domain.caller import Caller, IdempotencyKey
 from everloop.domain.errors import Conflict, Invalid, NotFound
@@ -18,6 +16,7 @@ from everloop.domain.send import Options, Send
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
 from everloop.domain.workflow import NodeRun, Workflow
+from everloop.features.workflows.leaf_agents import InlineAgent, LeafAgents
 from everloop.loop.children.spawner import new_id
 from everloop.services.aborts import AbortService
 from everloop.services.agents import AgentService
@@ -28,11 +27,9 @@ from everloop.store import children, idempotency, sends, sessions, workflows
 from everloop.store.agents import AgentBinding
 from everloop.store.database import Transaction
 from everloop.workflows.engine import RUN_INPUT, WorkflowEngine
-from everloop.workflows.validation import SpecValidation, validate_spec
+from everloop.workflows.validation import validate_spec
 
 NODES_SHOWN = 1000
-
-_parse_agent_choice = TypeAdapter[str | AgentSpec](AgentChoice).validate_python
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +42,7 @@ class WorkflowRun:
 
 
 class WorkflowService:
-    """Manages workflow runs for the API. A leaf is a node of a workflow that runs an agent."""
+    """Manages workflow runs for the API."""
 
     def __init__(
         self,
@@ -59,6 +56,7 @@ class WorkflowService:
         self._writer, self._db = writer, writer.db
         self._engine = engine
         self._agents = agents
+        self._leaf_agents = LeafAgents(agents, writer.agents)
         self._resumes = resumes
         self._aborts = aborts
         self._signals = signals
@@ -72,7 +70,9 @@ class WorkflowService:
             async with self._db.transaction() as tx:
                 if not (public_id := await idempotency.reserve_or_get_outcome(tx, key)):
                     await ticket.take(tx)
-                    agents = await self._pin_agents(tx, caller, validation)
+                    agents = await self._leaf_agents.pin(
+                        tx, caller, validation, partial(self._store_inline, tx, caller)
+                    )
                     run = SessionState(await _create(tx, caller, agents[""], user, metadata))
                     await self._engine.spawner.start_send(tx, run, RUN_INPUT, Options(), "background")
                     await self._engine.begin(tx, run, Workflow.model_validate(spec), input_, agents)
@@ -129,39 +129,8 @@ class WorkflowService:
         await self._aborts.abort_current(caller, run_id, reason, drop_queue=False)
         return await self.get(caller, run_id)
 
-    async def _pin_agents(self, tx: Transaction, caller: Caller, validation: SpecValidation) -> dict[str, AgentBinding]:
-        """Pin the agent version of each leaf, and return the agents by name.
-
-        Raise `Invalid` if the spec has faults. An inline agent is stored with its secrets, and the leaf is changed to
-        name it. The key "" holds the agent of the run's own session.
-        """
-        agents = {"": await self._agents.pin(tx, caller, DEFAULT_AGENT)}
-        for number, (path, leaf) in enumerate(validation.leaves.items()):
-            try:
-                choice = _parse_agent_choice(leaf.get("agent") or DEFAULT_AGENT)
-                name = choice if isinstance(choice, str) else f"inline-{number}@0"
-                if name not in agents:
-                    agents[name] = await self._agents.pin(tx, caller, choice, f"{path}.agent.")
-                leaf["agent"] = name
-                validation.faults += await self._unknown_tools(tx, path, leaf, agents[name])
-            except ValidationError:
-                continue  # `validate_spec` has already listed these errors.
-            except NotFound as missing:
-                validation.faults.append((f"{path}.agent", missing.detail))
-            except Invalid as invalid:
-                validation.faults += [(fault["field"], fault["message"]) for fault in invalid.extra["errors"]]
-        if validation.faults:
-            raise Invalid(*validation.faults)
-        return agents
-
-    async def _unknown_tools(
-        self, tx: Transaction, path: str, leaf: Json, binding: AgentBinding
-    ) -> list[tuple[str, str]]:
-        if not isinstance(names := leaf.get("tools"), list):
-            return []
-        agent = await self._writer.agents.stored(tx, binding.agent_id, binding.pinned_version or 1)
-        fault = agent and agent.unknown_tools_error([name for name in names if isinstance(name, str)])
-        return [(f"{path}.tools", fault)] if fault else []
+    async def _store_inline(self, tx: Transaction, caller: Caller, inline: InlineAgent) -> AgentBinding:
+        return await self._agents.pin(tx, caller, inline.spec, f"{inline.path}.agent.")
 
 
 async def _create(tx: Transaction, caller: Caller, agent: AgentBinding, user: str | None, metadata: Json) -> Session:

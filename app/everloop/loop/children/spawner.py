@@ -186,7 +186,7 @@ class ChildSpawner:
         """Start a send in an idle child, for any worker to claim. If its agent is paused, queue the send instead."""
         send = child.accept(InboxItem(text_parts(text), "parent"), "parent", options)
         set_lane(child.session, send, lane)
-        if profile_of(child.session).calls_model:
+        if profile_of(child.session).runs_agent:
             agent = await self._agents.for_next_send_unless_paused(tx, child)
         else:
             agent = await self._agents.for_next_send(tx, child.session)

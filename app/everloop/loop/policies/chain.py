@@ -9,7 +9,9 @@ from everloop.hooks.points import (
     ModelBeforePoint,
     ModelRetryPoint,
     SendFinishingPoint,
+    ToolAfterPoint,
     ToolBeforePoint,
+    ToolErrorPoint,
 )
 from everloop.loop.policies import limits, output, repetition
 from everloop.loop.policies.approvals import require_approval
@@ -62,9 +64,15 @@ class PolicyChain:
         if verify_tool := self._toolbox.verify_tool(agent, tools, only_these_tools):
             hooks = hooks.plus(SendFinishingPoint, partial(run_verify_check, verify_tool))
         hooks += self._memory.hooks(agent, self._toolbox.sets_of(agent), custom_hooks)
-        for policy in self._added:
-            hooks += policy(agent)
-        return (hooks + custom_hooks).plus(ToolBeforePoint, partial(require_approval, self._db), brief=True)
+        return hooks + self._last_hooks(agent, custom_hooks)
+
+    def tool_hooks_for(self, agent: AgentSpec, custom_hooks: Hooks) -> Hooks:
+        """Return the hooks that guard a tool call which no model made."""
+        return self._last_hooks(agent, custom_hooks).only(ToolBeforePoint, ToolAfterPoint, ToolErrorPoint)
+
+    def _last_hooks(self, agent: AgentSpec, custom_hooks: Hooks) -> Hooks:
+        hooks = sum((policy(agent) for policy in self._added), Hooks()) + custom_hooks
+        return hooks.plus(ToolBeforePoint, partial(require_approval, self._db), brief=True)
 
     def ancestor_cost_limits(self, daily_limits: dict[int, float]) -> Hooks:
         """Return the hooks that keep a child within the daily cost limits of its ancestors, given by agent id."""

@@ -156,6 +156,7 @@ __all__ = [
     "RememberedApproval",
     "RememberedApprovalPage",
     "Reminder",
+    "RepeatNode",
     "ReplyLimits",
     "ResponseText",
     "ResponseTool",
@@ -207,6 +208,7 @@ __all__ = [
     "Token",
     "ToolCall",
     "ToolDefinition",
+    "ToolNode",
     "ToolProgressEvent",
     "ToolShape",
     "ToolStartedEvent",
@@ -219,6 +221,7 @@ __all__ = [
     "UsageGroup",
     "UsageGroupPage",
     "Verify",
+    "WaitNode",
     "Warning",
     "Web",
     "Webhook",
@@ -609,7 +612,7 @@ class ArchivedPending(TypedDict):
     """A tool call that is waiting for a person or a client."""
 
     tool_call_id: str
-    kind: Literal["approval", "client_tool", "question", "interrupted"]
+    kind: Literal["approval", "client_tool", "question", "interrupted", "timer"]
     name: str
     arguments: str
     ask: NotRequired[Ask | None]
@@ -811,8 +814,12 @@ class BranchNode(TypedDict):
     type: Literal["branch"]
     on: str
     """A reference to the value that selects the case, such as `triage.kind`."""
-    cases: dict[str, AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode]
-    default: NotRequired[AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode | None]
+    cases: dict[
+        str, AgentNode | ToolNode | WaitNode | RepeatNode | SequenceNode | ParallelNode | ForeachNode | BranchNode
+    ]
+    default: NotRequired[
+        AgentNode | ToolNode | WaitNode | RepeatNode | SequenceNode | ParallelNode | ForeachNode | BranchNode | None
+    ]
 
 
 class BuiltinToolSpecInput(TypedDict):
@@ -912,7 +919,7 @@ class Call(TypedDict):
     name: str
     arguments: str
     state: NotRequired[Literal["planned", "ready", "pending", "awaiting", "started", "done"]]
-    kind: NotRequired[Literal["approval", "client_tool", "question", "interrupted"] | None]
+    kind: NotRequired[Literal["approval", "client_tool", "question", "interrupted", "timer"] | None]
     read_only: NotRequired[bool]
     attempts: NotRequired[int]
     approved_by: NotRequired[str | None]
@@ -1336,7 +1343,7 @@ ForeachNode = TypedDict(
         "items": NotRequired["Sequence[Any] | None"],
         "items_from": NotRequired["str | None"],
         "as": NotRequired["str"],
-        "body": "AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode",
+        "body": "AgentNode | ToolNode | WaitNode | RepeatNode | SequenceNode | ParallelNode | ForeachNode | BranchNode",
     },
 )
 
@@ -1593,7 +1600,7 @@ class Lineage(TypedDict):
     """How a child session was created, and how it relates to its parent."""
 
     kind: str
-    """One of `agent`, `task`, `workflow`."""
+    """One of `agent`, `task`, `workflow`, `tool`, `wait`."""
     lifecycle: str
     """One of `ephemeral`, `linked`, `detached`."""
     depth: int
@@ -2013,7 +2020,9 @@ class ParallelNode(TypedDict):
     on_error: NotRequired[Literal["halt", "continue"]]
     """With `halt`, a failure aborts the other branches or items."""
     type: Literal["parallel"]
-    branches: Sequence[AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode]
+    branches: Sequence[
+        AgentNode | ToolNode | WaitNode | RepeatNode | SequenceNode | ParallelNode | ForeachNode | BranchNode
+    ]
 
 
 class Parking(TypedDict):
@@ -2035,7 +2044,7 @@ class Pending(TypedDict):
 
     tool_call_id: str
     kind: str
-    """One of `approval`, `client_tool`, `question`, `interrupted`."""
+    """One of `approval`, `client_tool`, `question`, `interrupted`, `timer`."""
     name: str
     arguments: str
     """A JSON object, as text: exactly what will run."""
@@ -2063,7 +2072,7 @@ class Pending(TypedDict):
 class PendingInSession(TypedDict):
     tool_call_id: str
     kind: str
-    """One of `approval`, `client_tool`, `question`, `interrupted`."""
+    """One of `approval`, `client_tool`, `question`, `interrupted`, `timer`."""
     name: str
     arguments: str
     """A JSON object, as text: exactly what will run."""
@@ -2227,6 +2236,23 @@ class Reminder(TypedDict):
     quotes: NotRequired[list[Quote]]
 
 
+RepeatNode = TypedDict(
+    "RepeatNode",
+    {
+        "id": NotRequired["str | None"],
+        "type": "Literal['repeat']",
+        "body": "AgentNode | ToolNode | WaitNode | RepeatNode | SequenceNode | ParallelNode | ForeachNode | BranchNode",
+        "until": "str",
+        "equals": NotRequired["Any"],
+        "max_iterations": "int",
+        "on_limit": NotRequired["Literal['fail', 'complete']"],
+        "as": NotRequired["str"],
+        "initial": NotRequired["Any"],
+        "output": NotRequired["Any"],
+    },
+)
+
+
 class ReplyLimits(TypedDict):
     max_tokens: NotRequired[int | None]
     max_tool_calls: NotRequired[int | None]
@@ -2255,6 +2281,7 @@ class Result(TypedDict):
     parts: NotRequired[list[dict[str, Any]] | None]
     outcome_unknown: NotRequired[bool]
     public: NotRequired[bool | None]
+    is_text: NotRequired[bool]
 
 
 class Resume(TypedDict):
@@ -2342,7 +2369,9 @@ class RunContext(TypedDict):
 
 class RunError(TypedDict):
     code: str
-    """A failed leaf's code, or `incomplete`, `aborted`, `invalid_reference`, `budget`, `too_large`."""
+    """The code of a leaf's failed send, or `incomplete`, `aborted`, `tool_failed`, `outcome_unknown`, `declined`,
+    `timeout`, `max_iterations`, `invalid_reference`, `budget` or `too_large`.
+    """
     message: str
 
 
@@ -2508,7 +2537,9 @@ class SequenceNode(TypedDict):
     id: NotRequired[str | None]
     """A name for the node. Later nodes refer to its output as `{{id}}` or `{{id.key}}`."""
     type: Literal["sequence"]
-    steps: Sequence[AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode]
+    steps: Sequence[
+        AgentNode | ToolNode | WaitNode | RepeatNode | SequenceNode | ParallelNode | ForeachNode | BranchNode
+    ]
 
 
 class Session(TypedDict):
@@ -2809,6 +2840,20 @@ class ToolDefinition(TypedDict):
     parameters: dict[str, Any]
 
 
+class ToolNode(TypedDict):
+    """Calls one of an agent's tools, with no model call. Its output is the tool's result."""
+
+    id: NotRequired[str | None]
+    """A name for the node. Later nodes refer to its output as `{{id}}` or `{{id.key}}`."""
+    type: Literal["tool"]
+    agent: NotRequired[str | AgentSpecInput | None]
+    tool: str
+    """The name by which the agent's model would call it."""
+    arguments: NotRequired[dict[str, Any]]
+    """A text that is exactly one reference becomes that value, of any JSON type."""
+    retries: NotRequired[int]
+
+
 class ToolProgressEvent(TypedDict):
     """A running tool said how far it has come. This replaces the call's earlier progress."""
 
@@ -2950,6 +2995,26 @@ class Verify(TypedDict):
     """After this many failed checks, the send ends as `stuck`."""
 
 
+class WaitNode(TypedDict):
+    """Waits for `seconds`, `until` a time, or for the answer to a `question`. Its output is the answer, or null."""
+
+    id: NotRequired[str | None]
+    """A name for the node. Later nodes refer to its output as `{{id}}` or `{{id.key}}`."""
+    type: Literal["wait"]
+    seconds: NotRequired[Any]
+    """A number, or a reference to one."""
+    until: NotRequired[str | None]
+    """An RFC 3339 time with an offset. It may hold references."""
+    question: NotRequired[str | None]
+    """A template for what a person is asked."""
+    options: NotRequired[list[str] | None]
+    """Templates for the answers to suggest."""
+    timeout_seconds: NotRequired[float | None]
+    """How long a `question` waits. By default, for ever."""
+    timeout_output: NotRequired[Any]
+    """The output if nobody answers in time. Without it, the node fails."""
+
+
 class Warning(TypedDict):
     code: str
     message: str
@@ -2981,9 +3046,9 @@ class WebhookPage(TypedDict):
 
 
 class Workflow(TypedDict):
-    """A tree of nodes that runs several agents."""
+    """A tree of nodes that runs agents and tools."""
 
-    root: AgentNode | SequenceNode | ParallelNode | ForeachNode | BranchNode
+    root: AgentNode | ToolNode | WaitNode | RepeatNode | SequenceNode | ParallelNode | ForeachNode | BranchNode
     budget_tokens: NotRequired[int | None]
     """Once the run's agents have used this many tokens, no more of them start."""
 

@@ -568,7 +568,7 @@ class Operations:
         limit: int | None = None,
         cursor: str | None = None,
         order: Literal["asc", "desc"] | None = None,
-        kind: Literal["approval", "client_tool", "question", "interrupted"] | None = None,
+        kind: Literal["approval", "client_tool", "question", "interrupted", "timer"] | None = None,
     ) -> Pages[t.PendingInSession, t.PendingInSessionPage]:
         """List every tool call that waits for a person or a client, the oldest first."""
         return Pages(
