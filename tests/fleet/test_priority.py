@@ -144,6 +144,26 @@ def test_people_are_claimed_first_and_background_work_is_not_starved(launch, mod
     ]
 
 
+def test_background_work_keeps_its_turn_while_claims_are_slow(launch, model, database):
+    api, label = launch("serve", "--no-worker").api, unique()
+    sessions = [by_person(api, f"{label} person") for _ in range(15)]
+    timer = api.session()
+    timer.start(f"{label} timer")
+    sql(database, "UPDATE everloop.sessions SET awaited_sends = '[]' WHERE public_id = $1", timer.id)
+    sql(
+        database,
+        "CREATE FUNCTION slow() RETURNS trigger AS 'BEGIN PERFORM pg_sleep(1); RETURN NEW; END' LANGUAGE plpgsql",
+    )
+    sql(
+        database,
+        """CREATE TRIGGER slow BEFORE UPDATE ON everloop.sessions FOR EACH ROW
+           WHEN (OLD.worker IS NULL AND NEW.worker IS NOT NULL) EXECUTE FUNCTION slow()""",
+    )
+    launch()
+    assert statuses([*sessions, timer]) == {"completed"}
+    assert "timer" in order_of_calls(model, label)[:10]
+
+
 def test_a_person_who_returns_to_a_parent_takes_its_parked_sub_agent_along(narrow, model):
     api, gate = narrow(2).api, unique()
     child = script({"text": "Found.", "fail": [{"status": 503, "headers": {"retry-after": "600"}}]})

@@ -194,3 +194,20 @@ def test_a_pause_of_the_process_sets_no_item_aside(postgres, monkeypatch):
             return results, (await service.page(None, None, Paging())).data
 
     assert asyncio.run(scenario(postgres.migrated_database())) == (["fine", None], [])
+
+
+def test_an_item_is_not_blamed_for_the_time_that_it_waits_for_a_connection(postgres):
+    async def scenario(url):
+        async with Database(url, 1, 60) as db:
+
+            async def work(item):
+                async with db.transaction():
+                    return item.name
+
+            service = SetAsideService(db, Metrics().item_failures, Masker())
+            async with db.transaction():
+                working = service.worklist("test", timeout_seconds=1).start(Item(0, "patient", "tenant"), work)
+                await asyncio.sleep(2.5)
+            return await working, (await service.page(None, None, Paging())).data
+
+    assert asyncio.run(scenario(postgres.migrated_database())) == ("patient", [])

@@ -116,6 +116,8 @@ class ClaimService:
     async def poll(self, for_seconds: float = 0) -> PollResult:
         """Claim the sessions with a queued send, a handover or an expired lease, in the order of their lanes."""
         runner = self.runner
+        # A tenant whose claims are slow is left out for a moment, and its background work must not lose its turn.
+        sees_all = not (for_seconds or self._worklist.stalled_tenants)
         leaves_out = any(not runner.room(lane) or self._tenants_left_out(lane) for lane in LANES)
         due: dict[Lane, deque[leases.DueSession]] = {"background": await self._due_in("background", for_seconds)}
         # Background work that is overdue must not overtake a person's send that is not.
@@ -123,7 +125,7 @@ class ClaimService:
         is_clear = not (any(due.values()) or leaves_out)
         more = any(len(sessions) >= _CLAIMS_PER_POLL for sessions in due.values())
         claimed_live = 0
-        if runner.room("background") and not (due["background"] or for_seconds):
+        if runner.room("background") and sees_all and not due["background"]:
             runner.lanes.note_no_background_waits()
         while lane := next((each for each in runner.lanes.order if due[each] and runner.room(each)), None):
             if lane == "background" and claimed_live >= _CLAIMS_PER_POLL:

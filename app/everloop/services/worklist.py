@@ -12,6 +12,7 @@ from prometheus_client import Counter
 
 from everloop.domain.errors import DatabaseUnavailable, describe_error
 from everloop.domain.party import Party, working_for
+from everloop.domain.queueing import Queues, watching_queues
 from everloop.domain.set_aside import Item
 from everloop.domain.text import clean
 from everloop.loop.committer import NoSession
@@ -155,7 +156,7 @@ class Worklist:
         started_at, timeout = time.monotonic(), asyncio.timeout(None)
         try:
             async with timeout:
-                with self._expiring(timeout, seconds):
+                with watching_queues() as queues, self._expiring(timeout, seconds, queues):
                     result = await work(item)
         except (NoSession, DatabaseUnavailable) as error:
             await self._on_busy(item, started_at, error)
@@ -170,8 +171,8 @@ class Worklist:
         return None
 
     @contextmanager
-    def _expiring(self, timeout: asyncio.Timeout, seconds: float) -> Iterator[None]:
-        """Expire `timeout` after `seconds` in which this process ran and the database worked.
+    def _expiring(self, timeout: asyncio.Timeout, seconds: float, queues: Queues) -> Iterator[None]:
+        """Expire `timeout` after `seconds` in which this process ran, the database worked and the item was in no queue.
 
         The time is counted in ticks, so that an item is not blamed for an outage or for a pause of the process. Also,
         cancelling a commit that waits for a synchronous standby would make it take effect without the standby.
@@ -180,7 +181,7 @@ class Worklist:
 
         def tick(seconds_left: float) -> None:
             nonlocal timer
-            if self._database_works:
+            if self._database_works and not queues.count:
                 seconds_left -= _TICK_SECONDS
             if seconds_left > 0:
                 timer = loop.call_later(_TICK_SECONDS, tick, seconds_left)

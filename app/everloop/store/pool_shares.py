@@ -6,6 +6,7 @@ from collections import Counter, deque
 
 from everloop.domain.errors import DatabaseUnavailable
 from everloop.domain.party import Party
+from everloop.domain.queueing import in_queue
 
 MAX_STALL_SECONDS = 30
 """How long a request waits in a queue that does not move. A burst makes a long queue, but one that moves."""
@@ -51,7 +52,8 @@ class PoolShares:
         else:
             self._waiting.setdefault(party, deque()).append(turn)
         try:
-            await (self._wait_unless_stalled(party, turn) if party.is_request else turn)
+            with in_queue():
+                await (self._wait_unless_stalled(party, turn) if party.is_request else turn)
         except BaseException as error:
             if turn.done() and not turn.cancelled():
                 self.release(party)

@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from http import HTTPStatus
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from yarl import URL
 from everloop.api.schemas.events import event_payload
 from everloop.domain.errors import DatabaseUnavailable
 from everloop.domain.jsontext import dump, parse
+from everloop.domain.queueing import in_queue
 from everloop.domain.retry_after import parse_retry_after
 from everloop.domain.set_aside import Item
 from everloop.domain.text import clean
@@ -82,6 +84,15 @@ class WebhookSender:
         for task in self._in_flight:
             task.cancel()
 
+    @asynccontextmanager
+    async def _database_turn(self) -> AsyncIterator[None]:
+        with in_queue():
+            await self._connections.acquire()
+        try:
+            yield
+        finally:
+            self._connections.release()
+
     def _on_request_done(self, task: asyncio.Task[None]) -> None:
         del self._in_flight[task]
         self.has_room.set()
@@ -91,14 +102,14 @@ class WebhookSender:
         item, seconds = Item(claimed.session_id, claimed.id, claimed.tenant_id), self._settings.webhook_timeout_seconds
         if not await self._worklist.start(item, lambda _: self._send(claimed), seconds):
             with suppress(DatabaseUnavailable):
-                async with self._connections:
+                async with self._database_turn():
                     await queries.release(self._db, claimed, "The service failed. GET /v1/set-aside has the cause.")
 
     async def _send(self, claimed: ClaimedDelivery) -> bool:
         """Return True unless the delivery itself is at fault, in which case this raises."""
         with suppress(DatabaseUnavailable):
             if claimed.is_disabled:
-                async with self._connections:
+                async with self._database_turn():
                     await queries.record(self._db, claimed, None, "The webhook is disabled.", None)
             elif body := await self._body(claimed):
                 await self._record(claimed, await self._post(claimed, body))
@@ -106,7 +117,7 @@ class WebhookSender:
 
     async def _body(self, claimed: ClaimedDelivery) -> str | None:
         """Build a delivery's JSON body from its stored event. Return None if the session has just been deleted."""
-        async with self._connections:
+        async with self._database_turn():
             session = await sessions.get(self._db, claimed.session_id)
             number = claimed.event_number
             found, _ = await events.page(self._db, claimed.session_id, number - 1, number, None)
@@ -140,7 +151,7 @@ class WebhookSender:
             log.warning("gave up a delivery", webhook=claimed.webhook_id, delivery=claimed.id, cause=error)
         self._counts.labels("delivered" if not error else "failed" if wait is None else "retrying").inc()
         webhook = claimed.tenant_id, claimed.webhook_id
-        async with self._connections:
+        async with self._database_turn():
             if status == HTTPStatus.GONE:
                 log.warning("disabled a webhook whose URL answered 410", webhook=claimed.webhook_id)
                 await queries.disable(self._db, *webhook)
