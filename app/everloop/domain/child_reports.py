@@ -32,6 +32,9 @@ def signals_for_parent(state: SessionState, events: Sequence[Event]) -> list[Sig
     if lineage.kind == "agent" and not lineage.node:
         started = (event for event in events if event.type == "tool.started")
         forwarded += [("child.progress", {"child_id": session.public_id, "name": e.data["name"]}) for e in started]
+    elif lineage.kind == "task" and not lineage.node:
+        as_parents_call = {"tool_call_id": lineage.call_id}
+        forwarded += [(event.type, event.data | as_parents_call) for event in events if event.type == "tool.progress"]
     is_idle = session.status == "idle"
     can_be_deleted = lineage.lifecycle == "ephemeral" and is_idle and not (session.loose_ends or lineage.background)
     # Usage can still grow after the send has ended, because the child's own children report late after an abort.

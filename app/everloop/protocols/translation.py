@@ -24,7 +24,7 @@ from everloop.protocols.pieces import (
 )
 from everloop.services.streams import Delta
 
-_FORWARDED_EVENTS = ("model.retrying", "context.folded", "child.started", "child.ended")
+_FORWARDED_EVENTS = ("tool.progress", "model.retrying", "context.folded", "child.started", "child.ended")
 
 
 async def live(reply: ChatReply) -> AsyncIterator[list[Piece]]:

@@ -3,7 +3,9 @@
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 _MAX_LAYERS = 100
@@ -37,10 +39,10 @@ def layers(target: Any) -> Iterator[Any]:
 
 
 def own_attributes(value: Any) -> Mapping[str, Any]:
-    """Return what `vars` would, without running any code of the value's, which may be a lazy module or a proxy."""
+    """Return what `vars` would, without waking a lazy module. A proxy may run any code, and raise anything."""
     try:
         attributes: Mapping[str, Any] = object.__getattribute__(value, "__dict__")
-    except AttributeError:
+    except Exception:  # noqa: BLE001
         return {}
     return attributes
 
@@ -65,13 +67,28 @@ def place_of(target: Any) -> Place | None:
     """Return where a callable was defined, or None if it has no source."""
     for layer in reversed(list(layers(target))):
         if inspect.isfunction(layer) and not layer.__code__.co_filename.startswith("<"):
-            return Place(layer.__code__.co_filename, layer.__code__.co_firstlineno)
+            code = (_hidden_in(layer) or layer).__code__
+            return Place(code.co_filename, code.co_firstlineno)
         if inspect.isclass(layer):
             try:
                 return Place(inspect.getfile(layer), inspect.getsourcelines(layer)[1])
             except (OSError, TypeError):
                 return None
     return None
+
+
+def enclosed_by(function: FunctionType) -> Iterator[Any]:
+    """Yield the values that a function takes from the one around it, as a wrapper takes what it wraps."""
+    for cell in function.__closure__ or ():
+        # A cell may be empty.
+        with suppress(ValueError):
+            yield cell.cell_contents
+
+
+def _hidden_in(function: FunctionType) -> FunctionType | None:
+    """Return the function that this one seems to wrap without `functools.wraps`."""
+    is_wrapper = function.__code__.co_flags & inspect.CO_VARKEYWORDS
+    return next(filter(inspect.isfunction, enclosed_by(function)), None) if is_wrapper else None
 
 
 def globals_of(target: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Splits a docstring into the description of a tool and those of its arguments."""
 
 import re
+import textwrap
 from collections.abc import Collection
 from typing import Literal
 
@@ -18,6 +19,9 @@ def split_docstring(docstring: str, parameters: Collection[str]) -> tuple[str, d
     A section that has anything else in it is left in the docstring, so that the model still gets all of it.
     """
     text = re.sub(r"[ \t]+$", "", docstring, flags=re.MULTILINE) + "\n"
+    # A docstring that opens with its heading has lost the indentation of the lines below.
+    if heading := re.fullmatch(r"(Args:\n)(\S.*)", text, re.DOTALL):
+        text = heading[1] + textwrap.indent(heading[2], "    ")
     for style, pattern in _SECTIONS.items():
         section = re.compile(pattern, re.MULTILINE | re.IGNORECASE)
         if blocks := section.findall(text):

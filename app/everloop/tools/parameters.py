@@ -101,6 +101,11 @@ def bare_type(annotation: Any) -> Any:
     return annotation
 
 
+def is_cache(layer: Any) -> bool:
+    """Return whether this is the wrapper that `functools.cache` or `lru_cache` makes."""
+    return type(layer).__name__ == "_lru_cache_wrapper"
+
+
 def _takes_anything(parameter: Parameter) -> bool:
     is_untyped = parameter.annotation in (Any, object) or isinstance(
         parameter.annotation, ParamSpecArgs | ParamSpecKwargs
@@ -124,8 +129,7 @@ def _refuse_misleading(function: Callable[..., Any]) -> None:
     for layer in layers(function):
         if inspect.isclass(layer) and any("__call__" in vars(base) for base in layer.__mro__):
             raise Unusable(f"it is a class whose instances are callable. Use an instance, as in {layer.__name__}()")
-        is_cached = type(layer).__name__ == "_lru_cache_wrapper"
-        if is_cached and (is_generator(layer) or any(map(inspect.iscoroutinefunction, layers(layer)))):
+        if is_cache(layer) and (is_generator(layer) or any(map(inspect.iscoroutinefunction, layers(layer)))):
             raise Unusable("functools would cache its coroutine or generator, which can run only once")
 
 

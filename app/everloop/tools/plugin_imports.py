@@ -6,13 +6,12 @@ import inspect
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from everloop.tools.callables import name_of, own_attributes, place_of
+from everloop.tools.callables import enclosed_by, name_of, own_attributes, place_of
 from everloop.tools.plugin_errors import PluginError
 from everloop.tools.plugin_types import Declaration, attached_to
 
@@ -80,7 +79,7 @@ def declarations_of(value: Any) -> Iterator[Declaration]:
         members = {name: member for kind in reversed(type(value).__mro__) for name, member in vars(kind).items()}
         for name, member in members.items():
             function = member.__func__ if type(member) in (staticmethod, classmethod) else member
-            if found := attached_to(function):
+            if (found := attached_to(function)) and name_of(found.target) == name:
                 yield replace(found, target=getattr(value, name))
 
 
@@ -88,12 +87,10 @@ def _refuse_hidden_declaration(name: str, value: Any) -> None:
     """Raise if a decorator without `functools.wraps` has hidden a declaration, which would otherwise go unnoticed."""
     if type(value) is not FunctionType or attached_to(value):
         return
-    for cell in value.__closure__ or ():
-        # A cell may be empty.
-        with suppress(ValueError):
-            if (found := attached_to(cell.cell_contents)) and name_of(found.target) == name:
-                raise PluginError(
-                    f"The {found.kind} {found.name} cannot be used: a decorator above @{found.kind} hides it. "
-                    "Apply @functools.wraps to the function that the decorator returns.",
-                    place_of(found.target),
-                )
+    for found in filter(None, map(attached_to, enclosed_by(value))):
+        if name_of(found.target) == name:
+            raise PluginError(
+                f"The {found.kind} {found.name} cannot be used: a decorator above @{found.kind} hides it. "
+                "Apply @functools.wraps to the function that the decorator returns.",
+                place_of(found.target),
+            )

@@ -168,11 +168,12 @@ class SharedThings:
     def _refuse_if_from_model(self, lifespan: _Lifespan) -> None:
         shared = get_origin(lifespan.provides) or lifespan.provides
         for kind, tool_name in self._from_model.items():
-            if shared in kind.__mro__:
+            is_base = kind in getattr(shared, "__mro__", ()) and not _is_plain(kind)
+            if is_base or shared in kind.__mro__:
                 raise Unusable(
                     f"the arguments of {tool_name} contain {kind.__name__}, which the model would then supply. "
-                    f"Take what {name_of(lifespan.function)} yields in a parameter of its own, and import that "
-                    "lifespan in a plugin"
+                    f"Take what {name_of(lifespan.function)} yields in a parameter of its own, "
+                    f"typed {type_name(shared)}, and import that lifespan in a plugin"
                 )
 
     def _providers_of(self, wanted: Any) -> list[_Lifespan]:
