@@ -53,7 +53,7 @@ def git_url(tmp_path):
 def test_the_wheel_holds_only_the_service_and_its_client(wheel):
     with ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
-    assert {name.partition("/")[0] for name in names} == {"everloop", "everloop_client"}
+    assert {name.partition("/")[0] for name in names} == {"everloop", "everloop_client", "everloop_pytest"}
     migrations = {f"everloop/migrations/versions/{path.name}" for path in (ROOT / "alembic/versions").glob("*.py")}
     assert migrations and {"everloop/py.typed", "everloop/console/index.html", *migrations} <= names
 

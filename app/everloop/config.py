@@ -216,17 +216,23 @@ def _error_message(error: ErrorDetails) -> str:
     return error["msg"]
 
 
-def load(path: Path | None, variables: Mapping[str, str] = os.environ, only: Collection[str] | None = None) -> Config:
+def load(
+    path: Path | None,
+    variables: Mapping[str, str] = os.environ,
+    only: Collection[str] | None = None,
+    allow_unset: bool = False,
+) -> Config:
     """Read the file at `path`, or else `./everloop.toml` if it exists. Raises SetupError if it is not valid.
 
-    With `only`, the other tables are left out, so the variables that they name need not be set.
+    With `only`, the other tables are left out, so the variables that they name need not be set. With `allow_unset`,
+    which is for tests, a variable that is not set gets a placeholder.
     """
     if path is None and not DEFAULT_PATH.exists():
         return Config()
     given, source = _parse(path := path or DEFAULT_PATH)
     if only is not None:
         given = {key: value for key, value in given.items() if key in only or key not in Config.model_fields}
-    folder, expansion = path.absolute().parent, Expansion(variables)
+    folder, expansion = path.absolute().parent, Expansion(variables, allow_unset)
     given = expansion.expand(given)
     if expansion.faults:
         raise source.error(*expansion.faults)

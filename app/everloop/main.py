@@ -15,7 +15,6 @@ from everloop.api.auth import Authenticate, authenticate_bearer
 from everloop.api.schemas.events import event_payload
 from everloop.bus.relay import RelayedBus
 from everloop.config import Config
-from everloop.domain.errors import SetupError
 from everloop.features.access import AccessFeature
 from everloop.features.access.service import AccessService
 from everloop.features.agent_deletion import AgentDeletionFeature
@@ -121,17 +120,18 @@ class Process:
     def restores(self) -> RestoreService:
         return cast(RestoreService, self.services[RestoreService])
 
+    @property
+    def access(self) -> AccessService:
+        return cast(AccessService, self.services[AccessService])
+
     def app(self, probes_only: bool = False, authenticate: Authenticate | None = None) -> ASGIApp:
         """Make the ASGI application, which can be served or mounted inside another.
 
         With `probes_only` it has just the health and metrics routes. `authenticate` replaces keys, tokens and JWTs.
         """
         api = create_api(PROBE_ROUTERS) if probes_only else full_api()
-        access = cast(AccessService, self.services[AccessService])
-        if authenticate and access.is_open:
-            raise SetupError("Set EVERLOOP_API_KEY. Without it, every caller is taken to be on this machine.")
-        authenticate = authenticate or partial(authenticate_bearer, access.authenticate)
-        return with_services(api, self.services, authenticate, access.is_open, self.settings)
+        authenticate = authenticate or partial(authenticate_bearer, self.access.authenticate)
+        return with_services(api, self.services, authenticate, self.access.is_open, self.settings)
 
     async def wind_down(self) -> None:
         """Finish or hand over the running sends. Then end the streams, which have nothing more to wait for."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,7 +18,7 @@ from pydantic import (
     ValidationInfo,
     field_validator,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 from yarl import URL
 
 from everloop.domain.errors import SetupError
@@ -53,7 +53,7 @@ def _split_commas(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
-def _normalise_origin(text: str) -> str:
+def normalise_origin(text: str) -> str:
     """Return an origin as browsers write it in the `Origin` header."""
     url = URL(text)
     if not (url.scheme and url.host) or "*" in text or url.user or url.path_qs != "/" or url.fragment:
@@ -249,7 +249,7 @@ class Settings(BaseSettings):
     def _normalise_origins(cls, entries: list[str], info: ValidationInfo) -> list[str]:
         if "*" in entries and not info.data.get("api_key"):
             raise ValueError("* would let any web page use the service; set EVERLOOP_API_KEY, or list origins")
-        return [entry if entry == "*" else _normalise_origin(entry) for entry in entries]
+        return [entry if entry == "*" else normalise_origin(entry) for entry in entries]
 
     def rows(self, from_file: Container[str]) -> Iterator[tuple[str, str, str, str | None]]:
         """Yield each setting's variable, its value with secrets masked, where the value came from, and its description.
@@ -314,11 +314,31 @@ def without_password(url: str) -> str:
     return f"{scheme}://{user}{colon and ':' + MASK}{at}{place.partition('?')[0]}"
 
 
-def load() -> Settings:
-    """Read the settings from the environment. Raises SetupError, with a line for each invalid variable."""
-    _refuse_near_misses()
+class _GivenSettings(Settings):
+    """Settings that the environment has no part in."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)
+
+
+def load(given: Mapping[str, Any] | None = None, reads_environment: bool = True) -> Settings:
+    """Read the settings from the environment. Raises SetupError, with a line for each invalid variable.
+
+    `given` holds values by field name, which replace the environment's.
+    """
+    if reads_environment:
+        _refuse_near_misses()
+    if unknown := sorted(set(given or ()) - set(Settings.model_fields)):
+        raise SetupError(f"{unknown[0]} is not a setting. Write EVERLOOP_DATABASE_URL as database_url, and so on.")
+    values = {
+        variables(name)[0] if Settings.model_fields[name].validation_alias else name: value
+        for name, value in (given or {}).items()
+    }
     try:
-        return Settings()
+        return (Settings if reads_environment else _GivenSettings)(**values)
     except ValidationError as error:
         lines = []
         for problem in error.errors():

@@ -2,12 +2,12 @@
 
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
-from structlog.testing import capture_logs
 
 from everloop.observe.masking import Masker
 from everloop.observe.setup import _spans
 from tests.observe.readings import spans
 from tests.support.client import ok
+from tests.support.logs import capture_logs
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
 from tests.workflows.runs import Run, says

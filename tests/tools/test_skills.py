@@ -3,12 +3,12 @@
 import asyncio
 
 import pytest
-from structlog.testing import capture_logs
 
 from everloop.config import SkillsConfig, load
 from everloop.domain.agent import AgentSpec
 from everloop.domain.errors import SetupError
 from everloop.tools.skills import SkillToolSet
+from tests.support.logs import capture_logs
 from tests.support.model import script
 from tests.tools.peers import invocation
 

@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from structlog.testing import capture_logs
 
 from everloop.observe.health import Health
 from everloop.observe.metrics import Metrics
@@ -13,6 +12,7 @@ from everloop.worker.jobs import Job
 from everloop.worker.supervisor import Supervisor
 from tests.observe.readings import Scrape
 from tests.support.client import ok, problem
+from tests.support.logs import capture_logs
 from tests.support.model import calls, script
 from tests.support.postgres import sql
 from tests.support.service import EVERLOOP, Service

@@ -5,7 +5,6 @@ from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
-from sse_starlette.sse import AppStatus
 from starlette.types import ASGIApp
 
 from everloop.api.auth import Authenticate, AuthMiddleware
@@ -55,8 +54,6 @@ def with_services(
     api: FastAPI, services: dict[type, object], authenticate: Authenticate, loopback_only: bool, settings: Settings
 ) -> ASGIApp:
     """Give the application the services that its routes depend on, and wrap it in its middleware."""
-    # At shutdown a stream must see its send finish. The bus ends the streams after that.
-    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     api.state.services = services
     api.state.body_budget, api.state.arrival_budget = body_budget(), arrival_budget()
     api.add_middleware(StreamGuard, stall_seconds=settings.stream_stall_seconds)

@@ -34,13 +34,23 @@ async def authenticate_bearer(
 
     `find_caller` takes the secret, and the tenant that the `Everloop-Tenant` header names.
     """
-    scheme, _, credentials = connection.headers.get("authorization", "").partition(" ")
-    url_token = _token_in_query(connection.scope["query_string"])
-    secret = (credentials.strip() if scheme.lower() == "bearer" else "") or url_token or ""
+    secret, url_token = bearer_secret(connection), _token_in_query(connection.scope["query_string"])
     caller = await find_caller(secret, connection.headers.get("everloop-tenant"))
     if url_token and secret == url_token and not (caller.user and caller.user.read_only):
         raise Unauthorized("unauthorized", "URLs end up in logs, so only a read-only token works in one.")
     return caller
+
+
+def bearer_secret(connection: HTTPConnection) -> str:
+    """Return the secret in the `Authorization` header or else in `?token=`, or "" if there is none."""
+    scheme, _, credentials = connection.headers.get("authorization", "").partition(" ")
+    in_header = credentials.strip() if scheme.lower() == "bearer" else ""
+    return in_header or _token_in_query(connection.scope["query_string"]) or ""
+
+
+def is_open_path(path: str) -> bool:
+    """Return whether a path holds no data, and is served to anyone."""
+    return path in _OPEN_PATHS or path.startswith(_OPEN_PREFIX)
 
 
 class AccessCheck:
@@ -79,7 +89,7 @@ class AuthMiddleware:
         scope["query_string"] = without_token(scope["query_string"])
         path = route_path(scope)
         tenant_id = None
-        if path not in _OPEN_PATHS and not path.startswith(_OPEN_PREFIX):
+        if not is_open_path(path):
             try:
                 with working_for(Party(is_request=True)):
                     caller = scope["caller"] = await authenticate()

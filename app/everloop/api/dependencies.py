@@ -1,6 +1,7 @@
 """The FastAPI dependencies that routes share: the caller, the idempotency key and the core services."""
 
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import Depends, Request
 
@@ -29,6 +30,10 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
+async def _root_path(request: Request) -> str:
+    return quote(request.scope.get("root_path", ""))
+
+
 async def _sse_responder(request: Request) -> SseResponder:
     return SseResponder(request.scope["access_check"])
 
@@ -36,6 +41,7 @@ async def _sse_responder(request: Request) -> SseResponder:
 CallerDep = Annotated[Caller, Depends(_caller)]
 IdempotencyKeyDep = Annotated[IdempotencyKey | None, Depends(key_of)]
 IsRepeatDep = Annotated[bool, Depends(is_repeat)]
+RootPathDep = Annotated[str, Depends(_root_path)]
 SseDep = Annotated[SseResponder, Depends(_sse_responder)]
 
 AbortServiceDep = Annotated[AbortService, service(AbortService)]

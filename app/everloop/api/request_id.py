@@ -13,8 +13,7 @@ import structlog
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from everloop.api.paths import route_path
-
-log = structlog.get_logger()
+from everloop.domain.log import log
 
 _HEADER = b"x-request-id"
 _VALID_CLIENT_ID = re.compile(rb"[!-~]{1,200}")

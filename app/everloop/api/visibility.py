@@ -5,13 +5,11 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Annotated, Any
 
-import structlog
 from fastapi import Depends, Request
 
 from everloop.domain import visibility
 from everloop.domain.errors import Problem
-
-log = structlog.get_logger()
+from everloop.domain.log import log
 
 Endpoint = Callable[..., Awaitable[Any]]
 

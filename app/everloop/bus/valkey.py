@@ -4,13 +4,11 @@ import asyncio
 from collections.abc import Callable
 from urllib.parse import parse_qs, urlsplit
 
-import structlog
 from valkey.asyncio import Valkey
 from valkey.exceptions import ValkeyError
 
 from everloop.domain.errors import SetupError, describe_error
-
-log = structlog.get_logger()
+from everloop.domain.log import log
 
 _RETRY_SECONDS = 0.5
 _TIMEOUT_SECONDS = 2

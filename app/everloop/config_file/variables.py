@@ -21,6 +21,9 @@ _URL = re.compile(rf"providers \S+ base_url|web searxng_url|{_ENDPOINT} url")
 _ARGUMENT = re.compile(r"mcp_servers \S+ args \d+")
 _FREE_TEXT = re.compile(r"agents \S+ (verify|output_schema|tools \d+ (parameters|document))( .*)?")
 
+# The first is valid base64, as a signing secret must be. No name under `.invalid` ever resolves.
+_UNSET_SECRET, _UNSET_HOST = "unset000" * 4, "unset.invalid"
+
 _NOT_HERE = "a variable works only in a key, a header, a signing secret, a URL, or an MCP server's env and args"
 _SHOWN_IN_URL = (
     "would be shown in clear. In a URL, a variable can be the scheme, host and port, or the value of a query "
@@ -31,7 +34,8 @@ _SHOWN_IN_URL = (
 class Expansion:
     """Expands the variables of one document, and collects what is wrong with them."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    def __init__(self, variables: Mapping[str, str], allow_unset: bool = False) -> None:
+        self._allow_unset = allow_unset
         self._variables = variables
         self._used: set[str] = set()
         self.faults: list[tuple[str, str]] = []
@@ -59,7 +63,7 @@ class Expansion:
         # A longer argument may be a script, whose variables are its shell's to expand.
         is_argument = _ARGUMENT.fullmatch(place) and re.fullmatch(rf"(-[\w-]+=)?\$?{_VARIABLE}", text)
         if is_argument or _SECRET.fullmatch(place):
-            return self._substitute(text)[0]
+            return self._substitute(text, _UNSET_SECRET)[0]
         if _URL.fullmatch(place):
             return self._expand_url(text)
         if re.fullmatch(rf"(Bearer )?{_VARIABLE}", text) and not _FREE_TEXT.fullmatch(place):
@@ -67,7 +71,9 @@ class Expansion:
         return text
 
     def _expand_url(self, text: str) -> str:
-        url, spans = self._substitute(text)
+        url, spans = self._substitute(text, _UNSET_HOST)
+        if url.startswith(_UNSET_HOST):
+            return f"http://{url}"
         if not (origin := _ORIGIN.match(url)):
             raise ValueError("with its variables replaced, this does not begin with http:// or https://")
         allowed = [origin.span(), *key_spans(url)]
@@ -76,7 +82,7 @@ class Expansion:
                 raise ValueError(f"the value of {name} {_SHOWN_IN_URL}")
         return url
 
-    def _substitute(self, text: str) -> tuple[str, list[tuple[str, int, int]]]:
+    def _substitute(self, text: str, placeholder: str) -> tuple[str, list[tuple[str, int, int]]]:
         """Return the expanded text, and the name, start and end of each variable's value in it."""
         expanded, spans, position = "", [], 0
         for mark in _MARK.finditer(text):
@@ -90,6 +96,8 @@ class Expansion:
                 spans.append((name, len(expanded), len(expanded) + len(value)))
                 expanded += value
                 self._used.add(value)
+            elif mark["default"] is None and self._allow_unset:
+                expanded += placeholder
             elif mark["default"] is None:
                 raise ValueError(f"{name} is not set, or is empty. Set it in the environment or in .env")
             else:

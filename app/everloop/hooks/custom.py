@@ -6,13 +6,13 @@ from copy import deepcopy
 from functools import partial
 from hashlib import sha256
 
-import structlog
 from pydantic import ValidationError
 
 from everloop.domain.agent import AgentSpec
 from everloop.domain.errors import DatabaseUnavailable, SendFailed, describe_error
 from everloop.domain.hook import HookSpec
 from everloop.domain.jsontext import dump, parse
+from everloop.domain.log import log
 from everloop.domain.session import Session
 from everloop.domain.text import clean, shorten
 from everloop.hooks import bridge, events, points
@@ -25,8 +25,6 @@ from everloop.tools.http import secret_fault
 from everloop.tools.outbound import OutboundClient, OutboundError
 from everloop.tools.plugins import PluginHook
 from everloop.tools.request_secrets import RequestSecrets
-
-log = structlog.get_logger()
 
 HookCaller = Callable[[events.Event, Session], Awaitable[events.Action | None]]
 """Calls one user's hook. The hook may change the event in place, and may return an action."""

@@ -1,16 +1,17 @@
 """The events that users' hooks receive, one class for each hook point, and the actions that a hook can return.
 
 A plugin's hook gets an event as an object, and an HTTP hook gets its fields as JSON. A hook may change any field
-that is not declared `_frozen()`.
+that is not declared `_frozen()`. Every field has a default, so that a test gives only those that matter to it.
 
 `import everloop` loads this module. The events are dataclasses because pydantic takes several times as long to import
 as all of the plugin API. `event_validation.py` checks their values.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from datetime import datetime
 from typing import Any, ClassVar, dataclass_transform
 
+from everloop.domain.clock import now
 from everloop.domain.usage import Usage
 
 Content = str | list[dict[str, Any]]
@@ -40,12 +41,12 @@ class Respond:
 Action = Stop | Skip | Respond
 
 
-def _frozen() -> Any:
+def _frozen(*, default: Any = MISSING, default_factory: Any = MISSING) -> Any:
     """Declare a field of an event that a hook may read and may not change."""
-    return field(metadata={"frozen": True})
+    return field(default=default, default_factory=default_factory, metadata={"frozen": True})
 
 
-@dataclass_transform(kw_only_default=True, field_specifiers=(_frozen,))
+@dataclass_transform(kw_only_default=True, field_specifiers=(field, _frozen))
 @dataclass(kw_only=True)
 class Event:
     """The fields that every event has. Each subclass is made a dataclass too."""
@@ -55,17 +56,17 @@ class Event:
     _can_change: ClassVar[dict[str, bool]]
     """Maps the name of each field to whether a hook may change it."""
 
-    delivery_id: str = _frozen()
+    delivery_id: str = _frozen(default="hook_test")
     """An id that stays the same if this event is delivered again, as it may be after a crash."""
-    tenant: str = _frozen()
+    tenant: str = _frozen(default="default")
     """The session's tenant. The ids of users and sessions are unique only within a tenant."""
-    session_id: str = _frozen()
-    user: str | None = _frozen()
-    metadata: dict[str, Any] = _frozen()  # noqa: RUF009 - the call declares a field and gives no default
+    session_id: str = _frozen(default="test")
+    user: str | None = _frozen(default=None)
+    metadata: dict[str, Any] = _frozen(default_factory=dict)  # noqa: RUF009 - the call declares a field
     """The session's metadata."""
-    agent: str | None = _frozen()
-    send_index: int | None = _frozen()
-    round: int | None = _frozen()
+    agent: str | None = _frozen(default=None)
+    send_index: int | None = _frozen(default=1)
+    round: int | None = _frozen(default=1)
 
     def __init_subclass__(cls) -> None:
         dataclass(kw_only=True)(cls)
@@ -89,16 +90,16 @@ class SendStart(Event):
     """A send is starting, and its input has not entered the log yet."""
 
     point = "send.start"
-    source: str = _frozen()
+    source: str = _frozen(default="user")
     """What caused the send, such as a request or a timer."""
-    input: Content
+    input: Content = ""
 
 
 class RoundStart(Event):
     """A round is starting. A round is one model call and the tool calls that it asks for."""
 
     point = "round.start"
-    input: Content | None
+    input: Content | None = None
     """The input that enters the log in this round, or None if there is none."""
 
 
@@ -115,15 +116,15 @@ class ModelBefore(Event):
     """The model is about to be called."""
 
     point = "model.before"
-    input: str = _frozen()
+    input: str = _frozen(default="")
     """The text of the send's latest input."""
-    model: str
-    instructions: str | None
-    tools: list[str]
+    model: str = ""
+    instructions: str | None = None
+    tools: list[str] = field(default_factory=list)
     """The names of the tools that the model is offered. A hook can remove names and cannot add any."""
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
     """The model settings of this call, such as `max_tokens`."""
-    inject: list[Inject]
+    inject: list[Inject] = field(default_factory=list)
 
 
 @dataclass(kw_only=True, slots=True)
@@ -141,15 +142,15 @@ class ModelAfter(Event):
     """The model has replied, and the reply has not been stored yet."""
 
     point = "model.after"
-    content: str
-    tool_calls: list[ToolCall]
+    content: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
 
 
 class ToolEvent(Event):
     """The fields of every event that is about one tool call."""
 
-    tool_call_id: str = _frozen()
-    name: str = _frozen()
+    tool_call_id: str = _frozen(default="call_test")
+    name: str = _frozen(default="")
     """The name of the tool."""
 
 
@@ -157,23 +158,23 @@ class ToolBefore(ToolEvent):
     """A tool is about to be called."""
 
     point = "tool.before"
-    read_only: bool = _frozen()
+    read_only: bool = _frozen(default=False)
     """Whether the tool is declared to change nothing."""
-    arguments: dict[str, Any]
-    ask_approval: bool
+    arguments: dict[str, Any] = field(default_factory=dict)
+    ask_approval: bool = False
     """Set this to make the call wait for a person's approval. A hook cannot turn it off."""
 
 
 class ToolResult(ToolEvent):
     """The fields of the events that carry a tool call's result."""
 
-    arguments: dict[str, Any] = _frozen()
-    attempt: int = _frozen()
+    arguments: dict[str, Any] = _frozen(default_factory=dict)
+    attempt: int = _frozen(default=1)
     """How many times the tool has run for this call. It is 0 if the tool never ran, as when a call is rejected."""
-    output: Any
+    output: Any = ""
     """The result's text. If a hook assigns any other value, that value is written as JSON."""
-    is_error: bool
-    retry: bool
+    is_error: bool = False
+    retry: bool = False
     """Set this to run the call once more. It has an effect only after the first attempt."""
 
 
@@ -187,30 +188,31 @@ class ToolError(ToolResult):
     """A tool call has failed."""
 
     point = "tool.error"
+    is_error: bool = True
 
 
 class MessageAppend(Event):
     """A message is about to be stored in the log."""
 
     point = "message.append"
-    role: str = _frozen()
-    content: Content
+    role: str = _frozen(default="user")
+    content: Content = ""
 
 
 class MemoryRecalled(Event):
     """Memories have been recalled for a send, and are about to be shown to the model."""
 
     point = "memory.recalled"
-    items: list[str]
+    items: list[str] = field(default_factory=list)
 
 
 class FoldBefore(Event):
     """Old sends are about to be folded, which replaces them in the prompt with a summary."""
 
     point = "fold.before"
-    through_send: int = _frozen()
+    through_send: int = _frozen(default=1)
     """The index of the last send that the fold covers."""
-    required: bool = _frozen()
+    required: bool = _frozen(default=False)
     """Whether the prompt cannot fit without a fold. If so, `Skip` only keeps a model from writing the summary."""
 
 
@@ -218,10 +220,10 @@ class FoldAfter(Event):
     """A fold has been stored."""
 
     point = "fold.after"
-    through_send: int = _frozen()
+    through_send: int = _frozen(default=1)
     """The index of the last send that the fold covers."""
-    strategy: str = _frozen()
-    text: str = _frozen()
+    strategy: str = _frozen(default="summary")
+    text: str = _frozen(default="")
     """The summary that replaces those sends."""
 
 
@@ -229,7 +231,7 @@ class RoundEnd(Event):
     """A round's model call and tool calls have finished."""
 
     point = "round.end"
-    usage: Usage = _frozen()
+    usage: Usage = _frozen(default_factory=Usage)
     """The usage of the whole send so far."""
 
 
@@ -237,9 +239,9 @@ class SendFinishing(Event):
     """A send is about to complete."""
 
     point = "send.finishing"
-    stop_reason: str = _frozen()
-    output_text: str = _frozen()
-    feedback: str | None
+    stop_reason: str = _frozen(default="end_turn")
+    output_text: str = _frozen(default="")
+    feedback: str | None = None
     """If a hook sets this and `stop_reason` is `end_turn`, the text enters the log and the send continues."""
 
 
@@ -247,22 +249,22 @@ class SendEnd(Event):
     """A send has ended, with any status."""
 
     point = "send.end"
-    status: str = _frozen()
-    stop_reason: str | None = _frozen()
-    error: dict[str, Any] | None = _frozen()
-    output_text: str = _frozen()
-    usage: Usage = _frozen()
-    ended_at: datetime = _frozen()
+    status: str = _frozen(default="completed")
+    stop_reason: str | None = _frozen(default="end_turn")
+    error: dict[str, Any] | None = _frozen(default=None)
+    output_text: str = _frozen(default="")
+    usage: Usage = _frozen(default_factory=Usage)
+    ended_at: datetime = _frozen(default_factory=now)
 
 
 class TimerFire(Event):
     """A timer is due, and is about to start a send."""
 
     point = "timer.fire"
-    timer_id: str = _frozen()
-    due_at: datetime = _frozen()
-    input: Content
-    postpone_seconds: float | None
+    timer_id: str = _frozen(default="timer_test")
+    due_at: datetime = _frozen(default_factory=now)
+    input: Content = ""
+    postpone_seconds: float | None = None
     """Set this to make the timer fire that many seconds later."""
 
 

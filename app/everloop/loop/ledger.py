@@ -6,16 +6,13 @@ from collections.abc import Coroutine, Sequence
 from functools import partial
 from typing import Any
 
-import structlog
-
 from everloop.domain.charge import Charge
 from everloop.domain.errors import DatabaseUnavailable
+from everloop.domain.log import log
 from everloop.loop.committer import Committer, NoSession
 from everloop.store import ledger
 from everloop.store import state as stored
 from everloop.store.database import retry_on_outage
-
-log = structlog.get_logger()
 
 _CLOSE_SECONDS = 2
 

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-import structlog
-
 from everloop.domain.content import text_parts
 from everloop.domain.errors import SendFailed
 from everloop.domain.jsontext import Json
+from everloop.domain.log import log
 from everloop.domain.message import Message, Role
 from everloop.domain.send import InboxItem, Notice, Send, SendMarks
 from everloop.domain.session import Session
@@ -31,8 +30,6 @@ from everloop.loop.policies.limits import over_budget
 from everloop.loop.run import Run
 from everloop.store import messages, sends, windows
 from everloop.store.database import Transaction, retry_on_outage
-
-log = structlog.get_logger()
 
 
 async def start(tx: Transaction, state: SessionState, send: Send, agent: Agent) -> None:

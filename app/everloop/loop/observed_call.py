@@ -56,7 +56,12 @@ async def observed_call(
     call = replace(
         call,
         context=ProviderContext(session.public_id, session.user_id, session.metadata, session.tenant_id),
-        origin=CallOrigin(session.tenant_id, session.id, lane_of_call(session, payer.send_index is not None)),
+        origin=CallOrigin(
+            session.tenant_id,
+            session.id,
+            lane_of_call(session, payer.send_index is not None),
+            (payer.send or session).agent,
+        ),
     )
 
     def note_first_token(channel: Channel, text: str) -> None:

@@ -7,10 +7,9 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-import structlog
-
 from everloop.domain.clock import now
 from everloop.domain.errors import DatabaseUnavailable, ProviderOutage
+from everloop.domain.log import log
 from everloop.domain.send import Notice
 from everloop.domain.state import SessionState
 from everloop.domain.step import Release, next_step
@@ -18,8 +17,6 @@ from everloop.loop import lifecycle
 from everloop.loop.run import Interrupted, Run
 from everloop.store import children, outages, sends
 from everloop.store.database import Transaction, retry_on_outage
-
-log = structlog.get_logger()
 
 # A child's worker gets this long to act on its abort. One that has died starts nothing more either.
 _CHILD_GRACE_SECONDS, _CHILD_POLL_SECONDS = 5, 0.05

@@ -13,6 +13,7 @@ import structlog
 
 from everloop.bus.local import ALL_WORK
 from everloop.domain.errors import describe_error
+from everloop.domain.log import log
 from everloop.domain.party import Party, working_for
 from everloop.domain.priority import LANES, Lane, Lanes, lane_of
 from everloop.domain.response_size import detach_from_response
@@ -22,8 +23,6 @@ from everloop.domain.state import SessionState
 from everloop.domain.text import clean
 from everloop.loop.advance import advance
 from everloop.loop.run import Fenced, Run, Runtime
-
-log = structlog.get_logger()
 
 # Interrupting a model call loses only tokens, so it gets less time than a tool.
 _MODEL_DRAIN_SECONDS = 5
@@ -156,6 +155,12 @@ class Runner:
         await self._wait_until_idle(seconds - first)
         self.stop_all_now()
         await self._wait_until_idle(_HANDOVER_SECONDS)
+        for task in self._tasks.values():
+            task.cancel()
+
+    def abandon_all(self) -> None:
+        """Cancel every run and start no more, as a crash would. Their sessions are taken over when the leases end."""
+        self.is_draining = True
         for task in self._tasks.values():
             task.cancel()
 

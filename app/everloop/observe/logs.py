@@ -2,22 +2,21 @@
 
 import logging
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import structlog
 from structlog.typing import EventDict, Processor
 
 from everloop.domain.event import STREAM_ENDING_EVENTS
+from everloop.domain.log import LOGGER_NAME, LogLine, log
 from everloop.domain.session import Session
 from everloop.domain.writes import PendingWrites
 from everloop.observe.masking import Masker
 from everloop.observe.metrics import reason_of
 from everloop.observe.observer import Observer
 from everloop.settings import Settings
-
-log = structlog.get_logger()
 
 
 def set_up_logs(settings: Settings) -> None:
@@ -51,6 +50,34 @@ def set_up_logs(settings: Settings) -> None:
     )
     logging.basicConfig(level=logging.WARNING, handlers=[library_handler])
     logging.captureWarnings(True)
+    own = logging.getLogger(LOGGER_NAME)
+    own.setLevel(settings.log_level.upper())
+    own.handlers, own.propagate = [_ToStructlog()], False
+
+
+@contextmanager
+def masking_logs(settings: Settings) -> Iterator[None]:
+    """Mask the service's own lines before they reach the handlers of an application that embeds it."""
+    mask = Masker(settings.mask_keys)
+
+    def mask_record(record: logging.LogRecord) -> bool:
+        if isinstance(record.msg, LogLine):
+            record.msg = LogLine(mask(dict(record.msg)))
+        return True
+
+    logging.getLogger(LOGGER_NAME).addFilter(mask_record)
+    try:
+        yield
+    finally:
+        logging.getLogger(LOGGER_NAME).removeFilter(mask_record)
+
+
+class _ToStructlog(logging.Handler):
+    """Gives the service's own lines to structlog, to which plugins write too."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = record.msg if isinstance(record.msg, LogLine) else {"event": record.getMessage()}
+        getattr(structlog.get_logger(), record.levelname.lower())(**line)  # noqa: TID251
 
 
 class _LossyLogger(structlog.WriteLogger):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
 from everloop.domain.event import STREAM_ENDING_EVENTS
 from everloop.domain.send import Send
@@ -40,7 +40,6 @@ class Metrics(Observer):
     """Counts sends, model calls and tool calls in a Prometheus registry of its own."""
 
     def __init__(self) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self._models, self._tools = LabelLimiter(), LabelLimiter()

@@ -4,19 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-import structlog
-
 from everloop.domain.call import Call
 from everloop.domain.event import Event
 from everloop.domain.jsontext import Json
+from everloop.domain.log import log
 from everloop.domain.model import Model
 from everloop.domain.prompt import ModelReply
 from everloop.domain.send import Send
 from everloop.domain.session import Session
 from everloop.domain.usage import Usage
 from everloop.domain.writes import PendingWrites
-
-log = structlog.get_logger()
 
 EventSerializer = Callable[[Session, Event, datetime], Json]
 """A function that turns an event and the time of its commit into the JSON that sinks and webhooks receive."""

@@ -5,9 +5,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
-import structlog
-
 from everloop.domain.errors import SetupError
+from everloop.domain.log import log
 from everloop.observe.health import Health
 from everloop.observe.jsonl import JsonlFile
 from everloop.observe.logs import SendLog
@@ -19,8 +18,6 @@ from everloop.settings import Settings
 
 if TYPE_CHECKING:
     from everloop.observe.spans import Spans
-
-log = structlog.get_logger()
 
 
 @asynccontextmanager

@@ -12,20 +12,18 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-import structlog
 from prometheus_client import Counter
 
 from everloop.domain.clock import now
 from everloop.domain.errors import describe_error
 from everloop.domain.event import Event
 from everloop.domain.jsontext import Json, dump
+from everloop.domain.log import log
 from everloop.domain.session import Session
 from everloop.domain.writes import PendingWrites
 from everloop.observe.masking import Masker
 from everloop.observe.observer import EventSerializer, Observer
 from everloop.observe.private_calls import without_private_calls
-
-log = structlog.get_logger()
 
 MAX_QUEUED_CHARS = 64_000_000
 

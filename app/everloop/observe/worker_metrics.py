@@ -8,17 +8,19 @@ import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, multiprocess
 
 _FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+_FOLDER_PREFIX = "everloop-metrics-"
 
 
 @contextmanager
 def sharing_metrics() -> Iterator[None]:
     """Make the processes that start inside the block share their metrics, through a new folder."""
-    with TemporaryDirectory(prefix="everloop-metrics-") as folder:
+    with TemporaryDirectory(prefix=_FOLDER_PREFIX) as folder:
         handle = os.open(folder, os.O_RDONLY)
         # systemd deletes old temporary files, unless their folder is locked.
         fcntl.flock(handle, fcntl.LOCK_SH)
@@ -31,7 +33,8 @@ def sharing_metrics() -> Iterator[None]:
 
 
 def are_metrics_shared() -> bool:
-    return _FOLDER_VARIABLE in os.environ
+    """Return whether this is a worker of `serve --workers`. An application that embeds us may have its own folder."""
+    return Path(os.environ.get(_FOLDER_VARIABLE, "")).name.startswith(_FOLDER_PREFIX)
 
 
 def forget_worker(pid: int) -> None:

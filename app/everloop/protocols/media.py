@@ -16,7 +16,7 @@ class FileLink(NamedTuple):
 
 def media_part(media_type: str, url: str, filename: str | None = None) -> Json:
     """Turn a media type and a URL into a content part. Nothing is fetched: only an image may be a web link."""
-    if upload := re.fullmatch(r"/v1/sessions/[^/]+/files/([^/]+)", url):
+    if upload := re.fullmatch(r"(?:/[^/]+)*?/v1/sessions/[^/]+/files/([^/]+)", url):
         return {"type": "file", "file": {"file_id": upload[1]}}
     is_link = url.startswith(("http://", "https://"))
     if media_type.lower().startswith("image/") and (is_link or media_type == "image/*"):
@@ -27,14 +27,14 @@ def media_part(media_type: str, url: str, filename: str | None = None) -> Json:
     return Upload.from_bytes(filename, media_type or type_in_url, data).as_part()
 
 
-def file_link(session_id: str, part: Json) -> FileLink:
-    """Turn a content part into a media type and a URL."""
+def file_link(root_path: str, session_id: str, part: Json) -> FileLink:
+    """Turn a content part into a media type and a URL. `root_path` is the prefix below which the API is served."""
     inner, media_type = part[part["type"]], file.media_type(part)
     if part["type"] == "image_url":
         return FileLink(media_type or "image/*", inner["url"])
     media_type = media_type or "application/octet-stream"
     if upload_id := file.upload_id(part):
-        return FileLink(media_type, f"/v1/sessions/{session_id}/files/{upload_id}", inner.get("filename"))
+        return FileLink(media_type, f"{root_path}/v1/sessions/{session_id}/files/{upload_id}", inner.get("filename"))
     data = inner.get("file_data") or inner["data"]
     return FileLink(
         media_type, data if data.startswith("data:") else f"data:{media_type};base64,{data}", inner.get("filename")

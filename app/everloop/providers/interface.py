@@ -42,11 +42,12 @@ class UsageMeter:
 
 @dataclass(frozen=True, slots=True)
 class CallOrigin:
-    """Whose a model call is, which decides its turn when the provider is at its limit."""
+    """Whose a model call is. That decides its turn when the provider is at its limit, and its step in a test."""
 
     tenant_id: str = ""
     session_id: int | None = None
     lane: Lane = "live"
+    agent: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

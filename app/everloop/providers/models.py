@@ -44,11 +44,17 @@ class Models:
     A process has one instance, which owns the connections to all providers.
     """
 
-    def __init__(self, settings: Settings, config: Config, plugins: Mapping[str, PluginProvider] | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        config: Config,
+        plugins: Mapping[str, PluginProvider] | None = None,
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
         self._settings = settings
         self._plugins = plugins or {}
         config = _with_plugin_profiles(self._plugins, config)
-        self._registry = ModelRegistry(config, find_endpoints(config, os.environ, self._plugins))
+        self._registry = ModelRegistry(config, find_endpoints(config, environment, self._plugins))
         self._providers: dict[str, RemoteProvider] = {}
         self._counts: SharedCounts | None = None
         self._learned: dict[str, Json] = {}
@@ -146,13 +152,15 @@ class Models:
     async def complete(self, call: ModelCall, on_delta: OnDelta) -> ModelReply:
         """Call the model, stream its reply to `on_delta`, and return the reply with its usage. Raises SendFailed."""
         request = await self.request(call)
-        provider: Provider = DemoProvider() if call.model.provider == DEMO_MODEL else self._get_provider(call.model)
-        reply = await provider.complete(call, request, on_delta)
+        reply = await self.provider_for(call).complete(call, request, on_delta)
         reply.request_hash = request_hash(request.body)
         # Some servers count only the input, and report no output tokens for a reply that has text.
         is_uncounted = bool(reply.text) and not call.meter.usage.output_tokens
         reply.usage = _calculate_usage(call, ended=reply.finish != "length" and not is_uncounted)
         return reply
+
+    def provider_for(self, call: ModelCall) -> Provider:
+        return DemoProvider() if call.model.provider == DEMO_MODEL else self._get_provider(call.model)
 
     def promote(self, session_ids: Collection[int]) -> None:
         """Let these sessions' calls, if they wait for a provider's limit, go ahead of background work."""

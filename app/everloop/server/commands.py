@@ -6,11 +6,10 @@ import os
 import sys
 from contextlib import ExitStack, nullcontext, redirect_stdout, suppress
 
-import structlog
-
 from everloop.config import load as load_config
 from everloop.domain.agent import DEFAULT_AGENT
 from everloop.domain.errors import SetupError
+from everloop.domain.log import log
 from everloop.main import process
 from everloop.server.banner import Banner
 from everloop.server.database import with_temporary_database
@@ -24,8 +23,6 @@ from everloop.store import migrate as migrations
 from everloop.store.database import Database
 from everloop.store.key_rotation import reseal
 from everloop.tools.plugins import Plugins
-
-log = structlog.get_logger()
 
 
 def serve(

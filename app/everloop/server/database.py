@@ -1,6 +1,6 @@
 """Opens the database for a process: starts the embedded Postgres if needed, connects, and migrates."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from everloop.domain.errors import DatabaseUnavailable, SetupError
-from everloop.server.schema_watch import watching_schema
+from everloop.server.schema_watch import exit_at_once, watching_schema
 from everloop.settings import Settings, without_password
 from everloop.store import migrate as migrations
 from everloop.store import secret_masks, upgrade_warnings
@@ -39,7 +39,10 @@ def database_address(settings: Settings) -> Iterator[DatabaseAddress]:
 
 @asynccontextmanager
 async def open_database(
-    settings: Settings, address: DatabaseAddress, forget_secrets: bool = False
+    settings: Settings,
+    address: DatabaseAddress,
+    forget_secrets: bool = False,
+    on_outdated: Callable[[], None] = exit_at_once,
 ) -> AsyncIterator[Database]:
     """Connect, migrate the schema, and encrypt stored secrets again if the key has changed.
 
@@ -71,7 +74,7 @@ async def open_database(
             except DatabaseUnavailable as outage:
                 where = without_password(listen_url)
                 raise SetupError(f"EVERLOOP_DATABASE_LISTEN_URL: cannot connect to {where}: {outage.cause}") from None
-        async with watching_schema(db):
+        async with watching_schema(db, on_outdated):
             yield db
 
 

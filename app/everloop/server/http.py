@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any
 
 import uvicorn
+from prometheus_client import disable_created_metrics
+from sse_starlette.sse import AppStatus
 from starlette.types import ASGIApp
 from uvicorn.server import ServerState
 
@@ -53,6 +55,9 @@ def reachable_host(host: str) -> str:
 
 def http_app(running: Process, connections: Sized, probes_only: bool = False) -> ASGIApp:
     """Build the ASGI app for a server with these connections. With `probes_only`, it has only health and metrics."""
+    # At shutdown a stream must see its send finish. The bus ends the streams after that.
+    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     app = ConnectionLimit(running.app(probes_only), connections, running.settings)
     return RequestIdMiddleware(app, running.settings.logs_traffic)
 

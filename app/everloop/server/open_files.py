@@ -6,16 +6,14 @@ A live stream has one socket to its client and one to its provider, so the usual
 import time
 from collections.abc import Sized
 
-import structlog
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from everloop.api.paths import route_path
 from everloop.api.problems import respond
 from everloop.domain.errors import OutOfFiles
+from everloop.domain.log import log
 from everloop.settings import Settings
 from everloop.workspace.file_limit import file_limit, raise_file_limit
-
-log = structlog.get_logger()
 
 _PROBE_PATHS = ("/healthz", "/metrics")
 _LOG_EVERY_SECONDS = 60

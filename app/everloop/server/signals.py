@@ -11,13 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-import structlog
-
+from everloop.domain.log import log
 from everloop.main import Process
 from everloop.server.allocator import release_large_blocks
-
-log = structlog.get_logger()
-
 
 # At the default of 700, collections keep walking the objects of sends that are still running.
 _GC_ALLOCATIONS = 20_000

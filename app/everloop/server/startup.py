@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-import structlog
 import uvloop
 
 from everloop.config import Config
 from everloop.declared.project import declared_agents, import_plugins
 from everloop.domain.caller import DEFAULT_TENANT
 from everloop.domain.errors import SetupError
+from everloop.domain.log import log
 from everloop.main import Process, process
 from everloop.observe.logs import set_up_logs
 from everloop.providers.models import Models
@@ -23,8 +23,6 @@ from everloop.server.signals import Interrupted, cancel_on_stop_signal, interrup
 from everloop.settings import Settings, unknown_variables
 from everloop.store.database import Database, retry_on_outage
 from everloop.tools.plugins import Plugins
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)

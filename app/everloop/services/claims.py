@@ -7,9 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-import structlog
-
 from everloop.domain.errors import DatabaseUnavailable
+from everloop.domain.log import log
 from everloop.domain.party import Party, working_for
 from everloop.domain.priority import LANES, Lane, lane_of
 from everloop.domain.send import Notice
@@ -20,8 +19,6 @@ from everloop.services.set_aside import SetAsideService
 from everloop.store import leases, pool_routing, stuck_connections
 from everloop.store import state as stored
 from everloop.store.database import MAX_STALL_FRACTION
-
-log = structlog.get_logger()
 
 TAKEOVERS_BEFORE_LAST_TRY = 3
 _CLAIMS_PER_POLL = 100

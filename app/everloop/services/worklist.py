@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-import structlog
 from prometheus_client import Counter
 
 from everloop.domain.errors import DatabaseUnavailable, describe_error
+from everloop.domain.log import log
 from everloop.domain.party import Party, working_for
 from everloop.domain.queueing import Queues, watching_queues
 from everloop.domain.set_aside import Item
@@ -19,8 +19,6 @@ from everloop.loop.committer import NoSession
 from everloop.observe.masking import Masker
 from everloop.store import set_aside
 from everloop.store.database import Database
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 

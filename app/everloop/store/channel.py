@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-import structlog
 from sqlalchemy import ARRAY, Text, bindparam, func, select
 
 from everloop.domain.errors import DatabaseUnavailable
+from everloop.domain.log import log
 from everloop.store.database import Database
 from everloop.store.errors import translate_outages
 from everloop.store.query import Query
-
-log = structlog.get_logger()
 
 _NAME = "everloop"
 _RETRY_SECONDS = 0.5

@@ -10,14 +10,12 @@ from functools import partial
 from typing import Any
 
 import asyncpg
-import structlog
 
 from everloop.domain import clock
 from everloop.domain.errors import DatabaseUnavailable, OutOfFiles
+from everloop.domain.log import log
 from everloop.store.connection import APPLICATION_NAME, CONNECTION_ERRORS, READ_ONLY, Connection
 from everloop.store.url import connect_arguments, explain_connection_error, split_hosts
-
-log = structlog.get_logger()
 
 _IS_READ_ONLY = "current_setting('transaction_read_only')::boolean"
 _STANDBY_PATIENCES = 3

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
-import structlog
 from sqlalchemy import Connection, Row, column, func, select, table, text
 from sqlalchemy.exc import DBAPIError
 
 from everloop.domain.errors import SetupError
+from everloop.domain.log import log
 from everloop.store.connection import APPLICATION_NAME
 from everloop.store.database import Database
 from everloop.store.errors import translate_outages
@@ -20,7 +20,6 @@ from everloop.store.tables import SCHEMA
 if TYPE_CHECKING:
     from alembic.config import Config
 
-log = structlog.get_logger()
 
 _ADVISORY_LOCK_ID = 0x65766572_6C6F6F70
 _REVISION = Query(select(table("alembic_version", column("version_num"), schema=SCHEMA)))

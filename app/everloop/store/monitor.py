@@ -12,13 +12,11 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import asyncpg
-import structlog
 
 from everloop.domain.errors import DatabaseUnavailable
+from everloop.domain.log import log
 from everloop.store.connection import APPLICATION_NAME, CONNECTION_ERRORS, Connection, Progress
 from everloop.store.connector import Connector
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 

@@ -1,13 +1,11 @@
 """Warns of stored secrets that an upgrade could not put right without the operator."""
 
-import structlog
 from sqlalchemy import Text, cast, func, select
 
+from everloop.domain.log import log
 from everloop.store.database import Database
 from everloop.store.query import Query
 from everloop.store.tables import agents, credentials, webhooks
-
-log = structlog.get_logger()
 
 _NAMES_SHOWN = 20
 _WITHOUT_ORIGINS = Query(

@@ -5,11 +5,10 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-import structlog
-
 from everloop.context.projection import ToolProjector
 from everloop.domain.call import Result
 from everloop.domain.lenient_json import parse_object
+from everloop.domain.log import log
 from everloop.domain.permissions import Approval
 from everloop.domain.text import clean
 from everloop.store.database import Database
@@ -24,8 +23,6 @@ from everloop.tools.python_call import PythonCall
 from everloop.tools.shared import SharedThings
 from everloop.tools.stored_entries import StoredEntries
 from everloop.tools.tool import Invocation, Tool
-
-log = structlog.get_logger()
 
 
 def python_tool(

@@ -17,15 +17,12 @@ from dataclasses import dataclass, field
 from types import NoneType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
-import structlog
-
+from everloop.domain.log import log
 from everloop.tools.callables import is_generator, layers, name_of, own_attributes, place_of
 from everloop.tools.parameters import Parameters, Unusable, bare_type
 from everloop.tools.plugin_calls import in_thread
 from everloop.tools.plugin_errors import PluginError
 from everloop.tools.plugin_types import attached_to
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import structlog
-
 from everloop.config import SkillsConfig
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Result
 from everloop.domain.errors import SetupError
+from everloop.domain.log import log
 from everloop.domain.tenant import Grants
 from everloop.domain.text import shorten
 from everloop.tools.builtin import object_schema
@@ -19,8 +18,6 @@ from everloop.tools.paging import OFFSET_SCHEMA, page_of_text
 from everloop.tools.skill_file import BadSkill, Skill, read_file_in_folder, read_skill
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.tool_set import ToolSet
-
-log = structlog.get_logger()
 
 _FILES_LISTED = 100
 _GUIDANCE = (

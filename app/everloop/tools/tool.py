@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from traceback import format_tb
 
-import structlog
-
 from everloop.context.projection import ToolProjector
 from everloop.context.slice import NOTE_SCHEMA
 from everloop.domain.agent import AgentSpec, OnCrash
 from everloop.domain.call import PendingKind, Result
 from everloop.domain.errors import DatabaseUnavailable, describe_error
 from everloop.domain.jsontext import Json
+from everloop.domain.log import log
 from everloop.domain.permissions import Approval, Permissions, Remember, strictest
 from everloop.domain.prompt import ToolDefinition
 from everloop.domain.session import Session
@@ -23,8 +22,6 @@ from everloop.tools.lost_answers import lost_an_answer
 from everloop.tools.offered_schema import offered_schema
 from everloop.tools.plugin_types import PublicError
 from everloop.tools.progress import ProgressListener
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from subprocess import PIPE
 
-import structlog
 from cachetools import LRUCache
 from yarl import URL
 
@@ -14,6 +13,7 @@ from everloop.config import WebConfig
 from everloop.context import urls
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Result
+from everloop.domain.log import log
 from everloop.domain.text import shorten
 from everloop.tools import readable
 from everloop.tools.addresses import AddressPolicy
@@ -22,8 +22,6 @@ from everloop.tools.outbound import Download, OutboundClient, OutboundError
 from everloop.tools.paging import OFFSET_SCHEMA, page_of_text
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.tool_set import ToolSet
-
-log = structlog.get_logger()
 
 _FETCH_SECONDS = 30
 _CONVERSIONS_AT_ONCE = 4

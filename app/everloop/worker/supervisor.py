@@ -7,14 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import structlog
 from prometheus_client import Counter
 
 from everloop.domain.errors import DatabaseUnavailable
+from everloop.domain.log import log
 from everloop.observe.health import Health
 from everloop.worker.jobs import Job
-
-log = structlog.get_logger()
 
 STALL_SECONDS = 60
 """A job whose batch takes longer has stopped turning. It is restarted after twice this time."""

@@ -12,11 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-import structlog
-
 from everloop.config import DEFAULT_PATH
 from everloop.domain.clock import now
 from everloop.domain.errors import Conflict, NotFound, Problem, SetupError
+from everloop.domain.log import log
 from everloop.domain.session import Session
 from everloop.domain.text import clean
 from everloop.domain.workspace_copy import WorkspaceItem
@@ -28,8 +27,6 @@ from everloop.workspace.process import ProcessLimits, ProcessResult, run_process
 from everloop.workspace.reading import files_in_use
 from everloop.workspace.sandbox import Sandbox
 from everloop.workspace.shell import Shell
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 

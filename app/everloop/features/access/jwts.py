@@ -6,19 +6,16 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-import structlog
-
 from everloop.domain import jsontext
 from everloop.domain.caller import Caller, EndUser
 from everloop.domain.clock import now
 from everloop.domain.errors import Unauthorized
 from everloop.domain.jsontext import Json
+from everloop.domain.log import log
 from everloop.domain.tenant import JwtIssuer
 from everloop.domain.text import clean
 from everloop.store.tenants import TenantStore
 from everloop.tools.outbound import OutboundClient, OutboundError
-
-log = structlog.get_logger()
 
 # Only asymmetric algorithms are allowed. A key set is public, so a shared secret in one would let anyone sign.
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]

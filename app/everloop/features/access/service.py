@@ -64,13 +64,24 @@ class AccessService:
         if acting_for and caller.is_admin:
             await self.tenant(acting_for)
             caller = replace(caller, tenant_id=acting_for)
-        if caller.tenant_id not in self._tenants_with_default_agent:
-            await self._agents.ensure_default(caller.tenant_id)
-            self._tenants_with_default_agent.add(caller.tenant_id)
+        await self.prepare_tenant(caller.tenant_id)
         return caller
 
+    async def prepare_tenant(self, tenant_id: str) -> None:
+        """See that a tenant, which must exist, has its default agent."""
+        if tenant_id not in self._tenants_with_default_agent:
+            await self._agents.ensure_default(tenant_id)
+            self._tenants_with_default_agent.add(tenant_id)
+
+    def is_own_secret(self, secret: str) -> bool:
+        """Return whether a bearer secret is the admin key, or has the form of a key or a token."""
+        return self._is_admin_key(secret) or secret.startswith((KEY_PREFIX, TOKEN_PREFIX))
+
+    def _is_admin_key(self, secret: str) -> bool:
+        return not self.is_open and hmac.compare_digest(secret.encode(), self._admin_key)
+
     async def _identify(self, secret: str) -> Caller:
-        if not self.is_open and hmac.compare_digest(secret.encode(), self._admin_key):
+        if self._is_admin_key(secret):
             return _ADMIN
         if secret.startswith((KEY_PREFIX, TOKEN_PREFIX)):
             find = queries.find_key_holder if secret.startswith(KEY_PREFIX) else queries.find_token_holder

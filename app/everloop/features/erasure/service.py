@@ -6,10 +6,9 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
-import structlog
-
 from everloop.domain.caller import Caller
 from everloop.domain.errors import NotFound, Problem
+from everloop.domain.log import log
 from everloop.domain.set_aside import Item
 from everloop.features.base import Feature
 from everloop.services.session_writer import SessionWriter
@@ -17,8 +16,6 @@ from everloop.services.sessions import SessionService
 from everloop.services.worklist import Worklist
 from everloop.store import erasure, tenants
 from everloop.tools.plugins import PluginMemory
-
-log = structlog.get_logger()
 
 _FORGET_SECONDS = 10
 

@@ -3,14 +3,11 @@
 from dataclasses import asdict
 from pathlib import Path
 
-import structlog
-
 from everloop.domain.errors import DatabaseUnavailable
+from everloop.domain.log import log
 from everloop.features.restores import queries
 from everloop.features.restores.evidence import find_evidence
 from everloop.store.database import Database, retry_on_outage
-
-log = structlog.get_logger()
 
 
 class RestoreWatch:

@@ -8,13 +8,13 @@ from datetime import timedelta
 from http import HTTPStatus
 from typing import NamedTuple
 
-import structlog
 from prometheus_client import Counter
 from yarl import URL
 
 from everloop.api.schemas.events import event_payload
 from everloop.domain.errors import DatabaseUnavailable
 from everloop.domain.jsontext import dump, parse
+from everloop.domain.log import log
 from everloop.domain.queueing import in_queue
 from everloop.domain.retry_after import parse_retry_after
 from everloop.domain.set_aside import Item
@@ -27,8 +27,6 @@ from everloop.store import events, sessions
 from everloop.store.database import Database
 from everloop.tools.http import signature_headers
 from everloop.tools.outbound import OutboundClient, OutboundError
-
-log = structlog.get_logger()
 
 AT_ONCE, AT_ONCE_FOR_EACH = 512, 16
 """How many requests one process may have open: in all, and to any one webhook."""

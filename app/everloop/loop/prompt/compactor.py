@@ -9,12 +9,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import structlog
-
 from everloop.context.folds import FoldInput
 from everloop.context.planner import fold_point
 from everloop.domain.context import Fold
 from everloop.domain.errors import DatabaseUnavailable, NotFound, SendFailed
+from everloop.domain.log import log
 from everloop.domain.session import Session
 from everloop.domain.state import StateChange
 from everloop.domain.usage import Usage
@@ -32,8 +31,6 @@ from everloop.store import memory_identities, sessions, windows
 from everloop.store import state as stored
 from everloop.store.tenants import TenantStore
 from everloop.tools.memory import memory_write_tool
-
-log = structlog.get_logger()
 
 _RETRY_SECONDS = 0.5
 

@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-import structlog
-
 from everloop.context import tokens
 from everloop.context.folds import MIN_INPUT_TOKENS, FoldInput, FoldStep, max_input_tokens
 from everloop.context.repair import valid_history
@@ -13,6 +11,7 @@ from everloop.context.summary import has_required_form
 from everloop.domain.call import Result
 from everloop.domain.charge import Charge
 from everloop.domain.errors import ContextOverflow, SendFailed
+from everloop.domain.log import log
 from everloop.domain.message import Message, ToolCall
 from everloop.domain.model import Model
 from everloop.domain.prompt import ModelReply, Prompt
@@ -23,8 +22,6 @@ from everloop.providers.interface import ModelCall, ignore_deltas
 from everloop.providers.models import Models
 from everloop.tools.arguments import BadArguments
 from everloop.tools.tool import Invocation, Tool
-
-log = structlog.get_logger()
 
 # A local model on a CPU needs minutes to read a full window.
 _SUMMARY_SECONDS = 300

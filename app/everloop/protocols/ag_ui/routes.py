@@ -5,7 +5,7 @@ from dataclasses import replace
 from fastapi import Response
 
 from everloop.api.authorization import Audience, allow
-from everloop.api.dependencies import CallerDep, IdempotencyKeyDep, SseDep
+from everloop.api.dependencies import CallerDep, IdempotencyKeyDep, RootPathDep, SseDep
 from everloop.api.examples import example_body
 from everloop.api.problems import documented
 from everloop.api.routing import v1_router
@@ -44,6 +44,7 @@ async def run_agent(
     chat_logs: ChatLogsDep,
     sse: SseDep,
     key: IdempotencyKeyDep,
+    root_path: RootPathDep,
     agent: AgentInPath,
     body: RunInput,
 ) -> Response:
@@ -53,20 +54,26 @@ async def run_agent(
     """
     chat = replace(body.to_chat_request(agent), key=key)
     if not chat.inputs and not chat.answers:
-        return await _rejoin(caller, chats, chat_logs, sse, chat, body)
+        return await _rejoin(caller, chats, chat_logs, sse, chat, body, root_path)
     reply = await chats.handle(caller, chat)
     return wire.stream(sse, reply, EventEncoder(body, reply))
 
 
 async def _rejoin(
-    caller: Caller, chats: ChatService, logs: ChatLogs, sse: SseResponder, chat: ChatRequest, run: RunInput
+    caller: Caller,
+    chats: ChatService,
+    logs: ChatLogs,
+    sse: SseResponder,
+    chat: ChatRequest,
+    run: RunInput,
+    root_path: str,
 ) -> Response:
     """Answer a run that has no new input: load the thread if the client has none, and stream its last reply."""
     agent, session, loaded = chat.agent, await chats.find_session(caller, chat), None
     index = send_index_of(run.messages[-1].get("id")) if run.messages else None
     if not run.messages and session:
         page, _ = await logs.page(caller, agent, run.thread_id, Paging(limit=LOADED_SENDS, order="desc"))
-        loaded = [message for exchange in reversed(page.data) for message in thread.stored(exchange)]
+        loaded = [message for exchange in reversed(page.data) for message in thread.stored(exchange, root_path)]
         index = next((each.send.index for each in reversed(page.data) if not each.send.has_ended), None)
     if reply := await logs.rejoin(caller, agent, run.thread_id, index):
         if not (chat.key and chat.key.has_finished):

@@ -64,11 +64,11 @@ def round_of(id_: object, send_index: int) -> int:
     return int(str(id_).rpartition("-")[2]) if send_index_of(id_, "(?:text|reasoning)-[0-9]{1,9}") == send_index else 0
 
 
-def stored(exchange: SendWithMessages) -> Iterator[Json]:
+def stored(exchange: SendWithMessages, root_path: str) -> Iterator[Json]:
     """Yield a stored send's inputs and reply as AG-UI messages."""
     session_id = exchange.send.public_session_id
     for user_input in exchange.inputs:
-        parts = [part if part["type"] == "text" else _media(session_id, part) for part in user_input.content]
+        parts = [part if part["type"] == "text" else _media(root_path, session_id, part) for part in user_input.content]
         is_text = all(part["type"] == "text" for part in parts)
         content = "".join(part["text"] for part in parts) if is_text else parts
         yield {"id": user_input.client_id, "role": "user", "content": content}
@@ -78,7 +78,7 @@ def stored(exchange: SendWithMessages) -> Iterator[Json]:
     yield from thread.messages()
 
 
-def _media(session_id: str, part: Json) -> Json:
-    link = file_link(session_id, part)
+def _media(root_path: str, session_id: str, part: Json) -> Json:
+    link = file_link(root_path, session_id, part)
     kind = {"image_url": "image", "input_audio": "audio"}.get(part["type"], "document")
     return {"type": kind, "source": {"type": "url", "value": link.url, "mimeType": link.media_type}}

@@ -25,20 +25,20 @@ class UiMessagePageView(PageView[UiMessageView]):
     event_cursor: str = Field(description="Pass this as `after` to stream all that happened since this page was read.")
 
 
-def messages(exchange: SendWithMessages) -> Iterator[Json]:
+def messages(exchange: SendWithMessages, root_path: str) -> Iterator[Json]:
     """Yield a send's inputs and its reply. An unfinished reply is left out, since the stream replays all of it."""
     send = exchange.send
     for user_input in exchange.inputs:
-        parts = [_input_part(send.public_session_id, part) for part in user_input.content]
+        parts = [_input_part(root_path, send.public_session_id, part) for part in user_input.content]
         yield {"id": user_input.client_id, "role": "user", "metadata": {"sendIndex": send.index}, "parts": parts}
     if send.settled_event and (parts := _reply_parts(exchange)):
         yield {"id": message_id(send.index, "reply"), "role": "assistant", "metadata": metadata(send), "parts": parts}
 
 
-def _input_part(session_id: str, part: Json) -> Json:
+def _input_part(root_path: str, session_id: str, part: Json) -> Json:
     if part["type"] == "text":
         return part
-    link = file_link(session_id, part)
+    link = file_link(root_path, session_id, part)
     named = {"filename": link.filename} if link.filename else {}
     return {"type": "file", "mediaType": link.media_type, "url": link.url, **named}
 

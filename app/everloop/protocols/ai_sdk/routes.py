@@ -9,6 +9,7 @@ from everloop.api.authorization import Audience, allow
 from everloop.api.dependencies import (
     CallerDep,
     IdempotencyKeyDep,
+    RootPathDep,
     SseDep,
 )
 from everloop.api.examples import example_body
@@ -84,10 +85,15 @@ async def rejoin_ui_stream(
 )
 @allow(Audience.READERS)
 async def list_ui_messages(
-    caller: CallerDep, chat_logs: ChatLogsDep, agent: AgentInPath, chat_id: str, paging: Annotated[Paging, Query()]
+    caller: CallerDep,
+    chat_logs: ChatLogsDep,
+    root_path: RootPathDep,
+    agent: AgentInPath,
+    chat_id: str,
+    paging: Annotated[Paging, Query()],
 ) -> Json:
     """List the conversation as UI messages. `limit` counts sends."""
     page, cursor = await chat_logs.page(caller, agent, chat_id, paging)
     order = -1 if paging.order == "desc" else 1
-    data = [message for exchange in page.data for message in list(history.messages(exchange))[::order]]
+    data = [message for exchange in page.data for message in list(history.messages(exchange, root_path))[::order]]
     return {"data": data, "next_cursor": page.next_cursor, "event_cursor": cursor}

@@ -20,14 +20,11 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
-import structlog
-
 from everloop.domain.errors import SetupError
+from everloop.domain.log import log
 from everloop.store.embedded.account import Account
 from everloop.store.embedded.ownership import take_over, wrong_owner
 from everloop.store.embedded.programs import find_programs
-
-log = structlog.get_logger()
 
 _ROLE = "postgres"
 _TIMEOUT_SECONDS = 120

@@ -8,7 +8,6 @@ from importlib.metadata import version
 from typing import TypeVar
 
 import anyio
-import structlog
 from mcp import Client, MCPError, types
 from mcp.client import Transport
 from mcp.client.subscriptions import SubscriptionLost
@@ -16,6 +15,7 @@ from mcp.client.subscriptions import SubscriptionLost
 from everloop.config import StdioServer
 from everloop.domain.call import Result
 from everloop.domain.jsontext import Json
+from everloop.domain.log import log
 from everloop.tools.mcp.endpoint import Endpoint
 from everloop.tools.mcp.errors import NotRun, ServerError, SessionLost
 from everloop.tools.mcp.list_reader import ToolListReader
@@ -23,8 +23,6 @@ from everloop.tools.mcp.listing import ListedTool
 from everloop.tools.mcp.results import classify_error, convert_result
 from everloop.tools.mcp.transports import http_transport, stdio_transport
 from everloop.tools.outbound import OutboundClient
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 

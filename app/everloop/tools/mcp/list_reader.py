@@ -5,17 +5,15 @@ from contextlib import aclosing
 from functools import lru_cache
 from typing import Any
 
-import structlog
 from mcp import Client, MCPError, types
 from mcp.client import MCPMessage, SendNext
 
 from everloop.domain import jsontext, offload
 from everloop.domain.jsontext import Json
+from everloop.domain.log import log
 from everloop.domain.text import clean, shorten
 from everloop.tools.mcp.errors import NotRun
 from everloop.tools.mcp.listing import MAX_DESCRIPTION_CHARS, MAX_TOOLS, ListedTool, validate_listed_tool
-
-log = structlog.get_logger()
 
 _MAX_PAGES = 200
 

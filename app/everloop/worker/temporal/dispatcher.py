@@ -10,7 +10,6 @@ from datetime import timedelta
 from functools import partial
 from hashlib import sha256
 
-import structlog
 from temporalio import activity, workflow
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
@@ -32,6 +31,7 @@ from temporalio.worker import (
 
 from everloop.bus.local import Bus
 from everloop.domain.errors import DatabaseUnavailable, SetupError, describe_error
+from everloop.domain.log import log
 from everloop.domain.set_aside import Item
 from everloop.services.claims import ClaimService
 from everloop.services.set_aside import SetAsideService
@@ -40,8 +40,6 @@ from everloop.worker.dispatch import POLL_SECONDS
 from everloop.worker.jobs import Job
 from everloop.worker.supervisor import Supervisor
 from everloop.worker.temporal.claims import DispatchedClaims
-
-log = structlog.get_logger()
 
 _ACTIVITY = "advance_session"
 _SESSIONS_PER_BATCH = 100

@@ -1,0 +1,14 @@
+"""The test kit. pytest gives a `Kit` to each test that has a parameter named `everloop`.
+
+def test_a_refund(everloop: Kit) -> None:
+    everloop.model.script(call(refund, order_id="A1"), "Refunded.")
+    send = everloop.send(everloop.create_session(), "Refund A1.")
+    assert send["output_text"] == "Refunded."
+"""
+
+from everloop.testing.kit import Kit
+from everloop.testing.model import ScriptedModel
+from everloop.testing.requests import ModelMessage, ModelRequest
+from everloop.testing.steps import Step, bad_call, call, error, output
+
+__all__ = ["Kit", "ModelMessage", "ModelRequest", "ScriptedModel", "Step", "bad_call", "call", "error", "output"]
