@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, Field, TypeAdapter
 from sqlalchemy import BigInteger, ColumnElement, DateTime, Integer, Select, Text, literal, tuple_
 
+from everloop.domain import offload
 from everloop.domain.errors import BadRequest
 from everloop.domain.fields import MAX_INDEX, Timestamp
 from everloop.domain.jsontext import dump
 from everloop.domain.page import Page, Paging
-from everloop.domain.response_size import PAGE_BYTES, make_room
+from everloop.domain.response_size import LONG_STEP_BYTES, PAGE_BYTES, make_room
 from everloop.domain.text import clean
 from everloop.store.database import Executor, Transaction
 from everloop.store.query import Query, Row
@@ -55,17 +56,27 @@ async def fetch_page(
     if not (measured := await db.all(Query(sizes.limit(paging.limit + 1)))):
         return Page([], None)
     count, total = fitting([row[0] for row in measured[: paging.limit]], PAGE_BYTES)
-    if not isinstance(db, Transaction):
+    may_wait = not isinstance(db, Transaction)
+    if may_wait:
         await make_room(total)
     end = _position(measured[count - 1], keys)
     bound = tuple_(*(literal(value, key.type) for key, value in zip(keys, end, strict=True)))
     statement = statement.where(tuple_(*keys) <= bound if ascending else tuple_(*keys) >= bound)
-    rows = await db.all(Query(statement.add_columns(*labelled).limit(count)))
+    fetch = Query(statement.add_columns(*labelled).limit(count))
+    rows = await (_fetch_large(db, fetch) if may_wait and total > LONG_STEP_BYTES else db.all(fetch))
     # Rows that were added since the measurement can push the last ones onto the next page.
     last = _position(rows[-1], keys) if len(rows) == count else end
     has_more = len(measured) > count or last != end
     next_cursor = urlsafe_b64encode(dump(last).encode()).decode().rstrip("=") if has_more else None
     return Page([read(row) for row in rows], next_cursor)
+
+
+async def _fetch_large(db: Executor, query: Query) -> list[Row]:
+    async with offload.long_step():
+        rows = await db.all(query)
+    # The caller goes straight on to encode the rows, which is a second long step.
+    async with offload.long_step():
+        return rows
 
 
 def from_cursor(
