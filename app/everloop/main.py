@@ -7,6 +7,7 @@ from functools import partial
 from typing import cast
 
 from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
 from starlette.types import ASGIApp
 
 from everloop import engines
@@ -124,12 +125,15 @@ class Process:
     def access(self) -> AccessService:
         return cast(AccessService, self.services[AccessService])
 
-    def app(self, probes_only: bool = False, authenticate: Authenticate | None = None) -> ASGIApp:
+    def app(self, probes_only: bool = False, authenticate: Authenticate | None = None, eager: bool = False) -> ASGIApp:
         """Make the ASGI application, which can be served or mounted inside another.
 
         With `probes_only` it has just the health and metrics routes. `authenticate` replaces keys, tokens and JWTs.
+        FastAPI builds each route at its first use, which stalls other requests. With `eager`, all are built now.
         """
         api = create_api(PROBE_ROUTERS) if probes_only else full_api()
+        if eager:
+            list(iter_route_contexts(api.routes))
         authenticate = authenticate or partial(authenticate_bearer, self.access.authenticate)
         return with_services(api, self.services, authenticate, self.access.is_open, self.settings)
 

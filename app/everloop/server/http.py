@@ -58,7 +58,7 @@ def http_app(running: Process, connections: Sized, probes_only: bool = False) ->
     # At shutdown a stream must see its send finish. The bus ends the streams after that.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    app = ConnectionLimit(running.app(probes_only), connections, running.settings)
+    app = ConnectionLimit(running.app(probes_only, eager=True), connections, running.settings)
     return RequestIdMiddleware(app, running.settings.logs_traffic)
 
 
