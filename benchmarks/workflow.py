@@ -15,7 +15,7 @@ from benchmarks.meters import cpu_seconds, postgres_of, spread
 from tests.support.client import frames
 from tests.support.model import Model, script, words
 from tests.support.service import Service
-from tests.workflows.runs import Run, does, foreach
+from tests.workflows.runs import Run, add, does, foreach, repeat
 
 AT_ONCE, STEP = 5, {"words": 50}
 
@@ -45,6 +45,15 @@ def leaves(service, count):
     assert last.data["send"]["output"] == [words(STEP["words"])] * count
 
 
+def iterations(service, count):
+    """Run one `repeat` whose body is a `tool` node, for `count` iterations."""
+    body = add(1, 2, agent="tools")
+    run = Run(service.api, repeat(body, "input", count, on_limit="complete"))
+    with service.api.stream("GET", f"{run.path}/events") as response:
+        *_, last = frames(response)
+    assert last.type == "send.completed"
+
+
 def main():
     parser = argparse.ArgumentParser("benchmarks.workflow", description=__doc__)
     parser.add_argument("--trials", type=int, default=3)
@@ -52,9 +61,12 @@ def main():
     with (
         Model() as model,
         TemporaryDirectory() as data_dir,
-        Service(data_dir=data_dir, OPENAI_BASE_URL=f"{model.url}/v1", model="scripted") as service,
+        Service(
+            data_dir=data_dir, OPENAI_BASE_URL=f"{model.url}/v1", model="scripted", plugins="tests.support.plugin"
+        ) as service,
     ):
         service.api.put("/agents/plain", json={})
+        service.api.put("/agents/tools", json={"tools": [{"type": "python", "name": "add"}]})
 
         def used():
             return cpu_seconds(psutil.Process(service.process.pid)), cpu_seconds(*postgres_of(data_dir))
@@ -64,7 +76,14 @@ def main():
             work(service, count)
             return [(after - start) * 1000 / count for start, after in zip(before, used(), strict=True)]
 
-        cases = [(plain_sends, 1000), (leaves, 1000), (leaves, 400), (leaves, 4000)]
+        cases = [
+            (plain_sends, 1000),
+            (leaves, 1000),
+            (leaves, 400),
+            (leaves, 4000),
+            (iterations, 200),
+            (iterations, 2000),
+        ]
         milliseconds_each(leaves, 50)
         trials = [[milliseconds_each(*case) for case in cases] for _ in range(options.trials)]
 
@@ -73,7 +92,12 @@ def main():
         server, postgres = zip(*measured, strict=True)
         totals.append((statistics.median(server), statistics.median(map(sum, measured))))
         print(f"{count} {work.__name__}, each: server {spread(server)}, Postgres {spread(postgres)}")
-    for name, (a, b) in {"1,000 leaves to 1,000 sends": (1, 0), "A leaf of 4,000 to a leaf of 400": (3, 2)}.items():
+    ratios = {
+        "1,000 leaves to 1,000 sends": (1, 0),
+        "A leaf of 4,000 to a leaf of 400": (3, 2),
+        "An iteration of 2,000 to an iteration of 200": (5, 4),
+    }
+    for name, (a, b) in ratios.items():
         print(
             f"{name}: {totals[a][0] / totals[b][0]:.2f} in the server, {totals[a][1] / totals[b][1]:.2f} with Postgres"
         )

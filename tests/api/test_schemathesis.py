@@ -84,6 +84,8 @@ def existing(api, path):
     values = {"index": 1, "round": 1, "agent": "default", "user": "u-7", "name": unique()}
     if "/agents/" in path:
         ok(api.put(f"/agents/{values['name']}", json={}))
+    if "/workflows/{name}" in path:
+        ok(api.put(f"/workflows/{values['name']}", json={"root": {"type": "agent"}}))
     if "{run_id}" in path:
         leaf = {"type": "agent", "input": "Hello."}
         values["run_id"] = ok(api.post("/workflows/runs", json={"spec": {"root": leaf}}), 202)["id"]

@@ -66,6 +66,11 @@ class AgentCatalog:
             agent = self._cache[key] = self._build(agent_id, version, stored.spec)
         return agent
 
+    async def uncommitted(self, tx: Transaction, agent_id: int, version: int) -> Agent | None:
+        """Like `stored`, but cache nothing. If this transaction is rolled back, another spec may get the number."""
+        stored = await agents.get(tx, agent_id, version)
+        return self._build(agent_id, version, stored.spec) if stored else None
+
     def _tools(self, spec: AgentSpec, agent_id: int) -> tuple[dict[str, Tool], list[Notice]]:
         """Return the agent's fixed tools, and a warning for each entry that this process cannot provide."""
         tools: dict[str, Tool] = {}

@@ -48,6 +48,14 @@ class AgentService:
         async with self._db.transaction() as tx:
             return await _store(tx, caller.tenant_id, name, spec, "")
 
+    async def put_inline(
+        self, tx: Transaction, caller: Caller, agent_id: int | None, spec: AgentSpec, field: str
+    ) -> AgentVersion:
+        """Like `put`, for an inline agent whose owner keeps it from being changed meanwhile. None makes a new one."""
+        spec = await self._prepare(caller.tenant_id, None, spec, field, tx)
+        agent_id = agent_id or (await agents.lock(tx, caller.tenant_id, None))[0]
+        return await _store_version(tx, agent_id, await agents.secrets(tx, agent_id), spec, field)
+
     async def diff(self, caller: Caller, name: str, spec: AgentSpec) -> AgentDiff:
         """Return what `put` would change, or raise what it would raise. Nothing is stored."""
         spec = await self._prepare(caller.tenant_id, name, spec)
@@ -225,6 +233,12 @@ class AgentService:
 async def _store(tx: Executor, tenant_id: str, name: str | None, spec: AgentSpec, prefix: str) -> AgentVersion:
     """Store a spec, with its secrets kept apart from it. An agent with no name is an inline one."""
     agent_id, _, old_secrets = await agents.lock(tx, tenant_id, name)
+    return await _store_version(tx, agent_id, old_secrets, spec, prefix)
+
+
+async def _store_version(
+    tx: Executor, agent_id: int, old_secrets: secrets.Secrets, spec: AgentSpec, prefix: str
+) -> AgentVersion:
     spec, agent_secrets = _split_secrets(spec, old_secrets, prefix)
     return _with_secrets_masked(await agents.save(tx, agent_id, spec, agent_secrets, built_in=False), agent_secrets)
 

@@ -5,6 +5,8 @@ Each session that needs an inline agent has a row for that use, in one of three 
 current    It is the session's agent, the agent of a session above it, or an agent of its workflow's leaves.
 replaced   The session has another agent now, but a send that has this one may still run.
 past       Only ended sends refer to it. Exporting them and rebuilding their prompts takes its spec.
+
+An inline agent of a stored workflow is kept whole until that workflow is deleted.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,7 +19,7 @@ from everloop.domain.set_aside import Item
 from everloop.store.database import Executor, Transaction
 from everloop.store.query import Query
 from everloop.store.set_aside import is_ready
-from everloop.store.tables import agents, sends, sessions
+from everloop.store.tables import agents, sends, sessions, workflow_agents
 from everloop.store.tables import inline_agent_uses as uses
 
 JOB = "replaced_agents"
@@ -69,8 +71,9 @@ _USED_BELOW = Query(
 
 _uses_of_agent = exists().where(uses.c.agent_id == agents.c.id)
 _LOCK = Query(select(agents.c.id).where(*_listed).order_by(agents.c.id).with_for_update(key_share=True))
-_DELETE_UNUSED = Query(agents.delete().where(*_listed, ~_uses_of_agent))
-_RETIRE = Query(update(agents).where(*_listed, ~_uses_of_agent.where(_can_run)).values(secrets={}, deleted=True))
+_unowned = *_listed, ~exists().where(workflow_agents.c.agent_id == agents.c.id)
+_DELETE_UNUSED = Query(agents.delete().where(*_unowned, ~_uses_of_agent))
+_RETIRE = Query(update(agents).where(*_unowned, ~_uses_of_agent.where(_can_run)).values(secrets={}, deleted=True))
 
 
 async def keep(db: Executor, session_id: int, agent_ids: Iterable[int]) -> None:

@@ -570,6 +570,35 @@ set_aside_items = Table(
     UniqueConstraint("job", "session_id", "name"),
 )
 
+workflows = Table(
+    "workflows",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    required("tenant_id", Text),
+    required("name", Text),
+    required("latest_version", Integer, "0"),
+    UniqueConstraint("tenant_id", "name"),
+)
+
+workflow_versions = Table(
+    "workflow_versions",
+    metadata,
+    owned_by("workflow_id", workflows),
+    key("version", Integer),
+    required("spec", JSON),
+    required("agents", JSON),
+    required("created_at", Time, "now()"),
+)
+
+# The inline agents of a stored workflow, which last as long as it does.
+workflow_agents = Table(
+    "workflow_agents",
+    metadata,
+    owned_by("workflow_id", workflows),
+    key("leaf", Text),
+    Column("agent_id", BigInteger, ForeignKey(agents.c.id), nullable=False, unique=True),
+)
+
 workflow_runs = Table(
     "workflow_runs",
     metadata,
@@ -580,6 +609,8 @@ workflow_runs = Table(
     Column("budget_tokens", BigInteger),
     required("leaves", Integer),
     required("nodes", Integer),
+    Column("workflow", Text),  # Null unless the run came from a stored workflow, which may be gone by now.
+    Column("workflow_version", Integer),
 )
 
 workflow_nodes = Table(

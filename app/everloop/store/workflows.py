@@ -26,7 +26,8 @@ _upsert = _insert.on_conflict_do_update(
     constraint=nodes.primary_key, set_={c.name: _insert.excluded[c.name] for c in nodes.c if not c.primary_key}
 )
 
-_CREATE = Query(insert(runs).values({column.name: bindparam(column.name) for column in runs.c}))
+_CREATED_COLUMNS = ("session_id", "spec", "input", "agents", *RunCounts.__slots__)
+_CREATE = Query(insert(runs).values({name: bindparam(name) for name in _CREATED_COLUMNS}))
 _DEFINITION = Query(select(*runs.c["spec", "input", "agents"]).where(_of_run))
 _COUNTS = Query(select(*runs.c[RunCounts.__slots__]).where(_of_run))
 _BY_PATHS = Query(select(nodes).where(_in_run, nodes.c.path == any_(bindparam("paths", type_=ARRAY(Text)))))
@@ -48,6 +49,7 @@ class RunJournal:
         self._run_id = run_id
         self._nodes: dict[str, NodeRun] = {}
         self._changed: dict[str, NodeRun] = {}
+        self._saved_early: set[str] = set()
         self._children: dict[str, list[NodeRun]] = {}
 
     @classmethod
@@ -91,13 +93,22 @@ class RunJournal:
 
     def is_unchanged(self, node: NodeRun) -> bool:
         """Return whether the node is unchanged in this transaction."""
-        return node.path not in self._changed
+        return node.path not in self._changed and node.path not in self._saved_early
 
     async def save(self) -> None:
         """Write the changed nodes and the run's counts in one statement."""
+        await self._write(self._changed.values())
+
+    async def save_ended(self) -> None:
+        """Write the changed nodes that have ended. The others may still change without being marked again."""
+        ended = [node for node in self._changed.values() if node.status not in ("queued", "running")]
+        for node in ended:
+            self._saved_early.add(self._changed.pop(node.path).path)
+        await self._write(ended)
+
+    async def _write(self, changed: Iterable[NodeRun]) -> None:
         rows = [
-            {"session_id": self._run_id} | {name: getattr(node, name) for name in NodeRun.__slots__}
-            for node in self._changed.values()
+            {"session_id": self._run_id} | {name: getattr(node, name) for name in NodeRun.__slots__} for node in changed
         ]
         await self._tx.all(
             _SAVE, run=self._run_id, changed=rows, **{name: getattr(self.counts, name) for name in RunCounts.__slots__}

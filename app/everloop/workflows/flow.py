@@ -29,6 +29,8 @@ from everloop.workflows.values import Values
 # These errors end the run even under `on_error: continue`.
 _FATAL_CODES = ("budget", "too_large")
 _HALTED = Notice("halted", "It was stopped because something else failed, or the run was aborted.")
+# Nodes with no leaf end at once. A long series of them would hold the event loop, and leave its transaction idle.
+_STARTS_PER_WRITE = 500
 
 
 class Leaves(Protocol):
@@ -59,6 +61,7 @@ class Flow:
         self._is_over = is_over
         self._values = Values(program, journal)
         self._matcher = Matcher()
+        self._starts = 0
 
     async def start(self) -> NodeRun:
         """Start or resume the run, skipping the nodes that have completed. Return the root node."""
@@ -200,6 +203,9 @@ class Flow:
         return self._journal.add_one(child)
 
     async def _start_child(self, node: NodeRun, child: NodeRun) -> None:
+        self._starts += 1
+        if self._starts % _STARTS_PER_WRITE == 0:
+            await self._journal.save_ended()
         node.running += 1
         await self._start(child)
         if child.status != "running":

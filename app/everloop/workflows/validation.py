@@ -69,14 +69,15 @@ class _Subtree:
 
 
 def validate_spec(spec: Any, prefix: str) -> SpecValidation:
-    """Validate a spec. The path of each fault begins with `prefix`."""
+    """Validate a spec. The path of each fault begins with `prefix`, which is empty if the spec is the whole body."""
     if len(dump(spec)) > CHARS_ON_LOOP:
         offload.leave_loop()
     result = SpecValidation()
     root = spec.get("root") if isinstance(spec, dict) else None
-    nodes = list(islice(_all_nodes(root, f"{prefix}.root"), MAX_LEAVES + 1))
+    root_path, whole = f"{prefix}.root".removeprefix("."), prefix or "body"
+    nodes = list(islice(_all_nodes(root, root_path), MAX_LEAVES + 1))
     if len(nodes) > MAX_LEAVES:
-        return SpecValidation(faults=[(prefix, f"a spec may have at most {MAX_LEAVES} nodes")])
+        return SpecValidation(faults=[(whole, f"a spec may have at most {MAX_LEAVES} nodes")])
     try:
         Workflow.model_validate(spec)
     except ValidationError as error:
@@ -87,11 +88,11 @@ def validate_spec(spec: Any, prefix: str) -> SpecValidation:
     for path, node in nodes:
         if isinstance(name := node.get("id"), str) and (name == "input" or ids.setdefault(name, path) != path):
             result.faults.append((f"{path}.id", f"the id {name} is taken by {ids.get(name, 'the input of the run')}"))
-    subtree = _Checker(result, ids).visit(root, f"{prefix}.root", set(), {"input"})
+    subtree = _Checker(result, ids).visit(root, root_path, set(), {"input"})
     if subtree.leaves > MAX_LEAVES:
-        result.faults.append((prefix, f"it would run {subtree.leaves:.0f} leaves, and the limit is {MAX_LEAVES}"))
+        result.faults.append((whole, f"it would run {subtree.leaves:.0f} leaves, and the limit is {MAX_LEAVES}"))
     if subtree.at_once > MAX_AT_ONCE:
-        result.faults.append((prefix, f"it could run over {MAX_AT_ONCE} leaves at once; lower a max_concurrency"))
+        result.faults.append((whole, f"it could run over {MAX_AT_ONCE} leaves at once; lower a max_concurrency"))
     return result
 
 
@@ -102,7 +103,7 @@ def _from_pydantic(prefix: str, fault: Json) -> Fault:
     tags = {n + 2 for n, step in enumerate(steps) if step == "tools" and "<spec>" in steps[:n]}
     path = [str(step)[:80] for n, step in enumerate(steps) if n not in tags and not str(step).startswith("<")]
     message = _MESSAGES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-    return ".".join([prefix, *path]), message[:500]
+    return ".".join([prefix, *path]).removeprefix(".") or "body", message[:500]
 
 
 def _children(node: Json, path: str) -> Iterator[tuple[str, Any]]:

@@ -503,6 +503,24 @@ def create_run(w):
     return Case("/workflows/runs", lambda: w.count("/workflows/runs"), {"spec": {"root": says("Done.")}})
 
 
+def store_workflow(w, text="a"):
+    ok(w.api.put("/workflows/flow", json={"root": says(text)}))
+
+
+@recipe
+def put_workflow(w):
+    def version():
+        return w.api.get("/workflows/flow").json().get("version")
+
+    return Case("/workflows/flow", version, {"root": says("b")}, lambda: store_workflow(w, "c"))
+
+
+@recipe
+def delete_workflow(w):
+    store_workflow(w)
+    return Case("/workflows/flow", lambda: w.exists("/workflows/flow"), change=lambda: store_workflow(w))
+
+
 def waiting_run(w):
     run = Run(w.api, does(calls("pick"), agent="support"))
     assert run.wait()["status"] == "waiting"

@@ -44,6 +44,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
         "webhook_id": ok(tenant.api.post("/webhooks", json={"url": own_url, "events": ["send.failed"]}), 201)["id"],
         "user": "ann",
     }
+    workflow = ok(tenant.api.put("/workflows/support", json={"root": says("Of-the-owner")}))
     before = session.get("/export"), tenant.api.all("/users/ann/entries")
     nobody, stranger = Api(guarded.url), Tenant(guarded).api
     other_user, reader = tenant.user("bob"), tenant.user("ann", read_only=True)
@@ -83,3 +84,4 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
         assert (ask(reader).status_code == 403) == (name not in FOR_READERS), name
 
     assert (session.get("/export"), tenant.api.all("/users/ann/entries")) == before
+    assert tenant.api.all("/workflows/support/versions") == [workflow]

@@ -72,6 +72,7 @@ function Run({ run }) {
   return html`
     <p class="meta wraps">
       <code>${run.id}</code><${RelativeTime} time=${run.created_at} />
+      ${run.workflow && html`<span>${run.workflow}@${run.workflow_version}</span>`}
       ${run.parent && html`<span>Started by</span><${SessionLink} id=${run.parent} />`}
     </p>
     <dl class="figures">

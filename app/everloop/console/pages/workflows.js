@@ -51,6 +51,7 @@ const row = (run) => html`
       <a class="name" href=${link("workflows", run.id)}>${run.id}</a>
       ${run.error && html`<p class="clamped">${run.error.message}</p>`}
       <span class="meta wraps">
+        ${run.workflow && html`<span>${run.workflow}@${run.workflow_version}</span>`}
         <span>${compact(run.usage.input_tokens + run.usage.output_tokens)} tokens</span>
         ${run.parent && html`<span>started by a model</span>`}<${RelativeTime} time=${run.created_at} />
       </span>

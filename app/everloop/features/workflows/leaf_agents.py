@@ -58,14 +58,16 @@ class LeafAgents:
                     agents[name] = await pin_inline(InlineAgent(name, choice, path, leaf))
                 elif (name := choice) not in agents:
                     agents[name] = await self._agents.pin(tx, caller, name)
-                if agent := await self._catalog.stored(tx, agents[name].agent_id, agents[name].pinned_version or 1):
+                load = self._catalog.stored if isinstance(choice, str) else self._catalog.uncommitted
+                names_tools, binding = "tool" in leaf or "tools" in leaf, agents[name]
+                if names_tools and (agent := await load(tx, binding.agent_id, binding.pinned_version or 1)):
                     validation.faults += await offload.run(_faults, path, leaf, agent)
             except ValidationError:
                 continue  # `validate_spec` has already listed these errors.
             except NotFound as missing:
                 validation.faults.append((f"{path}.agent", missing.detail))
             except Invalid as invalid:
-                validation.faults += [(fault["field"], fault["message"]) for fault in invalid.extra["errors"]]
+                validation.faults += invalid.faults
         validation.raise_faults()
         return agents
 

@@ -1,8 +1,8 @@
-"""The routes for workflow runs."""
+"""The routes for workflow runs and stored workflows."""
 
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Body, Path, Query, Response
 
 from everloop.api.authorization import Audience, allow
 from everloop.api.dependencies import (
@@ -20,18 +20,32 @@ from everloop.api.routing import v1_router
 from everloop.api.schemas.views import PageView
 from everloop.api.stream_limits import CountsAsStream
 from everloop.domain.errors import Conflict, NotFound
+from everloop.domain.fields import Name
 from everloop.domain.jsontext import Json
 from everloop.domain.page import Page, Paging
 from everloop.domain.workflow import NodeRun, Workflow
-from everloop.features.workflows.schemas import AbortRun, NewRun, NodeRunView, ResumeRun, RunSummaryView, RunView
+from everloop.features.workflows.queries import WorkflowVersion
+from everloop.features.workflows.schemas import (
+    AbortRun,
+    NewRun,
+    NodeRunView,
+    ResumeRun,
+    RunSummaryView,
+    RunView,
+    StoredWorkflowView,
+    UncheckedSpec,
+)
 from everloop.features.workflows.service import WorkflowRun, WorkflowService
+from everloop.features.workflows.stored import StoredWorkflowService
 
 router = v1_router("workflows")
 
 WorkflowServiceDep = Annotated[WorkflowService, service(WorkflowService)]
+StoredWorkflowsDep = Annotated[StoredWorkflowService, service(StoredWorkflowService)]
 
 _RUNS, _RUN = "/workflows/runs", "/workflows/runs/{run_id}"
 _NOT_FOUND = documented(NotFound)
+_EXAMPLE = {"root": {"type": "foreach", "items_from": "input", "body": {"type": "agent", "input": "Define {{item}}."}}}
 
 
 @router.get("/workflows/schema")
@@ -44,24 +58,15 @@ async def get_workflow_schema() -> Json:
     _RUNS,
     status_code=202,
     response_model=RunView,
-    responses=documented(Conflict),
-    openapi_extra=example_body(
-        {
-            "spec": {
-                "root": {
-                    "type": "foreach",
-                    "items_from": "input",
-                    "body": {"type": "agent", "input": "Define {{item}}."},
-                }
-            },
-            "input": ["tide", "eclipse"],
-        }
-    ),
+    responses=documented(NotFound, Conflict),
+    openapi_extra=example_body({"spec": _EXAMPLE, "input": ["tide", "eclipse"]}),
 )
 async def create_run(
     caller: CallerDep, workflows: WorkflowServiceDep, key: IdempotencyKeyDep, body: NewRun
 ) -> WorkflowRun:
-    """Start a workflow run. A spec that cannot run is a 422, with every problem in `errors`."""
+    """Start a run of a spec or of a stored workflow. One that cannot run is a 422, with every problem in `errors`."""
+    if body.workflow:
+        return await workflows.start_stored(caller, body.workflow, body.input, body.user, body.metadata or {}, key)
     return await workflows.start(caller, body.spec, body.input, body.user, body.metadata or {}, key)
 
 
@@ -145,3 +150,42 @@ async def delete_run(
     """Delete a run and its leaves."""
     await workflows.find(caller, run_id)
     await sessions.delete(caller, run_id)
+
+
+# These come last, so that `runs` and `schema` are not taken for names.
+
+
+@router.put("/workflows/{name}", response_model=StoredWorkflowView, openapi_extra=example_body(_EXAMPLE))
+async def put_workflow(
+    caller: CallerDep, stored: StoredWorkflowsDep, name: Annotated[Name, Path()], spec: Annotated[UncheckedSpec, Body()]
+) -> WorkflowVersion:
+    """Store a workflow's spec. A spec that has changed becomes a new version."""
+    return await stored.put(caller, name, spec)
+
+
+@router.get("/workflows", response_model=PageView[StoredWorkflowView])
+async def list_workflows(
+    caller: CallerDep, stored: StoredWorkflowsDep, paging: Annotated[Paging, Query()]
+) -> Page[WorkflowVersion]:
+    """List the tenant's stored workflows, each at its latest version."""
+    return await stored.page(caller, paging)
+
+
+@router.get("/workflows/{name}", response_model=StoredWorkflowView, responses=_NOT_FOUND)
+async def get_workflow(caller: CallerDep, stored: StoredWorkflowsDep, name: str) -> WorkflowVersion:
+    """Get a workflow's latest version, with its secrets masked."""
+    return await stored.get(caller, name)
+
+
+@router.get("/workflows/{name}/versions", response_model=PageView[StoredWorkflowView], responses=_NOT_FOUND)
+async def list_workflow_versions(
+    caller: CallerDep, stored: StoredWorkflowsDep, name: str, paging: Annotated[Paging, Query()]
+) -> Page[WorkflowVersion]:
+    """List every stored version of a workflow."""
+    return await stored.versions(caller, name, paging)
+
+
+@router.delete("/workflows/{name}", status_code=204, responses=_NOT_FOUND)
+async def delete_workflow(caller: CallerDep, stored: StoredWorkflowsDep, name: str) -> None:
+    """Delete a workflow, with its versions and secrets. Its runs go on, but make no call that needs a secret."""
+    await stored.delete(caller, name)

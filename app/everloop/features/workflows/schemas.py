@@ -3,23 +3,36 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import Field, PlainValidator
+from pydantic import Field, PlainValidator, model_validator
 
 from everloop.api.schemas.requests import Reason
-from everloop.api.schemas.views import HoldView, PendingView, UsageView, View, at, one_of
+from everloop.api.schemas.views import HoldView, PendingView, UsageView, View, at, maybe_at, one_of
 from everloop.domain.call import Answer
 from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json
 from everloop.domain.send import Status
 from everloop.domain.workflow import Budget, NodeStatus, Workflow
 
+UncheckedSpec = Annotated[Any, PlainValidator(lambda given: given, json_schema_input_type=Workflow)]
+"""The service checks a spec, so that one response lists its schema errors and its other errors."""
+
 
 class NewRun(StrictModel):
-    # The service checks it, so that one response lists its schema errors and its other errors.
-    spec: Annotated[Any, PlainValidator(lambda given: given, json_schema_input_type=Workflow)]
+    spec: UncheckedSpec = None
+    workflow: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9_-]{1,64}(@[0-9]{1,9})?$",
+        description="A stored workflow, in place of `spec`: `refund` is its latest version, and `refund@3` another.",
+    )
     input: Any = Field("", description="The workflow's input, as text or any JSON value.")
     user: str | None = Field(None, min_length=1, max_length=256)
     metadata: Json | None = None
+
+    @model_validator(mode="after")
+    def _require_spec_or_workflow(self) -> "NewRun":
+        if (self.spec is None) == (self.workflow is None):
+            raise ValueError("give one of spec and workflow")
+        return self
 
 
 class ResumeRun(StrictModel):
@@ -29,6 +42,15 @@ class ResumeRun(StrictModel):
 
 class AbortRun(StrictModel):
     reason: Reason | None = None
+
+
+class StoredWorkflowView(View):
+    """One version of a stored workflow."""
+
+    name: str
+    version: int
+    spec: Json = Field(description="The spec, with the secrets of its inline agents masked. It can be stored again.")
+    created_at: datetime
 
 
 class RunErrorView(View):
@@ -54,6 +76,8 @@ class NodeRunView(View):
 class RunSummaryView(View):
     id: str = at("session", "public_id")
     status: Annotated[str, one_of(Status)] = at("send", "status")
+    workflow: str | None = maybe_at("origin", "workflow", description="The stored workflow that it runs, if any.")
+    workflow_version: int | None = maybe_at("origin", "workflow_version")
     error: RunErrorView | None = at("send", "error")
     pending: list[PendingView] = at("send", "pending")
     hold: HoldView | None = at("session", "hold")

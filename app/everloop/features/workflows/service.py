@@ -1,6 +1,6 @@
 """Starting, reading, resuming and aborting workflow runs. The engine that advances them is `everloop.workflows`."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,10 @@ from everloop.domain.send import Options, Send
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
 from everloop.domain.workflow import NodeRun, Workflow
+from everloop.features.workflows import queries
 from everloop.features.workflows.leaf_agents import InlineAgent, LeafAgents
+from everloop.features.workflows.queries import RunOrigin
+from everloop.features.workflows.stored import find_version
 from everloop.loop.children.spawner import new_id
 from everloop.services.aborts import AbortService
 from everloop.services.agents import AgentService
@@ -38,6 +41,7 @@ class WorkflowRun:
 
     session: Session
     send: Send
+    origin: RunOrigin | None
     nodes: Page[NodeRun] | None = None
 
 
@@ -49,6 +53,7 @@ class WorkflowService:
         writer: SessionWriter,
         engine: WorkflowEngine,
         agents: AgentService,
+        leaf_agents: LeafAgents,
         resumes: ResumeService,
         aborts: AbortService,
         signals: SignalService,
@@ -56,7 +61,7 @@ class WorkflowService:
         self._writer, self._db = writer, writer.db
         self._engine = engine
         self._agents = agents
-        self._leaf_agents = LeafAgents(agents, writer.agents)
+        self._leaf_agents = leaf_agents
         self._resumes = resumes
         self._aborts = aborts
         self._signals = signals
@@ -66,16 +71,41 @@ class WorkflowService:
     ) -> WorkflowRun:
         """Check a spec and start a run of it. Raise `Invalid` with every problem that the spec has."""
         validation = await offload.run(validate_spec, spec, "spec")
+
+        async def begin(tx: Transaction) -> SessionState:
+            agents = await self._leaf_agents.pin(tx, caller, validation, partial(self._store_inline, tx, caller))
+            return await self._begin(tx, caller, spec, agents, input_, user, metadata)
+
+        return await self._start_once(caller, key, begin)
+
+    async def start_stored(
+        self, caller: Caller, choice: str, input_: Any, user: str | None, metadata: Json, key: IdempotencyKey | None
+    ) -> WorkflowRun:
+        """Start a run of `name` or `name@version`. It is checked again, since the agents that it names can change."""
+
+        async def begin(tx: Transaction) -> SessionState:
+            stored = await find_version(tx, caller, choice)
+
+            async def pinned(inline: InlineAgent) -> AgentBinding:
+                return stored.agents[inline.name]
+
+            validation = await offload.run(validate_spec, stored.spec, "workflow")
+            agents = await self._leaf_agents.pin(tx, caller, validation, pinned)
+            run = await self._begin(tx, caller, stored.spec, agents, input_, user, metadata)
+            await queries.set_origin(tx, run.session.id, stored)
+            return run
+
+        return await self._start_once(caller, key, begin)
+
+    async def _start_once(
+        self, caller: Caller, key: IdempotencyKey | None, begin: Callable[[Transaction], Awaitable[SessionState]]
+    ) -> WorkflowRun:
+        """Start a run within the tenant's limits, unless an earlier request with the key has done so."""
         with self._writer.quotas.ticket(caller, (await self._writer.tenants.spec(caller.tenant_id)).limits) as ticket:
             async with self._db.transaction() as tx:
                 if not (public_id := await idempotency.reserve_or_get_outcome(tx, key)):
                     await ticket.take(tx)
-                    agents = await self._leaf_agents.pin(
-                        tx, caller, validation, partial(self._store_inline, tx, caller)
-                    )
-                    run = SessionState(await _create(tx, caller, agents[""], user, metadata))
-                    await self._engine.spawner.start_send(tx, run, RUN_INPUT, Options(), "background")
-                    await self._engine.begin(tx, run, Workflow.model_validate(spec), input_, agents)
+                    run = await begin(tx)
                     await self._writer.committer.write(tx, run)
                     await idempotency.record(tx, key, run.session.id, public_id := run.session.public_id)
         return await self.get(caller, public_id)
@@ -84,12 +114,15 @@ class WorkflowService:
         async with self._db.transaction(snapshot=True) as tx:
             session = _as_run(await sessions.find(tx, caller.tenant_id, run_id), run_id)
             nodes = await workflows.node_page(tx, session.id, Paging(limit=NODES_SHOWN))
-            return WorkflowRun(session, await require_send(tx, session, 1), nodes)
+            origin = (await queries.origins(tx, [session.id])).get(session.id)
+            return WorkflowRun(session, await require_send(tx, session, 1), origin, nodes)
 
     async def page(self, caller: Caller, paging: Paging) -> Page[WorkflowRun]:
         page = await children.page_of_kind(self._db, caller.tenant_id, "workflow", paging)
-        last = await sends.last_of(self._db, [run.id for run in page.data])
-        return Page([WorkflowRun(run, last[run.id]) for run in page.data if run.id in last], page.next_cursor)
+        ids = [run.id for run in page.data]
+        last, origins = await sends.last_of(self._db, ids), await queries.origins(self._db, ids)
+        runs = [WorkflowRun(run, last[run.id], origins.get(run.id)) for run in page.data if run.id in last]
+        return Page(runs, page.next_cursor)
 
     async def nodes(self, caller: Caller, run_id: str, paging: Paging) -> Page[NodeRun]:
         return await workflows.node_page(self._db, (await self.find(caller, run_id)).id, paging)
@@ -128,6 +161,21 @@ class WorkflowService:
         await self.find(caller, run_id)
         await self._aborts.abort_current(caller, run_id, reason, drop_queue=False)
         return await self.get(caller, run_id)
+
+    async def _begin(
+        self,
+        tx: Transaction,
+        caller: Caller,
+        spec: Json,
+        agents: dict[str, AgentBinding],
+        input_: Any,
+        user: str | None,
+        metadata: Json,
+    ) -> SessionState:
+        run = SessionState(await _create(tx, caller, agents[""], user, metadata))
+        await self._engine.spawner.start_send(tx, run, RUN_INPUT, Options(), "background")
+        await self._engine.begin(tx, run, Workflow.model_validate(spec), input_, agents)
+        return run
 
     async def _store_inline(self, tx: Transaction, caller: Caller, inline: InlineAgent) -> AgentBinding:
         return await self._agents.pin(tx, caller, inline.spec, f"{inline.path}.agent.")

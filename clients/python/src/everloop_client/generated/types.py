@@ -189,6 +189,8 @@ __all__ = [
     "SetAside",
     "SetAsidePage",
     "Skipped",
+    "StoredWorkflow",
+    "StoredWorkflowPage",
     "StreamOptions",
     "Subagents",
     "Task",
@@ -1859,7 +1861,9 @@ class NewResponse(TypedDict):
 
 
 class NewRun(TypedDict):
-    spec: Workflow
+    spec: NotRequired[Workflow]
+    workflow: NotRequired[str | None]
+    """A stored workflow, in place of `spec`: `refund` is its latest version, and `refund@3` another."""
     input: NotRequired[Any]
     """The workflow's input, as text or any JSON value."""
     user: NotRequired[str | None]
@@ -2345,6 +2349,9 @@ class RoundPage(TypedDict):
 class Run(TypedDict):
     id: str
     status: str
+    workflow: str | None
+    """The stored workflow that it runs, if any."""
+    workflow_version: int | None
     error: RunError | None
     pending: list[Pending]
     hold: Hold | None
@@ -2422,6 +2429,9 @@ class RunResume(TypedDict):
 class RunSummary(TypedDict):
     id: str
     status: str
+    workflow: str | None
+    """The stored workflow that it runs, if any."""
+    workflow_version: int | None
     error: RunError | None
     pending: list[Pending]
     hold: Hold | None
@@ -2645,6 +2655,21 @@ class Skipped(TypedDict):
     session_id: str
     index: int
     reason: str
+
+
+class StoredWorkflow(TypedDict):
+    """One version of a stored workflow."""
+
+    name: str
+    version: int
+    spec: dict[str, Any]
+    """The spec, with the secrets of its inline agents masked. It can be stored again."""
+    created_at: str
+
+
+class StoredWorkflowPage(TypedDict):
+    data: list[StoredWorkflow]
+    next_cursor: str | None
 
 
 class StreamOptions(TypedDict):

@@ -1282,7 +1282,9 @@ class Operations:
         return cast(dict[str, Any], self._transport.json(build("GET", "/v1/workflows/schema")))
 
     def create_run(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewRun]) -> t.Run:
-        """Start a workflow run. A spec that cannot run is a 422, with every problem in `errors`."""
+        """Start a run of a spec or of a stored workflow. One that cannot run is a 422, with every problem in
+        `errors`.
+        """
         return cast(t.Run, self._transport.json(build("POST", "/v1/workflows/runs", body=body, key=idempotency_key)))
 
     def list_runs(
@@ -1355,6 +1357,49 @@ class Operations:
             self._transport.json(
                 build("POST", "/v1/workflows/runs/{run_id}/abort", run_id, body=body, key=idempotency_key)
             ),
+        )
+
+    def put_workflow(self, name: str, body: t.Workflow, /, *, idempotency_key: str | None = None) -> t.StoredWorkflow:
+        """Store a workflow's spec. A spec that has changed becomes a new version."""
+        return cast(
+            t.StoredWorkflow,
+            self._transport.json(build("PUT", "/v1/workflows/{name}", name, body=body, key=idempotency_key)),
+        )
+
+    def get_workflow(self, name: str, /) -> t.StoredWorkflow:
+        """Get a workflow's latest version, with its secrets masked."""
+        return cast(t.StoredWorkflow, self._transport.json(build("GET", "/v1/workflows/{name}", name)))
+
+    def delete_workflow(self, name: str, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a workflow, with its versions and secrets. Its runs go on, but make no call that needs a secret."""
+        self._transport.json(build("DELETE", "/v1/workflows/{name}", name, key=idempotency_key))
+
+    def list_workflows(
+        self, /, *, limit: int | None = None, cursor: str | None = None, order: Literal["asc", "desc"] | None = None
+    ) -> Pages[t.StoredWorkflow, t.StoredWorkflowPage]:
+        """List the tenant's stored workflows, each at its latest version."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/workflows", query={"limit": limit, "cursor": cursor, "order": order}),
+            "data",
+        )
+
+    def list_workflow_versions(
+        self,
+        name: str,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Pages[t.StoredWorkflow, t.StoredWorkflowPage]:
+        """List every stored version of a workflow."""
+        return Pages(
+            self._transport,
+            build(
+                "GET", "/v1/workflows/{name}/versions", name, query={"limit": limit, "cursor": cursor, "order": order}
+            ),
+            "data",
         )
 
     def list_workspace_files(
