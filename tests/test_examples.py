@@ -17,7 +17,7 @@ def run(postgres, tmp_path_factory):
     with Service(database_url=postgres.new_database(), data_dir=tmp_path_factory.mktemp("data"), **settings) as service:
 
         def example(name, typed=""):
-            command, env = [sys.executable, "-m", f"examples.{name}"], environment(EVERLOOP=service.url)
+            command, env = [sys.executable, "-m", f"examples.{name}"], environment(EVERLOOP_URL=service.url)
             done = subprocess.run(command, cwd=ROOT, env=env, input=typed, capture_output=True, text=True, timeout=90)
             assert done.returncode == 0, done.stderr
             return done.stdout

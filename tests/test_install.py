@@ -53,9 +53,13 @@ def git_url(tmp_path):
 def test_the_wheel_holds_only_the_service_and_its_client(wheel):
     with ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
+        metadata = archive.read(next(name for name in archive.namelist() if name.endswith("/METADATA")))
+    # Neither package is on PyPI, so a dependency on either name would fetch a stranger's.
+    assert b"requires-dist: everloop" not in metadata.lower()
     assert {name.partition("/")[0] for name in names} == {"everloop", "everloop_client", "everloop_pytest"}
     migrations = {f"everloop/migrations/versions/{path.name}" for path in (ROOT / "alembic/versions").glob("*.py")}
     assert migrations and {"everloop/py.typed", "everloop/console/index.html", *migrations} <= names
+    assert "everloop_client/py.typed" in names
 
 
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
@@ -68,6 +72,7 @@ def test_an_installed_copy_runs_a_plugin_from_a_projects_own_app_package(
     run(UV, "export", "--frozen", "--no-hashes", "--no-emit-project", "-o", pins := tmp_path / "pins.txt", cwd=ROOT)
     run(UV, "venv", "--python", sys.executable, cwd=project)
     run(UV, "pip", "install", "--constraint", pins, request.getfixturevalue(source), cwd=project)
+    run(project / ".venv/bin/python", "-c", "from everloop_client import AsyncEverloop, Everloop", cwd=project)
     settings = usual_settings | {"database_url": database, "plugins": "app.tools"}
     with Service(program=[project / ".venv/bin/everloop"], cwd=project, **settings) as service:
         session = service.api.session({"type": "python", "name": "price_of"})

@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
-from examples.client import call, new_session, send
+from everloop_client import Everloop
+from examples.shared import put_agent, show
 
-session = new_session("coding")
+client = Everloop()
+session = client.create_session(agent=put_agent(client, "coding"))
 for file in Path(__file__).with_name("project").glob("*.py"):
-    call("PUT", f"{session}/workspace/{file.name}", content=file.read_bytes())
-print("stop_reason:", send(session, "median() is wrong for some lists. Fix it.")["stop_reason"])
+    client.put_workspace_file(session, file.name, file)
+reply = client.stream(session, "median() is wrong for some lists. Fix it.")
+show(reply)
+print("stop_reason:", reply.send["stop_reason"])

@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
-from examples.client import call, events, put_agent
+from everloop_client import Everloop
+from examples.shared import put_agent
 
-put_agent("research")
+client = Everloop()
+put_agent(client, "research")
 spec = json.loads(Path(__file__).with_name("workflow.json").read_text())
-run = f"/workflows/runs/{call('POST', '/workflows/runs', {'spec': spec, 'input': 'Heat pump or gas boiler?'})['id']}"
-for event in events("GET", f"{run}/events"):
+run = client.create_run(spec=spec, input="Heat pump or gas boiler?")
+for event in client.stream_run(run):
     if event["type"] == "child.ended":
         print(event["node"], event["status"])
-result = call("GET", run)
-print(result["output"] or result["error"])
+print(client.get_run(run)["output"])

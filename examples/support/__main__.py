@@ -1,12 +1,13 @@
 """Asks a support agent for a refund, and asks you to approve its call to the `refund` tool."""
 
-from examples.client import events, new_session, send, show
+from everloop_client import Everloop
+from examples.shared import put_agent, show
 
-session = new_session("support", user="customer-7")
-state = send(session, "Order A-1001 arrived broken. Please refund it.")
-while state["status"] == "waiting":
-    answers = [
-        {"tool_call_id": call["tool_call_id"], "approve": input(f"Approve {call['name']}? [y/N] ").lower() == "y"}
-        for call in state["pending"]
-    ]
-    state = show(events("POST", f"{session}/resume", {"answers": answers}))
+
+def ask(call):
+    return input(f"Approve {call['name']}? [y/N] ").lower() == "y"
+
+
+client = Everloop()
+session = client.create_session(agent=put_agent(client, "support"), user="customer-7")
+show(client.stream(session, "Order A-1001 arrived broken. Please refund it.", on_approval=ask))

@@ -74,7 +74,7 @@ def test_each_refusal_is_one_line_that_names_its_cause(run):
     for done, cause in (
         (down, "everloop serve"),
         (run("sessions", "show", "nobody"), "nobody"),
-        (run("sessions", "abort", "../sends"), "not a session id"),
+        (run("sessions", "abort", "../sends"), "cannot be used as the session id"),
     ):
         assert done.returncode == 1 and cause in done.stderr and done.stderr.count("\n") == 1, done.stderr
 

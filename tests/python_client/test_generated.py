@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+import tomllib
 
 import httpx2
 import pytest
@@ -50,3 +51,13 @@ def test_every_operation_has_a_method_that_calls_its_route():
         assert {p["name"] for p in operation.get("parameters", ()) if p["in"] == "query"} - {
             "follow"
         } <= parameters.keys()
+
+
+def test_the_client_has_the_servers_version_and_needs_nothing_that_the_server_lacks():
+    server, client = (
+        tomllib.loads((ROOT / at / "pyproject.toml").read_text())["project"] for at in ("", "clients/python")
+    )
+    assert client["version"] == server["version"]
+    # The server's wheel bundles the client, and so must bring its dependencies.
+    needed, brought = ({re.match(r"[\w-]+", line)[0] for line in each["dependencies"]} for each in (client, server))
+    assert needed <= brought

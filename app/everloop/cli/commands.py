@@ -1,7 +1,8 @@
 """The commands that call a running service. Each imports the HTTP client when it runs, to keep `--help` quick."""
 
-import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,14 +10,15 @@ import typer
 from everloop.cli.screen import Screen
 
 if TYPE_CHECKING:
-    from everloop.cli.client import Client
     from everloop.cli.sessions import Sessions
-    from everloop.domain.jsontext import Json
+    from everloop_client.types import Answer
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 _EXIT_CODES = {"completed": 0, "waiting": 3}
 
-Url = Annotated[str, typer.Option(help="The URL of the service. The key is read from EVERLOOP_API_KEY.")]
+Url = Annotated[
+    str, typer.Option(envvar="EVERLOOP_URL", help="The URL of the service. The key is read from EVERLOOP_API_KEY.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SessionId = Annotated[str, typer.Argument(metavar="ID")]
 
@@ -32,6 +34,7 @@ def chat(
 ) -> None:
     """Talk to an agent of a running service."""
     from everloop.cli.chat import Chat
+    from everloop.cli.client import connect
 
     if session and agent:
         raise typer.BadParameter("a session has its agent already, so give only one of --session and --agent")
@@ -39,9 +42,9 @@ def chat(
         message = sys.stdin.read().removeprefix("\ufeff")
     if message is not None and not message.strip():
         raise typer.BadParameter("the message is empty")
-    client = _client(url)
-    session_id = session or client.post("/sessions", {"agent": agent})["id"]
-    _exit_with_status(Chat(client, session_id, Screen(sys.stdout), Screen(sys.stderr), as_json).run(message))
+    with connect(url) as client:
+        session_id = session or client.create_session(agent=agent)["id"]
+        _exit_with_status(Chat(client, session_id, Screen(sys.stdout), Screen(sys.stderr), as_json).run(message))
 
 
 @sessions.command("list")
@@ -54,7 +57,8 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List sessions, the most recently active first."""
-    _sessions(url, as_json).list_(limit, status=status and status.lower(), agent=agent, user=user)
+    with _sessions(url, as_json) as command:
+        command.list_(limit, status=status and status.lower(), agent=agent, user=user)
 
 
 @sessions.command()
@@ -65,7 +69,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a session's status, its messages and its pending calls."""
-    _sessions(url, as_json).show(session, limit)
+    with _sessions(url, as_json) as command:
+        command.show(session, limit)
 
 
 @sessions.command()
@@ -85,16 +90,19 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Answer pending calls. Without answers, continue a failed send."""
-    answers: list[Json] = [{"tool_call_id": call, "approve": True} for call in approve or ()]
+    answers: list[Answer] = [{"tool_call_id": call, "approve": True} for call in approve or ()]
     answers += [{"tool_call_id": call, "approve": False, "reason": reason} for call in deny or ()]
     for call, _, number in (pair.partition("=") for pair in rerun or ()):
-        answers.append({"tool_call_id": call, "rerun": True, "interruption": number or None})
+        if number and not number.isdecimal():
+            raise typer.BadParameter("write the call's id, and optionally = and a number", param_hint="--rerun")
+        answers.append({"tool_call_id": call, "rerun": True, "interruption": int(number) if number else None})
     for pair in answer or ():
         call, equals, text = pair.partition("=")
         if not equals:
             raise typer.BadParameter("write the call's id, =, and the text", param_hint="--answer")
         answers.append({"tool_call_id": call, "output": text})
-    _exit_with_status(_sessions(url, as_json).resume(session, answers))
+    with _sessions(url, as_json) as command:
+        _exit_with_status(command.resume(session, answers))
 
 
 @sessions.command()
@@ -106,19 +114,17 @@ def abort(
     as_json: AsJson = False,
 ) -> None:
     """Abort a session's current send."""
-    _sessions(url, as_json).abort(session, reason, queued)
+    with _sessions(url, as_json) as command:
+        command.abort(session, reason, queued)
 
 
-def _client(url: str) -> "Client":
-    from everloop.cli.client import Client
-
-    return Client(url, os.environ.get("EVERLOOP_API_KEY", "").strip())
-
-
-def _sessions(url: str, as_json: bool) -> "Sessions":
+@contextmanager
+def _sessions(url: str, as_json: bool) -> Iterator["Sessions"]:
+    from everloop.cli.client import connect
     from everloop.cli.sessions import Sessions
 
-    return Sessions(_client(url), Screen(sys.stdout), Screen(sys.stderr), as_json)
+    with connect(url) as client:
+        yield Sessions(client, Screen(sys.stdout), Screen(sys.stderr), as_json)
 
 
 def _exit_with_status(status: str) -> None:

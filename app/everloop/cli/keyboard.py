@@ -5,6 +5,7 @@ import sys
 
 from everloop.cli.screen import Screen
 from everloop.domain.jsontext import Json
+from everloop_client.types import Pending
 
 
 class Keyboard:
@@ -45,10 +46,10 @@ class Keyboard:
             self._prompt_is_hidden = False
             print(prompt + readline.get_line_buffer().rpartition("\n")[2], end="", flush=True)
 
-    def answer(self, call: Json) -> Json:
+    def answer(self, call: Pending) -> Json:
         """Ask the user about a pending call, and return the answer for the API. Only an explicit yes approves."""
         if call["kind"] == "approval":
-            return self._decide("Approve?", "approve", call["remember"])
+            return self._decide("Approve?", "approve", call["remember"] or False)
         if call["kind"] == "interrupted":
             decision = self._decide("It may have taken effect. Run it again?", "rerun")
             return decision | {"interruption": call["interruption"]}

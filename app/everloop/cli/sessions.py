@@ -1,11 +1,14 @@
 """`everloop sessions`: lists, shows, resumes and aborts sessions."""
 
+from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
-from everloop.cli.client import SETTLING, Client, session_path
+from everloop.cli.client import patient
 from everloop.cli.screen import Screen, one_line
 from everloop.cli.transcript import Transcript
-from everloop.domain.jsontext import Json
+from everloop_client import Everloop, SendError
+from everloop_client.types import Answer, Session
 
 _COLUMNS = ("ID", "STATUS", "AGENT", "ACTIVE", "TOKENS", "TITLE")
 
@@ -13,14 +16,14 @@ _COLUMNS = ("ID", "STATUS", "AGENT", "ACTIVE", "TOKENS", "TITLE")
 class Sessions:
     """The `sessions` subcommands. Results are written to `out`, and everything else to `notes`."""
 
-    def __init__(self, client: Client, out: Screen, notes: Screen, as_json: bool) -> None:
+    def __init__(self, client: Everloop, out: Screen, notes: Screen, as_json: bool) -> None:
         self._client = client
         self._out = out
         self._notes = notes
         self._as_json = as_json
 
-    def list_(self, limit: int, **filters: str | None) -> None:
-        sessions = self._client.list_items(limit, "/sessions", **filters)
+    def list_(self, limit: int, **filters: Any) -> None:
+        sessions = self._client.list_sessions(limit=limit, **filters).all()
         if self._as_json:
             return self._out.json(sessions, indent=2)
         if not sessions:
@@ -33,10 +36,10 @@ class Sessions:
         return None
 
     def show(self, session_id: str, limit: int) -> None:
-        session = self._client.get(path := session_path(session_id))
-        messages = self._client.list_items(limit, f"{path}/messages", order="desc")[::-1]
+        session = self._client.get_session(session_id)
+        messages = self._client.list_messages(session_id, limit=limit, order="desc").all()[::-1]
         if self._as_json:
-            return self._out.json(session | {"messages": messages}, indent=2)
+            return self._out.json({**session, "messages": messages}, indent=2)
         for name, value in zip(_COLUMNS, _row(session), strict=True):
             self._out.line(f"{name:8}{value}", "dim")
         self._out.line()
@@ -49,11 +52,12 @@ class Sessions:
             transcript.pending(call)
         return None
 
-    def resume(self, session_id: str, answers: list[Json]) -> str:
+    def resume(self, session_id: str, answers: list[Answer]) -> str:
         """Submit answers, print the send's events until it ends or waits again, and return its status."""
-        path, transcript = session_path(session_id), Transcript(self._out, self._notes)
-        cursor = self._client.get(f"{path}/messages", limit=1)["event_cursor"]
-        send = self._client.post(f"{path}/resume", {"answers": answers, "background": True})
+        transcript = Transcript(self._out, self._notes)
+        cursor = self._client.list_messages(session_id, limit=1).page()["event_cursor"]
+        client = patient(self._client, lambda: transcript.note("[Rejoining…]", "yellow"))
+        send = client.resume(session_id, answers=answers, background=True)
         if send["session_id"] != session_id:
             # Only work in the background was answered, and its result will wake the session later.
             if self._as_json:
@@ -61,30 +65,30 @@ class Sessions:
             transcript.note(f"[Answered. {send['session_id']} goes on in the background]")
             return "completed"
         if send["status"] != "waiting":
-            events = self._client.events(f"{path}/events", cursor, lambda: transcript.note("[Rejoining…]", "yellow"))
-            for event in (event for event in events if event["send_index"] == send["index"]):
-                if not self._as_json:
-                    transcript.event(event)
-                if event["type"] in SETTLING:
-                    send = event["send"]
-                    break
+            reply = client.stream_send(session_id, send["index"], after=cursor)
+            # The transcript says why a send failed, and so does the exit status.
+            with suppress(SendError):
+                for event in reply:
+                    if not self._as_json:
+                        transcript.event(event)
+            send = reply.send or send
         if self._as_json:
             self._out.json(send, indent=2)
         else:
             for call in send["pending"]:
                 transcript.pending(call)
-        return str(send["status"])
+        return send["status"]
 
     def abort(self, session_id: str, reason: str | None, queued: bool) -> None:
-        session = self._client.post(f"{session_path(session_id)}/abort", {"reason": reason, "queued": queued})
+        session = self._client.abort(session_id, reason=reason, queued=queued)
         if self._as_json:
             self._out.json(session, indent=2)
         else:
             self._out.line(f"Session {session['id']} is {session['status']}.")
 
 
-def _row(session: Json) -> tuple[str, ...]:
-    failed = session["status"] == "idle" and (session["last_send"] or {}).get("status") == "failed"
+def _row(session: Session) -> tuple[str, ...]:
+    failed = session["status"] == "idle" and session["last_send"] and session["last_send"]["status"] == "failed"
     return (
         session["id"],
         "failed" if failed else session["status"],

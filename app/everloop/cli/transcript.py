@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from everloop.cli.screen import Screen, Style, one_line
-from everloop.domain.jsontext import Json
+from everloop_client.types import Event, Message, Parking, Pending, Send
 
 _WIDTH = 160
 
@@ -25,7 +25,7 @@ class Transcript:
             self._out.end_line()
         self._notes.line(text, style)
 
-    def message(self, message: Json) -> None:
+    def message(self, message: Message) -> None:
         """Print a stored message, leaving out any text that is already on the screen."""
         text = message["text"]
         if message["role"] == "assistant":
@@ -45,7 +45,7 @@ class Transcript:
         else:
             self.note(f"> {text}", "bold")
 
-    def event(self, event: Json) -> None:
+    def event(self, event: Event) -> None:
         match event["type"]:
             case "text.delta" if self._out.is_terminal:
                 # A draft may be withdrawn, which a pipe's reader would not notice. So a pipe gets only whole messages.
@@ -59,6 +59,8 @@ class Transcript:
                 self.note(f"[The text above is withdrawn: {event['reason']}]", "yellow")
             case "message.created":
                 self.message(event["message"])
+            case "tool.progress":
+                self.note(f"  … {one_line(event['text'], _WIDTH)}")
             case "model.retrying" if not self._is_parked:
                 self.note(f"[Trying the model again: {event['reason']}]")
             case "send.parked":
@@ -74,7 +76,7 @@ class Transcript:
             case "send.completed" | "send.failed" | "send.aborted":
                 self.ending(event["send"])
 
-    def parking(self, parked: Json | None) -> None:
+    def parking(self, parked: Parking | None) -> None:
         """Say that a send waits for its provider, once for each outage."""
         if parked and not self._is_parked:
             self._is_parked = True
@@ -82,18 +84,18 @@ class Transcript:
             self.note(f"[Waiting for the provider, {parked['error']['code']}: {parked['error']['message']}]", "yellow")
             self.note(f"The reply follows when it is back, until {deadline:%Y-%m-%d %H:%M} at the latest.")
 
-    def ending(self, send: Json) -> None:
+    def ending(self, send: Send) -> None:
         """Print why a send ended, unless it ended normally."""
         self._is_parked = False
-        if send["status"] == "failed":
-            self.note(f"[Failed, {send['error']['code']}: {send['error']['message']}]", "red")
+        if send["status"] == "failed" and (error := send["error"]):
+            self.note(f"[Failed, {error['code']}: {error['message']}]", "red")
             self.note(f"Try again with: everloop sessions resume {send['session_id']}")
         elif send["status"] == "aborted":
             self.note(f"[Stopped: {send['abort_reason']}]", "yellow")
         elif send["stop_reason"] not in (None, "end_turn"):
             self.note(f"[Ended early: {send['stop_reason']}]", "yellow")
 
-    def pending(self, call: Json) -> None:
+    def pending(self, call: Pending) -> None:
         """Print a pending call in full, because the user decides from this text."""
         self.note(f"{call['kind'].replace('_', ' ').capitalize()} {call['tool_call_id']}", "yellow")
         self.note(f"  {call['name']} {call['arguments']}", "bold")

@@ -12,9 +12,9 @@ from itertools import cycle, islice, product
 
 from everloop.cli.doctor.conversation import Conversation, Failed, NotSupported, SendError
 from everloop.cli.doctor.service import Target
-from everloop.cli.errors import Unprocessable
 from everloop.cli.screen import one_line
-from everloop.domain.jsontext import Json
+from everloop_client import InvalidRequest
+from everloop_client.types import ChatMessage, Send, TextPart
 
 Check = Callable[[Conversation, Target], str]
 
@@ -77,7 +77,7 @@ def structured_output(chat: Conversation, target: Target) -> str:
 
 def image(chat: Conversation, target: Target) -> str:
     """Check that the model can see an image."""
-    question = {"type": "text", "text": "What colour is this image? Answer in one word."}
+    question = TextPart(type="text", text="What colour is this image? Answer in one word.")
     chat.start()
     with _detecting_unsupported(r"image|vision|multi-?modal"):
         send = chat.send([question, {"type": "image_url", "image_url": {"url": _green_square()}}])
@@ -95,11 +95,11 @@ def shortened_session(chat: Conversation, target: Target) -> str:
     chat.send(f"Remember this: my locker code is {code}. Reply with OK.")
     # This turn is over the budget by itself. It costs nothing, since the model only ever sees its short form.
     story = "The cat slept in the sun all day. " * 400
-    turn = [{"role": "user", "content": "Tell me a story."}, {"role": "assistant", "content": story}]
-    chat.post("/messages", {"messages": turn})
+    turn = [ChatMessage(role="user", content="Tell me a story."), ChatMessage(role="assistant", content=story)]
+    chat.client.add_messages(chat.session_id, messages=turn)
     # Shortening adds the recall tools, and a small model calls whatever it is offered.
     send = chat.send("What is my locker code? It is in the record above, so answer without a tool.")
-    blocks = chat.get(f"/sends/{send['index']}/rounds/1/prompt")["blocks"]
+    blocks = chat.client.explain_prompt(chat.session_id, send["index"], 1)["blocks"]
     if any(block["source"] == "verbatim" and code in block["text"] for block in blocks):
         raise Failed("the session was not shortened")
     _expect_in_reply(code, send)
@@ -141,12 +141,12 @@ CHECKS: dict[str, Check] = {
 TRIES: dict[Check, int] = {reply: 3, tool_round: 3, structured_output: 3, shortened_session: 3}
 
 
-def _expect_in_reply(answer: str, send: Json) -> None:
+def _expect_in_reply(answer: str, send: Send) -> None:
     if answer.lower() not in send["output_text"].lower():
         raise Failed(f"expected {answer}, and it {_describe_reply(send)}")
 
 
-def _describe_reply(send: Json) -> str:
+def _describe_reply(send: Send) -> str:
     text = one_line(send["output_text"], 200)
     return f'said "{text}"' if text else f"said nothing (stop reason: {send['stop_reason']})"
 
@@ -156,8 +156,8 @@ def _detecting_unsupported(feature: str) -> Iterator[None]:
     """Raise `NotSupported` if the service or the provider says that the model lacks the feature."""
     try:
         yield
-    except Unprocessable as error:
-        raise (NotSupported if re.search(feature, str(error), re.IGNORECASE) else Failed)(str(error)) from None
+    except InvalidRequest as error:
+        raise (NotSupported if re.search(feature, error.detail, re.IGNORECASE) else Failed)(error.detail) from None
     except SendError as error:
         if re.search(feature, str(error), re.IGNORECASE) and _SAYS_UNSUPPORTED.search(str(error)):
             raise NotSupported(str(error).removeprefix(f"{error.code}: ")) from None

@@ -1,15 +1,13 @@
 """The session in which a doctor's check talks to the model, and the exceptions that end a check."""
 
-import time
+from collections.abc import Callable
+from typing import Unpack
 
-from everloop.cli.client import Client
-from everloop.domain.jsontext import Json
+from everloop_client import Everloop, SendFailed, answer
+from everloop_client.types import AgentSpecInput, Limits, Pending, Send, SendFields, SendInput
 
-_POLL_SECONDS = 0.1
 # There is no cap on output, because a reasoning model needs room. These bound what a model that loops can spend.
-_LIMITS = {"max_rounds": 4, "max_seconds": 300}
-# A check reports an outage, and does not wait for its end.
-_DELIVERY = {"background": True, "on_outage": "fail"}
+_LIMITS = Limits(max_rounds=4, max_seconds=300)
 
 
 class NotSupported(Exception):
@@ -31,37 +29,29 @@ class SendError(Failed):
 class Conversation:
     """Sends messages to one session at a time, waits for the replies, and collects the sends' warnings."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._path = ""
+    def __init__(self, client: Everloop) -> None:
+        self.client = client
+        self.session_id = ""
         self.warnings: list[str] = []
 
-    def start(self, **agent: object) -> None:
+    def start(self, **agent: Unpack[AgentSpecInput]) -> None:
         """Open a new session, which the other methods then use."""
-        session = self._client.post("/sessions", {"agent": {"limits": _LIMITS, **agent}})
-        self._path = f"/sessions/{session['id']}"
+        self.session_id = self.client.create_session(agent={"limits": _LIMITS, **agent})["id"]
 
-    def send(self, input_: str | list[Json], **options: object) -> Json:
+    def send(self, input_: SendInput, **fields: Unpack[SendFields]) -> Send:
         """Send an input, and return the send once it has ended or is waiting for a tool's result."""
-        return self._wait_until_stopped(self.post("/sends", {"input": input_, **_DELIVERY, **options}))
+        return self._outcome(lambda: self.client.send(self.session_id, input_, **fields))
 
-    def answer(self, calls: list[Json], output: str) -> Json:
+    def answer(self, calls: list[Pending], output: str) -> Send:
         """Give every pending call the same output, and return the send once it has ended or is waiting again."""
-        answers = [{"tool_call_id": call["tool_call_id"], "output": output} for call in calls]
-        return self._wait_until_stopped(self.post("/resume", {"answers": answers, **_DELIVERY}))
+        answers = [answer(call, output) for call in calls]
+        return self._outcome(lambda: self.client.resume(self.session_id, answers=answers))
 
-    def get(self, path: str) -> Json:
-        """GET a path that is relative to the session."""
-        return self._client.get(self._path + path)
-
-    def post(self, path: str, body: Json) -> Json:
-        """POST to a path that is relative to the session."""
-        return self._client.post(self._path + path, body)
-
-    def _wait_until_stopped(self, send: Json) -> Json:
-        while send["status"] in ("queued", "running"):
-            time.sleep(_POLL_SECONDS)
-            send = self.get(f"/sends/{send['index']}")
+    def _outcome(self, request: Callable[[], Send]) -> Send:
+        try:
+            send = request()
+        except SendFailed as failure:
+            send = failure.send
         self.warnings += [warning["message"] for warning in send["warnings"]]
         if error := send["error"]:
             raise SendError(error["code"], error["message"])

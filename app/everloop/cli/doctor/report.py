@@ -4,14 +4,14 @@ from collections import Counter
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
-from everloop.cli.client import Client
 from everloop.cli.doctor.checks import CHECKS, TRIES, Check
 from everloop.cli.doctor.conversation import Conversation, Failed, NotSupported, SendError
 from everloop.cli.doctor.service import Target, temporary_service
 from everloop.cli.errors import CommandError
 from everloop.cli.screen import Screen, Style, one_line
-from everloop.domain.jsontext import Json
 from everloop.settings import DEMO_MODEL
+from everloop_client import Everloop
+from everloop_client.types import UsageGroup
 
 _STYLES: dict[str, Style] = {"ok": "green", "failed": "red", "not supported": "yellow", "skipped": "dim"}
 # After one of these errors, every later check would fail in the same way.
@@ -31,11 +31,11 @@ def run_doctor(model: str | None, screen: Screen) -> bool:
         outcomes = _run_checks(client, target, screen)
         screen.line()
         screen.line(", ".join(f"{outcomes[name]} {name}" for name in _STYLES if outcomes[name]) + ".", "bold")
-        screen.line(_describe_usage(client.get("/usage")["data"]))
+        screen.line(_describe_usage(client.list_usage().all()))
     return not outcomes["failed"]
 
 
-def _run_checks(client: Client, target: Target, screen: Screen) -> Counter[str]:
+def _run_checks(client: Everloop, target: Target, screen: Screen) -> Counter[str]:
     """Print a line for each check, and return how many checks had each outcome."""
     outcomes: Counter[str] = Counter()
     skip_the_rest = False
@@ -77,8 +77,12 @@ def _with_retries(check: Check, chat: Conversation, target: Target) -> str:
     return f"{detail}, on try {tries}" if tries > 1 else detail
 
 
-def _describe_usage(groups: list[Json]) -> str:
-    tokens = {kind: sum(group[f"{kind}_tokens"] for group in groups) for kind in ("input", "cached", "output")}
+def _describe_usage(groups: list[UsageGroup]) -> str:
+    tokens = {
+        "input": sum(group["input_tokens"] for group in groups),
+        "cached": sum(group["cached_tokens"] for group in groups),
+        "output": sum(group["output_tokens"] for group in groups),
+    }
     costs = [group["cost"] for group in groups if group["cost"] is not None]
     used = f"Used {tokens['input']:,} input tokens ({tokens['cached']:,} cached) and {tokens['output']:,} output tokens"
     if costs:

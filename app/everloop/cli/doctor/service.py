@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from tempfile import TemporaryFile
 
 from everloop.cli import env_file
-from everloop.cli.client import Client
+from everloop.cli.client import connect
 from everloop.cli.errors import CommandError
+from everloop_client import Everloop
 
 # Only these settings are passed on, so that no other setting can connect the doctor to the user's own systems.
 _PASSED_ON = ("EVERLOOP_MODEL", "EVERLOOP_CONFIG", "EVERLOOP_PLUGINS", "EVERLOOP_POSTGRES_BIN")
@@ -32,7 +33,7 @@ class Target:
 
 
 @contextmanager
-def temporary_service(model: str | None) -> Iterator[tuple[Client, Target]]:
+def temporary_service(model: str | None) -> Iterator[tuple[Everloop, Target]]:
     """Start the service, and yield a client for it and the model that it chose.
 
     The service stops when its stdin closes, so it cleans up even if the doctor is killed.
@@ -61,7 +62,8 @@ def temporary_service(model: str | None) -> Iterator[tuple[Client, Target]]:
                     log.read().strip().removeprefix("everloop: ") or "The doctor's service did not start."
                 )
             ready = json.loads(line)
-            yield Client(ready.pop("url"), key), Target(**ready)
+            with connect(ready.pop("url"), key) as client:
+                yield client, Target(**ready)
         finally:
             child.communicate()
 

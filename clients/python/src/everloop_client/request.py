@@ -99,7 +99,7 @@ def _path(template: str, ids: tuple[Id | int, ...]) -> str:
         has_stray_slash = "/" in value and name not in _MAY_HOLD_SLASHES
         is_other_route = template.endswith("{user}") and _OTHER_ROUTE_OF_A_USER.search(value)
         if value in ("", ".", "..") or "\n" in value or has_stray_slash or is_other_route:
-            raise InvalidArgument(f"{value!r} is not a valid {name.replace('_', ' ')}.")
+            raise InvalidArgument(f"{value!r} cannot be used as the {name.replace('_', ' ')}.")
     return template.format_map({name: quote(value, safe="", errors="surrogatepass") for name, value in values.items()})
 
 
