@@ -271,6 +271,13 @@ def _complete_agents(given: Json, folder: Path, source: Source) -> dict[str, Pat
                     raise ValueError("give the path of one file, and leave out instructions")
                 files[name] = _in_folder(folder, file)
                 table["instructions"] = read_instructions(files[name])
+            tools = table.get("tools") if isinstance(table, dict) else None
+            for position, tool in enumerate(tools if isinstance(tools, list) else ()):
+                key = f"agents.{name}.tools.{position}.document_file"
+                if isinstance(tool, dict) and (file := tool.pop("document_file", None)) is not None:
+                    if "document" in tool or not isinstance(file, str):
+                        raise ValueError("give the path of one file, and leave out document")
+                    tool["document"] = read_text(_in_folder(folder, file))
             key = f"agents.{name}"
             tables[name] = jsontext.parse(jsontext.dump(table))
         except ValueError as error:

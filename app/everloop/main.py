@@ -70,6 +70,7 @@ from everloop.store import erasure
 from everloop.store.database import Database
 from everloop.store.shared_counts import SharedCounts
 from everloop.tools.addresses import AddressPolicy
+from everloop.tools.openapi.resolver import OpenApiResolver
 from everloop.tools.outbound import OutboundClient
 from everloop.tools.plugins import Plugins
 from everloop.worker.jobs import Job
@@ -217,7 +218,7 @@ async def _build_core(
     runner = Runner(runtime, capacity=settings.max_running_sends if works else 0)
     writer = SessionWriter(runtime, runner, Quotas(lambda: counts.is_shared))
     set_aside = SetAsideService(db, metrics.item_failures, Masker(settings.mask_keys))
-    agents, signals = AgentService(runtime), SignalService(writer, engine, set_aside)
+    agents, signals = AgentService(runtime, OpenApiResolver(db, outbound)), SignalService(writer, engine, set_aside)
     aborts = AbortService(writer, signals)
     return Core(
         settings=settings,

@@ -191,8 +191,8 @@ def test_the_keywords_cover_the_whole_spec():
     hints = get_type_hints(Agent)
     keywords = [field.name for field in fields(Agent) if field.kw_only and field.init and field.name != "output"]
     typed = {path for name in keywords for path in (f".{name}", *paths(hints[name], f".{name}"))}
-    # `operations` is written by the service.
-    assert {path for path in typed ^ set(paths(AgentSpec)) if ".operations" not in path} == set()
+    # `resolved` is written by the service.
+    assert {path for path in typed ^ set(paths(AgentSpec)) if ".resolved" not in path} == set()
 
 
 @pytest.mark.slow

@@ -196,7 +196,7 @@ def test_a_client_tool_with_an_approval_is_approved_before_the_client_hears_of_i
     session = api.session({"type": "client", "name": "pick", "approval": True})
     (pending,) = session.send(script(calls("pick")))["pending"]
     answer = {"tool_call_id": pending["tool_call_id"]}
-    for_client = pending | {"kind": "client_tool", "by": None, "remember": None}
+    for_client = pending | {"kind": "client_tool", "by": None, "edit_by": None, "remember": None}
     assert session.resume(answer | {"approve": True})["pending"] == [for_client]
     session.resume(answer | {"output": "no disk", "is_error": True})
     assert [(m["text"], m["is_error"]) for m in session.messages("tool")] == [("no disk", True)]

@@ -171,3 +171,78 @@ def test_a_search_that_fails_says_why(site, status, body, told):
     site.put(body, status=status, path="/search")
     result = search(site.url, query="tea")
     assert result.is_error and told in result.text
+
+
+def test_superscripts_and_their_like_keep_their_meaning(site):
+    shown = {
+        "10<sup>6</sup> and 10<sup>-12</sup>": "10^6 and 10^-12",
+        "H<sub>2</sub>O, x<sup>n+1</sup>, 2<sup>2<sup>n</sup></sup>, 2<sup>3</sup>4": "H_2O, x^(n+1), 2^(2^n), 2^(3)4",
+        "<code>2<sup>31</sup></code>": "`2^31`",
+        "1<sup>st</sup> Tea<sup>®</sup> fact<sup>[1]</sup>": "1st Tea® fact[1]",
+        '<span class="katex-mathml"><math><msup><mn>10</mn><mn>6</mn></msup></math></span>'
+        '<span class="katex-html">106</span>': "10^6",
+        '<table><tr><th>m<sup>2</sup></th></tr><tr><td><img alt="Yes"></td></tr></table>': "| m^2 |\n| --- |\n| Yes |",
+    }
+    text = fetch(site.put("".join(f"<div>{html}</div>" for html in shown))).text
+    assert text.strip().split("\n\n") == list(shown.values())
+
+
+def test_a_page_that_react_streamed_is_read_as_a_browser_would_show_it(site):
+    page = """<html><body><main><!--$?--><template id="B:0"></template>Loading…<!--$--><p>Wait</p><!--/$--><!--/$-->
+        <p>Middle</p><!--$?--><template id="B:9"></template><p>Never came</p><!--/$--></main><p>End</p></body></html>
+        <div hidden id="S:0"><article><h1>Title</h1><template id="P:1"></template>
+        <table><thead><tr><th>Size</th></tr></thead><tbody><template id="P:a"></template></tbody></table>
+        </article></div>
+        <div hidden id="S:1"><!--$?--><template id="B:2"></template><p>Loading more…</p><!--/$--></div>
+        <table hidden><tbody id="S:a"><tr><td>Large</td></tr></tbody></table>
+        <div hidden id="S:2"><p>The article</p></div><script>$RC("B:2","S:2")</script><div hidden>Not shown</div>"""
+    assert fetch(site.put(page)).text.strip().split("\n\n") == [
+        *("# Title", "The article", "| Size |\n| --- |\n| Large |", "Middle", "Never came", "End")
+    ]
+
+
+def test_content_that_is_hidden_only_until_it_is_asked_for_is_read(site):
+    page = f"""<body><div hidden="until-found">Folded</div><div role="tabpanel" hidden>Second tab</div>
+        <noscript>Enable JavaScript</noscript><noscript><p>{"Post " * 80}</p></noscript>"""
+    assert fetch(site.put(page)).text.strip().split("\n\n") == ["Folded", "Second tab", ("Post " * 80).strip()]
+
+
+@pytest.mark.parametrize("kind", ["application/json", "text/html"])
+def test_fetched_json_has_letters_in_place_of_escapes(site, kind):
+    assert fetch(site.put(json.dumps({"name": "Жук <b>"}), kind)).text == '{"name": "Жук <b>"}'
+
+
+def test_a_file_is_judged_by_its_bytes_and_not_by_its_declared_type(site):
+    assert fetch(site.put(b"%PDF-1.7 obj", "text/html")).text.startswith("This is application/pdf.")
+    assert fetch(site.put("# Notes", "application/octet-stream")).text == "# Notes"
+
+
+@pytest.mark.parametrize(
+    ("found", "told"),
+    [
+        ({"answers": ["4"]}, "Answer: 4"),
+        ({"answers": [{"answer": "4", "url": "https://a.example/", "engine": "x"}]}, "Answer: 4\nhttps://a.example/"),
+        (
+            {"answers": [{"translations": [{"text": "thé"}], "template": "answer/translations.html", "url": None}]},
+            'Answer: {"translations":[{"text":"thé"}]}',
+        ),
+        (
+            {
+                "infoboxes": [
+                    {"infobox": 7},
+                    {
+                        "infobox": "Tea",
+                        "content": "A drink.",
+                        "attributes": [{"label": "Origin", "value": "China"}, {"label": "Photo", "image": {}}],
+                        "urls": [{"title": "Wikipedia", "url": "https://w.example/Tea"}],
+                    },
+                ]
+            },
+            "Tea\nA drink.\nOrigin: China\nWikipedia: https://w.example/Tea",
+        ),
+        ({"corrections": ["tea"], "suggestions": ["cake"]}, "No results. Other queries to try: tea"),
+    ],
+)
+def test_all_that_a_search_found_reaches_the_model(site, found, told):
+    site.put(json.dumps({"results": [], **found}), path="/search")
+    assert search(site.url, query="tae").text == told

@@ -21,14 +21,17 @@ class Approval(TypedDict, total=False):
     remember: bool | Literal["arguments"] | None
 
 
-class _ToolPolicy(TypedDict, total=False):
-    name: Required[str]
+class _ToolOptions(TypedDict, total=False):
     read_only: bool | None
     approval: Approval | bool | None
     on_crash: OnCrash | None
     public: bool | None
     private: bool | None
     background: bool | None
+
+
+class _ToolPolicy(_ToolOptions):
+    name: str
 
 
 class _DeclaredTool(_ToolPolicy, total=False):
@@ -44,6 +47,22 @@ class _Endpoint(TypedDict, total=False):
 class HttpTool(_DeclaredTool, _Endpoint, total=False):
     type: Required[Literal["http"]]
     url: Required[str]
+    method: Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"] | None
+    credential: str | None
+    secret: str | None
+
+
+class Operation(_ToolOptions, total=False):
+    operation: Required[str]
+    name: str | None
+    description: str | None
+
+
+class OpenApiTool(_ToolPolicy, _Endpoint, total=False):
+    type: Required[Literal["openapi"]]
+    document: Required[str | Json]
+    operations: Required[list[str | Operation] | tuple[str | Operation, ...]]
+    url: str | None
     credential: str | None
     secret: str | None
 
@@ -70,7 +89,7 @@ class BuiltinTool(_ToolPolicy, total=False):
     only: Strings | None
 
 
-Tool = HttpTool | McpTool | ClientTool | PythonTool | BuiltinTool
+Tool = HttpTool | OpenApiTool | McpTool | ClientTool | PythonTool | BuiltinTool
 
 
 class Hook(_Endpoint, total=False):

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from everloop.domain.context import ContextPolicy
-from everloop.domain.endpoint import SignedEndpointSpec, UserEndpointSpec, WebUrl
+from everloop.domain.endpoint import Method, SignedEndpointSpec, UserEndpointSpec, WebUrl, validate_web_url
 from everloop.domain.fields import Name, StrictModel
 from everloop.domain.hook import AuditLevel, HookSpec
-from everloop.domain.jsontext import Json
+from everloop.domain.jsontext import Json, dump
 from everloop.domain.lineage import Lifecycle
+from everloop.domain.operation import MAX_OPERATIONS, ResolvedApi
 from everloop.domain.permissions import Approval, Permissions
 from everloop.domain.pool import Pool
 
@@ -22,6 +24,10 @@ OnCrash = Literal["retry", "report", "pause"]
 ModelName = Annotated[str, Field(min_length=1, max_length=500)]
 HostPattern = Annotated[str, Field(max_length=255, pattern=r"^(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$")]
 Timeout = Annotated[float, Field(gt=0, le=86400)]
+Selector = Annotated[
+    str,
+    Field(min_length=1, max_length=500, description="An `operationId` or `GET /orders/{id}`. `*` stands for any text."),
+]
 
 # The service writes these fields of a model request itself.
 _RESERVED_SETTINGS = ("model", "messages", "tools", "stream", "n")
@@ -44,6 +50,10 @@ ModelSettings = Annotated[Json, AfterValidator(_validate_model_settings)]
 def _expand_approval_flag(value: Any) -> Any:
     """Read `approval: true` as the default approval settings, and `approval: false` as no approval."""
     return {} if value is True else None if value is False else value
+
+
+def _upper_case(value: Any) -> Any:
+    return value.upper() if isinstance(value, str) else value
 
 
 class ToolPolicy(StrictModel):
@@ -75,8 +85,62 @@ class HttpToolSpec(UserEndpointSpec, SignedEndpointSpec, DeclaredTool):
     """A tool that the service runs by calling an HTTP endpoint."""
 
     type: Literal["http"]
-    url: WebUrl
+    url: WebUrl = Field(description="`{name}` in its path or its query stands for the argument of that name.")
+    method: Annotated[Method | None, BeforeValidator(_upper_case)] = Field(None, description="The default is POST.")
     timeout_seconds: Timeout = 30
+
+
+class OperationChoice(ToolPolicy):
+    """One or more operations of an API, with the options that they have in place of their entry's."""
+
+    name: Name | None = Field(None, description="The tool's name.")  # type: ignore[assignment]
+    operation: Selector
+    description: str | None = None
+
+    @property
+    def is_pattern(self) -> bool:
+        return "*" in self.operation
+
+
+class OpenApiToolSpec(UserEndpointSpec, SignedEndpointSpec, ToolPolicy):
+    """An API whose OpenAPI document describes it. Each chosen operation becomes a tool."""
+
+    type: Literal["openapi"]
+    document: str | Json | None = Field(
+        None, description="The document's URL, its JSON or YAML text, or its value. Only a URL is stored."
+    )
+    operations: list[Selector | OperationChoice] = Field(min_length=1, max_length=MAX_OPERATIONS, fail_fast=True)
+    url: WebUrl | None = Field(None, description="The API's base URL. The default is the document's first server.")
+    timeout_seconds: Timeout = 30
+    resolved: ResolvedApi | None = Field(
+        None, description="The service writes this when it reads the document. Leave it out to have that done again."
+    )
+
+    @property
+    def document_url(self) -> str | None:
+        is_url = isinstance(self.document, str) and self.document[:8].lower().startswith(("http://", "https://"))
+        return str(self.document) if is_url else None
+
+    @property
+    def choices(self) -> list[OperationChoice]:
+        return [OperationChoice(operation=each) if isinstance(each, str) else each for each in self.operations]
+
+    @property
+    def digest(self) -> str:
+        """Identifies what `resolved` depends on, apart from the document's content."""
+        return sha256(dump([self.document_url, *(each.operation for each in self.choices)]).encode()).hexdigest()[:16]
+
+    @property
+    def is_resolved(self) -> bool:
+        return self.resolved is not None and self.resolved.digest == self.digest
+
+    @model_validator(mode="after")
+    def _validate_urls(self) -> "OpenApiToolSpec":
+        if url := self.document_url:
+            validate_web_url(url)
+        if "{" in (self.url or ""):
+            raise ValueError("url is the base of the document's paths, and cannot have a placeholder")
+        return self
 
 
 class McpToolSpec(UserEndpointSpec, ToolPolicy):
@@ -118,7 +182,8 @@ class BuiltinToolSpec(ToolPolicy):
 
 
 ToolSpec = Annotated[
-    HttpToolSpec | McpToolSpec | ClientToolSpec | PythonToolSpec | BuiltinToolSpec, Field(discriminator="type")
+    HttpToolSpec | OpenApiToolSpec | McpToolSpec | ClientToolSpec | PythonToolSpec | BuiltinToolSpec,
+    Field(discriminator="type"),
 ]
 
 

@@ -1,6 +1,6 @@
 """The fields that are common to the specs of HTTP endpoints: tools, MCP servers and hooks."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 from yarl import URL
@@ -10,10 +10,14 @@ from everloop.domain.fields import Name, StrictModel
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 HeaderValue = Annotated[str, Field(pattern=r"^[\t -~]*$")]
 
+Method = Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+"""The methods that HTTP defines as changing nothing."""
+
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
 
-def _validate_web_url(text: str) -> str:
+def validate_web_url(text: str) -> str:
     url = URL(text)
     if url.scheme not in ("http", "https") or not url.host:
         raise ValueError("give a URL that begins with http:// or https:// and names a host")
@@ -42,7 +46,7 @@ def _reject_framing_headers(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
-WebUrl = Annotated[str, AfterValidator(_validate_web_url)]
+WebUrl = Annotated[str, AfterValidator(validate_web_url)]
 WebOrigin = Annotated[str, Field(max_length=300), AfterValidator(_validate_origin)]
 Headers = Annotated[dict[HeaderName, HeaderValue], Field(max_length=100), AfterValidator(_reject_framing_headers)]
 

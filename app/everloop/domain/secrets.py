@@ -16,7 +16,9 @@ from everloop.domain.endpoint import EndpointSpec, SignedEndpointSpec
 MASK = "********"
 
 _KEY_IN_URL = re.compile(
-    r"([?&](?:[\w.-]*(?:key|token|secret|sig|signature|password|auth)|(?:(?:access|api|auth)[_-]?)?code)=)[^&#]+",
+    r"([?&](?:[\w.-]*(?:key|token|secret|sig|signature|password|auth)|(?:(?:access|api|auth)[_-]?)?code)=)"
+    # A placeholder, as in `page_token={page}`, stands for an argument and is no secret.
+    r"(?!\{[a-z_]\w{0,30}\}(?:[&#]|$))[^&#]+",
     re.IGNORECASE,
 )
 _SHARED_BY_HOOKS = (
@@ -104,7 +106,7 @@ def find(stored: Secrets, name: str, url: str) -> ToolSecrets:
 def endpoints_of(spec: AgentSpec) -> Iterator[Endpoint]:
     """Yield each tool and hook that has a URL."""
     for position, tool in enumerate(spec.tools):
-        if tool.type in ("http", "mcp") and tool.url:
+        if tool.type in ("http", "openapi", "mcp") and tool.url:
             yield Endpoint(tool.name, tool.url, tool, f"tools.{position}")
     for position, hook in enumerate(spec.hooks):
         if hook.url:
@@ -137,7 +139,7 @@ def faults(spec: AgentSpec, stored: Secrets) -> Iterator[tuple[str, str]]:
         yield secret.field, f"{MASK} stands for a stored value, and none is stored here for {secret.description}"
     by_name: Secrets = {}
     for endpoint in endpoints_of(spec):
-        if by_name.setdefault(endpoint.name, own := _resolve(endpoint, stored)) != own:
+        if by_name.setdefault(endpoint.name, own := resolve(endpoint, stored)) != own:
             yield endpoint.field, _SHARED_BY_HOOKS
         # A secret that is already stored keeps working, and may be given again.
         if own.secret not in (None, MASK, find(stored, endpoint.name, endpoint.url).secret):
@@ -155,7 +157,7 @@ def split(spec: AgentSpec, stored: Secrets) -> tuple[AgentSpec, Secrets]:
     spec = spec.model_copy(deep=True)
     secrets = {name: found for name, found in stored.items() if name == mask_url(found.url)}
     for endpoint in endpoints_of(spec):
-        given = _resolve(endpoint, stored)
+        given = resolve(endpoint, stored)
         _set_masks(endpoint, list(given.headers), bool(given.secret))
         headers = {name: value for name, value in given.headers.items() if MASK not in value}
         kept = ToolSecrets(given.url, headers, None if given.secret == MASK else given.secret)
@@ -167,7 +169,7 @@ def split(spec: AgentSpec, stored: Secrets) -> tuple[AgentSpec, Secrets]:
 def changed(spec: AgentSpec, stored: Secrets) -> Iterator[str]:
     """Yield the field of each stored secret to which the spec gives another value."""
     for endpoint in endpoints_of(spec):
-        old, new = find(stored, endpoint.name, mask_url(endpoint.url)), _resolve(endpoint, stored)
+        old, new = find(stored, endpoint.name, mask_url(endpoint.url)), resolve(endpoint, stored)
         values = [("url", None if old.is_empty else old.url, new.url), ("secret", old.secret, new.secret)]
         values += [(f"headers.{name}", old.header(name), value) for name, value in new.headers.items()]
         yield from (f"{endpoint.field}.{name}" for name, before, now in values if before and now and before != now)
@@ -192,7 +194,7 @@ def without_secrets(spec: AgentSpec) -> AgentSpec:
     return spec
 
 
-def _resolve(endpoint: Endpoint, stored: Secrets) -> ToolSecrets:
+def resolve(endpoint: Endpoint, stored: Secrets) -> ToolSecrets:
     """Return an endpoint's secrets, with the stored value, if there is one, for each that is left out or masked."""
     spec, old = endpoint.spec, find(stored, endpoint.name, endpoint.url)
     headers = {

@@ -19,6 +19,7 @@ from everloop.store import agents, configured_agents
 from everloop.store.agents import AgentBinding
 from everloop.store.database import Executor, Transaction
 from everloop.store.encryption import SecretKeyRequired
+from everloop.tools.openapi.resolver import Fetch, OpenApiResolver
 
 _FAULTS_SHOWN = 20
 _BUDGET_THAT_0_2_STORED = 24_000
@@ -38,8 +39,9 @@ class AgentDiff:
 class AgentService:
     """Validates and stores a tenant's agents, and resolves the agent that a session uses."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, openapi: OpenApiResolver) -> None:
         self._runtime = runtime
+        self._openapi = openapi
         self._db, self._catalog, self._models = runtime.committer.db, runtime.agents, runtime.models
 
     async def put(self, caller: Caller, name: str, spec: AgentSpec) -> AgentVersion:
@@ -82,7 +84,9 @@ class AgentService:
         for agent in declared:
             with _naming_its_place(agent):
                 # A cost limit can be lifted only through the API, so it must not stop the start. The send is refused.
-                specs.append(await self._prepare(tenant_id, agent.name, agent.spec, limits=TenantLimits()))
+                specs.append(
+                    await self._prepare(tenant_id, agent.name, agent.spec, limits=TenantLimits(), fetch="if_new")
+                )
         async with self._db.transaction() as tx:
             # Replicas that start together lock the rows in one order, so they cannot deadlock.
             for agent, spec in sorted(zip(declared, specs, strict=True), key=lambda pair: pair[0].name):
@@ -134,6 +138,12 @@ class AgentService:
             await self.ensure_default(caller.tenant_id)
         return deleted
 
+    async def with_documents_read(self, caller: Caller, agent: str | AgentSpec) -> str | AgentSpec:
+        """Fetch an inline agent's OpenAPI documents, which `bind` does not do because it holds a connection."""
+        if isinstance(agent, str) or caller.user:
+            return agent
+        return await self._openapi.resolve(caller.tenant_id, None, agent, "agent.")
+
     async def bind(self, tx: Executor, caller: Caller, agent: str | AgentSpec, field: str = "agent.") -> AgentBinding:
         """Resolve `name`, `name@version` or an inline spec to the agent that a session will use.
 
@@ -142,7 +152,7 @@ class AgentService:
         if not isinstance(agent, str) or not _may_use(caller, agent):
             caller.require_operator("use an agent that their token does not name")
         if isinstance(agent, AgentSpec):
-            agent = await self._prepare(caller.tenant_id, None, agent, field, tx)
+            agent = await self._prepare(caller.tenant_id, None, agent, field, tx, fetch="never")
             return AgentBinding((await _store(tx, caller.tenant_id, None, agent, field)).id, None, None)
         name, _, pin = agent.partition("@")
         if not (found := await agents.find_id(tx, caller.tenant_id, name)):
@@ -202,8 +212,10 @@ class AgentService:
         prefix: str = "",
         tx: Executor | None = None,
         limits: TenantLimits | None = None,
+        fetch: Fetch = "always",
     ) -> AgentSpec:
         """Return a spec that a user wrote as it is to be stored, or raise if it cannot be used."""
+        spec = await self._openapi.resolve(tenant_id, name, spec, prefix, fetch)
         if spec.expand_instructions is None and placeholders.has_any(spec):
             found = await agents.find(tx or self._db, tenant_id, name) if name else None
             # Braces that 0.2.0 stored are text. They stay so when a program or a file gives the same text again.

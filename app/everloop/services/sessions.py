@@ -86,6 +86,7 @@ class SessionService:
                 caller.require_operator("create a session that their token does not name")
             user, public_id = end_user.id, end_user.session_id or public_id
             await self._writer.limit_rate(caller, "sessions")
+        agent = await self._agents.with_documents_read(caller, agent)
         is_one_statement = isinstance(agent, str) and not (key or end_user)
         async with nullcontext(self._db) if is_one_statement else self._db.transaction() as tx:
             await erasure.hold_token(tx, caller)
@@ -127,6 +128,7 @@ class SessionService:
         """
         if set(edits) - {"title"}:
             caller.require_operator("change more of a session than its title")
+        agent = await self._agents.with_documents_read(caller, edits["agent"]) if "agent" in edits else None
         async with self._writer.lock(caller, public_id) as locked:
             session = locked.session
             session.title = edits.get("title", session.title)
@@ -137,9 +139,9 @@ class SessionService:
                 # Whoever sets instructions after they were cleared has not asked to replace the agent's.
                 session.replace_instructions &= session.instructions is not None
             session.replace_instructions = edits.get("replace_instructions", session.replace_instructions)
-            if "agent" in edits:
+            if agent is not None:
                 locked.require_conversation()
-                binding = await self._agents.bind(locked.tx, caller, edits["agent"])
+                binding = await self._agents.bind(locked.tx, caller, agent)
                 session.agent_id, session.agent = binding.agent_id, binding.name
                 # An approval was for a tool of the old agent, whatever the new one calls by that name.
                 session.pinned_version, session.remembered = binding.pinned_version, {}

@@ -1,42 +1,82 @@
-"""HTTP tools, which POST a call's arguments to a URL. Hooks and webhooks share the headers and signing here."""
+"""HTTP tools, which send a call's arguments to a URL. Hooks and webhooks share the headers and signing here."""
 
 import re
 import string
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote
 
-from everloop.domain.agent import HttpToolSpec
+from everloop.domain import offload
+from everloop.domain.agent import HttpToolSpec, OpenApiToolSpec
 from everloop.domain.call import Result
 from everloop.domain.clock import now
-from everloop.domain.jsontext import dump, parse
+from everloop.domain.endpoint import SAFE_METHODS
+from everloop.domain.jsontext import Json, parse
 from everloop.domain.secrets import MASK, ToolSecrets
 from everloop.domain.session import Session
+from everloop.tools.arguments import BadArguments
+from everloop.tools.http_request import Request
+from everloop.tools.images import result_with_images
 from everloop.tools.lost_answers import GAVE_UP_WAITING
-from everloop.tools.outbound import MAX_RESPONSE_BYTES, OutboundClient, OutboundError
+from everloop.tools.outbound import MAX_RESPONSE_BYTES, Download, OutboundClient, OutboundError
+from everloop.tools.plugin_types import Image
 from everloop.tools.request_secrets import RequestSecrets, merge_headers
+from everloop.tools.response_text import binary_type, text_of
 from everloop.tools.tool import Invocation, Tool, public_error
+from everloop.tools.url_template import build_request
 
 _SAFE_IN_HEADER = string.punctuation.replace("%", "") + " "
 _BASE64 = re.compile(r"(?=.)(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2,3}={0,2})?")
 
 
-def http_tool(spec: HttpToolSpec, request_secrets: RequestSecrets, outbound: OutboundClient) -> Tool:
-    """Build a tool that posts its arguments as JSON to the spec's URL, and returns the response's body."""
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """Sends the requests of one entry of an agent's `tools`, with its secrets, and turns the answers into results."""
 
-    async def run(call: Invocation) -> Result:
-        body = dump(call.arguments)
+    spec: HttpToolSpec | OpenApiToolSpec
+    secrets: RequestSecrets
+    outbound: OutboundClient
+
+    async def send(self, build: Callable[[str, Json], Request], read_only: bool, call: Invocation) -> Result:
+        """Run a call. `build` makes its request from the entry's URL and the call's arguments."""
         try:
-            secrets = await request_secrets.load_for_tool(spec, call.session)
-            headers = request_headers(secrets, call.session, call.call_id, body, call.approved_by)
-            response = await outbound.request("POST", secrets.url, headers, body.encode(), spec.timeout_seconds)
+            secrets = await self.secrets.load_for_tool(self.spec, call.session)
+            request = build(secrets.url, call.arguments)
+            ours = request_headers(
+                secrets, call.session, call.call_id, request.body, call.approved_by, request.media_type
+            )
+            body = None if request.body is None else request.body.encode()
+            download = await self.outbound.download(
+                request.method, request.url, merge_headers(request.headers, ours), body, self.spec.timeout_seconds
+            )
+        except BadArguments as fault:
+            return Result.error(str(fault))
         except OutboundError as error:
-            return Result.interrupted(str(error), bool(spec.read_only)) if error.sent else Result.error(str(error))
-        text = response.text + (f"\n<cut: the answer is over {MAX_RESPONSE_BYTES} bytes>" if response.truncated else "")
-        if 200 <= response.status < 300:
-            return Result.of(text)
-        return _error_result(response.status, text, response.status in GAVE_UP_WAITING and not spec.read_only)
+            return Result.interrupted(str(error), read_only) if error.sent else Result.error(str(error))
+        result = await offload.run(_read, download)
+        if not 200 <= download.status < 300:
+            return _error_result(download.status, result.text, download.status in GAVE_UP_WAITING and not read_only)
+        # An endpoint that was written as a tool chose to say nothing. Any other API answers with its status.
+        is_own_endpoint = self.spec.type == "http" and not self.spec.method
+        return result if result.text or is_own_endpoint else Result(f"HTTP {download.status}")
 
-    return Tool(spec.name, spec.description, spec.parameters, run, timeout_seconds=spec.timeout_seconds)
+
+def http_tool(sender: Sender, spec: HttpToolSpec) -> Tool:
+    """Build a tool that sends its arguments to the spec's URL, and returns the response's body."""
+    read_only = spec.method in SAFE_METHODS if spec.read_only is None else spec.read_only
+    run = partial(sender.send, partial(build_request, spec), read_only)
+    return Tool(spec.name, spec.description, spec.parameters, run, read_only=read_only)
+
+
+def _read(download: Download) -> Result:
+    if (text := text_of(download)) is not None:
+        return Result.of(text + f"\n<cut: the answer is over {MAX_RESPONSE_BYTES} bytes>" * download.truncated)
+    if (image := Image(download.body)).media_type:
+        return result_with_images([image])
+    size = f"{'over ' * download.truncated}{len(download.body)} bytes"
+    return Result.of(f"<{binary_type(download)[:100]} of {size}, which cannot be shown>")
 
 
 def _error_result(status: int, body: str, may_have_worked: bool) -> Result:
@@ -57,7 +97,12 @@ def secret_fault(secret: str | None) -> str | None:
 
 
 def request_headers(
-    secrets: ToolSecrets, session: Session, key: str, body: str, approved_by: str | None = None
+    secrets: ToolSecrets,
+    session: Session,
+    key: str,
+    body: str | None,
+    approved_by: str | None = None,
+    media_type: str = "application/json",
 ) -> dict[str, str]:
     """Return the headers of a request to a tool or hook, with a signature if it has a signing secret.
 
@@ -71,9 +116,9 @@ def request_headers(
         "Everloop-Approved-By": approved_by,
     }
     ours = {name: header_value(value) for name, value in identity.items() if value}
-    ours |= {"Content-Type": "application/json", "Idempotency-Key": key}
+    ours |= {"Idempotency-Key": key} | ({} if body is None else {"Content-Type": media_type})
     return merge_headers(
-        secrets.headers, ours | (signature_headers(secrets.secret, key, body) if secrets.secret else {})
+        secrets.headers, ours | (signature_headers(secrets.secret, key, body or "") if secrets.secret else {})
     )
 
 

@@ -67,7 +67,7 @@ class Download:
     charset: str | None
     body: bytes
     truncated: bool
-    """True if the body was truncated at `MAX_RESPONSE_BYTES`."""
+    """True if the body was truncated at the limit on its size."""
 
 
 class OutboundClient:
@@ -95,7 +95,13 @@ class OutboundClient:
             raise OutboundError(f"The answer's charset {download.charset!r} is unknown.", sent=True) from None
 
     async def download(
-        self, method: str, url: str, headers: dict[str, str], body: bytes | None, seconds: float
+        self,
+        method: str,
+        url: str | URL,
+        headers: dict[str, str],
+        body: bytes | None,
+        seconds: float,
+        max_bytes: int = MAX_RESPONSE_BYTES,
     ) -> Download:
         """Send a request, follow its redirects and read the body, all within `seconds`.
 
@@ -103,7 +109,7 @@ class OutboundClient:
         """
         try:
             async with asyncio.timeout(seconds):
-                return await self._follow_redirects(method, URL(url), headers, body)
+                return await self._follow_redirects(method, URL(url), headers, body, max_bytes)
         except TimeoutError:
             raise OutboundError(f"No answer came within {seconds:g} seconds.", sent=True) from None
 
@@ -126,7 +132,9 @@ class OutboundClient:
         except (aiohttp.ClientError, ValueError) as error:
             raise interrupted_error(url, error) from None
 
-    async def _follow_redirects(self, method: str, url: URL, headers: dict[str, str], body: bytes | None) -> Download:
+    async def _follow_redirects(
+        self, method: str, url: URL, headers: dict[str, str], body: bytes | None, max_bytes: int
+    ) -> Download:
         import aiohttp
 
         first_method = method
@@ -137,9 +145,9 @@ class OutboundClient:
                     if method != first_method and response.status >= 400:
                         raise OutboundError(f"The URL answered 303, and its result gave {response.status}.", sent=True)
                     if response.status not in _REDIRECTS or "location" not in response.headers:
-                        return await read_body(response)
+                        return await read_body(response, max_bytes)
                     target = url.join(URL(response.headers["location"]))
-                    if method != "GET" and response.status in _REDIRECTS_THAT_DROP_BODY:
+                    if method not in ("GET", "HEAD") and response.status in _REDIRECTS_THAT_DROP_BODY:
                         moved = f"{target.origin()}{target.path}"
                         raise OutboundError(f"The URL answered {response.status}, pointing to {moved}.", sent=True)
                     if target.origin() != url.origin():
@@ -150,7 +158,7 @@ class OutboundClient:
             except (aiohttp.ClientError, ValueError) as error:
                 raise interrupted_error(url, error) from None
             url = target
-            if response.status == 303:
+            if response.status == 303 and method != "HEAD":
                 method, body = "GET", None
         raise OutboundError(f"The request was redirected more than {MAX_REDIRECTS} times.", sent=True)
 
@@ -184,17 +192,30 @@ def _make_session(socket_factory: Callable[[aiohttp.AddrInfoType], socket.socket
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(),
         headers={"User-Agent": "Everloop"},
+        middlewares=(_send_once,),
     )
 
 
-async def read_body(response: aiohttp.ClientResponse) -> Download:
-    """Read a response's body, truncating it at `MAX_RESPONSE_BYTES`."""
+async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Hide a broken connection from aiohttp, which would send any method but POST and PATCH a second time."""
+    import aiohttp
+
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise interrupted_error(request.url, error) from None
+
+
+async def read_body(response: aiohttp.ClientResponse, max_bytes: int = MAX_RESPONSE_BYTES) -> Download:
+    """Read a response's body, truncating it at `max_bytes`."""
     body = bytearray()
-    while len(body) <= MAX_RESPONSE_BYTES and (chunk := await response.content.read(2**16)):
+    while len(body) <= max_bytes and (chunk := await response.content.read(2**16)):
         body += chunk
     media_type = response.content_type if "content-type" in response.headers else None
-    cut = len(body) > MAX_RESPONSE_BYTES
-    return Download(response.url, response.status, media_type, response.charset, bytes(body[:MAX_RESPONSE_BYTES]), cut)
+    cut = len(body) > max_bytes
+    return Download(response.url, response.status, media_type, response.charset, bytes(body[:max_bytes]), cut)
 
 
 def interrupted_error(url: URL, error: Exception) -> OutboundError:

@@ -1,28 +1,108 @@
-"""Converts a downloaded page to text, and HTML to Markdown.
+"""Converts a page's HTML to Markdown.
 
 It runs as a separate process with limits on CPU and memory, because a thread could not be stopped on a hostile page:
 
-python readable.py MEDIA_TYPE CHARSET URL < body > text
+python readable.py URL < html > markdown
 """
 
+from __future__ import annotations
+
+import re
 import resource
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-HTML_TYPES = ("text/html", "application/xhtml+xml")
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborHTMLParser, LexborNode
+
 MAX_CHARS = 1_000_000
 
 _MAX_MEMORY_BYTES = 2**30
 _MAX_CPU_SECONDS = 10
+_MAY_NEED_REPAIR = re.compile(
+    r"<(su[bp]|template|noscript|img)\b|id=.?[^ <>]{0,40}S:|katex-html|until-found|tabpanel", re.IGNORECASE
+)
+_STREAMED_SEGMENT = re.compile(r"(.*)S:([0-9a-f]+)")
+# These read the same on the line, as in 1st and Brand™.
+_PLAIN_SCRIPT = re.compile(r"st|nd|rd|th|[\[(].*[\])]|[®™©*†‡]*", re.DOTALL)
+_SIMPLE_SCRIPT = re.compile(r"[-+\u2212]?(\d+|\w)")
+_MIN_NOSCRIPT_CHARS = 300
 
 
-def _to_text(body: bytes, media_type: str, charset: str, url: str) -> str:
+def _repaired(html: str) -> str:
+    """Return the page as a browser would show it, where the converter would lose content or change its meaning."""
+    from selectolax.lexbor import LexborHTMLParser
+
+    page = LexborHTMLParser(html)
+    _place_streamed_segments(page)
+    for node in page.css('[hidden="until-found"], [role="tabpanel"][hidden]'):
+        del node.attrs["hidden"]
+    # KaTeX writes a formula twice, and this copy is only glyphs to be placed by a style sheet.
+    for node in reversed(page.css(".katex-mathml + .katex-html")):
+        node.decompose()
+    # A short one only asks for JavaScript. A long one is the page for readers without it, as on Discourse forums.
+    for node in page.css("body noscript"):
+        if len(node.text(strip=True)) >= _MIN_NOSCRIPT_CHARS:
+            node.unwrap()
+    # In a table, an image is often the whole value, such as a tick or a flag.
+    for node in page.css("td img[alt], img.emoji[alt]"):
+        node.replace_with(node.attributes["alt"] or "")
+    for node in reversed(page.css("sup, sub")):
+        _mark_script(node)
+    return page.html or ""
+
+
+def _place_streamed_segments(page: LexborHTMLParser) -> None:
+    """Do what React's script would: move each late part, `S:n`, to its placeholder `P:n` or its boundary `B:n`."""
+    places = {node.id: node for node in page.css("template[id]")}
+    for segment in page.css('[hidden][id*="S:"], [hidden] > [id*="S:"], [hidden] > * > [id*="S:"]'):
+        if not (found := _STREAMED_SEGMENT.fullmatch(segment.id or "")):
+            continue
+        prefix, number = found.groups()
+        boundary = places.pop(f"{prefix}B:{number}", None)
+        if not (place := boundary or places.pop(f"{prefix}P:{number}", None)):
+            # Without its place, the part still belongs to the page.
+            with suppress(KeyError):
+                del segment.attrs["hidden"]
+            continue
+        if boundary:
+            _remove_fallback(boundary)
+        for child in list(segment.iter(include_text=True)):
+            # This inserts a copy, whose own placeholders are the ones that later parts must go to.
+            place.insert_before(child)
+            if (moved := place.prev) and moved.is_element_node:
+                places |= {inner.id: inner for inner in moved.css("template[id]")}
+
+
+def _remove_fallback(boundary: LexborNode) -> None:
+    """Remove what follows a boundary, up to the comment that ends it. Boundaries can be nested."""
+    depth, node = 1, boundary.next
+    fallback: list[LexborNode] = []
+    while node:
+        comment = (node.html or "") if node.is_comment_node else ""
+        depth += comment.startswith("<!--$") - (comment == "<!--/$-->")
+        if not depth:
+            for each in fallback:
+                each.decompose(recursive=False)
+            return
+        fallback.append(node)
+        node = node.next
+
+
+def _mark_script(node: LexborNode) -> None:
+    """Write a superscript as `10^6` and a subscript as `H_2O`, since their text alone would join the base."""
+    text = node.text().strip()
+    if _PLAIN_SCRIPT.fullmatch(text) or node.css_first("a[href]"):
+        return
+    is_before_digit = bool(node.next and node.next.is_text_node and node.next.text()[:1].isdigit())
+    is_simple = _SIMPLE_SCRIPT.fullmatch(text) and not is_before_digit
+    node.replace_with(("^" if node.tag == "sup" else "_") + (text if is_simple else f"({text})"))
+
+
+def _to_markdown(html: str, url: str) -> str:
     from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
-    from w3lib.encoding import html_to_unicode
 
-    _, text = html_to_unicode(f"{media_type}; charset={charset}", body)
-    if media_type not in HTML_TYPES:
-        return text
     options = ConversionOptions(
         base_url=url,
         compact_tables=True,
@@ -31,7 +111,7 @@ def _to_text(body: bytes, media_type: str, charset: str, url: str) -> str:
         # Some sites wrap the whole page in a form.
         preprocessing=PreprocessingOptions(remove_forms=False),
     )
-    converted = convert(text, options)
+    converted = convert(_repaired(html) if _MAY_NEED_REPAIR.search(html) else html, options)
     too_deep = any("depth" in str(warning.kind).lower() for warning in converted.warnings)
     return (converted.content or "") + ("\n<cut: part of the page is nested too deeply>" if too_deep else "")
 
@@ -42,7 +122,7 @@ def _main() -> None:
         # A lower limit may be in force already.
         with suppress(ValueError):
             resource.setrlimit(kind, (limit, limit))
-    text = _to_text(sys.stdin.buffer.read(), *sys.argv[1:])
+    text = _to_markdown(sys.stdin.buffer.read().decode(), sys.argv[1])
     sys.stdout.buffer.write(text[: MAX_CHARS + 1].encode(errors="replace"))
 
 

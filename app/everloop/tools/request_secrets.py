@@ -6,13 +6,15 @@ They are read from the database for each request, so a change takes effect at on
 from dataclasses import replace
 from functools import partial
 
-from everloop.domain.agent import HttpToolSpec, McpToolSpec
+from everloop.domain.agent import HttpToolSpec, McpToolSpec, OpenApiToolSpec
 from everloop.domain.endpoint import EndpointSpec, origin_of
 from everloop.domain.secrets import ToolSecrets, find, missing_of
 from everloop.domain.session import Session
 from everloop.store import agents, credentials
 from everloop.store.database import Database, retry_on_outage
 from everloop.tools.outbound import OutboundError
+
+ToolEndpoint = HttpToolSpec | OpenApiToolSpec | McpToolSpec
 
 
 class SecretsMissing(OutboundError):
@@ -36,14 +38,14 @@ class RequestSecrets:
             raise SecretsMissing(f"the agent has no stored value for {lacking}")
         return found
 
-    async def load_for_tool(self, spec: HttpToolSpec | McpToolSpec, session: Session) -> ToolSecrets:
+    async def load_for_tool(self, spec: ToolEndpoint, session: Session) -> ToolSecrets:
         """Return a tool's secrets. The headers of the credential of the session's user override the agent's."""
         assert spec.url
         found = await retry_on_outage(partial(self.load_for_agent, spec.name, spec.url, spec))
         user_headers = await self._user_headers(spec, origin_of(spec.url), session)
         return replace(found, headers=merge_headers(found.headers, user_headers))
 
-    async def _user_headers(self, spec: HttpToolSpec | McpToolSpec, origin: str, session: Session) -> dict[str, str]:
+    async def _user_headers(self, spec: ToolEndpoint, origin: str, session: Session) -> dict[str, str]:
         name, stored = spec.credential or spec.name, None
         if session.user_id:
             stored = await retry_on_outage(partial(credentials.get, self._db, session.tenant_id, session.user_id, name))

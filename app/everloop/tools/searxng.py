@@ -1,9 +1,12 @@
 """The `web_search` tool, which queries the JSON API of the operator's SearXNG server."""
 
-from pydantic import BaseModel, Field, ValidationError
+from typing import Any
+
+from pydantic import BaseModel, Field, OnErrorOmit, ValidationError
 from yarl import URL
 
 from everloop.domain.call import Result
+from everloop.domain.jsontext import Json, dump
 from everloop.domain.text import shorten
 from everloop.tools.addresses import AddressPolicy
 from everloop.tools.builtin import object_schema
@@ -11,7 +14,9 @@ from everloop.tools.outbound import OutboundClient, OutboundError
 from everloop.tools.tool import Invocation, Tool
 
 _TIMEOUT_SECONDS = 20
-_MAX_HITS = 30
+_MAX_HITS, _MAX_ANSWERS, _MAX_INFOBOXES, _MAX_INFOBOX_LINES = 30, 5, 2, 15
+# These fields of an answer are for SearXNG's own page.
+_NOT_CONTENT = ("template", "engine", "engines", "parsed_url", "url", "forecasts")
 
 
 class _Hit(BaseModel):
@@ -25,9 +30,43 @@ class _Hit(BaseModel):
         return "\n".join(filter(None, [title, shorten(self.url or "", 2000), shorten(self.content or "", 250)]))
 
 
+class _Infobox(BaseModel):
+    infobox: str | None = None
+    id: Any = None
+    content: str | None = None
+    attributes: list[Json] | None = None
+    urls: list[Json] | None = None
+
+    def to_text(self) -> str:
+        facts = [(each.get("label"), each.get("value")) for each in self.attributes or ()]
+        links = [(each.get("title"), each.get("url")) for each in self.urls or ()] or [("Source", self.id)]
+        pairs = (pair for kind in (facts, links) for pair in kind[:_MAX_INFOBOX_LINES])
+        lines = [shorten(f"{label}: {value}", 300) for label, value in pairs if value not in (None, "")]
+        return "\n".join(filter(None, [shorten(self.infobox or "", 150), shorten(self.content or "", 1000), *lines]))
+
+
 class _SearchResponse(BaseModel):
-    results: list[_Hit]
+    results: list[OnErrorOmit[_Hit]]
+    answers: list[OnErrorOmit[str | Json]] = Field(default_factory=list)
+    infoboxes: list[OnErrorOmit[_Infobox]] = Field(default_factory=list)
+    corrections: list[str] = Field(default_factory=list)
+    suggestions: list[str] = Field(default_factory=list)
     unresponsive_engines: list[list[str]] = Field(default_factory=list)
+
+    def findings(self) -> list[str]:
+        answers = [_answer_text(answer) for answer in self.answers[:_MAX_ANSWERS]]
+        boxes = [box.to_text() for box in self.infoboxes[:_MAX_INFOBOXES]]
+        hits = [hit.to_text() for hit in self.results if hit.url or hit.content][:_MAX_HITS]
+        return list(filter(None, [*answers, *boxes, *hits]))
+
+
+def _answer_text(answer: str | Json) -> str:
+    """Write an answer. Older servers give text, and newer ones an object, which may be a translation or the weather."""
+    fields = {"answer": answer} if isinstance(answer, str) else answer
+    text = fields.get("answer") or dump(
+        {key: value for key, value in fields.items() if value and key not in _NOT_CONTENT}
+    )
+    return "\n".join(filter(None, [f"Answer: {shorten(str(text), 1500)}", shorten(str(fields.get("url") or ""), 2000)]))
 
 
 class Searxng:
@@ -74,8 +113,11 @@ class Searxng:
             parsed = _SearchResponse.model_validate_json(response.body)
         except ValidationError:
             return Result.error("The answer is not SearXNG's JSON, so searxng_url may be wrong.")
-        if hits := [hit.to_text() for hit in parsed.results if hit.url][:_MAX_HITS]:
-            return Result.of("\n\n".join(hits))
+        findings = parsed.findings()
+        others = parsed.corrections or ([] if findings else parsed.suggestions)
+        advice = [f"Other queries to try: {shorten('; '.join(others), 300)}"] if others else []
+        if findings:
+            return Result.of("\n\n".join(findings + advice))
         if failed := "; ".join(": ".join(engine) for engine in parsed.unresponsive_engines):
             return Result.error(f"No results, and some engines failed: {shorten(failed, 500)}")
-        return Result("No results.")
+        return Result.of(" ".join(["No results.", *advice]))

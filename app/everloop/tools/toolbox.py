@@ -11,7 +11,9 @@ from everloop.domain.agent import (
     DeclaredTool,
     HttpToolSpec,
     McpToolSpec,
+    OpenApiToolSpec,
     PythonToolSpec,
+    ToolPolicy,
     ToolSpec,
 )
 from everloop.domain.call import Result
@@ -22,9 +24,10 @@ from everloop.store.database import Database
 from everloop.store.search import RECALL_TOOLS
 from everloop.tools.arguments import BadArguments, parameters_fault, schema_fault
 from everloop.tools.builtin import CANNOT_PASS, PASS_TURN
-from everloop.tools.http import http_tool, secret_fault
+from everloop.tools.http import Sender, http_tool, secret_fault
 from everloop.tools.mcp import McpServers
 from everloop.tools.mcp_tool_set import McpToolSet
+from everloop.tools.openapi.tools import openapi_tools
 from everloop.tools.outbound import OutboundClient
 from everloop.tools.plugins import Plugins
 from everloop.tools.python import with_database
@@ -33,6 +36,7 @@ from everloop.tools.request_secrets import RequestSecrets
 from everloop.tools.tasks import TaskToolSet
 from everloop.tools.tool import Invocation, NoSuchTool, Tool
 from everloop.tools.tool_set import Discovery, RoundInfo, ToolSet
+from everloop.tools.url_template import template_fault
 
 _POLICY_FIELDS = ("read_only", "approval", "on_crash", "background", "private", "public", "timeout_seconds")
 
@@ -82,15 +86,17 @@ class Toolbox:
 
     def build(self, entry: ToolSpec, agent: AgentSpec, agent_id: int) -> list[Tool]:
         """Return the fixed tools of one entry of the spec. Raise `NoSuchTool` if this process cannot provide them."""
-        return _with_policy(self._tools_of_entry(entry, agent, agent_id), entry)
+        tools = self._tools_of_entry(entry, agent, agent_id)
+        return tools if isinstance(entry, OpenApiToolSpec) else _with_policy(tools, entry)
 
     def task_tools(self, agent: AgentSpec) -> list[Tool]:
         """Return the tools of the `tasks` set if the agent can start background work, and otherwise none."""
         plugin_tools = (self._plugin_tools.get(entry.name) for entry in agent.tools if entry.type == "python")
+        choices = (choice for entry in agent.tools if entry.type == "openapi" for choice in entry.choices)
         if (
             agent.approvals.background
             or any(tool_set.starts_background_work for tool_set in self.sets_of(agent))
-            or any(_goes_to_background(entry) for entry in agent.tools)
+            or any(_goes_to_background(entry) for entry in (*agent.tools, *choices))
             or any(tool and tool.background for tool in plugin_tools)
         ):
             return _as_members(self._tasks, self._tasks.tools(agent))
@@ -139,7 +145,9 @@ class Toolbox:
         for position, entry in enumerate(agent.tools):
             if isinstance(entry, DeclaredTool) and (fault := parameters_fault(entry.parameters)):
                 yield f"tools.{position}.parameters", fault
-            if isinstance(entry, HttpToolSpec) and (fault := secret_fault(entry.secret)):
+            elif isinstance(entry, HttpToolSpec) and (fault := template_fault(entry)):
+                yield f"tools.{position}.url", fault
+            if isinstance(entry, HttpToolSpec | OpenApiToolSpec) and (fault := secret_fault(entry.secret)):
                 yield f"tools.{position}.secret", fault
             try:
                 built = self.build(entry, agent, agent_id=0)
@@ -147,8 +155,12 @@ class Toolbox:
                 yield f"tools.{position}.name", str(error)
                 continue
             names.update(tool.name for tool in built)
-            if isinstance(entry, McpToolSpec):
+            if isinstance(entry, McpToolSpec | OpenApiToolSpec):
                 names[entry.name] += 1
+            # An import or a `PUT` can bring operations that this service did not read itself.
+            for tool in built if isinstance(entry, OpenApiToolSpec) else ():
+                if fault := parameters_fault(tool.parameters):
+                    yield f"tools.{position}.resolved", f"{tool.name}: {fault}"
             tools |= {tool.name: tool for tool in built}
             if any(not tool.run and _goes_to_background(tool) for tool in built):
                 yield f"tools.{position}", "only a tool that the service runs itself can go to the background"
@@ -178,10 +190,16 @@ class Toolbox:
             return McpToolSet(self._mcp, entry, RequestSecrets(self._db, agent_id))
         return self._sets.get(entry.name) if isinstance(entry, BuiltinToolSpec) else None
 
+    def _sender(self, entry: HttpToolSpec | OpenApiToolSpec, agent_id: int) -> Sender:
+        return Sender(entry, RequestSecrets(self._db, agent_id), self._outbound)
+
     def _tools_of_entry(self, entry: ToolSpec, agent: AgentSpec, agent_id: int) -> list[Tool]:
         match entry:
             case HttpToolSpec():
-                return [http_tool(entry, RequestSecrets(self._db, agent_id), self._outbound)]
+                return [http_tool(self._sender(entry, agent_id), entry)]
+            case OpenApiToolSpec():
+                chosen = openapi_tools(entry, self._sender(entry, agent_id))
+                return [built for tool, choice in chosen for built in _with_policy([tool], entry, choice)]
             case ClientToolSpec():
                 return [Tool(entry.name, entry.description, entry.parameters, waits_as="client_tool")]
             case PythonToolSpec():
@@ -221,13 +239,14 @@ def _as_members(tool_set: ToolSet, tools: list[Tool]) -> list[Tool]:
     return [replace(tool, group=tool_set.name, for_subagents=tool_set.for_subagents) for tool in tools]
 
 
-def _with_policy(tools: list[Tool], entry: ToolSpec) -> list[Tool]:
-    """Apply the policy fields that the entry sets. An entry can add an approval to a tool, but cannot remove one."""
-    changes = {name: value for name in _POLICY_FIELDS if (value := getattr(entry, name, None)) is not None}
+def _with_policy(tools: list[Tool], *entries: ToolPolicy) -> list[Tool]:
+    """Apply the policy fields that the entries set, in order. One can add an approval, but cannot remove one."""
+    fields = ((name, getattr(entry, name, None)) for entry in entries for name in _POLICY_FIELDS)
+    changes = {name: value for name, value in fields if value is not None}
     return [replace(tool, **changes) for tool in tools]
 
 
-def _goes_to_background(tool: Tool | ToolSpec) -> bool:
+def _goes_to_background(tool: Tool | ToolPolicy) -> bool:
     return bool(tool.background or (tool.approval and tool.approval.background))
 
 

@@ -11,6 +11,7 @@ from yarl import URL
 
 from everloop.config import WebConfig
 from everloop.context import urls
+from everloop.domain import offload
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Result
 from everloop.domain.log import log
@@ -18,16 +19,17 @@ from everloop.domain.text import shorten
 from everloop.tools import readable
 from everloop.tools.addresses import AddressPolicy
 from everloop.tools.builtin import object_schema
-from everloop.tools.outbound import Download, OutboundClient, OutboundError
+from everloop.tools.outbound import OutboundClient, OutboundError
 from everloop.tools.paging import OFFSET_SCHEMA, page_of_text
+from everloop.tools.response_text import binary_type, is_json, text_of
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.tool_set import ToolSet
 
 _FETCH_SECONDS = 30
 _CONVERSIONS_AT_ONCE = 4
 _CACHED_PAGES = 16
+_HTML_TYPES = ("text/html", "application/xhtml+xml")
 _HEADERS = {"Accept": "text/markdown, text/html;q=0.9, text/plain;q=0.8, */*;q=0.5"}
-_TEXT_SUBTYPES = ("json", "xml", "yaml", "x-yaml", "toml", "javascript", "x-javascript", "x-ndjson", "x-sh", "sql")
 
 
 class _Unreadable(Exception):
@@ -86,39 +88,33 @@ class WebToolSet(ToolSet):
         if not (url := urls.normalise(given)):
             raise _Unreadable("Give a whole URL that begins with http:// or https://.")
         download = await self._outbound.download("GET", url, _HEADERS, None, _FETCH_SECONDS)
+        text = await offload.run(text_of, download)
+        if text and download.media_type in _HTML_TYPES and not await offload.in_thread(is_json, download, text):
+            text = await self._to_markdown(text, download.url)
         if not 200 <= download.status < 300:
-            body_text = shorten(await self._to_text(download), 500) if _is_text(download) else ""
+            body_text = shorten(text or "", 500)
             raise _Unreadable(f"HTTP {download.status}: {body_text}" if body_text else f"HTTP {download.status}")
-        if not _is_text(download):
-            raise _Unreadable(f"This is {download.media_type or 'binary data'}. fetch_url reads only HTML and text.")
-        text = await self._to_text(download)
+        if text is None:
+            raise _Unreadable(f"This is {binary_type(download)}. fetch_url reads only HTML and text.")
         if not text.strip():
             return "The page has no text. It may need JavaScript, which is not run."
         if download.truncated or len(text) > readable.MAX_CHARS:
             text = f"{text[: readable.MAX_CHARS]}\n<cut: the rest is past the size limit>"
         return text if download.url == URL(url) else f"(redirected to {download.url})\n\n{text}"
 
-    async def _to_text(self, download: Download) -> str:
-        """Convert a download to text in a subprocess, which limits the time and memory that a page can use."""
-        arguments = (download.media_type or "text/plain", download.charset or "", str(download.url))
+    async def _to_markdown(self, html: str, url: URL) -> str:
+        """Convert a page in a subprocess, which limits the time and memory that it can use."""
         async with self._conversions:
             # -P keeps this folder, with its own `http.py`, off the program's import path.
             program = await asyncio.create_subprocess_exec(
-                sys.executable, "-P", readable.__file__, *arguments, stdin=PIPE, stdout=PIPE, stderr=PIPE
+                sys.executable, "-P", readable.__file__, str(url), stdin=PIPE, stdout=PIPE, stderr=PIPE
             )
             try:
-                text, stderr = await program.communicate(download.body)
+                text, stderr = await program.communicate(html.encode(errors="replace"))
             finally:
                 with suppress(ProcessLookupError):
                     program.kill()
         if program.returncode:
-            log.warning("page not converted", host=download.url.host, status=program.returncode, stderr=stderr[-300:])
+            log.warning("page not converted", host=url.host, status=program.returncode, stderr=stderr[-300:])
             raise _Unreadable("The page could not be turned into text within the limits of time and memory.")
         return text.decode()
-
-
-def _is_text(download: Download) -> bool:
-    if download.media_type is None:
-        return b"\x00" not in download.body[:1024]
-    kind, _, subtype = download.media_type.partition("/")
-    return kind == "text" or subtype.rpartition("+")[2] in _TEXT_SUBTYPES

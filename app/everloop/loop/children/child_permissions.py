@@ -27,7 +27,7 @@ def restrict(agent: Agent, lineage: Lineage, ancestors: Ancestors, inherits: Inh
     """
 
     def inherited(tools: Iterable[Tool]) -> list[Tool]:
-        return [_as_own(tool, agent) for tool in _inherited_tools(tools, agent.spec, lineage, inherits)]
+        return [_as_own(tool, agent) for tool in _inherited_tools(tools, agent, lineage, inherits)]
 
     def narrowed(discovery: Discovery) -> Discovery:
         async def find(round_info: RoundInfo) -> list[Tool]:
@@ -85,11 +85,11 @@ def _restricted_spec(agent: Agent, source: AgentSpec, grant: Grant) -> AgentSpec
     return spec.model_copy(update=changes)
 
 
-def _inherited_tools(source: Iterable[Tool], spec: AgentSpec, lineage: Lineage, inherits: Inherits) -> list[Tool]:
+def _inherited_tools(source: Iterable[Tool], child: Agent, lineage: Lineage, inherits: Inherits) -> list[Tool]:
     """Select the child's tools. They run in the foreground, and the child's own spec may add approvals to them."""
     tools = []
     for tool in (tool for tool in source if _is_granted(tool, lineage.grant)):
-        entry = next((entry for entry in spec.tools if _entry_lists_tool(entry, tool)), None)
+        entry = _own_policy(child, tool)
         if inherits(tool, lineage, entry is not None):
             approval = tool.approval or (entry.approval if entry else None)
             is_unchanged = approval is tool.approval and not tool.background
@@ -106,6 +106,13 @@ def _as_own(tool: Tool, agent: Agent) -> Tool:
 def _is_granted(tool: Tool, grant: Grant) -> bool:
     # A parent grants tools one by one. Only a workflow that was started through the API may name a whole set.
     return grant.tools is None or tool.name in grant.tools or (not grant.agents and tool.group in grant.tools)
+
+
+def _own_policy(child: Agent, tool: Tool) -> ToolSpec | Tool | None:
+    """Return what the child's own spec says of a tool, or None if it does not list it."""
+    entry = next((entry for entry in child.spec.tools if _entry_lists_tool(entry, tool)), None)
+    # An API's entry chooses its operations, and each may have an approval of its own.
+    return child.tools.get(tool.name) if entry and entry.type == "openapi" else entry
 
 
 def _entry_lists_tool(entry: ToolSpec, tool: Tool) -> bool:

@@ -46,6 +46,7 @@ __all__ = [
     "AudioPart",
     "AuditItem",
     "Block",
+    "Body",
     "BranchNode",
     "BuiltinToolSpecInput",
     "BuiltinToolSpecOutput",
@@ -79,6 +80,7 @@ __all__ = [
     "DeltaEvent",
     "DraftResetEvent",
     "Edit",
+    "Encoding",
     "Entry",
     "EntryEditBody",
     "EntryPage",
@@ -136,10 +138,16 @@ __all__ = [
     "Notice",
     "OpenAiModel",
     "OpenAiModels",
+    "OpenApiToolSpecInput",
+    "OpenApiToolSpecOutput",
+    "Operation",
+    "OperationChoiceInput",
+    "OperationChoiceOutput",
     "Options",
     "Origin",
     "OutputFormat",
     "ParallelNode",
+    "Parameter",
     "Parking",
     "Pending",
     "PendingInSession",
@@ -158,6 +166,7 @@ __all__ = [
     "Reminder",
     "RepeatNode",
     "ReplyLimits",
+    "ResolvedApi",
     "ResponseText",
     "ResponseTool",
     "Result",
@@ -314,7 +323,12 @@ class AgentSpecInput(TypedDict):
     """
     tools: NotRequired[
         Sequence[
-            HttpToolSpecInput | McpToolSpecInput | ClientToolSpecInput | PythonToolSpecInput | BuiltinToolSpecInput
+            HttpToolSpecInput
+            | OpenApiToolSpecInput
+            | McpToolSpecInput
+            | ClientToolSpecInput
+            | PythonToolSpecInput
+            | BuiltinToolSpecInput
         ]
     ]
     limits: NotRequired[Limits]
@@ -361,7 +375,12 @@ class AgentSpecOutput(TypedDict):
     """
     tools: NotRequired[
         list[
-            HttpToolSpecOutput | McpToolSpecOutput | ClientToolSpecOutput | PythonToolSpecOutput | BuiltinToolSpecOutput
+            HttpToolSpecOutput
+            | OpenApiToolSpecOutput
+            | McpToolSpecOutput
+            | ClientToolSpecOutput
+            | PythonToolSpecOutput
+            | BuiltinToolSpecOutput
         ]
     ]
     limits: NotRequired[Limits]
@@ -808,6 +827,16 @@ class Block(TypedDict):
     """The block as readable text. `request` has the exact form."""
 
 
+class Body(TypedDict):
+    """How the body of an operation's request is written."""
+
+    media_type: str
+    format: Literal["json", "form", "multipart", "text"]
+    required: bool
+    encodings: NotRequired[dict[str, Encoding]]
+    """Those of a form's fields, by name."""
+
+
 class BranchNode(TypedDict):
     """Runs the case that matches the value of `on`. Its output is that node's output, or null if none runs."""
 
@@ -1233,6 +1262,15 @@ class Edit(TypedDict):
     """The arguments that the result is for."""
 
 
+class Encoding(TypedDict):
+    """How a list or an object is written as text."""
+
+    style: NotRequired[
+        Literal["simple", "label", "matrix", "form", "spaceDelimited", "pipeDelimited", "deepObject", "json"]
+    ]
+    explode: NotRequired[bool]
+
+
 class Entry(TypedDict):
     id: str
     scope: str
@@ -1502,6 +1540,9 @@ class HttpToolSpecInput(TypedDict):
     """
     type: Literal["http"]
     url: str
+    """`{name}` in its path or its query stands for the argument of that name."""
+    method: NotRequired[Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"] | None]
+    """The default is POST."""
     timeout_seconds: NotRequired[float]
 
 
@@ -1532,6 +1573,9 @@ class HttpToolSpecOutput(TypedDict):
     """
     type: Literal["http"]
     url: str
+    """`{name}` in its path or its query stands for the argument of that name."""
+    method: NotRequired[Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"] | None]
+    """The default is POST."""
     timeout_seconds: NotRequired[float]
 
 
@@ -1982,6 +2026,130 @@ class OpenAiModels(TypedDict):
     data: list[OpenAiModel]
 
 
+class OpenApiToolSpecInput(TypedDict):
+    """An API whose OpenAPI document describes it. Each chosen operation becomes a tool."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | bool | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    headers: NotRequired[dict[str, str] | None]
+    """Headers to send with each request. They are write-only. If left out, the stored headers are kept, unless the
+    URL has changed.
+    """
+    secret: NotRequired[str | None]
+    """A secret that signs each request, following Standard Webhooks. It is write-only. An empty string removes it."""
+    credential: NotRequired[str | None]
+    """The name of the user's credential that each call needs. If left out, a credential with the tool's own name
+    is sent if the user has one.
+    """
+    type: Literal["openapi"]
+    document: NotRequired[str | dict[str, Any] | None]
+    """The document's URL, its JSON or YAML text, or its value. Only a URL is stored."""
+    operations: Sequence[str | OperationChoiceInput]
+    url: NotRequired[str | None]
+    """The API's base URL. The default is the document's first server."""
+    timeout_seconds: NotRequired[float]
+    resolved: NotRequired[ResolvedApi | None]
+    """The service writes this when it reads the document. Leave it out to have that done again."""
+
+
+class OpenApiToolSpecOutput(TypedDict):
+    """An API whose OpenAPI document describes it. Each chosen operation becomes a tool."""
+
+    name: str
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    headers: NotRequired[dict[str, str] | None]
+    """Headers to send with each request. They are write-only. If left out, the stored headers are kept, unless the
+    URL has changed.
+    """
+    secret: NotRequired[str | None]
+    """A secret that signs each request, following Standard Webhooks. It is write-only. An empty string removes it."""
+    credential: NotRequired[str | None]
+    """The name of the user's credential that each call needs. If left out, a credential with the tool's own name
+    is sent if the user has one.
+    """
+    type: Literal["openapi"]
+    document: NotRequired[str | dict[str, Any] | None]
+    """The document's URL, its JSON or YAML text, or its value. Only a URL is stored."""
+    operations: list[str | OperationChoiceOutput]
+    url: NotRequired[str | None]
+    """The API's base URL. The default is the document's first server."""
+    timeout_seconds: NotRequired[float]
+    resolved: NotRequired[ResolvedApi | None]
+    """The service writes this when it reads the document. Leave it out to have that done again."""
+
+
+class Operation(TypedDict):
+    """One operation of an API, which becomes one tool."""
+
+    id: str
+    """Its `operationId`, or else a name that is made from its method and path."""
+    choice: int
+    """The position in `operations` of the item that chose it."""
+    description: str
+    method: Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"]
+    path: str
+    arguments: dict[str, Any]
+    """The JSON Schema of the tool's arguments."""
+    parameters: list[Parameter]
+    body: NotRequired[Body | None]
+    other_paths: NotRequired[list[str]]
+    """The paths of other operations, which an argument must not lead to."""
+
+
+class OperationChoiceInput(TypedDict):
+    """One or more operations of an API, with the options that they have in place of their entry's."""
+
+    name: NotRequired[str | None]
+    """The tool's name."""
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | bool | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    operation: str
+    """An `operationId` or `GET /orders/{id}`. `*` stands for any text."""
+    description: NotRequired[str | None]
+
+
+class OperationChoiceOutput(TypedDict):
+    """One or more operations of an API, with the options that they have in place of their entry's."""
+
+    name: NotRequired[str | None]
+    """The tool's name."""
+    read_only: NotRequired[bool | None]
+    approval: NotRequired[Approval | None]
+    on_crash: NotRequired[Literal["retry", "report", "pause"] | None]
+    public: NotRequired[bool | None]
+    """Shows the tool's calls and results to end users."""
+    private: NotRequired[bool | None]
+    """Hides the tool's arguments and results from end users, whatever else would show them."""
+    background: NotRequired[bool | None]
+    """A call returns a task id at once, and its result wakes the session later."""
+    operation: str
+    """An `operationId` or `GET /orders/{id}`. `*` stands for any text."""
+    description: NotRequired[str | None]
+
+
 class Options(TypedDict):
     """The settings that a request gave for one send."""
 
@@ -2027,6 +2195,20 @@ class ParallelNode(TypedDict):
     branches: Sequence[
         AgentNode | ToolNode | WaitNode | RepeatNode | SequenceNode | ParallelNode | ForeachNode | BranchNode
     ]
+
+
+class Parameter(TypedDict):
+    """One of a tool's arguments, and its place in the request."""
+
+    style: NotRequired[
+        Literal["simple", "label", "matrix", "form", "spaceDelimited", "pipeDelimited", "deepObject", "json"]
+    ]
+    explode: NotRequired[bool]
+    argument: str
+    place: Literal["path", "query", "header", "field", "body"]
+    """`field` is one member of the request's body, and `body` is all of it."""
+    name: str
+    """The name that the API knows it by."""
 
 
 class Parking(TypedDict):
@@ -2263,6 +2445,18 @@ class ReplyLimits(TypedDict):
     no_tools: NotRequired[bool]
     one_call_at_a_time: NotRequired[bool]
     stop: NotRequired[list[str]]
+
+
+class ResolvedApi(TypedDict):
+    """The chosen operations of an OpenAPI document, as they were when the service read it."""
+
+    digest: str
+    """Identifies the document's URL and the choice of operations that this is for."""
+    server: str | None
+    """The document's server, if it gives a usable one."""
+    base_path: str
+    """The path of a relative server, for a `url` with none."""
+    operations: list[Operation]
 
 
 class ResponseText(TypedDict):
