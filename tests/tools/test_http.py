@@ -53,7 +53,7 @@ def test_a_value_stays_text_in_the_path_and_the_query(api, echo):
 
 def test_a_value_that_would_name_another_resource_is_not_sent(api, echo):
     session = api.session(tool(f"{echo.url}/orders/{{id}}", "DELETE", "id"))
-    values = ["..", ".", "", " ", None, [], "../users", "1/..", "..\\x", "..;x", [".."]]
+    values = ["..", ".", "", " ", "/", "\n", None, [], "../users", "1/..", "..\\x", "..;x", [".."]]
     told = results(session, "act", {}, *({"id": value} for value in values))
     assert echo.lines == [] and all("part of the URL's path" in text for text in told)
     (told,) = results(api.session(tool(f"{echo.url}/a/{{b}}{{c}}", "GET", "b c")), "act", {"b": ".", "c": "."})

@@ -188,14 +188,16 @@ def test_superscripts_and_their_like_keep_their_meaning(site):
 
 
 def test_a_page_that_react_streamed_is_read_as_a_browser_would_show_it(site):
-    page = """<html><body><main><!--$?--><template id="B:0"></template>Loading…<!--$--><p>Wait</p><!--/$--><!--/$-->
+    page = """<html><body><main><!--$?--><template id="B:0"></template>Loading…<!--$?--><template id="B:3"></template>
+        <p>Wait <template id="P:4"></template></p><!--/$--><!--/$-->
         <p>Middle</p><!--$?--><template id="B:9"></template><p>Never came</p><!--/$--></main><p>End</p></body></html>
         <div hidden id="S:0"><article><h1>Title</h1><template id="P:1"></template>
         <table><thead><tr><th>Size</th></tr></thead><tbody><template id="P:a"></template></tbody></table>
         </article></div>
         <div hidden id="S:1"><!--$?--><template id="B:2"></template><p>Loading more…</p><!--/$--></div>
         <table hidden><tbody id="S:a"><tr><td>Large</td></tr></tbody></table>
-        <div hidden id="S:2"><p>The article</p></div><script>$RC("B:2","S:2")</script><div hidden>Not shown</div>"""
+        <div hidden id="S:2"><p>The article</p></div><script>$RC("B:2","S:2")</script><div hidden>Not shown</div>
+        <div hidden id="S:3">Still loading</div><div hidden id="S:4">a moment</div>"""
     assert fetch(site.put(page)).text.strip().split("\n\n") == [
         *("# Title", "The article", "| Size |\n| --- |\n| Large |", "Middle", "Never came", "End")
     ]

@@ -25,7 +25,7 @@ from everloop.tools.plugin_types import Image
 from everloop.tools.request_secrets import RequestSecrets, merge_headers
 from everloop.tools.response_text import binary_type, text_of
 from everloop.tools.tool import Invocation, Tool, public_error
-from everloop.tools.url_template import build_request
+from everloop.tools.url_template import request_builder
 
 _SAFE_IN_HEADER = string.punctuation.replace("%", "") + " "
 _BASE64 = re.compile(r"(?=.)(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2,3}={0,2})?")
@@ -66,7 +66,7 @@ class Sender:
 def http_tool(sender: Sender, spec: HttpToolSpec) -> Tool:
     """Build a tool that sends its arguments to the spec's URL, and returns the response's body."""
     read_only = spec.method in SAFE_METHODS if spec.read_only is None else spec.read_only
-    run = partial(sender.send, partial(build_request, spec), read_only)
+    run = partial(sender.send, request_builder(spec), read_only)
     return Tool(spec.name, spec.description, spec.parameters, run, read_only=read_only)
 
 

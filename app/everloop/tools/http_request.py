@@ -1,10 +1,11 @@
 """Writes the arguments of a call into a URL, so that a value is only ever text and never changes its form."""
 
 import re
+import string
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, unquote_plus
+from urllib.parse import quote, unquote, unquote_plus
 
 from yarl import URL
 
@@ -60,7 +61,8 @@ def fill_path(template: str, values: Mapping[str, str]) -> str:
     segments = []
     for segment in template.split("/"):
         names = [name for name in PLACEHOLDER.findall(segment) if name in values]
-        if empty := [name for name in names if not values[name].replace("%20", "")]:
+        # Starlette decodes a value of only slashes, drops them, and redirects to the whole collection.
+        if empty := [name for name in names if not unquote(values[name]).strip("/\\" + string.whitespace)]:
             raise BadArguments(f"{empty[0]} is part of the URL's path, so it needs a value that is not blank.")
         segments.append(filled := substitute(segment, values))
         if names and _DOT_SEGMENT.search(filled):

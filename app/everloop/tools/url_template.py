@@ -1,6 +1,8 @@
 """The request of an HTTP tool, whose URL may name arguments, as in `https://shop.example/orders/{id}?lang={lang}`."""
 
 import re
+from collections.abc import Callable
+from functools import cache, partial
 from urllib.parse import urlsplit
 
 from yarl import URL
@@ -42,11 +44,15 @@ def template_fault(spec: HttpToolSpec) -> str | None:
     return None
 
 
-def build_request(spec: HttpToolSpec, url: str, arguments: Json) -> Request:
+def request_builder(spec: HttpToolSpec) -> Callable[[str, Json], Request]:
+    """Return a function from the tool's URL, with its keys, and a call's arguments to the request."""
+    return partial(_build_request, spec.method or "POST", cache(partial(offered_schema, spec.parameters)))
+
+
+def _build_request(method: str, flat_schema: Callable[[], Json], url: str, arguments: Json) -> Request:
     """Put the arguments where `url` names them, and the rest in the body or, if the method has none, in the query."""
-    method, parts = spec.method or "POST", urlsplit(url)
-    has_body = method in _METHODS_WITH_BODY
-    schema: Json = offered_schema(spec.parameters) if "{" in url or not has_body else {"properties": {}}
+    parts, has_body = urlsplit(url), method in _METHODS_WITH_BODY
+    schema: Json = flat_schema() if "{" in url or not has_body else {"properties": {}}
     named = {name: arguments.get(name) for name in PLACEHOLDER.findall(url) if name in schema["properties"]}
     if has_body and not named:
         return Request(method, URL(url), dump(arguments))

@@ -89,7 +89,9 @@ class RunResume(CamelCased):
             raise Invalid(
                 (f"resume.{position}.payload", 'give {"approved": true} or {"approved": false, "reason": "…"}')
             )
-        return Answer(tool_call_id=call_id, approve=approved, reason=reason)
+        if not isinstance(edited := decision.get("editedArgs") if approved else None, dict | None):
+            raise Invalid((f"resume.{position}.payload.editedArgs", "give an object with all of the call's arguments"))
+        return Answer(tool_call_id=call_id, approve=approved, reason=reason, arguments=edited)
 
 
 class RunInput(CamelCased, ChatOptions):
