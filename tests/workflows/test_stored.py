@@ -5,6 +5,10 @@ import pytest
 from tests.support.client import ok, problem
 from tests.support.model import unique
 from tests.support.postgres import sql
+from tests.tools.echo import running_echo
+from tests.tools.openapi.documents import act as act_on
+from tests.tools.openapi.documents import document, entry, parameter
+from tests.tools.openapi.test_saving import serve
 from tests.workflows.runs import Run, add, python, repeat, sequence, tool, wait
 
 
@@ -120,3 +124,17 @@ def test_a_request_that_cannot_be_meant_is_refused(api, stored):
         problem(api.put(stored.path, json=body), 422, "invalid_request")
     for body in ({}, {"spec": spec, "workflow": "a"}):
         assert "one of spec and workflow" in api.post("/workflows/runs", json=body).text
+
+
+def test_an_openapi_document_is_read_once_for_a_spec_and_never_for_a_stored_workflows_run(api, stored):
+    with running_echo() as echo:
+        source = document({"/orders": {"get": act_on(parameter("n"))}})
+        node = tool(entry(serve(echo, source), echo.url), {"n": "{{input}}"}, tool="api_act")
+        assert Run(api, sequence(node, node), 1).end()["status"] == "completed"
+        shown = ok(stored.put(node))
+        assert ok(api.put(stored.path, json=shown["spec"])) == shown
+        assert stored.run(input_=2).end()["status"] == "completed"
+        assert echo.lines == ["GET /openapi.json", *["GET /orders?n=1"] * 2, "GET /openapi.json", "GET /orders?n=2"]
+        refused = stored.put(tool(entry(serve(echo, source), echo.url, "absent"), id="look"))
+    (error,) = problem(refused, 422, "invalid_request")["errors"]
+    assert error["field"].startswith("root.agent.tools.0.") and "(in the node look)" in error["message"]

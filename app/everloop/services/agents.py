@@ -54,7 +54,7 @@ class AgentService:
         self, tx: Transaction, caller: Caller, agent_id: int | None, spec: AgentSpec, field: str
     ) -> AgentVersion:
         """Like `put`, for an inline agent whose owner keeps it from being changed meanwhile. None makes a new one."""
-        spec = await self._prepare(caller.tenant_id, None, spec, field, tx)
+        spec = await self._prepare(caller.tenant_id, None, spec, field, tx, fetch="never")
         agent_id = agent_id or (await agents.lock(tx, caller.tenant_id, None))[0]
         return await _store_version(tx, agent_id, await agents.secrets(tx, agent_id), spec, field)
 

@@ -9,7 +9,7 @@ from everloop.domain import offload
 from everloop.domain.agent import DEFAULT_AGENT, AgentChoice, AgentSpec
 from everloop.domain.caller import Caller
 from everloop.domain.errors import Invalid, NotFound
-from everloop.domain.jsontext import Json
+from everloop.domain.jsontext import Json, dump
 from everloop.loop.agent import Agent
 from everloop.loop.agent_catalog import AgentCatalog
 from everloop.services.agents import AgentService
@@ -17,6 +17,8 @@ from everloop.store.agents import AgentBinding
 from everloop.store.database import Transaction
 from everloop.workflows.tool_checks import tool_faults
 from everloop.workflows.validation import Fault, SpecValidation
+
+_MAX_OPENAPI_AGENTS = 20
 
 _parse_agent_choice = TypeAdapter[str | AgentSpec](AgentChoice).validate_python
 
@@ -39,6 +41,23 @@ class LeafAgents:
     def __init__(self, agents: AgentService, catalog: AgentCatalog) -> None:
         self._agents = agents
         self._catalog = catalog
+
+    async def read_documents(self, caller: Caller, validation: SpecValidation) -> None:
+        """Read the OpenAPI documents of the inline agents. This may fetch them, so call it before any transaction."""
+        read: dict[str, str | AgentSpec] = {}
+        for path, leaf in (each for each in validation.leaves if _has_openapi_tools(each[1].get("agent"))):
+            try:
+                if (key := dump(leaf["agent"])) not in read:
+                    if len(read) == _MAX_OPENAPI_AGENTS:
+                        limit = f"a spec may have {_MAX_OPENAPI_AGENTS} different inline agents with openapi tools"
+                        raise Invalid(("agent", f"{limit}; store this one by name"))
+                    read[key] = await self._agents.with_documents_read(caller, _parse_agent_choice(leaf["agent"]))
+                leaf["agent"] = read[key]
+            except ValidationError:
+                continue  # `validate_spec` has already listed these errors.
+            except Invalid as invalid:
+                validation.faults += [(f"{path}.{field}", message) for field, message in invalid.faults]
+                validation.raise_faults()
 
     async def pin(
         self, tx: Transaction, caller: Caller, validation: SpecValidation, pin_inline: PinInline
@@ -70,6 +89,11 @@ class LeafAgents:
                 validation.faults += invalid.faults
         validation.raise_faults()
         return agents
+
+
+def _has_openapi_tools(agent: object) -> bool:
+    tools = agent.get("tools") if isinstance(agent, dict) else None
+    return isinstance(tools, list) and any(isinstance(tool, dict) and tool.get("type") == "openapi" for tool in tools)
 
 
 def _faults(path: str, leaf: Json, agent: Agent) -> list[Fault]:

@@ -71,6 +71,7 @@ class WorkflowService:
     ) -> WorkflowRun:
         """Check a spec and start a run of it. Raise `Invalid` with every problem that the spec has."""
         validation = await offload.run(validate_spec, spec, "spec")
+        await self._leaf_agents.read_documents(caller, validation)
 
         async def begin(tx: Transaction) -> SessionState:
             agents = await self._leaf_agents.pin(tx, caller, validation, partial(self._store_inline, tx, caller))

@@ -38,6 +38,7 @@ class StoredWorkflowService:
         if name in _NAMES_OF_ROUTES:
             raise Invalid(("name", f"/v1/workflows/{name} is another route; choose another name"))
         validation = await offload.run(validate_spec, spec, "")
+        await self._leaf_agents.read_documents(caller, validation)
         async with self._db.transaction() as tx:
             workflow_id = await queries.lock_or_create(tx, caller.tenant_id, name)
             pins = await self._store_inline_agents(tx, caller, workflow_id, validation)
