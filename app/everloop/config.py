@@ -182,6 +182,7 @@ class Config(StrictModel):
     plugins: Annotated[list[Annotated[str, AfterValidator(_resolve_plugin)]], BeforeValidator(_as_list)] = Field(
         default_factory=list, description="Modules' names, and the absolute paths of `.py` files."
     )
+    data_dir: LocalPath | None = Field(None, description="The data folder, unless `EVERLOOP_DATA_DIR` is set.")
     default_provider: str | None = None
     providers: dict[Name, ProviderConfig] = Field(default_factory=dict)
     models: dict[str, ModelAlias] = Field(default_factory=dict)
@@ -208,8 +209,8 @@ def _error_message(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         if (key := str(error["loc"][-1])) != key.lower():
             return "unknown key; keys are in lower case"
-        if key == "plugins":
-            return "unknown key; plugins goes at the top of the file, above every [table]"
+        if key in ("plugins", "data_dir"):
+            return f"unknown key; {key} goes at the top of the file, above every [table]"
         if error["loc"][0] == "models":
             return 'unknown key; a name with a dot needs quotes, as in [models."gpt-4.1"]'
         return "unknown key"

@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 from yarl import URL
 
+from everloop.config import load as load_config
 from everloop.domain.errors import SetupError
 from everloop.domain.pool import DEFAULT_POOL, Pool
 from everloop.domain.secrets import MASK
@@ -264,7 +265,8 @@ class Settings(BaseSettings):
                 value = MASK
             elif isinstance(value, list):
                 value = ",".join(map(str, value))
-            origin = source(variables(name), from_file) or "default"
+            fallback = "from everloop.toml" if name == "data_dir" and name in self.model_fields_set else "default"
+            origin = source(variables(name), from_file) or fallback
             yield variables(name)[0], "" if value is None else str(value), origin, field.description
 
 
@@ -314,6 +316,20 @@ def without_password(url: str) -> str:
     return f"{scheme}://{user}{colon and ':' + MASK}{at}{place.partition('?')[0]}"
 
 
+def _with_projects_data_dir(loaded: Settings) -> Settings:
+    """Use the data folder that `everloop.toml` names, unless the environment names one."""
+    if "data_dir" in loaded.model_fields_set:
+        return loaded
+    try:
+        folder = load_config(loaded.config, only=["data_dir"]).data_dir
+    except SetupError:
+        # `migrate` does not need the file then, and the commands that do need it report the fault themselves.
+        if loaded.database_url:
+            return loaded
+        raise
+    return loaded.model_copy(update={"data_dir": folder.resolve()}) if folder else loaded
+
+
 class _GivenSettings(Settings):
     """Settings that the environment has no part in."""
 
@@ -338,7 +354,7 @@ def load(given: Mapping[str, Any] | None = None, reads_environment: bool = True)
         for name, value in (given or {}).items()
     }
     try:
-        return (Settings if reads_environment else _GivenSettings)(**values)
+        return _with_projects_data_dir(Settings(**values)) if reads_environment else _GivenSettings(**values)
     except ValidationError as error:
         lines = []
         for problem in error.errors():

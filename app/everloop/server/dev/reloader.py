@@ -80,7 +80,7 @@ class Reloader:
         self._read_messages()
         if was_nudged:
             list(self._watcher.messages())
-        if was_nudged or (self._is_asking and self._sources.any_known_has_changed()):
+        if was_nudged or (self._is_asking and self._sources.may_have_changed()):
             scanned = self._sources.scan()
             # A loading service reports a file before it writes it, so this tells its writes from the user's.
             self._read_messages()

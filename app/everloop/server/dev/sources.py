@@ -24,6 +24,12 @@ def stamp_of(path: Path) -> Stamp:
     return None
 
 
+def _modified_at(folder: Path) -> int | None:
+    with suppress(OSError):
+        return folder.stat().st_mtime_ns
+    return None
+
+
 def is_source_name(name: str) -> bool:
     """Return whether a file of this name is code, instructions or config. Editors' working files are hidden."""
     return name.endswith(_SUFFIXES) and not name.startswith(".")
@@ -36,13 +42,16 @@ class Sources:
         self.root = root
         self._read: set[Path] = set()
         self._outputs: set[Path] = set()
-        self._folders: set[Path] = set()
+        self._folders: dict[Path, int | None] = {}
+        """When each folder last gained or lost a file, as of the last scan."""
         self._stamps = self.scan()
+        # It is read only if it exists.
+        self.add(root / ".env", stamp_of(root / ".env"))
 
     @property
     def folders(self) -> set[Path]:
         """The folders in which a source may change, as of the last scan."""
-        return self._folders | {path.parent for path in self.paths if path.parent.is_dir()}
+        return {*self._folders, *(path.parent for path in self.paths if path.parent.is_dir())}
 
     @property
     def paths(self) -> set[Path]:
@@ -62,13 +71,15 @@ class Sources:
             self._read = {each for each in self._read if not self._is_output(each)}
             self._stamps = {each: stamp for each, stamp in self._stamps.items() if not self._is_output(each)}
 
-    def any_known_has_changed(self) -> bool:
-        """Return whether a known source has changed. This is quicker than a scan, but finds no new file."""
-        return any(stamp_of(path) != stamp for path, stamp in self._stamps.items())
+    def may_have_changed(self) -> bool:
+        """Return whether a scan could find a change. This is quicker than one, since it lists no folder."""
+        return any(stamp_of(path) != stamp for path, stamp in self._stamps.items()) or any(
+            _modified_at(folder) != moment for folder, moment in self._folders.items()
+        )
 
     def scan(self) -> dict[Path, Stamp]:
         """Return the present stamp of every source."""
-        self._folders = set()
+        self._folders = {}
         return {path: stamp_of(path) for path in (*self._walk(), *self._read)}
 
     def update(self, scanned: dict[Path, Stamp]) -> list[Path]:
@@ -86,7 +97,7 @@ class Sources:
                 subfolders.clear()
                 continue
             subfolders[:] = [each for each in subfolders if not each.startswith(".") and each not in _CACHE_NAMES]
-            self._folders.add(folder)
+            self._folders[folder] = _modified_at(folder)
             yield from (folder / each for each in files if is_source_name(each))
 
     def _is_output(self, path: Path) -> bool:
