@@ -78,3 +78,12 @@ def test_an_installed_copy_runs_a_plugin_from_a_projects_own_app_package(
         session = service.api.session({"type": "python", "name": "price_of"})
         assert session.send(script(calls("price_of", item="kettle"), {"text": "Done."}))["status"] == "completed"
         assert session.texts("tool") == ["kettle costs 39"]
+
+
+def test_a_new_project_passes_its_tests_with_only_the_wheel_and_pytest(wheel, tmp_path):
+    run(UV, "export", "--frozen", "--no-hashes", "--no-emit-project", "-o", pins := tmp_path / "pins.txt", cwd=ROOT)
+    run(UV, "venv", "--python", sys.executable, cwd=tmp_path)
+    run(UV, "pip", "install", "--constraint", pins, wheel, "pytest", cwd=tmp_path)
+    run("bash", "-c", ". .venv/bin/activate && everloop init shop && cd shop && pytest >&2", cwd=tmp_path)
+    with ZipFile(wheel) as built, ZipFile(tmp_path / "shop/vendor" / wheel.name) as copy:
+        assert set(copy.namelist()) == set(built.namelist())

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -37,6 +38,14 @@ def _read_env_file(context: typer.Context) -> None:
     # `dev` reads the file at each reload, and `init` has no settings.
     if context.invoked_subcommand not in ("dev", "init"):
         context.obj = env_file.load()
+
+
+@cli.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder, which may exist.")]) -> None:
+    """Write a small project: an agent with two tools, its instructions, tests and a Dockerfile."""
+    from everloop.cli.init.project import create_project
+
+    create_project(folder)
 
 
 @cli.command()

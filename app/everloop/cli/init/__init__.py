@@ -1,0 +1,1 @@
+"""`everloop init`: writes a new project from the files in `template/`."""
