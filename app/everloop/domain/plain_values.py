@@ -137,6 +137,9 @@ def _simpler(value: Any) -> Any:
             return _Pairs(value.items())
         case io.IOBase():
             return value.read()
+        # The attributes of an HTTP client's response have its cookies, and lack its body.
+        case object(status_code=int(status), text=str(text), headers=_):
+            return {"status_code": status, "text": text}
     return _from_shape(value)
 
 

@@ -1,6 +1,7 @@
 """Looks through the partials, methods and decorators around a plugin's function. It needs only the standard library."""
 
 import inspect
+import linecache
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -68,13 +69,21 @@ def place_of(target: Any) -> Place | None:
     for layer in reversed(list(layers(target))):
         if inspect.isfunction(layer) and not layer.__code__.co_filename.startswith("<"):
             code = (_hidden_in(layer) or layer).__code__
-            return Place(code.co_filename, code.co_firstlineno)
+            return _past_decorators(code.co_filename, code.co_firstlineno)
         if inspect.isclass(layer):
             try:
-                return Place(inspect.getfile(layer), inspect.getsourcelines(layer)[1])
+                return _past_decorators(inspect.getfile(layer), inspect.getsourcelines(layer)[1])
             except (OSError, TypeError):
                 return None
     return None
+
+
+def _past_decorators(file: str, first_line: int) -> Place:
+    linecache.checkcache(file)
+    lines = linecache.getlines(file)[first_line - 1 :]
+    is_decorated = bool(lines) and lines[0].lstrip().startswith("@")
+    definitions = (n for n, line in enumerate(lines) if line.lstrip().startswith(("def ", "async def ", "class ")))
+    return Place(file, first_line + (next(definitions, 0) if is_decorated else 0))
 
 
 def enclosed_by(function: FunctionType) -> Iterator[Any]:

@@ -12,6 +12,7 @@ from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, ParamSpecArgs, ParamSpecKwargs, Union, get_args, get_origin, get_type_hints
 
 from everloop.tools.callables import globals_of, is_generator, layers
+from everloop.tools.plugin_types import ToolContext
 
 
 class Unusable(Exception):
@@ -22,8 +23,9 @@ class Parameters:
     """The parameters that a callable leaves for its caller to fill. Raises `Unusable` if they cannot be known."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        _refuse_misleading(function)
         self._function = function
+        # `functools.singledispatch` fails unless it gets a positional argument.
+        self._dispatches = inspect.isfunction(function) and {"dispatch", "registry"} <= vars(function).keys()
         self.globals = globals_of(function)
         self._signature = _signature(function)
         # A signature offers what a partial has bound as a default. The model must neither see nor replace that.
@@ -40,6 +42,7 @@ class Parameters:
             )
         if left and left[0].name in ("self", "cls") and left[0].annotation is Parameter.empty:
             raise Unusable(f"it is a method with no object for `{left[0].name}`. Take it from an instance of its class")
+        _refuse_misleading(function, self.open)
         self._refuse_if_wrapper_differs()
 
     def return_type(self) -> Any:
@@ -54,13 +57,13 @@ class Parameters:
         args: list[Any] = []
         kwargs: dict[str, Any] = {}
         # Names are used where they can be, since a decorator may look for an argument among the keywords.
-        has_rest = any(each.kind is each.VAR_POSITIONAL for each in self.open)
+        by_position = self._dispatches or any(each.kind is each.VAR_POSITIONAL for each in self.open)
         for each in self.open:
             if each.kind is each.VAR_POSITIONAL:
                 args += values.get(each.name, ())
             elif each.kind is each.VAR_KEYWORD:
                 kwargs |= values.get(each.name, {})
-            elif each.kind is each.POSITIONAL_ONLY or (has_rest and each.kind is each.POSITIONAL_OR_KEYWORD):
+            elif each.kind is each.POSITIONAL_ONLY or (by_position and each.kind is each.POSITIONAL_OR_KEYWORD):
                 args.append(values.get(each.name, each.default))
             elif each.name in values:
                 kwargs[each.name] = values[each.name]
@@ -101,11 +104,6 @@ def bare_type(annotation: Any) -> Any:
     return annotation
 
 
-def is_cache(layer: Any) -> bool:
-    """Return whether this is the wrapper that `functools.cache` or `lru_cache` makes."""
-    return type(layer).__name__ == "_lru_cache_wrapper"
-
-
 def _takes_anything(parameter: Parameter) -> bool:
     is_untyped = parameter.annotation in (Any, object) or isinstance(
         parameter.annotation, ParamSpecArgs | ParamSpecKwargs
@@ -124,13 +122,22 @@ def _signature(function: Callable[..., Any], **options: Any) -> inspect.Signatur
         raise Unusable(f"its parameters cannot be read ({error}). Call it from a function of your own") from None
 
 
-def _refuse_misleading(function: Callable[..., Any]) -> None:
+def _refuse_misleading(function: Callable[..., Any], parameters: list[Parameter]) -> None:
     """Refuse the callables that would seem to work, and would not do what their author means."""
     for layer in layers(function):
         if inspect.isclass(layer) and any("__call__" in vars(base) for base in layer.__mro__):
             raise Unusable(f"it is a class whose instances are callable. Use an instance, as in {layer.__name__}()")
-        if is_cache(layer) and (is_generator(layer) or any(map(inspect.iscoroutinefunction, layers(layer)))):
-            raise Unusable("functools would cache its coroutine or generator, which can run only once")
+        if type(layer).__name__ == "_lru_cache_wrapper":
+            _refuse_uncacheable(layer, parameters)
+
+
+def _refuse_uncacheable(cached: Callable[..., Any], parameters: list[Parameter]) -> None:
+    if is_generator(cached) or any(map(inspect.iscoroutinefunction, layers(cached))):
+        raise Unusable("functools would cache its coroutine or generator, which can run only once")
+    for each in parameters:
+        kind = bare_type(each.annotation)
+        if kind is ToolContext or (get_origin(kind) or kind).__hash__ is None:
+            raise Unusable(f"its parameter {each.name} cannot be the key of a cache. Cache a helper instead")
 
 
 def _import_for_type_checking(name: str | None, names: dict[str, Any]) -> bool:

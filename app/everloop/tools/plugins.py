@@ -104,7 +104,10 @@ def load_plugins(entries: Iterable[Any]) -> Plugins:
         # One plugin may import another's function, and that is not a second declaration.
         if (first := found.setdefault(key, declaration)).target != declaration.target:
             message = f"This {declaration.kind} uses the name {declaration.name} a second time."
-            raise PluginError(message, _place(declaration), f"The first is in {_place(first) or 'a library'}.")
+            advice = f"The first is in {_place(first) or 'a library'}."
+            if declaration.kind == "tool":
+                advice += ' Rename one, as in tool(name="other")(function).'
+            raise PluginError(message, _place(declaration), advice)
     plugins = Plugins()
     plugins.shared.add(each.target for each in found.values() if each.kind == "lifespan")
     for declaration in found.values():

@@ -13,9 +13,9 @@ from everloop.domain.permissions import Approval
 from everloop.domain.text import clean
 from everloop.store.database import Database
 from everloop.tools.arguments import BadArguments
-from everloop.tools.callables import docstring_of, is_generator, layers
+from everloop.tools.callables import docstring_of, is_generator
 from everloop.tools.docstrings import split_docstring
-from everloop.tools.parameters import Parameters, Unusable, is_cache
+from everloop.tools.parameters import Parameters
 from everloop.tools.plugin_entries import Entries
 from everloop.tools.plugin_types import ToolContext
 from everloop.tools.python_arguments import PythonArguments
@@ -37,8 +37,6 @@ def python_tool(
     """Build a tool from a callable and the options of `@tool`, or raise `Unusable`. `policy` has fields of `Tool`."""
     parameters = Parameters(function)
     arguments = PythonArguments(name, parameters, shared)
-    if arguments.contexts and any(map(is_cache, layers(function))):
-        raise Unusable("its context differs for each call, and cannot be the key of a cache. Cache a helper instead")
     names = {*parameters.bound, *(each.name for each in parameters.open)}
     description, descriptions = split_docstring(docstring_of(function), names)
     yields_progress = is_generator(function)

@@ -37,6 +37,7 @@ WORKING = {
     + "it = tool(name='double')(Maths())",
     "lru_cache": f"@tool\n@functools.lru_cache\n{PLAIN}",
     "lru_cache above": f"@functools.cache\n@tool\n{PLAIN}",
+    "singledispatch": f"@tool\n@functools.singledispatch\n{PLAIN}",
     "positional only": "@tool\n" + PLAIN.replace("int)", "int, /)"),
     "keyword only": "@tool\n" + PLAIN.replace("(n", "(*, n"),
     "unused kwargs": "@tool\n" + PLAIN.replace("int)", "int, **ignored)"),
@@ -187,6 +188,7 @@ def test_a_plain_generator_runs_in_one_thread_that_is_not_the_loops():
         ("@tool\n@functools.cache\nasync def act(): ...", "can run only once"),
         ("@tool\n@functools.cache\ndef act(): yield", "can run only once"),
         ("@tool\n@functools.cache\ndef act(context: ToolContext): ...", "cannot be the key of a cache"),
+        ("@tool\n@functools.cache\ndef act(ids: list[int] | None): ...", "ids cannot be the key of a cache"),
         ("class Shop:\n    def act(self): ...\nact = tool(Shop.act)", "a method with no object"),
         ("@tool\nclass Act:\n    def __call__(self, n: int): ...", r"Use an instance, as in Act\(\)"),
         ("def f(db, n): ...\n@tool\n@functools.wraps(f)\ndef act(n): ...", "its decorator takes other parameters"),
@@ -210,6 +212,18 @@ def test_what_cannot_work_is_refused_with_the_reason_and_the_line(source, reason
         f"{raised.value.file}, line {raised.value.line}: " in message
         and message.rpartition(f"{raised.value.line}: ")[2] in source
     )
+
+
+def test_a_lazy_annotation_may_use_an_import_for_type_checking():
+    source = """
+        if typing.TYPE_CHECKING:
+            from decimal import Decimal
+        @tool
+        def act(n: list[Decimal]) -> Missing: return n
+    """
+    # From Python 3.14, annotations are lazy without being asked.
+    first_line = "from __future__ import annotations" * (sys.version_info < (3, 14))
+    assert call(load(source, first_line).tools["act"], n=["1.50"]).text == '["1.50"]'
 
 
 def test_a_builtin_with_no_signature_is_refused():

@@ -16,6 +16,7 @@ from pathlib import PurePosixPath
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
+import httpx
 import pytest
 from pydantic import BaseModel, SecretStr
 
@@ -94,6 +95,7 @@ def returned(make):
         (lambda: Reading(anything=Account()), {"value": 0, "anything": {"balance": 5}, "key": "**********"}),
         (lambda: collections.namedtuple("Point", "x y")(1, 2), {"x": 1, "y": 2}),
         (lambda: MappingProxyType({"a": SimpleNamespace(b=1, _secret=2)}), {"a": {"b": 1}}),
+        (lambda: httpx.Response(200, text="Hi", headers={"Set-Cookie": "a=b"}), {"status_code": 200, "text": "Hi"}),
         (lambda: map(str, range(3)), ["0", "1", "2"]),
         (lambda: (n for n in range(3)), [0, 1, 2]),
         (lambda: {"keys": {"a": 1}.keys(), "lazy": iter([DAY])}, {"keys": ["a"], "lazy": ["2020-01-02"]}),
