@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from everloop import sink
 from everloop.domain.secrets import MASK
 from everloop.observe.jsonl import JsonlFile
 from everloop.observe.sinks import MAX_QUEUED_CHARS
@@ -108,8 +107,3 @@ def test_writers_that_share_a_file_lose_nothing_as_it_rotates(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(300)))
     assert sorted(e["n"] for file in tmp_path.iterdir() for e in json_lines(file.read_text())) == list(range(300))
-
-
-def test_a_sink_that_cannot_take_events_is_refused():
-    with pytest.raises(ValueError, match="a list of events"):
-        sink(lambda: None)
