@@ -1,6 +1,6 @@
 """Everloop, a self-hosted agent service. This module is the API for writing plugins.
 
-A plugin is a Python module that is named in `EVERLOOP_PLUGINS`:
+A plugin is a Python module that is named in `everloop.toml` or in `EVERLOOP_PLUGINS`:
 
     from everloop import tool
 

@@ -29,7 +29,7 @@ def system(model):
 def test_each_kind_of_value_is_marked_as_data(api, system):
     metadata = {"plan": "pró", "crm": {"id": 7, "b": [True]}, "zero": 0}
     template = (
-        "{{session.user}} {{ session.metadata.plan }} {{ session.metadata.crm.id }} {{ session.metadata.crm }} "
+        "{{session.user}} {{\xa0session.metadata.plan\n}} {{ session.metadata.crm.id }} {{ session.metadata.crm }} "
         '{{ session.metadata.plan.gone }} {{ session.metadata.gone or "free" }} {{ session.metadata.zero or "none" }}'
     )
     text, note = system(api.session(instructions=template, session={"user": "ann", "metadata": metadata})).split("\n\n")

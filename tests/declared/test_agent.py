@@ -1,5 +1,6 @@
 """`Agent` makes the spec that TOML makes, or an error with its file and line."""
 
+import re
 import subprocess
 import sys
 from dataclasses import fields
@@ -11,9 +12,10 @@ from pydantic import BaseModel
 from everloop import Agent
 from everloop.domain.agent import AgentSpec
 from everloop.domain.errors import SetupError
+from everloop.domain.placeholders import expanded
 from tests.support.client import ok
 from tests.support.model import calls, script
-from tests.support.service import ROOT
+from tests.support.service import ROOT, everloop
 
 SHOP = '''
 from pydantic import BaseModel
@@ -216,3 +218,23 @@ def test_mypy_finds_each_wrong_keyword_and_type(project):
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     lines = {int(line.split(":")[1]) for line in output.splitlines() if ": error:" in line}
     assert lines == {right.count("\n") + 1 + n for n in range(len(wrong))}, output
+
+
+def test_the_guide_declares_what_it_says(project):
+    guide = (ROOT / "docs/guides/agents.md").read_text(encoding="utf-8")
+    code, toml, (instructions,) = (re.findall(f"```{kind}\n(.*?)```", guide, re.S) for kind in ("python", "toml", "markdown"))
+    project.write("instructions.md", instructions)
+    specs = project.specs("".join(code))
+    assert specs["lead"].subagents.agents == ["researcher"]
+    assert project.config(toml[1]).agents["support"] == specs["support"].model_copy(update={"output_schema": None})
+    support = specs["support"].model_copy(update={"expand_instructions": True})
+    assert expanded(support, {"user": '"ann"', "metadata.plan": '"pro"'}) in guide
+
+
+@pytest.mark.slow
+def test_the_doctor_checks_the_model_of_a_default_agent_in_code(project):
+    project.specs('Agent("default", model="mistral/small")')
+    with project.toml.open("a") as file:
+        file.write('mcp_servers.db = {command = "db", env.URL = "${DATABASE_URL}"}')
+    done = everloop("doctor", cwd=project.folder)
+    assert done.returncode == 1 and "MISTRAL_API_KEY" in done.stdout + done.stderr

@@ -145,7 +145,7 @@ def test_prose_and_scripts_keep_their_dollars_and_braces(project):
         ('url = "https://a.example/?q=${KEY}"', "the value of KEY would be shown in clear"),
         ('url = "https://a.example/?key=${SPILLS}"', "the value of SPILLS would be shown in clear"),
         ('url = "${WHOLE}"', "the value of WHOLE would be shown in clear"),
-        ('url = "https://me:${KEY}@a.example"', "put credentials in headers"),
+        ('url = "https://${KEY}@a.example"', "the value of KEY would be shown in clear"),
         ('url = "https://a.example:${KEY}/"', "url: "),
         ('url = "${KEY}"', "does not begin with http"),
         ('credential = "${KEY}"', "a variable works only in"),

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from everloop.cli.sessions import Sessions
     from everloop_client.types import Answer
 
-_DEFAULT_URL = "http://127.0.0.1:8000"
+DEFAULT_URL = "http://127.0.0.1:8000"
 _EXIT_CODES = {"completed": 0, "waiting": 3}
 
 Url = Annotated[
@@ -29,7 +29,7 @@ def chat(
     message: Annotated[str | None, typer.Argument(help="Send this one message and exit. `-` reads stdin.")] = None,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Continue this session.")] = None,
     agent: Annotated[str | None, typer.Option(help="The agent of a new session.")] = None,
-    url: Url = _DEFAULT_URL,
+    url: Url = DEFAULT_URL,
     as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False,
 ) -> None:
     """Talk to an agent of a running service."""
@@ -53,7 +53,7 @@ def list_(
     agent: Annotated[str | None, typer.Option(help="Only sessions with this agent.")] = None,
     user: Annotated[str | None, typer.Option(help="Only sessions of this user.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many sessions to list.")] = 30,
-    url: Url = _DEFAULT_URL,
+    url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
     """List sessions, the most recently active first."""
@@ -65,7 +65,7 @@ def list_(
 def show(
     session: SessionId,
     limit: Annotated[int, typer.Option(min=1, help="How many of the latest messages to show.")] = 100,
-    url: Url = _DEFAULT_URL,
+    url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
     """Show a session's status, its messages and its pending calls."""
@@ -86,7 +86,7 @@ def resume(
     answer: Annotated[
         list[str] | None, typer.Option(metavar="CALL=TEXT", help="Answer a question, or give a client tool's result.")
     ] = None,
-    url: Url = _DEFAULT_URL,
+    url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
     """Answer pending calls. Without answers, continue a failed send."""
@@ -110,7 +110,7 @@ def abort(
     session: SessionId,
     reason: Annotated[str | None, typer.Option(help="Why the send is aborted.")] = None,
     queued: Annotated[bool, typer.Option("--queued", help="Also abort the queued sends.")] = False,
-    url: Url = _DEFAULT_URL,
+    url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
     """Abort a session's current send."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from everloop.cli import commands, env_file
+from everloop.cli.agents import agents
 from everloop.cli.errors import CommandError
 from everloop.cli.screen import Screen, escape_controls
 from everloop.domain.errors import SetupError
@@ -180,6 +181,7 @@ def hold() -> None:
 
 cli.add_typer(restore, name="restore")
 cli.command()(commands.chat)
+cli.add_typer(agents, name="agents")
 cli.add_typer(commands.sessions, name="sessions")
 
 

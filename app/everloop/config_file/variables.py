@@ -76,7 +76,8 @@ class Expansion:
             return f"http://{url}"
         if not (origin := _ORIGIN.match(url)):
             raise ValueError("with its variables replaced, this does not begin with http:// or https://")
-        allowed = [origin.span(), *key_spans(url)]
+        # A user's name before the host may be a token, and it is shown wherever the URL is.
+        allowed = key_spans(url) if "@" in origin[0] else [origin.span(), *key_spans(url)]
         for name, start, end in spans:
             if not any(first <= start and end <= last for first, last in allowed):
                 raise ValueError(f"the value of {name} {_SHOWN_IN_URL}")

@@ -16,10 +16,10 @@ from everloop.domain.session import Session
 MAX_PLACEHOLDERS = 50
 MAX_VALUE_CHARS = 2000
 
-_OPENING = re.compile(r"\\?\{\{ *session\.")
+_OPENING = re.compile(r"\\?\{\{\s*session\.")
 _PLACEHOLDER = re.compile(
-    r"\\(?P<escaped>\{\{ *session\.)"
-    r'|\{\{ *session\.(?P<path>user|metadata(?:\.[\w-]+)*)(?: +or +"(?P<default>[^"\n]{0,1000})")? *\}\}'
+    r"\\(?P<escaped>\{\{\s*session\.)"
+    r'|\{\{\s*session\.(?P<path>user|metadata(?:\.[\w-]+)*)(?:\s+or\s+"(?P<default>[^"\n]{0,1000})")?\s*\}\}'
 )
 _NOTE = (
     "Each <data> element above holds a JSON value from this session's records, or null if there is none. "

@@ -125,4 +125,4 @@ async def _call_plugin(plugin: PluginHook, event: events.Event, _: Session) -> e
 
 
 async def _missing_plugin(event: events.Event, _: Session) -> None:
-    raise LookupError("no plugin in this process's EVERLOOP_PLUGINS defines it")
+    raise LookupError("no plugin that this process has loaded defines it")

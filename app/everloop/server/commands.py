@@ -6,11 +6,14 @@ import os
 import sys
 from contextlib import ExitStack, nullcontext, redirect_stdout, suppress
 
+from everloop.config import Config
 from everloop.config import load as load_config
+from everloop.declared.project import import_plugins
 from everloop.domain.agent import DEFAULT_AGENT
 from everloop.domain.errors import SetupError
 from everloop.domain.log import log
 from everloop.main import process
+from everloop.providers.models import Models
 from everloop.server.banner import Banner
 from everloop.server.database import with_temporary_database
 from everloop.server.http import check_host, listen, serve_http, url_of
@@ -92,15 +95,15 @@ def serve_doctor(settings: Settings, model: str | None) -> None:
 
     Only one line goes to stdout: a JSON object with the service's URL and the model that it chose.
     """
-    config = load_config(settings.config)
-    agent = config.agents.get(DEFAULT_AGENT)
-    settings = settings.model_copy(update={"model": model or (agent and agent.model) or settings.model})
-    # The user's agents may need tools and servers that the doctor must not touch.
-    config = config.model_copy(update={"agents": {}, "mcp_servers": {}})
+    # The doctor must not touch the user's MCP servers, and is not given the variables that they may need.
+    config = load_config(settings.config, only=Config.model_fields.keys() - {"mcp_servers"})
     real_stdout = sys.stdout
 
     async def main(db: Database, _: str) -> None:
-        models = load_models_and_plugins(settings, config)[0]
+        plugins = import_plugins(config, settings.plugins)
+        agent = config.agents.get(DEFAULT_AGENT) or plugins.agents.get(DEFAULT_AGENT)
+        chosen_model = model or (agent and agent.model) or settings.model
+        models = Models(settings.model_copy(update={"model": chosen_model}), config, plugins.providers)
         if problem := models.missing_provider(models.describe(models.default)):
             raise SetupError(problem)
         warning = await models.check_default_model()

@@ -136,7 +136,7 @@ class Toolbox:
     def faults(self, agent: AgentSpec) -> Iterator[tuple[str, str]]:
         """Yield a field and a message for each problem with the spec's tools, memory provider or output schema."""
         if agent.memory_provider and agent.memory_provider not in self.memory_providers:
-            yield "memory_provider", f"no plugin in EVERLOOP_PLUGINS defines {agent.memory_provider}"
+            yield "memory_provider", f"no plugin that the service has loaded defines {agent.memory_provider}"
         if agent.output_schema is not None and (fault := schema_fault(agent.output_schema)):
             yield "output_schema", fault
         # The standing tools reserve their names, except that an agent may list the recall tools as a set.
@@ -205,7 +205,7 @@ class Toolbox:
             case PythonToolSpec():
                 if entry.name not in self._plugin_tools:
                     loaded = ", ".join(self._plugin_tools) or "none"
-                    raise NoSuchTool(f"no plugin in EVERLOOP_PLUGINS defines {entry.name}; they define: {loaded}")
+                    raise NoSuchTool(f"no plugin that the service has loaded defines {entry.name}; they define: {loaded}")
                 return [with_database(self._plugin_tools[entry.name], self._db)]
             case BuiltinToolSpec() | McpToolSpec():
                 if not (tool_set := self._set_of_entry(entry, agent_id)):
