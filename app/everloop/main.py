@@ -107,6 +107,17 @@ def full_api() -> FastAPI:
     return create_api(routers, [feature.error_codes for feature in FEATURES])
 
 
+def probe_api() -> FastAPI:
+    """Make the application of a worker, which has only the health and metrics routes."""
+    return create_api(PROBE_ROUTERS)
+
+
+def with_routes_built(api: FastAPI) -> FastAPI:
+    """Build every route now. FastAPI would build each at its first use, which stalls other requests."""
+    list(iter_route_contexts(api.routes))
+    return api
+
+
 @dataclass(frozen=True, slots=True)
 class Process:
     """A running process, with the parts that the server needs to serve its routes and to stop it."""
@@ -126,15 +137,8 @@ class Process:
     def access(self) -> AccessService:
         return cast(AccessService, self.services[AccessService])
 
-    def app(self, probes_only: bool = False, authenticate: Authenticate | None = None, eager: bool = False) -> ASGIApp:
-        """Make the ASGI application, which can be served or mounted inside another.
-
-        With `probes_only` it has just the health and metrics routes. `authenticate` replaces keys, tokens and JWTs.
-        FastAPI builds each route at its first use, which stalls other requests. With `eager`, all are built now.
-        """
-        api = create_api(PROBE_ROUTERS) if probes_only else full_api()
-        if eager:
-            list(iter_route_contexts(api.routes))
+    def app(self, api: FastAPI, authenticate: Authenticate | None = None) -> ASGIApp:
+        """Make the ASGI application from `full_api` or `probe_api`. `authenticate` replaces keys, tokens and JWTs."""
         authenticate = authenticate or partial(authenticate_bearer, self.access.authenticate)
         return with_services(api, self.services, authenticate, self.access.is_open, self.settings)
 

@@ -36,9 +36,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 @pytest.fixture(scope="session")
 def _everloop_bench() -> Iterator["Bench"]:
-    from everloop.testing.bench import open_bench
+    from everloop.testing.start import start_bench
 
-    with open_bench() as bench:
+    with start_bench() as bench:
         yield bench
 
 
@@ -47,11 +47,13 @@ def _everloop_bench() -> Iterator["Bench"]:
 def everloop(request: pytest.FixtureRequest, _everloop_bench: "Bench", monkeypatch: object) -> Iterator["Kit"]:
     """A client of this project's service, which runs in this process with a new database and a scripted model."""
     from everloop.testing import Kit
+    from everloop.testing.harness import Harness
 
-    kit = request.node.stash[_KIT] = Kit(_everloop_bench, request.path.parent, request.config.rootpath)
+    harness = Harness(_everloop_bench, request.path.parent, request.config.rootpath)
+    kit = request.node.stash[_KIT] = Kit(harness)
     yield kit
     del request.node.stash[_KIT]
-    kit.stop()
+    harness.stop()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,7 +12,7 @@ from everloop import Agent, PublicError, ToolBefore, lifespan, tool
 from everloop.domain.errors import SetupError
 from everloop.hooks.events import BY_POINT
 from everloop.testing import bad_call, call, error
-from everloop.testing.model import ScriptError
+from everloop.testing.steps import ScriptError
 from everloop_client import SendFailed
 from tests.support.model import script
 
@@ -95,6 +95,14 @@ def test_settle_waits_for_a_background_task_and_the_send_that_it_wakes(kit):
     send = say(kit)
     kit.settle()
     assert "A cake." in kit.model.requests[-1].text and kit.get_session(send["session_id"])["status"] == "idle"
+
+
+def test_fire_timers_ends_a_workflows_wait(everloop):
+    run = everloop.create_run(
+        spec={"root": {"type": "wait", "id": "pause", "seconds": 86400}}, input="", background=True
+    )
+    everloop.fire_timers()
+    assert everloop.get_run(run)["status"] == "completed"
 
 
 def test_settle_gives_up_on_work_that_hangs(kit):

@@ -1,10 +1,12 @@
 """The FastAPI application: its routers, its error handlers and its middleware."""
 
 from collections.abc import Iterable
+from copy import copy
 from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
+from starlette.datastructures import State
 from starlette.types import ASGIApp
 
 from everloop.api.auth import Authenticate, AuthMiddleware
@@ -53,7 +55,9 @@ def create_api(routers: Iterable[APIRouter], error_codes: Iterable[ErrorCodes] =
 def with_services(
     api: FastAPI, services: dict[type, object], authenticate: Authenticate, loopback_only: bool, settings: Settings
 ) -> ASGIApp:
-    """Give the application the services that its routes depend on, and wrap it in its middleware."""
+    """Return a copy of the application that has the services that its routes depend on, and its middleware."""
+    api = copy(api)
+    api.state, api.user_middleware = State(), []
     api.state.services = services
     api.state.body_budget, api.state.arrival_budget = body_budget(), arrival_budget()
     api.add_middleware(StreamGuard, stall_seconds=settings.stream_stall_seconds)

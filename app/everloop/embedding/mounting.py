@@ -17,6 +17,7 @@ from everloop.declared.project import declared_agents, import_plugins
 from everloop.embedding.gate import Gate
 from everloop.embedding.service import Service, Setup
 from everloop.embedding.transport import AppTransport
+from everloop.main import full_api, with_routes_built
 from everloop.providers.models import Models
 from everloop.settings import load as load_settings
 from everloop.settings import normalise_origin
@@ -72,7 +73,8 @@ def _create_service(contents: Contents) -> Service:
     config = load_config(settings.config)
     plugins = import_plugins(config, [*settings.plugins, *contents.plugins])
     models = Models(settings, config, plugins.providers)
-    return Service(Setup(settings, config, plugins, declared_agents(config, plugins), models, contents.works))
+    agents, api = declared_agents(config, plugins), with_routes_built(full_api())
+    return Service(Setup(settings, config, plugins, agents, models, api, contents.works))
 
 
 class Mounted:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from fastapi import FastAPI
 from pydantic import SecretStr
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -39,6 +40,7 @@ class Setup:
     plugins: Plugins
     agents: list[DeclaredAgent]
     models: Models
+    api: FastAPI
     works: bool = True
 
 
@@ -96,7 +98,7 @@ class Service:
             stack.push_async_callback(self._wind_down)
             with self.process.runner.paused():
                 await retry_on_outage(lambda: self.process.agents.store_configured(DEFAULT_TENANT, setup.agents))
-            self._app = self.process.app(authenticate=self._authenticate)
+            self._app = self.process.app(setup.api, self._authenticate)
             started.set_result(None)
             await self._stopping.wait()
 

@@ -16,7 +16,7 @@ from uvicorn.server import ServerState
 from everloop.api.loopback import is_loopback
 from everloop.api.request_id import RequestIdMiddleware
 from everloop.domain.errors import SetupError
-from everloop.main import Process
+from everloop.main import Process, full_api, probe_api, with_routes_built
 from everloop.server.connection import Connection
 from everloop.server.open_files import ConnectionLimit
 from everloop.server.signals import StopRequest, finish_startup
@@ -58,7 +58,8 @@ def http_app(running: Process, connections: Sized, probes_only: bool = False) ->
     # At shutdown a stream must see its send finish. The bus ends the streams after that.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    app = ConnectionLimit(running.app(probes_only, eager=True), connections, running.settings)
+    api = with_routes_built(probe_api() if probes_only else full_api())
+    app = ConnectionLimit(running.app(api), connections, running.settings)
     return RequestIdMiddleware(app, running.settings.logs_traffic)
 
 

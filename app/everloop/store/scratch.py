@@ -29,30 +29,23 @@ class ScratchServer:
 
     def __init__(self, url: str) -> None:
         self._url = url
-
-    async def give_up_durability(self) -> None:
-        await self._run("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()")
-
-    def url_of(self, name: str) -> str:
-        return self._url.replace("/postgres?", f"/{name}?", 1)
+        self.template_url = self._url_of("template1")
+        """The database of which every new one is a copy."""
 
     @asynccontextmanager
-    async def database(self, template: str = "template0") -> AsyncIterator[str]:
-        """Copy a database, and yield the name of the copy. It is dropped when the block ends."""
+    async def database(self) -> AsyncIterator[str]:
+        """Create a database, and yield its URL. It is dropped when the block ends."""
         name = f"test_{secrets.token_hex(8)}"
-        await self._run(f"CREATE DATABASE {name} TEMPLATE {template}")
-        try:
-            yield name
-        finally:
-            await self._run(f"DROP DATABASE {name} WITH (FORCE)")
-
-    async def _run(self, *statements: str) -> None:
         connection = await asyncpg.connect(self._url)
         try:
-            for statement in statements:
-                await connection.execute(statement)
+            await connection.execute(f"CREATE DATABASE {name}")
+            yield self._url_of(name)
+            await connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
         finally:
             await connection.close()
+
+    def _url_of(self, name: str) -> str:
+        return self._url.replace("/postgres?", f"/{name}?", 1)
 
 
 async def is_busy(db: Executor) -> bool:

@@ -6,9 +6,9 @@ def test_a_refund(everloop: Kit) -> None:
     assert send["output_text"] == "Refunded."
 """
 
+# A test module imports this, so nothing here imports the service. The fixture does that, when it is first used.
 from everloop.testing.kit import Kit
-from everloop.testing.model import ScriptedModel
 from everloop.testing.requests import ModelMessage, ModelRequest
 from everloop.testing.steps import Step, bad_call, call, error, output
 
-__all__ = ["Kit", "ModelMessage", "ModelRequest", "ScriptedModel", "Step", "bad_call", "call", "error", "output"]
+__all__ = ["Kit", "ModelMessage", "ModelRequest", "Step", "bad_call", "call", "error", "output"]

@@ -3,20 +3,19 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import uvicorn
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from fastapi import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from everloop.api.problems import respond
 from everloop.domain.errors import NotFound
+from everloop.main import full_api
 from everloop.server.database import DatabaseAddress, open_database
 from everloop.settings import load as load_settings
-from everloop.store.embedded import embedded_postgres
 from everloop.store.scratch import ScratchServer
 
 
@@ -37,20 +36,17 @@ class Bench:
     """The way into the services' event loop. With a loop of its own, a service works for any kind of test."""
     port: Port
     postgres: ScratchServer
-    template: str
-    """The name of a migrated database, of which each test gets a copy."""
+    api: FastAPI
+    """The routes, which FastAPI prepares when they are first used. That would be a good part of each test's time."""
 
 
 @contextmanager
-def open_bench() -> Iterator[Bench]:
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="everloop-")))
-        postgres = ScratchServer(stack.enter_context(embedded_postgres(folder)))
-        portal = stack.enter_context(start_blocking_portal())
-        portal.call(postgres.give_up_durability)
-        template = stack.enter_context(portal.wrap_async_context_manager(postgres.database()))
-        portal.call(_migrate, postgres.url_of(template))
-        yield Bench(portal, stack.enter_context(portal.wrap_async_context_manager(open_port())), postgres, template)
+def open_bench(postgres_url: str) -> Iterator[Bench]:
+    postgres = ScratchServer(postgres_url)
+    with start_blocking_portal() as portal:
+        portal.call(_migrate, postgres.template_url)
+        with portal.wrap_async_context_manager(open_port()) as port:
+            yield Bench(portal, port, postgres, full_api())
 
 
 async def _migrate(url: str) -> None:

@@ -15,14 +15,10 @@ from everloop.domain.text import shorten
 from everloop.providers.interface import ModelCall, OnDelta, Request
 from everloop.testing.faults import Faults
 from everloop.testing.requests import ModelRequest, request_of
-from everloop.testing.steps import Call, ModelError, Step, parts_of
+from everloop.testing.steps import Call, ModelError, ScriptError, Step, parts_of
 from everloop.tools.arguments import SchemaCheck
 
 _SHOWN_CHARS = 200
-
-
-class ScriptError(AssertionError):
-    """The script does not match what the agent did."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

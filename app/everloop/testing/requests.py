@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from everloop.domain.message import Message
 from everloop.hooks.events import ToolCall
-from everloop.providers.interface import ModelCall
+
+if TYPE_CHECKING:
+    from everloop.domain.message import Message
+    from everloop.providers.interface import ModelCall
 
 # The service adds messages of its own to a prompt, and they also have the role `user`.
 _NOTICE_SOURCES = ("record", "reminder", "tail")
@@ -57,7 +59,7 @@ class ModelRequest:
         return "\n".join([self.instructions, *(message.text for message in self.messages), *calls])
 
 
-def request_of(call: ModelCall) -> ModelRequest:
+def request_of(call: "ModelCall") -> ModelRequest:
     prompt = call.prompt
     return ModelRequest(
         agent=call.origin.agent,
@@ -71,7 +73,7 @@ def request_of(call: ModelCall) -> ModelRequest:
     )
 
 
-def _message_of(message: Message) -> ModelMessage:
+def _message_of(message: "Message") -> ModelMessage:
     return ModelMessage(
         "notice" if message.source in _NOTICE_SOURCES else message.role,
         message.text,

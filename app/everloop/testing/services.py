@@ -9,6 +9,8 @@ from types import ModuleType
 from typing import Any
 from unittest import mock
 
+from fastapi import FastAPI
+
 from everloop import Agent
 from everloop.cli import env_file
 from everloop.config import DEFAULT_PATH, Config
@@ -21,6 +23,8 @@ from everloop.testing.providers import DEFAULT_MODEL, RecordedModels, ScriptedMo
 
 _TEST_DEFAULTS = {
     "drain_seconds": 0,
+    # Each connection takes time to open, and prepares its own statements.
+    "database_pool_size": 3,
     # A provider's error must end in a retry or a failure at once, and never in a wait.
     "model_retry_seconds": 0,
     "outage_wait_seconds": 0,
@@ -51,7 +55,9 @@ def find_config(folder: Path, root: Path) -> Path | None:
     return next((path for each in folders if (path := each / DEFAULT_PATH).is_file()), None)
 
 
-def create_setup(choices: Choices, host_settings: dict[str, Any], own: dict[str, Any], model: ScriptedModel) -> Setup:
+def create_setup(
+    choices: Choices, host_settings: dict[str, Any], own: dict[str, Any], model: ScriptedModel, api: FastAPI
+) -> Setup:
     """Load the project. `own` holds the test's database, folder and key, which replace those of a host's settings."""
     harmless = {name: value for name, value in host_settings.items() if name not in _OUTSIDE_SETTINGS}
     environment = _developers_environment(choices.config) if choices.real_model else {}
@@ -64,7 +70,7 @@ def create_setup(choices: Choices, host_settings: dict[str, Any], own: dict[str,
         models = RecordedModels(settings, config, plugins.providers, environment, model)
     else:
         models = ScriptedModels(settings, config, plugins.providers, placeholder_keys(config), model)
-    return Setup(settings, config, plugins, declared_agents(config, plugins), models)
+    return Setup(settings, config, plugins, declared_agents(config, plugins), models, api)
 
 
 def _developers_environment(config: Path | None) -> dict[str, str]:

@@ -12,6 +12,10 @@ from everloop.tools.plugin_types import declaration_for
 ModelErrorCode = Literal["auth", "quota", "invalid_request", "rate_limit", "server", "timeout", "connection"]
 
 
+class ScriptError(AssertionError):
+    """The script does not match what the agent did."""
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     name: str

@@ -33,11 +33,14 @@ _WATCH_SECONDS = 2
 
 
 @contextmanager
-def embedded_postgres(data_dir: Path, programs: Path | None = None) -> Iterator[str]:
-    """Start the server or attach to a running one, and yield its URL. The last process to leave stops it."""
+def embedded_postgres(data_dir: Path, programs: Path | None = None, is_durable: bool = True) -> Iterator[str]:
+    """Start the server or attach to a running one, and yield its URL. The last process to leave stops it.
+
+    A server that is not durable never waits for the disk, which suits tests.
+    """
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        server = Server(data_dir, programs)
+        server = Server(data_dir, programs, is_durable)
         with _locked(data_dir / "start.lock"):
             users = (data_dir / "users.lock").open("a")
             if server.is_out_of_reach():
@@ -78,7 +81,8 @@ def _keep_running(data_dir: Path, programs: Path | None, leaving: threading.Even
 class Server:
     """Controls the Postgres server of one data folder. Callers must hold `start.lock`."""
 
-    def __init__(self, data_dir: Path, programs: Path | None) -> None:
+    def __init__(self, data_dir: Path, programs: Path | None, is_durable: bool = True) -> None:
+        self._is_durable = is_durable
         self._folder = data_dir / "postgres"
         self._log = data_dir / "postgres.log"
         self._chosen_programs = programs
@@ -157,9 +161,10 @@ class Server:
         self._account.make_folder(draft)
         initdb = find_programs(self._account, None, self._chosen_programs) / "initdb"
         options = ("--username", _ROLE, "--auth", "trust", "--encoding", "UTF8", "--locale", "C")
+        no_sync = () if self._is_durable else ("--no-sync",)
         with _opened(draft) as handle:
             done = subprocess.run(
-                [initdb, "--pgdata", self._reachable_path(draft, handle), *options],
+                [initdb, "--pgdata", self._reachable_path(draft, handle), *options, *no_sync],
                 capture_output=True,
                 text=True,
                 pass_fds=[handle],
@@ -180,10 +185,11 @@ class Server:
         for stale in (self._folder / "postmaster.pid", *self.socket_dir.iterdir()):
             stale.unlink(missing_ok=True)
         options = ("-k", self.socket_dir, "-p", "5432", "-c", "listen_addresses=", "-c", "jit=off")
+        no_sync = () if self._is_durable else ("-c", "fsync=off")
         with _opened(self._folder) as handle, self._log.open("ab") as output:
             fcntl.flock(handle, fcntl.LOCK_EX)
             self._child = subprocess.Popen(
-                [postgres, "-D", self._reachable_path(self._folder, handle), *options],
+                [postgres, "-D", self._reachable_path(self._folder, handle), *options, *no_sync],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
