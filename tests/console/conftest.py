@@ -11,7 +11,7 @@ from tests.support.service import Service
 KEY = "sesame-0123456789"
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
-_QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _PATIENCE_MS = 30_000
 _REPORT_VIOLATIONS = "addEventListener('securitypolicyviolation', (e) => console.error('CSP', e.violatedDirective))"
 _STOP = "preact.render(null, document.getElementById('console'))"
@@ -77,7 +77,7 @@ class Tab:
 def only_tab(chromium, keyed):
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         yield Tab(browser.new_page(reduced_motion="reduce"), keyed.url)
         browser.close()
 

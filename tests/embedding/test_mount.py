@@ -8,7 +8,9 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
+from tests.console.conftest import QUIET, chromium  # noqa: F401
 from tests.support.client import ok, problem
 from tests.support.model import calls, script, unique
 from tests.support.postgres import sql
@@ -124,6 +126,17 @@ def test_the_console_and_the_reference_are_below_the_prefix(http):
     assert f"{PREFIX}/openapi.json" in http.get(f"{PREFIX}/docs").text
     assert ok(http.get(f"{PREFIX}/openapi.json"))["servers"] == [{"url": PREFIX}]
     assert set(ok(http.get("/openapi.json"))["paths"]) == {"/state", "/logout/{name}", "/relay"}
+
+
+@pytest.mark.slow
+def test_an_operators_cookie_opens_the_console(host, chromium):  # noqa: F811
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        page.context.add_cookies([{"name": "login", "value": "staff", "url": host.url}])
+        page.goto(host.url + PREFIX)
+        (box := page.get_by_role("textbox", name="Message")).fill(script({"text": "Through the host."}))
+        box.press("Enter")
+        expect(page.locator(".reply .markdown")).to_have_text("Through the host.", timeout=30_000)
 
 
 def test_the_adapters_take_and_give_links_with_the_prefix(http):

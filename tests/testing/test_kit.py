@@ -98,9 +98,7 @@ def test_settle_waits_for_a_background_task_and_the_send_that_it_wakes(kit):
 
 
 def test_fire_timers_ends_a_workflows_wait(everloop):
-    run = everloop.create_run(
-        spec={"root": {"type": "wait", "id": "pause", "seconds": 86400}}, input="", background=True
-    )
+    run = everloop.create_run(spec={"root": {"type": "wait", "id": "pause", "seconds": 86400}}, input="")
     everloop.fire_timers()
     assert everloop.get_run(run)["status"] == "completed"
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.support.guides import write_examples
-from tests.support.service import environment
+from tests.support.service import ROOT, environment
 
 pytestmark = pytest.mark.slow
 
@@ -65,7 +65,9 @@ def test_the_guides_pass_under_xdist_whatever_the_environment_holds(tmp_path, de
 def test_the_guides_are_typed(tmp_path):
     write_examples("testing.md", tmp_path)
     write_examples("embedding.md", tmp_path)
-    assert run(tmp_path, "mypy", "--strict", ".").startswith("Success")
+    # In the repository, mypy is strict and has its cache.
+    output = run(ROOT, "mypy", *tmp_path.glob("*.py"))
+    assert output.startswith("Success"), output
 
 
 def test_a_fault_in_the_service_is_the_tests_failure(tmp_path):
