@@ -2,27 +2,18 @@
 
 import re
 import shutil
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.protocols.conftest import require
 from tests.support.client import Session, ok
+from tests.support.frontends import TYPESCRIPT_CLIENT
 from tests.support.model import calls, script, unique
 from tests.support.service import ROOT, Service
 
 pytestmark = pytest.mark.slow
 
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    require(program := shutil.which("chromium"), "Chromium")
-    return program
 
 
 @pytest.fixture(scope="module")
@@ -33,30 +24,29 @@ def browser(chromium, service):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield folder, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@pytest.fixture(scope="module")
 def service(chromium, site, postgres, usual_settings):
     with Service(database_url=postgres.new_database(), cors_origins=site[1], **usual_settings) as running:
         ok(running.api.put("/agents/default", json={"tools": [{"type": "python", "name": "guarded"}]}))
         yield running
 
 
-@pytest.fixture(params=["react-usechat", "event-source"])
-def page(request, browser, site, service):
+@pytest.fixture(scope="module")
+def client(node):
+    """The TypeScript client as one file, built from today's source. Both examples use it."""
+    node(TYPESCRIPT_CLIENT, "npm", "run", "prepare")
+    return TYPESCRIPT_CLIENT / "dist/everloop-client.js"
+
+
+@pytest.fixture(params=["react-usechat", "chat"])
+def page(request, browser, site, service, node, client):
     folder, url = site
     if request.param == "react-usechat":
         build = "npm", "run", "build", "--", "--base=./", f"--outDir={folder / request.param}"
-        request.getfixturevalue("node")(ROOT / "examples/react-usechat", *build, VITE_EVERLOOP_URL=service.url)
+        node(ROOT / "examples/react-usechat", *build, VITE_EVERLOOP_URL=service.url)
     else:
-        html = (ROOT / "examples/event-source.html").read_text(encoding="utf-8")
+        html = (ROOT / "examples/chat.html").read_text(encoding="utf-8")
         (folder / request.param).mkdir()
+        shutil.copy(client, folder / request.param)
         (folder / request.param / "index.html").write_text(html.replace("http://127.0.0.1:8000", service.url), "utf-8")
     with browser.new_page() as opened:
         errors = []

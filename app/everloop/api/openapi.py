@@ -26,6 +26,8 @@ def document(app: FastAPI, error_codes: Sequence[ErrorCodes]) -> Json:
         schema = view.model_json_schema(ref_template=_SCHEMAS + "{model}", mode="serialization")
         components["schemas"] = schema.pop("$defs", {}) | components["schemas"] | {view.__name__: schema}
     _add_event_union(components["schemas"])
+    codes = {code for by_status in error_codes for of_status in by_status.values() for code in of_status}
+    components["schemas"]["ProblemView"]["properties"]["code"]["x-extensible-enum"] = sorted(codes)
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     spec["security"] = [{"key": []}]
     spec = _with_public_names(spec)

@@ -21,7 +21,7 @@ export function Chat({ id, loaded }: { id: string; loaded: History }) {
   // A timer, another tab or an operator may move the session on. Catch up whenever this tab is idle.
   const [changes, setChanges] = useState(0);
   const [shown, setShown] = useState(0);
-  useEffect(() => watch(id, loaded.cursor, () => setChanges((count) => count + 1)), [id, loaded]);
+  useEffect(() => watch(id, loaded.cursor, () => setChanges((count) => count + 1), setFailure), [id, loaded]);
   useEffect(() => {
     if (busy || shown === changes) return;
     let wanted = true;

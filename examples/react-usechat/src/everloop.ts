@@ -1,41 +1,46 @@
 // What `useChat` leaves to the app: history, a real stop, and hearing of replies that nobody here asked for.
 import { DefaultChatTransport, type UIMessage } from "ai";
+import { ApiError, Everloop } from "everloop-client";
 
-const API = `${import.meta.env.VITE_EVERLOOP_URL ?? "http://127.0.0.1:8000"}/v1`;
 const AGENT = import.meta.env.VITE_EVERLOOP_AGENT ?? "default";
+
+const everloop = new Everloop({ url: import.meta.env.VITE_EVERLOOP_URL });
 
 export type History = { messages: UIMessage[]; cursor: string };
 
-export const transport = new DefaultChatTransport({ api: `${API}/ai-sdk/${AGENT}?sdk=7` });
+export const transport = new DefaultChatTransport({ api: `${everloop.url}/v1/ai-sdk/${AGENT}?sdk=7` });
 
 export async function openChat(id: string): Promise<History> {
-  const created = await fetch(`${API}/sessions`, { method: "POST", body: JSON.stringify({ id, agent: AGENT }) });
-  const existed = created.status === 409;
-  if (!existed) await read(created);
+  try {
+    // The page is blank until this ends, so a wrong address is reported soon.
+    await everloop.withOptions({ patienceSeconds: 3 }).createSession({ id, agent: AGENT });
+  } catch (error) {
+    if (!(error instanceof ApiError && error.code === "session_exists")) throw error;
+  }
   return loadHistory(id);
 }
 
 export async function loadHistory(id: string): Promise<History> {
-  const page = await read(await fetch(`${API}/ai-sdk/${AGENT}/${id}/messages?order=desc`));
-  return { messages: page.data.reverse(), cursor: page.event_cursor };
+  const page = await everloop.listUiMessages(AGENT, id, { order: "desc" }).page();
+  return { messages: page.data.reverse() as UIMessage[], cursor: page.event_cursor };
 }
 
 /** The reply's stream then ends by itself, with the text that was kept. */
 export async function abort(id: string): Promise<void> {
-  await read(await fetch(`${API}/sessions/${id}/abort`, { method: "POST" }));
+  await everloop.abort(id);
 }
 
-/** Calls back whenever a send starts or ends. Gives the function that stops listening. */
-export function watch(id: string, cursor: string, onChange: () => void): () => void {
-  const events = new EventSource(`${API}/sessions/${id}/events?after=${cursor}`);
-  for (const change of ["started", "resumed", "waiting", "completed", "failed", "aborted"]) {
-    events.addEventListener(`send.${change}`, onChange);
+/** Calls back whenever a send changes its status. Gives the function that stops listening. */
+export function watch(id: string, after: string, onChange: () => void, onError: (error: Error) => void): () => void {
+  const listening = new AbortController();
+  const { signal } = listening;
+  async function listen() {
+    for await (const event of everloop
+      .withOptions({ patienceSeconds: Infinity })
+      .streamSession(id, { after, signal })) {
+      if (event.type.startsWith("send.")) onChange();
+    }
   }
-  return () => events.close();
-}
-
-async function read(response: Response) {
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.detail);
-  return body;
+  listen().catch((error) => signal.aborted || onError(error));
+  return () => listening.abort();
 }

@@ -17,5 +17,5 @@ openChat(id).then(
         <Chat id={id} loaded={loaded} />
       </StrictMode>,
     ),
-  (error) => root.render(<p role="alert">{String(error)}. Is this page's origin in EVERLOOP_CORS_ORIGINS?</p>),
+  (error) => root.render(<p role="alert">{String(error)}</p>),
 );

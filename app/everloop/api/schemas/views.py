@@ -20,7 +20,10 @@ T = TypeVar("T")
 
 def one_of(values: Any) -> Any:
     """Describe a field as one of a `Literal`'s values, without making it a closed enum in OpenAPI."""
-    return Field(description=f"One of {', '.join(f'`{value}`' for value in get_args(values))}.")
+    return Field(
+        description=f"One of {', '.join(f'`{value}`' for value in get_args(values))}.",
+        json_schema_extra={"x-extensible-enum": list(get_args(values))},
+    )
 
 
 def at(*path: str, description: str | None = None) -> Any:

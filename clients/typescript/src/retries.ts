@@ -1,0 +1,69 @@
+// Which failures are retried, and for how long. Every request that changes something has a key, so a retry is safe.
+import { Connection } from "./connection.js";
+import { ApiError, EverloopError, Unreachable } from "./errors.js";
+import type { ApiRequest } from "./requests.js";
+import type { Settings } from "./settings.js";
+import { sleep } from "./waiting.js";
+
+const FIRST_DELAY_SECONDS = 0.1;
+const LONGEST_DELAY_SECONDS = 3;
+
+/** Times a run of failures, and gives up once it has lasted for `patienceSeconds`. */
+export class Patience {
+  #failures = 0;
+  #deadline = 0;
+
+  constructor(private readonly settings: Settings) {}
+
+  /** Note that the service has answered, so that the next failure begins a new run. */
+  renew(): void {
+    this.#failures = 0;
+  }
+
+  /** Wait until it is time for the next attempt, or throw the error if there is to be none. */
+  async waitOrThrow(failure: unknown, request: ApiRequest): Promise<void> {
+    if (!(failure instanceof EverloopError)) throw failure;
+    const error = isFromGateway(failure) ? new Unreachable(failure.message, failure) : failure;
+    error.idempotencyKey = request.idempotencyKey;
+    if (!request.isRetried || !mayPass(error)) throw error;
+
+    const now = performance.now() / 1000;
+    if (this.#failures === 0) this.#deadline = now + this.settings.patienceSeconds;
+    const left = this.#deadline - now;
+    const asked = (failure instanceof ApiError && failure.retryAfter) || 0;
+    if (asked >= left) throw error;
+    // The jitter keeps the clients of a restarted service from all returning at once.
+    const backoff =
+      Math.min(FIRST_DELAY_SECONDS * 2 ** this.#failures++, LONGEST_DELAY_SECONDS) * (1 - Math.random() / 2);
+    const delay = Math.min(asked + backoff, left);
+    this.settings.onRetry?.(error, delay);
+    await sleep(delay, request.signal);
+  }
+}
+
+/** Send a request and read its response, as often as it takes. */
+export async function retrying<T>(
+  settings: Settings,
+  request: ApiRequest,
+  read: (connection: Connection) => Promise<T>,
+  silenceSeconds = settings.timeoutSeconds,
+): Promise<T> {
+  for (const patience = new Patience(settings); ;) {
+    let connection: Connection | undefined;
+    try {
+      return await read((connection = await Connection.open(settings, request, silenceSeconds)));
+    } catch (error) {
+      connection?.close();
+      await patience.waitOrThrow(error, request);
+    }
+  }
+}
+
+/** A proxy answers like this while the service behind it is down. The service's own 502 is a model's final failure. */
+function isFromGateway(error: EverloopError): boolean {
+  return error instanceof ApiError && error.code === "unexpected_response" && [502, 503, 504].includes(error.status);
+}
+
+function mayPass(error: EverloopError): boolean {
+  return error instanceof Unreachable || (error instanceof ApiError && [408, 429, 503, 504].includes(error.status));
+}
