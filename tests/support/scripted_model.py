@@ -48,6 +48,7 @@ MESSAGE_FIELDS = {
     "reasoning", "reasoning_content", "reasoning_details",
 }  # fmt: skip
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+RECORD_OF_ROUNDS = '<record of="your work so far on this send">'
 # This placeholder is as long as the timestamp that replaces it, because a frame states its length.
 STAMP = "<the time of sending>"
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
@@ -132,6 +133,8 @@ def current_step(messages: list[Json]) -> Json:
     replies = 0
     for message in reversed(messages):
         replies += message["role"] == "assistant"
+        # Rounds that were shortened to a record count too, if they had text. A real model would not make them again.
+        replies += text_of(message).partition(RECORD_OF_ROUNDS)[2].count("\nassistant: ")
         if message["role"] == "user" and ((script := text_of(message)).startswith("@@[") or script in scripts):
             steps = scripts[script] if script in scripts else json.JSONDecoder().raw_decode(script, 2)[0]
             if replies >= len(steps):
