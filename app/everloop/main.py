@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
 
@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 from everloop import engines
 from everloop.api.application import CORE_ROUTERS, PROBE_ROUTERS, create_api, with_services
 from everloop.api.auth import Authenticate, authenticate_bearer
+from everloop.api.cutoff import Cutoff
 from everloop.api.schemas.events import event_payload
 from everloop.bus.relay import RelayedBus
 from everloop.config import Config
@@ -128,6 +129,7 @@ class Process:
     bus: RelayedBus
     services: dict[type, object]
     """What routes can depend on, by class."""
+    cutoff: Cutoff = field(default_factory=Cutoff)
 
     @property
     def restores(self) -> RestoreService:
@@ -140,13 +142,14 @@ class Process:
     def app(self, api: FastAPI, authenticate: Authenticate | None = None) -> ASGIApp:
         """Make the ASGI application from `full_api` or `probe_api`. `authenticate` replaces keys, tokens and JWTs."""
         authenticate = authenticate or partial(authenticate_bearer, self.access.authenticate)
-        return with_services(api, self.services, authenticate, self.access.is_open, self.settings)
+        return self.cutoff.around(with_services(api, self.services, authenticate, self.access.is_open, self.settings))
 
     async def wind_down(self) -> None:
-        """Finish or hand over the running sends. Then end the streams, which have nothing more to wait for."""
+        """Finish or hand over the running sends. Then end the streams, and soon after them the other requests."""
         await self.runner.drain(self.settings.drain_seconds)
         await self.bus.flush()
         self.bus.close()
+        self.cutoff.start()
 
 
 @asynccontextmanager

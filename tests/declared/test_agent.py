@@ -222,7 +222,9 @@ def test_mypy_finds_each_wrong_keyword_and_type(project):
 
 def test_the_guide_declares_what_it_says(project):
     guide = (ROOT / "docs/guides/agents.md").read_text(encoding="utf-8")
-    code, toml, (instructions,) = (re.findall(f"```{kind}\n(.*?)```", guide, re.S) for kind in ("python", "toml", "markdown"))
+    code, toml, (instructions,) = (
+        re.findall(f"```{kind}\n(.*?)```", guide, re.S) for kind in ("python", "toml", "markdown")
+    )
     project.write("instructions.md", instructions)
     specs = project.specs("".join(code))
     assert specs["lead"].subagents.agents == ["researcher"]

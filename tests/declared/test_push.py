@@ -159,4 +159,6 @@ def test_a_python_tool_that_the_service_lacks_is_named_with_its_line(project, ta
     project.specs('def lookup() -> str:\n    "Look up."\nAgent("shop", tools=[lookup])')
     done = everloop("agents", "push", "--url", target.url, cwd=project.folder, api_key=ADMIN_KEY)
     assert (done.returncode, done.stdout) == (1, "0 pushed, 0 unchanged. Not finished.\n")
-    assert "shop.py, line 4: agents.shop.tools.0.name: no plugin that the service has loaded defines lookup" in done.stderr
+    assert (
+        "shop.py, line 4: agents.shop.tools.0.name: no plugin that the service has loaded defines lookup" in done.stderr
+    )

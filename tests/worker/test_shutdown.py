@@ -1,5 +1,10 @@
-from tests.support.client import replies, take_until
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.client import ok, problem, replies, take_until
 from tests.support.model import calls, script, unique, words
+from tests.support.postgres import Connection
 from tests.support.waiting import until
 
 
@@ -33,3 +38,18 @@ def test_sigterm_finishes_what_it_can_and_hands_over_the_rest_with_no_wait_for_a
     assert working.wait()["status"] == hanging.wait()["status"] == "completed"
     assert working.texts("tool")[0] == "kept" and "unknown" in hanging.texts("tool")[0]
     assert [len(endpoint.calls()) for endpoint in (quick, stuck, unstarted)] == [1, 1, 1]
+
+
+@pytest.mark.slow
+def test_a_request_that_outlasts_a_stop_is_told_to_try_again(launch, database):
+    service, key = launch(), {"Idempotency-Key": unique()}
+    with Connection(database) as run, ThreadPoolExecutor() as pool:
+        run("BEGIN")
+        run("LOCK TABLE everloop.agent_versions")
+        waiting = pool.submit(service.api.put, "/agents/late", json={}, headers=key)
+        until(lambda: run("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        service.process.terminate()
+        assert problem(response := waiting.result(), 503, "not_ready") and response.headers["Retry-After"]
+    assert service.process.wait(30) == 0 and "Traceback" not in service.output
+    service.start()
+    assert ok(service.api.put("/agents/late", json={}, headers=key))["version"] == 1

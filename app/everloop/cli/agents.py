@@ -58,4 +58,6 @@ def _rollout(names: list[str], url: str, tenants: list[str], all_tenants: bool) 
     chosen = project_agents(names)
     with connect(url) as client:
         found = find_tenants(client, tenants, all_tenants)
-        yield Rollout(client.with_options(patience=_PATIENCE_SECONDS), chosen, found, Screen(sys.stdout), Screen(sys.stderr))
+        yield Rollout(
+            client.with_options(patience=_PATIENCE_SECONDS), chosen, found, Screen(sys.stdout), Screen(sys.stderr)
+        )

@@ -13,6 +13,7 @@ from sse_starlette.sse import AppStatus
 from starlette.types import ASGIApp
 from uvicorn.server import ServerState
 
+from everloop.api.cutoff import CUTOFF_SECONDS
 from everloop.api.loopback import is_loopback
 from everloop.api.request_id import RequestIdMiddleware
 from everloop.domain.errors import SetupError
@@ -22,7 +23,7 @@ from everloop.server.open_files import ConnectionLimit
 from everloop.server.signals import StopRequest, finish_startup
 from everloop.settings import Settings
 
-_CLOSE_SECONDS = 3
+_CLOSE_SECONDS = CUTOFF_SECONDS + 2
 
 
 def check_host(settings: Settings, host: str) -> None:

@@ -205,7 +205,9 @@ class Toolbox:
             case PythonToolSpec():
                 if entry.name not in self._plugin_tools:
                     loaded = ", ".join(self._plugin_tools) or "none"
-                    raise NoSuchTool(f"no plugin that the service has loaded defines {entry.name}; they define: {loaded}")
+                    raise NoSuchTool(
+                        f"no plugin that the service has loaded defines {entry.name}; they define: {loaded}"
+                    )
                 return [with_database(self._plugin_tools[entry.name], self._db)]
             case BuiltinToolSpec() | McpToolSpec():
                 if not (tool_set := self._set_of_entry(entry, agent_id)):
