@@ -103,6 +103,29 @@ def test_fire_timers_ends_a_workflows_wait(everloop):
     assert everloop.get_run(run)["status"] == "completed"
 
 
+def test_fire_timers_ends_each_wait_of_a_loop_once_and_leaves_a_question(everloop):
+    nap = {"type": "wait", "seconds": 60}
+    loop = {"type": "repeat", "body": nap, "until": "input", "max_iterations": 2, "on_limit": "complete"}
+    many = {"type": "foreach", "items": list(range(21)), "max_concurrency": 21, "body": nap}
+    branches = [loop, many, {"type": "wait", "question": "Go?", "timeout_seconds": 60}]
+    everloop.create_run(spec={"root": {"type": "parallel", "branches": branches}}, input="")
+    for left in (["question", "timer"], ["question"]):
+        everloop.fire_timers()
+        assert [pending["kind"] for pending in everloop.list_pending()] == left
+
+
+def test_fire_timers_ends_the_shortest_wait_first_and_skips_one_that_this_aborts(everloop):
+    fails = {"type": "foreach", "items_from": "input", "body": {"type": "agent"}}
+    short = {"type": "sequence", "steps": [{"type": "wait", "seconds": 60}, fails]}
+    branches = [{"type": "wait", "seconds": 600}, short, {"type": "wait", "seconds": 900}]
+    halves = [{"type": "parallel", "branches": branches}, {"type": "wait", "question": "Go?"}]
+    root = {"type": "parallel", "branches": halves, "on_error": "continue"}
+    run = everloop.create_run(spec={"root": root}, input="No list.")
+    everloop.fire_timers()
+    waits = [node["status"] for node in everloop.get_run(run)["nodes"] if node["type"] == "wait"]
+    assert waits == ["running", "aborted", "aborted", "completed"]
+
+
 def test_settle_gives_up_on_work_that_hangs(kit):
     hold = threading.Event()
     kit.model.script(lambda request: asyncio.to_thread(lambda: hold.wait() and "Late."))

@@ -3,7 +3,7 @@
 import ssl
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,7 +13,7 @@ from everloop import Agent
 from everloop.domain.errors import describe_error
 from everloop.domain.text import shorten
 from everloop.testing.steps import ScriptError
-from everloop_client import AsyncEverloop, Everloop, answer, types
+from everloop_client import AsyncEverloop, Conflict, Everloop, answer, types
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -78,7 +78,7 @@ class Kit(Everloop):
     def fire_timers(self) -> list[types.Send]:
         """Fire each timer that is not paused once, the earliest first. Return their sends when they have ended.
 
-        This also ends the timed waits of workflows.
+        This also ends the timed waits of workflows, the earliest first.
         """
         self.settle()
         sends, waits = [], self.list_pending(kind="timer").all()
@@ -86,8 +86,10 @@ class Kit(Everloop):
             send = self.fire_timer(timer["session_id"], timer["id"])
             self.settle()
             sends.append(self.get_send(send["session_id"], send["index"]))
-        for wait in waits:
-            self.resume(wait["session_id"], answers=[answer(wait, None)], background=True)
+        for wait in sorted(waits, key=lambda wait: wait["expires_at"] or ""):
+            # A short wait may have ended by itself, and what followed an earlier one may have aborted it.
+            with suppress(Conflict):
+                self.resume(wait["child_id"] or wait["session_id"], answers=[answer(wait, None)], background=True)
             self.settle()
         return sends
 
