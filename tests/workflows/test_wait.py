@@ -63,11 +63,13 @@ def test_a_reference_that_gives_no_time_fails_the_node(api, field, value):
 @pytest.mark.slow
 def test_retention_keeps_a_run_that_waits_for_a_time(launch, database):
     service = launch(api_key=ADMIN_KEY, retention_days=1)
-    sleeping, ended = Run(service.api, wait(seconds=90 * 86400)), Run(service.api, add(1, 1))
+    sleeping = Run(service.api, wait(seconds=90 * 86400))
+    asking = Run(service.api, wait(question="Any objection?", timeout_seconds=90 * 86400, timeout_output="no"))
     sleeping.pending()
-    ended.end()
+    asking.pending()
+    (ended := Run(service.api, add(1, 1))).end()
     service.kill()
     sql(database, "UPDATE everloop.sessions SET active_at = active_at - interval '2 days' * (1 + 1.0 / id)")
     service.start()
     until(lambda: service.api.get(ended.path).status_code == 404)
-    assert sleeping.get()["status"] == "waiting"
+    assert sleeping.get()["status"] == asking.get()["status"] == "waiting"

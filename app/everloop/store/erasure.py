@@ -31,7 +31,8 @@ _is_stale = (
         _child.c.root_id == sessions.c.id,
         tool_calls.c.session_id == _child.c.id,
         tool_calls.c.state == literal_column("'pending'"),
-        tool_calls.c.kind == "timer",
+        tool_calls.c.kind != "approval",
+        tool_calls.c.ask.op("->>")(literal_column("'expires_at'")).is_not(None),
     ),
 )
 
@@ -106,7 +107,8 @@ async def forget_deleted_workspace(db: Executor, name: str) -> None:
 async def stale_sessions(db: Executor, tenant_id: str, age: timedelta, skip: list[str]) -> list[Item]:
     """Return a batch of root sessions that have been inactive for `age`, each named by its public id.
 
-    A session is left out if it has a timer, if it or a descendant is running, or if a workflow of it waits for a time.
+    A session is left out if it has a timer, if it or a descendant is running, or if a workflow of it has a `wait` that
+    will end by itself.
     """
     return [
         Item(row["id"], row["public_id"], tenant_id)
