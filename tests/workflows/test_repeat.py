@@ -70,3 +70,9 @@ def test_a_failure_elsewhere_stops_the_iteration_that_runs(api):
 def test_a_loop_that_grows_without_end_fails_the_run(api, loop, named):
     error = Run(api, parallel(loop, on_error="continue")).end()["error"]
     assert error["code"] == "too_large" and named in error["message"]
+
+
+def test_the_value_that_ends_a_loop_may_be_a_reference(api):
+    loop = repeat(add("{{previous}}", 1, id="page"), "page", 5, equals="{{input.pages}}", initial=0)
+    assert Run(api, loop, {"pages": 2}).end()["output"] == 2
+    assert Run(api, loop, {"pages": {"count": 2}}).end()["error"]["code"] == "max_iterations"

@@ -28,13 +28,13 @@ def test_a_wait_ends_at_its_time_and_a_question_at_its_timeout(api):
     waits = [
         wait(seconds="{{input.seconds}}"),
         wait(until="{{input.day}}T09:00:00+02:00"),
-        wait(question="?", timeout_seconds=0.2, timeout_output="no"),
+        wait(question="?", timeout_seconds=0.2, timeout_output="not on {{input.day}}"),
         wait(question="?", timeout_seconds=0.2, timeout_output=None),
         wait(question="?", timeout_seconds=0.2, id="ask"),
     ]
     done = Run(api, parallel(*waits, on_error="continue"), {"seconds": 1, "day": "2020-01-01"}).end()
     timed_out = {"error": {"code": "timeout", "message": "ask: nobody answered in 0.2 seconds"}}
-    assert done["output"] == [None, None, "no", None, timed_out]
+    assert done["output"] == [None, None, "not on 2020-01-01", None, timed_out]
     assert datetime.fromisoformat(done["ended_at"]) - datetime.fromisoformat(done["created_at"]) >= timedelta(seconds=1)
 
 
@@ -52,6 +52,12 @@ def test_a_timer_is_listed_holds_no_worker_and_can_be_aborted_or_ended_early(api
     ok(run.post("/resume"))
     run.answer(output=None)
     assert run.end()["output"] == 2
+
+
+def test_an_error_as_an_answer_declines_even_in_the_words_of_a_timeout(api):
+    run = Run(api, wait(question="{{input}}"))
+    run.answer(output="Nobody answered in time.", is_error=True)
+    assert run.end()["error"]["code"] == "declined"
 
 
 @pytest.mark.parametrize(("field", "value"), [("seconds", -1), ("seconds", None), ("until", "2030-01-01T09:00:00")])

@@ -71,7 +71,9 @@ class WaitNode(BaseNode):
     question: str | None = Field(None, pattern=r"\S", description="A template for what a person is asked.")
     options: list[str] | None = Field(None, max_length=100, description="Templates for the answers to suggest.")
     timeout_seconds: Seconds | None = Field(None, description="How long a `question` waits. By default, for ever.")
-    timeout_output: Any = Field(None, description="The output if nobody answers in time. Without it, the node fails.")
+    timeout_output: Any = Field(
+        None, description="A template for the output if nobody answers in time. Without it, the node fails."
+    )
 
 
 class RepeatNode(BaseNode):
@@ -80,7 +82,9 @@ class RepeatNode(BaseNode):
     type: Literal["repeat"]
     body: "Node"
     until: str = Field(description="A reference to the value that is tested after each iteration, such as `check.ok`.")
-    equals: Any = Field(True, description="The text, number, boolean or null that ends the loop, or a list of them.")
+    equals: Any = Field(
+        True, description="The text, number, boolean or null that ends the loop, or a list. It may hold references."
+    )
     max_iterations: int = Field(ge=1, le=MAX_LEAVES)
     on_limit: Literal["fail", "complete"] = Field(
         "fail", description="What the node does if the condition does not hold after `max_iterations`."

@@ -111,7 +111,8 @@ class Flow:
         spec = self._program.at(node.path)
         assert isinstance(spec, LeafNode)
         try:
-            return node.complete(await self._leaves.output(node, spec, send_state))
+            filled = await self._values.filled_leaf(node, spec) if isinstance(spec, WaitNode) else spec
+            return node.complete(await self._leaves.output(node, filled, send_state))
         except NodeFailed as failure:
             error = failure.notice(node)
             may_retry = failure.may_retry and not isinstance(spec, WaitNode) and node.attempts <= spec.retries
@@ -187,10 +188,11 @@ class Flow:
     async def _is_last_iteration(self, done: NodeRun, spec: RepeatNode) -> bool:
         """Return whether the loop completes after this iteration. Raise `NodeFailed` if it has reached its bound."""
         value = await self._values.single(done, spec.until)
-        if self._matcher.is_among(value, spec.equals if isinstance(spec.equals, list) else [spec.equals]):
+        equals = await self._values.filled(done, "equals", spec.equals)
+        if self._matcher.is_among(value, equals if isinstance(equals, list) else [equals]):
             return True
         if (is_at_limit := done.position + 1 >= spec.max_iterations) and spec.on_limit == "fail":
-            found, wanted = (shorten(references.as_text(each), 200) for each in (value, spec.equals))
+            found, wanted = (shorten(references.as_text(each), 200) for each in (value, equals))
             cause = f"after iteration {spec.max_iterations}, {references.parse_single(spec.until)} is {found}"
             raise NodeFailed("max_iterations", f"{cause}, and not {wanted}")
         return is_at_limit

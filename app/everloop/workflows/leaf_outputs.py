@@ -41,7 +41,7 @@ def of_wait(spec: WaitNode, ended: ChildSendState) -> Any:
     if output and "value" in output:
         return output["value"]
     _require_finished(ended, may_retry=False)
-    if output["error"] != EXPIRED_RESULTS["question"].text:
+    if spec.timeout_seconds is None or output["error"] != EXPIRED_RESULTS["question"].text:
         raise NodeFailed("declined", shorten(output["error"], _MAX_ERROR_CHARS))
     if "timeout_output" not in spec.model_fields_set:
         raise NodeFailed("timeout", f"nobody answered in {spec.timeout_seconds:g} seconds")

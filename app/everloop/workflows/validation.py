@@ -28,7 +28,7 @@ _MESSAGES = {"extra_forbidden": "unknown field", "missing": "this field is requi
 _TEMPLATE_FIELDS = {
     "agent": ("input",),
     "tool": ("arguments",),
-    "wait": ("seconds", "until", "question", "options"),
+    "wait": ("seconds", "until", "question", "options", "timeout_output"),
     "repeat": ("initial",),
 }
 _LOOP_NAMES = {"foreach": "item", "repeat": "previous"}
@@ -146,6 +146,7 @@ class _Checker:
                 ran |= new
         if kind == "repeat":
             self._check_single(node, path, "until", ran, inner)
+            self._check_template(node, path, "equals", ran, inner)
             self._check_template(node, path, "output", ran, inner)
         ran -= added
 

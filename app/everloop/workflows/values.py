@@ -27,7 +27,7 @@ class Values:
             return spec.model_copy(update={"input": references.as_text(await self._fill(node, "input", spec.input))})
         if isinstance(spec, ToolNode):
             return spec.model_copy(update={"arguments": await self.filled(node, "arguments", spec.arguments)})
-        names = ("seconds", "until", "question", "options")
+        names = sorted(spec.model_fields_set & {"seconds", "until", "question", "options", "timeout_output"})
         return spec.model_copy(update={name: await self.filled(node, name, getattr(spec, name)) for name in names})
 
     async def filled(self, node: NodeRun, field: str, template: Any) -> Any:
