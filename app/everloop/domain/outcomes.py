@@ -51,6 +51,17 @@ def visible_id(session: Session, call: Call) -> str:
     return lineage.call_id if (lineage := session.lineage) and lineage.kind == "task" else call.id
 
 
+def step_key(session: Session) -> str:
+    """Return the id of a `tool` node's first call, which is the idempotency key of all its attempts."""
+    return f"call_{session.public_id.partition('_')[2]}"
+
+
+def new_key(session: Session, call: Call) -> str:
+    """Return the idempotency key of a call that repeats no interrupted one."""
+    # A tool may fail after part of its work, such as a charge, which the node's next attempt must not do again.
+    return step_key(session) if session.lineage and session.lineage.kind == "tool" else visible_id(session, call)
+
+
 def still_unknown(calls: Iterable[Call]) -> list[UnknownOutcome]:
     """Return the interrupted calls among these, except those whose key has since been given a result."""
     calls = list(calls)

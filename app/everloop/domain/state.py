@@ -293,7 +293,7 @@ class SessionState:
         for call_id in call_ids:
             call = self.set_call_state(call_id, "started")
             call.attempts += 1
-            call.key = call.key or outcomes.visible_id(self.session, call)
+            call.key = call.key or outcomes.new_key(self.session, call)
             data = {"tool_call_id": call.id, "name": call.name, "public": call.public}
             self._emit("tool.started", call.send_index, data)
 

@@ -6,12 +6,14 @@ commits the start and applies `on_crash`.
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
 from everloop.domain import jsontext
 from everloop.domain.call import Result
 from everloop.domain.jsontext import Json
 from everloop.domain.message import ToolCall
+from everloop.domain.outcomes import step_key
 from everloop.hooks.dispatch import Hooks
 from everloop.hooks.points import (
     MessageAppendPoint,
@@ -46,7 +48,8 @@ async def _make_call(point: ModelBeforePoint) -> RespondAction | StopAction:
     if point.context.send.rounds:
         return StopAction("end_turn")
     name, _, arguments = (await point.context.log())[0].text.rpartition("\n")
-    return RespondAction("", (ToolCall(name, arguments),))
+    call, is_first = ToolCall(name, arguments), point.context.send.index == 1
+    return RespondAction("", (replace(call, id=step_key(point.context.session)) if is_first else call,))
 
 
 def _note_result(point: ToolAfterPoint) -> None:
