@@ -110,6 +110,7 @@ def usual_settings(model):
         "OPENAI_BASE_URL": f"{model.url}/v1",
         "model": "scripted",
         "model_retry_seconds": 0.01,
+        "tool_retry_seconds": 0,
         "plugins": "tests.support.plugin",
     }
 

@@ -78,7 +78,7 @@ def build_runtime(
     policies.add(UrlPolicy(db, toolbox).hooks)
     catalog = AgentCatalog(toolbox, CustomHooks(db, outbound, plugins.hooks), policies)
     spawner = ChildSpawner(committer, catalog)
-    workflow_engine = WorkflowEngine(spawner)
+    workflow_engine = WorkflowEngine(spawner, settings.tool_retry_seconds)
     delegations: dict[str, Delegation] = {
         "task": partial(start_task, spawner),
         "agent": partial(spawn_agent, spawner),

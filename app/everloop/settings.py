@@ -107,6 +107,9 @@ class Settings(BaseSettings):
     model_retry_seconds: float = Field(
         0.5, ge=0, le=60, description="The wait before the first retry of a model call. It doubles each time"
     )
+    tool_retry_seconds: float = Field(
+        1, ge=0, le=60, description="The wait before the first retry of a workflow's tool node. It doubles each time"
+    )
     outage_wait_seconds: float = Field(
         14400, ge=0, le=30 * 86400, description="How long a send waits for a provider that is out. With 0 it fails"
     )

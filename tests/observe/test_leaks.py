@@ -7,6 +7,7 @@ import pytest
 from tests.observe.readings import json_lines
 from tests.support.model import calls, unique
 from tests.support.waiting import until
+from tests.workflows.runs import Run, repeat, tool
 
 
 def ask(model, session, *steps):
@@ -15,12 +16,12 @@ def ask(model, session, *steps):
     return session.send(text)
 
 
-def written(observed, folder, session, index=1):
+def written(observed, folder, session, index=1, end="send.completed"):
     """Return all that the service has written to its log and its sinks, once they have the end of this send."""
 
     def has_ended(path):
         events = json_lines(path.read_text() if path.exists() else "")
-        return ("send.completed", session.id, index) in [(e["type"], e["session_id"], e["send_index"]) for e in events]
+        return (end, session.id, index) in [(e["type"], e["session_id"], e["send_index"]) for e in events]
 
     paths = folder / "plugin.jsonl", folder / "events/all.jsonl"
     until(lambda: all(map(has_ended, paths)))
@@ -49,3 +50,12 @@ def test_a_private_tools_arguments_and_results_are_left_out(observed, folder, mo
     assert f"{patient} has" in "".join(session.texts())
     everything = written(observed, folder, session, index)
     assert patient not in everything and (not fails or "LookupError" in observed.output)
+
+
+@pytest.mark.parametrize("on_limit", ["complete", "fail"])
+def test_a_private_result_is_left_out_of_a_workflows_output_and_error(observed, folder, on_limit):
+    patient = unique()
+    step = tool({"type": "python", "name": "diagnose", "private": True}, {"patient": patient, "fails": False}, id="a")
+    done = (run := Run(observed.api, repeat(step, "a", 1, on_limit=on_limit))).end()
+    assert patient in (done["output"] or done["error"]["message"])
+    assert patient not in written(observed, folder, run, end=f"send.{done['status']}")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.model import calls, own_tools, script
-from tests.workflows.runs import does, foreach, says, sequence, tool, wait
+from tests.workflows.runs import does, foreach, repeat, says, sequence, tool, wait
 
 WORKFLOWS = {"type": "builtin", "name": "workflows"}
 
@@ -95,8 +95,35 @@ def test_a_tool_node_reaches_no_tool_that_the_send_lacks(api, model):
 @pytest.mark.slow
 def test_a_model_may_ask_with_ask_user_and_sleep_in_a_detached_run(api):
     session = api.session(WORKFLOWS, {"type": "builtin", "name": "ask_user"})
-    (pending,) = session.send(run(wait(question="Tea?")))["pending"]
+    (pending,) = session.send(run(own("ask_user", question="Tea?")))["pending"]
     session.resume({"tool_call_id": pending["tool_call_id"], "output": "Yes."})
     assert session.texts("tool") == ["Yes."]
     assert session.send(run(sequence(wait(seconds=0.1), says("Slept.")), detached=True))["status"] == "completed"
     assert session.woken(3)["source"] == "task" and "Slept." in session.texts("user")[-1]
+
+
+@pytest.mark.parametrize("iterations", [4, "10000"])
+def test_a_loop_has_no_more_iterations_than_the_agent_has_rounds(api, model, iterations):
+    act = model.endpoint()
+    session = api.session(WORKFLOWS, act.tool(), limits={"max_rounds": 3})
+    session.send(run(repeat(own("act"), "input", iterations)))
+    assert "spec.root.max_iterations: it may be at most 3" in session.texts("tool")[0] and act.calls() == []
+    session.send(run(repeat(own("act"), "input", 3, on_limit="complete")))
+    assert len(act.calls()) == 3
+
+
+@pytest.mark.slow
+def test_nested_loops_and_retries_share_one_limit_on_tool_calls(api, model):
+    act = model.endpoint(status=500)
+    session = api.session(WORKFLOWS, act.tool())
+    inner = foreach(list(range(5)), own("act") | {"retries": 1}, on_error="continue")
+    session.send(run(repeat(inner, "input", 12, on_limit="complete")))
+    assert "at most 100 tool calls" in session.texts("tool")[0] and 95 < len(act.calls()) <= 100
+
+
+def test_a_private_tool_and_a_question_cannot_get_around_what_guards_a_call(api, model):
+    act = model.endpoint()
+    session = api.session(WORKFLOWS, act.tool(private=True), {"type": "builtin", "name": "ask_user"})
+    send = session.send(run(sequence(own("act"), wait(question="Tea?"))))
+    assert all(f"spec.root.steps.{place}" in "".join(session.texts("tool")) for place in ("0.tool", "1.question"))
+    assert send["pending"] == [] and act.calls() == []

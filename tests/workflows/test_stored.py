@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.features.access.people import ADMIN_KEY, Tenant
 from tests.support.client import ok, problem
 from tests.support.model import unique
 from tests.support.postgres import sql
+from tests.support.waiting import until
 from tests.tools.echo import running_echo
 from tests.tools.openapi.documents import act as act_on
 from tests.tools.openapi.documents import document, entry, parameter
@@ -138,3 +140,24 @@ def test_an_openapi_document_is_read_once_for_a_spec_and_never_for_a_stored_work
         refused = stored.put(tool(entry(serve(echo, source), echo.url, "absent"), id="look"))
     (error,) = problem(refused, 422, "invalid_request")["errors"]
     assert error["field"].startswith("root.agent.tools.0.") and "(in the node look)" in error["message"]
+
+
+@pytest.mark.slow
+def test_a_workflow_is_its_tenants_and_a_runs_user_cannot_answer_it_and_takes_it_when_erased(launch):
+    service = launch(api_key=ADMIN_KEY)
+    ours, theirs = Tenant(service), Tenant(service)
+    ok((stored := Stored(ours.api)).put(wait(question="Refund?")))
+    body = {"workflow": stored.name, "user": "ann"}
+    for response in (theirs.api.get(stored.path), theirs.api.delete(stored.path)):
+        problem(response, 404, "workflow_not_found")
+    problem(theirs.api.post("/workflows/runs", json=body), 404, "workflow_not_found")
+    assert theirs.api.all("/workflows") == []
+
+    run_id = ok(ours.api.post("/workflows/runs", json=body), 202)["id"]
+    (call,) = until(lambda: ok(ours.api.get(f"/workflows/runs/{run_id}"))["pending"])
+    answers = {"answers": [{"tool_call_id": call["tool_call_id"], "output": "yes"}]}
+    for caller in (theirs.api, ours.user("ann", agents=["default"])):
+        for session_id in (run_id, call["child_id"]):
+            problem(caller.post(f"/sessions/{session_id}/resume", json=answers), 404, "session_not_found")
+    assert ours.api.delete("/users/ann").is_success
+    assert ours.api.all("/pending") == [] == ours.api.all("/workflows/runs")

@@ -1,12 +1,14 @@
 """`tool` nodes: typed arguments and results, and the approvals, permissions and hooks of an ordinary call."""
 
+from datetime import datetime, timedelta
+
 import pytest
 
 from tests.support.client import ok
 from tests.support.model import unique
 from tests.support.waiting import until
 from tests.tools.peers import HttpMcp
-from tests.workflows.runs import Run, add, foreach, parallel, python, sequence, tool
+from tests.workflows.runs import Run, add, foreach, parallel, python, sequence, tool, wait
 
 
 def test_arguments_and_results_keep_their_types_and_no_model_is_called(api, model):
@@ -88,6 +90,44 @@ def test_an_error_is_retried_and_then_fails_the_node(api, model):
     assert failed["code"] == "tool_failed" and "HTTP 409: Locked." in failed["message"] and len(act.calls()) == 3
     assert "4111" not in hidden["message"] and "$.a" in wrong["message"]
     assert [leaf["attempts"] for leaf in run.leaves()] == [3, 1, 1]
+
+
+def test_every_attempt_of_a_node_has_one_idempotency_key_and_no_other_node_has_it(api, model):
+    act = model.endpoint(status=500)
+    run = Run(api, foreach([1, 2], tool(act.tool(), retries=1), max_concurrency=1, on_error="continue"))
+    run.end()
+    (resumed := Run(api, tool(act.tool()))).end()
+    ok(resumed.post("/resume"))
+    resumed.end()
+    keys = [call["headers"]["idempotency-key"] for call in act.calls()]
+    assert keys[::2] == keys[1::2] and len(set(keys)) == 3
+
+
+@pytest.mark.slow
+def test_the_waits_between_retries_grow(launch, model):
+    service, act = launch(tool_retry_seconds=0.5), model.endpoint(status=503)
+    run = Run(service.api, tool(act.tool(), retries=2))
+    assert run.end()["error"]["code"] == "tool_failed" and len(act.calls()) == 3
+    sends = service.api.all(f"/sessions/{run.leaves()[0]['session_id']}/sends")
+    first, second, third = sorted(datetime.fromisoformat(send["ended_at"]) for send in sends)
+    assert second - first >= timedelta(seconds=0.5) and third - second >= timedelta(seconds=1)
+
+
+@pytest.mark.slow
+def test_a_failure_elsewhere_lets_a_changing_call_finish_and_stops_the_rest(api, model):
+    pay, look, held = model.endpoint(hold=1, reply="Paid."), model.endpoint(hold=1), model.endpoint()
+    others = tool(look.tool(read_only=True)), tool(held.tool(approval=True)), wait(question="Go?")
+    run = Run(api, parallel(sequence(tool(pay.tool()), add(1, 1)), *others))
+    pay.wait_for_call()
+    look.wait_for_call()
+    (question,) = (call for call in run.pending(2) if call["kind"] == "question")
+    ok(run.post("/resume", answers=[{"tool_call_id": question["tool_call_id"], "approve": False}]))
+    until(lambda: run.statuses().count("aborted") >= 2)
+    pay.release()
+    look.release()
+    assert run.end()["error"]["code"] == "declined" and held.calls() == []
+    assert sorted(run.statuses()) == ["aborted", "aborted", "completed", "failed", "queued"]
+    assert [leaf["output"] for leaf in run.leaves() if leaf["status"] == "completed"] == ["Paid."]
 
 
 def test_a_retry_of_a_call_that_may_have_worked_waits_for_a_person(api, model):

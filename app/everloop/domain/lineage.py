@@ -20,6 +20,8 @@ MAX_DEPTH = 3
 """The most levels of sub-agents below a root session. A workflow run does not count as a level."""
 SHARED_BUDGETS = ("max_total_tokens", "max_cost")
 """The budgets that a parent splits among its children. Time is not split, since they run at the same time."""
+HALT_REASON = "another node of its workflow failed"
+"""The reason with which a workflow aborts the leaves that it no longer needs."""
 
 
 @dataclass(frozen=True, slots=True)

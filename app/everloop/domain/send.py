@@ -147,6 +147,8 @@ class SendMarks:
     """How many unfinished children have a share of `lent`."""
     parked_children: tuple[str, ...] = ()
     """The public ids of the parked children that the send waits for."""
+    tool_steps: int = 0
+    """For a workflow run, how many attempts its `tool` nodes have started."""
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, field_validator
+from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator
 
 from everloop.domain.agent import AgentChoice
 from everloop.domain.fields import Seconds, StrictModel
@@ -24,6 +24,8 @@ MAX_STARTING_CHARS = 32_000_000
 """The most text that the leaves which start together may have in all, in their inputs, instructions and schemas."""
 MAX_AT_ONCE = 1000
 """The highest `max_concurrency` that a node may set."""
+MODELS_TOOL_STEPS = 100
+"""The most calls that the `tool` nodes of a model's run may make, unless its agent's `max_rounds` is higher."""
 
 NodeId = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
 NodeStatus = Literal["queued", "running", "completed", "failed", "aborted"]
@@ -92,6 +94,14 @@ class RepeatNode(BaseNode):
     as_: NodeId = Field("previous", alias="as", description="The body's name for the output of the iteration before.")
     initial: Any = Field("", description="What that name stands for in the first iteration. It may hold references.")
     output: Any = Field(None, description="An iteration's output, built from references. By default, the body's.")
+
+    @field_validator("max_iterations")
+    @classmethod
+    def _keep_within_rounds(cls, count: int, info: ValidationInfo) -> int:
+        """A model's loop is no way around its limit on rounds, which is then in the context."""
+        if (limit := (info.context or {}).get("max_rounds")) and count > limit:
+            raise ValueError(f"it may be at most {limit}, which is your limit on rounds")
+        return count
 
     @field_validator("equals")
     @classmethod

@@ -9,10 +9,11 @@ from everloop.domain.answers import resume_if_answered
 from everloop.domain.call import Result
 from everloop.domain.child_reports import apply_report, result_for_parent
 from everloop.domain.content import text_parts
-from everloop.domain.lineage import ChildReport, ChildSendState
+from everloop.domain.lineage import HALT_REASON, ChildReport, ChildSendState
 from everloop.domain.send import InboxItem, Options, Send
 from everloop.domain.session import Session
 from everloop.domain.set_aside import Item
+from everloop.domain.state import SessionState
 from everloop.domain.step import Release, Wait, next_step
 from everloop.domain.usage import Usage
 from everloop.loop.children.tasks import copy_images, stored_result
@@ -76,7 +77,8 @@ class SignalService:
             state = locked.state
             taken = await signals.take(locked.tx, state.session.id, _SIGNALS_PER_BATCH)
             for reason in (signal.abort_reason for signal in taken if signal.abort_reason):
-                await locked.abort_for_parent(reason)
+                if not (reason == HALT_REASON and _is_step_in_mid_effect(state)):
+                    await locked.abort_for_parent(reason)
             reports = [await _with_earlier_text(locked, signal.report) for signal in taken if signal.report]
             for report in reports:
                 await _apply_report(locked, report)
@@ -87,6 +89,12 @@ class SignalService:
             if taken:
                 _continue_or_wait(locked)
         return len(taken) == _SIGNALS_PER_BATCH
+
+
+def _is_step_in_mid_effect(state: SessionState) -> bool:
+    """Return whether a `tool` node is running a changing call. Stopping it would only make its outcome unknown."""
+    is_step = bool(state.session.lineage and state.session.lineage.kind == "tool")
+    return is_step and any(call.state == "started" and not call.read_only for call in state.calls.values())
 
 
 async def _with_earlier_text(locked: LockedSession, report: ChildReport) -> ChildReport:

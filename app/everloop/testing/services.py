@@ -25,8 +25,9 @@ _TEST_DEFAULTS = {
     "drain_seconds": 0,
     # Each connection takes time to open, and prepares its own statements.
     "database_pool_size": 3,
-    # A provider's error must end in a retry or a failure at once, and never in a wait.
+    # An error must end in a retry or a failure at once, and never in a wait.
     "model_retry_seconds": 0,
+    "tool_retry_seconds": 0,
     "outage_wait_seconds": 0,
     # A tool may call a mock server, as it may in a service that has no admin key.
     "outbound_allow": ["127.0.0.0/8", "::1"],

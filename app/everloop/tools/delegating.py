@@ -60,13 +60,14 @@ _RUN_WORKFLOW = Tool(
     "run_workflow",
     """Run many agents by a plan, and get its output. spec is {"root": node, "budget_tokens"?}. A node is one of:
 {"type":"agent","id","input","instructions"?,"tools"? (names of your own),"output_schema"?,"retries"?}: gives its reply
-{"type":"tool","id","tool" (one of your own),"arguments"}: calls it with no agent, and gives its result
+{"type":"tool","id","tool" (one of your own),"arguments"}: calls it with no agent, and gives its result. A run \
+may make 100 such calls
 {"type":"sequence","steps":[node]}: gives the last step's output
 {"type":"parallel","id","branches":[node],"max_concurrency"?,"on_error"?:"halt"|"continue"}: gives a list
 {"type":"foreach","id","items":[…] or "items_from":"id.key","as":"item","body":node} and parallel's options
 {"type":"repeat","id","body":node,"until":"id.key","equals"?:true,"max_iterations"}: in it, {{previous}} is the \
 body's last output
-{"type":"wait","id","question" (needs ask_user) or "seconds" (needs detached)}: gives the answer
+{"type":"wait","seconds"}: needs detached
 {"type":"branch","id","on":"id.key","cases":{"value":node},"default"?:node}
 In an input or arguments, {{input}}, {{id}}, {{id.key}} and {{item}} stand for the run's input, an earlier node's \
 output and the item. An agent sees nothing else.""",

@@ -35,8 +35,9 @@ _CACHED_CHARS, _LEAST_CHARS = 24 * 2**20, 2**18
 class WorkflowEngine:
     """Advances workflow runs. Each method takes a run whose session is locked in the given transaction."""
 
-    def __init__(self, spawner: ChildSpawner) -> None:
+    def __init__(self, spawner: ChildSpawner, tool_retry_seconds: float) -> None:
         self.spawner = spawner
+        self._tool_retry_seconds = tool_retry_seconds
         self._programs = LRUCache[int, tuple[Program, int]](_CACHED_CHARS, getsizeof=itemgetter(1))
 
     async def begin(
@@ -81,7 +82,7 @@ class WorkflowEngine:
             spec, input_, agents = await workflows.definition(tx, run.session.id)
             program = Program(Workflow.model_validate(spec), input_, agents)
             self._programs[run.session.id] = program, min(max(len(dump([spec, input_])), _LEAST_CHARS), _CACHED_CHARS)
-        leaves = ChildLeaves(self.spawner, tx, run, program, journal.counts, claim)
+        leaves = ChildLeaves(self.spawner, tx, run, program, journal.counts, claim, self._tool_retry_seconds)
         return Flow(program, journal, leaves, is_over=run.send is None or bool(run.send.abort_reason))
 
 

@@ -1,5 +1,6 @@
 """Runs the leaves of a workflow as child sessions of the run."""
 
+import random
 from collections.abc import Callable
 from dataclasses import replace
 from math import inf
@@ -7,12 +8,12 @@ from typing import Any
 
 from everloop.domain.agent import Limits
 from everloop.domain.instructions import layer
-from everloop.domain.lineage import SHARED_BUDGETS, ChildSendState, Grant, Signal
+from everloop.domain.lineage import HALT_REASON, SHARED_BUDGETS, ChildSendState, Grant, Signal
 from everloop.domain.priority import lane_of, set_lane
 from everloop.domain.send import Notice, Options, Send
 from everloop.domain.state import SessionState
 from everloop.domain.text import shorten
-from everloop.domain.workflow import AgentNode, LeafNode, NodeRun, RunCounts, ToolNode, WaitNode
+from everloop.domain.workflow import MODELS_TOOL_STEPS, AgentNode, LeafNode, NodeRun, RunCounts, ToolNode, WaitNode
 from everloop.loop.children import single_call
 from everloop.loop.children.spawner import ChildSpawner, ChildSpec
 from everloop.loop.policies import limits
@@ -28,6 +29,8 @@ from everloop.workflows.waits import PendingWait
 Claim = Callable[[SessionState], object]
 """Claims a new child for this process if it can, so that the child need not wait in the queue."""
 
+_LONGEST_RETRY_SECONDS = 60
+
 
 class ChildLeaves:
     """The implementation of `flow.Leaves` for one run, within one transaction."""
@@ -40,6 +43,7 @@ class ChildLeaves:
         program: Program,
         counts: RunCounts,
         claim: Claim | None,
+        retry_seconds: float,
     ) -> None:
         self._spawner = spawner
         self._tx = tx
@@ -47,6 +51,7 @@ class ChildLeaves:
         self._program = program
         self._counts = counts
         self._claim = claim
+        self._retry_seconds = retry_seconds
 
     async def start(self, node: NodeRun, filled: LeafNode, last_error: Notice | None, share_count: int) -> None:
         child = await stored.lock(self._tx, node.child_key) if node.child_key else None
@@ -58,15 +63,14 @@ class ChildLeaves:
                 # A hook stopped the run after the call had worked, so the call must not run again.
                 return node.complete(last.output["value"])
             case ToolNode():
-                text, grant = single_call.input_for(filled.tool, filled.arguments), self._grant([filled.tool])
-                child = await self._send(node, child, self._child_spec(node, filled, grant, text, title=filled.tool))
+                child = await self._start_tool(node, filled, child)
             case WaitNode():
                 spec = self._program.at(node.path)
                 assert isinstance(spec, WaitNode)
                 wait = PendingWait(spec, filled)
                 child_spec = self._child_spec(node, filled, self._grant([]), wait.title, shorten(wait.title, 200))
                 wait.begin(child := await self._send(node, child, child_spec))
-        if self._claim and not isinstance(filled, WaitNode):
+        if self._claim and not (isinstance(filled, WaitNode) or child.writes.delay_seconds):
             self._claim(child)
         await self._spawner.committer.write(self._tx, child)
 
@@ -82,7 +86,7 @@ class ChildLeaves:
 
     def abort(self, node: NodeRun) -> None:
         assert node.child_key
-        self._run.writes.signals.append(Signal(node.child_key, abort_reason="another node of its workflow failed"))
+        self._run.writes.signals.append(Signal(node.child_key, abort_reason=HALT_REASON))
 
     async def _start_agent(
         self,
@@ -110,6 +114,20 @@ class ChildLeaves:
             options=Options(output_schema=spec.output_schema),
         )
         return await self._send(node, child, child_spec)
+
+    async def _start_tool(self, node: NodeRun, spec: ToolNode, child: SessionState | None) -> SessionState:
+        """Start a tool's call. A retry becomes due only after a wait, for which it holds no worker."""
+        grant, started = self._grant([spec.tool]), self._run.current.marks.tool_steps
+        # Only a run that a model wrote has a limit on rounds. Its calls use no tokens, so no budget would end them.
+        if (rounds := grant.limits.get("max_rounds")) and started >= (limit := max(int(rounds), MODELS_TOOL_STEPS)):
+            raise NodeFailed("budget", f"a run may make at most {limit} tool calls, and this one has made them")
+        self._run.update_marks(tool_steps=started + 1)
+        text = single_call.input_for(spec.tool, spec.arguments)
+        child = await self._send(node, child, self._child_spec(node, spec, grant, text, title=spec.tool))
+        if node.attempts:
+            delay = self._retry_seconds * 2 ** (node.attempts - 1) * random.uniform(1, 1.5)
+            child.writes.delay_seconds = min(delay, _LONGEST_RETRY_SECONDS)
+        return child
 
     def _child_spec(self, node: NodeRun, spec: LeafNode, grant: Grant, text: str, title: str | None) -> ChildSpec:
         agent = self._program.agents["" if isinstance(spec, WaitNode) else str(spec.agent or "")]

@@ -15,7 +15,6 @@ from everloop.tools.blanks import without_blanks
 from everloop.workflows.engine import RUN_INPUT, WorkflowEngine
 from everloop.workflows.tool_checks import tool_faults
 from everloop.workflows.validation import Fault, validate_spec
-from everloop.workflows.waits import ASK_TOOL
 
 _CHILD_FIELDS = ("root", "steps", "branches", "body", "default")
 
@@ -24,15 +23,15 @@ async def run_workflow(engine: WorkflowEngine, delegated: DelegatedCall) -> Resu
     """Validate the model's spec and start the run. Return its task id as the result if it is detached, or else None."""
     arguments = jsontext.parse(delegated.call.arguments)
     arguments["spec"] = _without_blank_fields(arguments["spec"])
-    validate = partial(offload.run, validate_spec, arguments["spec"], "spec")
-    for _, leaf in (await validate()).leaves:
+    validate = partial(validate_spec, arguments["spec"], "spec", delegated.agent.spec.limits.max_rounds)
+    for _, leaf in (await offload.run(validate)).leaves:
         _flatten_inline_agent(leaf)
-    validation = await validate()
+    validation = await offload.run(validate)
     detached = bool(arguments.get("detached")) and delegated.may_run_in_background
     agents = {"": delegated.binding}
     for path, leaf in validation.leaves:
         if leaf["type"] == "wait":
-            validation.faults += _wait_faults(delegated, path, leaf, detached)
+            validation.faults += _wait_faults(path, leaf, detached)
         else:
             validation.faults += await _resolve_leaf(delegated, path, leaf, agents)
     validation.raise_faults()
@@ -109,13 +108,15 @@ async def _resolve_leaf(
         found = await offload.run(tool_faults, path, leaf, delegated.tools)
         if not found and name not in delegated.tools:
             found = [(f"{path}.tool", f"You have no tool {name[:80]!r}. You have: {', '.join(delegated.tools)}.")]
+        elif not found and delegated.tools[name].private:
+            # Its arguments and its result would be copied into a call of `run_workflow`, which is not private.
+            found = [(f"{path}.tool", f"{name} is private; call it yourself, outside a workflow")]
         faults += found
     return faults
 
 
-def _wait_faults(delegated: DelegatedCall, path: str, leaf: Json, detached: bool) -> list[Fault]:
-    """Refuse a wait that would let the model ask what it could not ask itself, or hold up its conversation."""
-    if leaf.get("question") is None:
-        return [] if detached else [(path, "only a detached run may wait for a time")]
-    may_ask = (tool := delegated.tools.get(ASK_TOOL)) and tool.waits_as == "question"
-    return [] if may_ask else [(f"{path}.question", f"you cannot ask a question, since you have no {ASK_TOOL}")]
+def _wait_faults(path: str, leaf: Json, detached: bool) -> list[Fault]:
+    """Refuse a question, which would go past the hooks and policy of `ask_user`, and a wait that holds up a reply."""
+    if leaf.get("question") is not None:
+        return [(f"{path}.question", "to ask a person, call ask_user in a tool node, if you have that tool")]
+    return [] if detached else [(path, "only a detached run may wait for a time")]

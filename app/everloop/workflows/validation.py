@@ -68,8 +68,11 @@ class _Subtree:
     """The most leaves that could run at the same time."""
 
 
-def validate_spec(spec: Any, prefix: str) -> SpecValidation:
-    """Validate a spec. The path of each fault begins with `prefix`, which is empty if the spec is the whole body."""
+def validate_spec(spec: Any, prefix: str, max_rounds: int | None = None) -> SpecValidation:
+    """Validate a spec. The path of each fault begins with `prefix`, which is empty if the spec is the whole body.
+
+    If a model wrote the spec, `max_rounds` is its agent's limit.
+    """
     if len(dump(spec)) > CHARS_ON_LOOP:
         offload.leave_loop()
     result = SpecValidation()
@@ -79,7 +82,7 @@ def validate_spec(spec: Any, prefix: str) -> SpecValidation:
     if len(nodes) > MAX_LEAVES:
         return SpecValidation(faults=[(whole, f"a spec may have at most {MAX_LEAVES} nodes")])
     try:
-        Workflow.model_validate(spec)
+        Workflow.model_validate(spec, context={"max_rounds": max_rounds})
     except ValidationError as error:
         result.faults += [_from_pydantic(prefix, dict(fault)) for fault in error.errors()]
 

@@ -17,7 +17,7 @@ from everloop.domain.workflow import WaitNode
 from everloop.workflows.failures import NodeFailed
 from everloop.workflows.references import as_text
 
-ASK_TOOL = "ask_user"
+_ASK_TOOL = "ask_user"
 """A question is a call of this tool, so that every client which can answer a model's question can answer it."""
 
 _TIME_FIELDS: dict[str, tuple[TypeAdapter[Any], str]] = {
@@ -55,7 +55,7 @@ class PendingWait:
             options: Json = {"options": [as_text(option) for option in filled.options]} if filled.options else {}
             timeout = None if spec.timeout_seconds is None else end_of_wait("seconds", spec.timeout_seconds)
             self._kind, self._ask = "question", Ask("user", expires_at=timeout)
-            self._call = ToolCall(ASK_TOOL, dump({"question": self.title} | options))
+            self._call = ToolCall(_ASK_TOOL, dump({"question": self.title} | options))
 
     def begin(self, child: SessionState) -> None:
         """Make the child's send, which has just started, wait for the call."""

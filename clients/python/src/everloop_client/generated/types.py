@@ -3231,7 +3231,7 @@ class WaitNode(TypedDict):
     timeout_seconds: NotRequired[float | None]
     """How long a `question` waits. By default, for ever."""
     timeout_output: NotRequired[Any]
-    """The output if nobody answers in time. Without it, the node fails."""
+    """A template for the output if nobody answers in time. Without it, the node fails."""
 
 
 class Warning(TypedDict):
