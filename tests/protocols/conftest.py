@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import openai
 import pytest
 
 from tests.support.client import ok
@@ -7,6 +8,14 @@ from tests.support.frontends import chromium, node, site  # noqa: F401
 from tests.support.model import unique
 
 CLIENTS = Path(__file__).with_name("clients")
+
+
+@pytest.fixture
+def client(service):
+    with openai.OpenAI(
+        base_url=f"{service.url}/v1", api_key="none", http_client=openai.DefaultHttpxClient(trust_env=False)
+    ) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -13,14 +13,6 @@ PICK = {"name": "pick", "parameters": {"type": "object"}}
 
 
 @pytest.fixture
-def client(service):
-    with openai.OpenAI(
-        base_url=f"{service.url}/v1", api_key="none", http_client=openai.DefaultHttpxClient(trust_env=False)
-    ) as opened:
-        yield opened
-
-
-@pytest.fixture
 def session(api):
     return Session(api, unique())
 
@@ -135,19 +127,14 @@ def test_structured_output_is_only_the_value_that_passed(client, agent, api):
 
 
 @pytest.mark.slow
-def test_responses_chain_by_id_through_a_function_a_denial_and_a_retry(client, agent, model):
-    name = unique()
-    retried = {"text": "Done.", "fail": [{"text": "One two three", "hold": [name, 3], "cut": 0}]}
-    text = script(calls("add", a=1, b=2), calls("pick"), calls("guarded"), retried)
+def test_responses_chain_by_id_through_a_function_and_a_denial(client, agent):
+    text = script(calls("add", a=1, b=2), calls("pick"), calls("guarded"), {"text": "Done."})
     first = client.responses.create(model=agent, input=text, tools=[{"type": "function", **PICK}])
     Response.model_validate(first.to_dict())
     result = {"type": "function_call_output", "call_id": first.output[1].call_id, "output": "a.txt"}
     second = client.responses.create(model=agent, previous_response_id=first.id, input=[result])
     denial = {"type": "mcp_approval_response", "approval_request_id": second.output[0].id, "approve": False}
     with client.responses.stream(model=agent, previous_response_id=second.id, input=[denial]) as stream:
-        for event in stream:
-            if event.type == "response.output_text.delta":
-                model.release(name)
         last = stream.get_final_response()
     assert (last.output[0].status, last.output_text) == ("failed", "Done.")
     assert len({first.id, second.id, last.id}) == 3

@@ -18,9 +18,11 @@ class Draft:
         self._attempt: dict[Channel, list[str]] = {channel: [] for channel in _CHANNELS}
         self._already_sent = dict.fromkeys(_CHANNELS, "")
         """The text that the client has from an earlier attempt, and that this attempt has not repeated yet."""
+        self._was_reasoning = False
 
-    def reset(self) -> None:
-        """Begin a new attempt."""
+    def reset(self, was_reasoning: bool = False) -> None:
+        """Begin a new attempt, or the same one again if its text `was_reasoning` in part."""
+        self._was_reasoning = was_reasoning and not any(self._already_sent.values())
         for channel, chunks in self._attempt.items():
             self._already_sent[channel] = "".join(chunks) + self._already_sent[channel]
             chunks.clear()
@@ -45,5 +47,5 @@ class Draft:
         """Leave the client with exactly this attempt's text, retracting any that an earlier attempt sent."""
         if any(self._already_sent.values()):
             self._already_sent = dict.fromkeys(_CHANNELS, "")
-            yield TextRetracted()
+            yield TextRetracted(self._was_reasoning)
             yield from (Text(channel, "".join(chunks)) for channel, chunks in self._attempt.items() if chunks)

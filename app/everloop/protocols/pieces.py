@@ -37,6 +37,9 @@ class Text:
 class TextRetracted:
     """The round's text and reasoning so far are withdrawn, because the model call was retried."""
 
+    was_reasoning: bool = False
+    """Whether there was no retry, and the text only turned out to begin with reasoning."""
+
 
 @dataclass(frozen=True, slots=True)
 class TextFinished:

@@ -74,7 +74,7 @@ class _Translation:
         elif item.message:
             yield from self.message(item.message)
         elif item.type == "draft.reset":
-            self._draft.reset()
+            self._draft.reset(item.data.get("reason") == "reasoning")
         elif item.type == "tool.started":
             yield from self._announce_call(item.data["tool_call_id"])
         elif item.type in STREAM_ENDING_EVENTS and item.send:

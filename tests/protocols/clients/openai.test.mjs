@@ -15,23 +15,16 @@ test("the SDK's tool runner runs its own tool, and never sees the server's", asy
   assert.deepEqual(runner.messages.flatMap((m) => m.tool_calls ?? []).map((c) => c.function.name), ["pick"]);
 });
 
-for (const [retry, expected] of [
-  ["One two three.", "One two three."],
-  ["One more time.", "One two \n\n[That reply was cut off.]\n\nOne more time."],
-]) {
-  test(`a completion that is retried as "${retry}" never runs two tries together`, async () => {
-    const { step, release } = held("One two three.", retry);
-    const stream = client.chat.completions.stream({ model: AGENT, messages: [{ role: "user", content: script(step) }] });
-    stream.on("content", (_, sofar) => sofar === "One two " && release());
-    assert.equal(await stream.finalContent(), expected);
-  });
+function retriedAs(retry) {
+  const { step, release } = held("One two three.", retry);
+  const stream = client.chat.completions.stream({ model: AGENT, messages: [{ role: "user", content: script(step) }] });
+  stream.on("content", (_, sofar) => sofar === "One two " && release());
+  return stream.finalContent();
 }
 
-test("a response leaves a retried try out of its output", async () => {
-  const { step, release } = held("One two three.", "One more time.");
-  const stream = client.responses.stream({ model: AGENT, input: script(step) });
-  stream.on("response.output_text.delta", ({ snapshot }) => snapshot === "One two " && release());
-  assert.equal((await stream.finalResponse()).output_text, "One more time.");
+test("a retry goes unnoticed if it repeats the text, and is an error if it does not", async () => {
+  assert.equal(await retriedAs("One two three."), "One two three.");
+  await assert.rejects(retriedAs("One more time."), { code: "reply_retracted" });
 });
 
 test("responses carry a server tool, a function, an approval and reasoning", async () => {

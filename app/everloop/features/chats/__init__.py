@@ -11,7 +11,10 @@ from everloop.worker.jobs import Job
 
 
 class ChatsFeature(Feature):
-    error_codes: ClassVar = {409: ("agent_mismatch", "user_mismatch")}
+    error_codes: ClassVar = {
+        409: ("agent_mismatch", "user_mismatch"),
+        424: ("aborted", "session_waiting", "stopped_early"),
+    }
 
     def __init__(self, core: Core) -> None:
         logs, histories = ChatLogs(core.writer), HistoryService(core.writer, core.agents, core.workspaces)

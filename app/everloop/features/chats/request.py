@@ -80,6 +80,11 @@ class ChatRequest:
     key: IdempotencyKey | None = None
 
     @property
+    def expects_data(self) -> bool:
+        """Whether a program will parse the reply."""
+        return self.output_schema is not None
+
+    @property
     def added_instructions(self) -> Instructions | None:
         """What the request adds to the agent's and the session's instructions."""
         return joined(layer(self.instructions, self.replace_instructions), layer(self.context or None))

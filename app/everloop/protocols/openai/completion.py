@@ -7,11 +7,10 @@ from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
 from everloop.domain.usage import Usage
 from everloop.features.chats.logs import ChatReply
-from everloop.protocols.draft import RETRY_MARK
 from everloop.protocols.openai.completion_request import NewCompletion
-from everloop.protocols.openai.prose import as_plain_text
+from everloop.protocols.openai.plain_reply import Ending, PlainReply
 from everloop.protocols.openai.request import tagged
-from everloop.protocols.pieces import Piece, ReplyEnded, Text, TextFinished, TextRetracted, ToolCalled
+from everloop.protocols.pieces import Piece, Text, TextFinished, TextRetracted, ToolCalled
 
 _FIELDS: dict[Channel, str] = {"text": "content", "reasoning": "reasoning_content"}
 
@@ -19,15 +18,15 @@ _FIELDS: dict[Channel, str] = {"text": "content", "reasoning": "reasoning_conten
 class CompletionEncoder:
     """Turns the pieces of a reply into Chat Completions chunks, and collects them into one completion."""
 
-    def __init__(self, request: NewCompletion, reply: ChatReply, names_session: bool, structured: bool) -> None:
-        """`names_session` is True if the client named its session. `structured` is True if the output has a schema."""
+    def __init__(self, request: NewCompletion, reply: ChatReply, names_session: bool, plain: PlainReply) -> None:
+        """`names_session` is True if the client named its session."""
         send, answered = reply.send, reply.answered_message.seq if reply.answered_message else 0
         self._head = {
             "id": f"chatcmpl-{send.index}-{answered}-{send.public_session_id}",
             "created": int(send.created_at.timestamp()),
             "model": request.model,
         }
-        self._structured = structured
+        self._plain = plain
         self._reports_usage = bool(request.stream_options and request.stream_options.include_usage)
         self._session_tag = None if names_session else send.public_session_id
         self._finished_text: dict[Channel, list[str]] = {channel: [] for channel in _FIELDS}
@@ -38,20 +37,20 @@ class CompletionEncoder:
         yield self._chunk({"role": "assistant", "content": ""})
 
     def encode(self, piece: Piece) -> Iterator[Json]:
-        for each in as_plain_text(piece, self._structured, has_approvals=False):
+        for each in self._plain.of(piece):
             yield from self._encode_plain(each)
 
-    def whole(self, end: ReplyEnded) -> Json:
+    def whole(self, end: Ending) -> Json:
         """Return the completion as one object, once every piece has been encoded."""
         text, reasoning = ("".join(self._finished_text[channel]) for channel in _FIELDS)
         message: Json = {"role": "assistant", "content": text or (None if self._calls else ""), "refusal": None}
         message |= {
             name: value for name, value in (("reasoning_content", reasoning), ("tool_calls", self._calls)) if value
         }
-        choice = {"index": 0, "message": message, "finish_reason": self._finish_reason(end), "logprobs": None}
+        choice = {"index": 0, "message": message, "logprobs": None} | self._finish(end)
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(end.send.usage)}
 
-    def _encode_plain(self, piece: Piece) -> Iterator[Json]:
+    def _encode_plain(self, piece: Piece | Ending) -> Iterator[Json]:
         match piece:
             case Text(channel, text):
                 # All the rounds of a send are one message here.
@@ -59,7 +58,6 @@ class CompletionEncoder:
                 self._draft[channel].append(text)
                 yield self._chunk({_FIELDS[channel]: text})
             case TextRetracted():
-                yield self._chunk({_FIELDS[channel]: RETRY_MARK for channel, draft in self._draft.items() if draft})
                 self._draft = {channel: [] for channel in _FIELDS}
             case TextFinished():
                 for channel, draft in self._draft.items():
@@ -74,20 +72,20 @@ class CompletionEncoder:
                 }
                 yield self._chunk({"tool_calls": [{"index": len(self._calls), **call}]})
                 self._calls.append(call)
-            case ReplyEnded() if piece.fault:
-                yield openai_error(piece.fault.code, piece.fault.message, 502)
-            case ReplyEnded(send):
-                yield self._chunk({}, self._finish_reason(piece))
+            case Ending(_, fault) if fault:
+                yield openai_error(fault.code, fault.message, 502)
+            case Ending(send):
+                yield self._chunk({}, **self._finish(piece))
                 if self._reports_usage:
                     yield self._chunk({}) | {"choices": [], "usage": _usage(send.usage)}
 
-    def _finish_reason(self, end: ReplyEnded) -> str:
-        if self._calls:
-            return "tool_calls"
-        return end.send.stop_reason if end.send.stop_reason in ("length", "content_filter") else "stop"
+    def _finish(self, end: Ending) -> Json:
+        if end.cut:
+            return {"finish_reason": end.cut, "stop_reason": end.send.stop_reason}
+        return {"finish_reason": "tool_calls" if self._calls else "stop"}
 
-    def _chunk(self, delta: Json, finish: str | None = None) -> Json:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    def _chunk(self, delta: Json, **finish: str) -> Json:
+        choice = {"index": 0, "delta": delta, "finish_reason": None, **finish}
         return self._head | {"object": "chat.completion.chunk", "choices": [choice]}
 
 

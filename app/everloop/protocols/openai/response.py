@@ -11,25 +11,25 @@ from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
 from everloop.domain.usage import Usage
 from everloop.features.chats.logs import ChatReply
-from everloop.protocols.draft import RETRY_MARK
-from everloop.protocols.openai.prose import as_plain_text
+from everloop.protocols.openai.plain_reply import Cut, Ending, PlainReply
 from everloop.protocols.openai.request import tagged
-from everloop.protocols.openai.response_request import NewResponse, response_id
-from everloop.protocols.pieces import Piece, ReplyEnded, Text, TextFinished, TextRetracted, ToolCalled, ToolReturned
+from everloop.protocols.openai.response_request import SERVER_LABEL, NewResponse, response_id
+from everloop.protocols.pieces import Piece, Text, TextFinished, TextRetracted, ToolCalled, ToolReturned
 
 _PARTS: dict[Channel, Json] = {
     "text": {"type": "output_text", "annotations": [], "logprobs": []},
     "reasoning": {"type": "reasoning_text"},
 }
-_INCOMPLETE: dict[str | None, str] = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_INCOMPLETE: dict[Cut, str] = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
 class ResponseEncoder:
     """Turns the pieces of a reply into Responses events, and collects them into one response."""
 
-    def __init__(self, request: NewResponse, reply: ChatReply, answers: Sequence[Answer], structured: bool) -> None:
+    def __init__(self, request: NewResponse, reply: ChatReply, answers: Sequence[Answer], plain: PlainReply) -> None:
         send = reply.send
         self._client_results = {answer.tool_call_id for answer in answers if answer.approve is None}
+        self._approvals = {answer.tool_call_id for answer in answers if answer.approve is not None}
         self._head: Json = {
             "id": response_id(reply),
             "object": "response",
@@ -39,13 +39,13 @@ class ResponseEncoder:
             "previous_response_id": request.previous_response_id,
             "instructions": request.instructions,
             "metadata": request.metadata or {},
-            "tools": [tool.model_dump() | {"strict": False} for tool in request.tools or ()],
+            "tools": [tool.echoed() for tool in request.tools or ()],
             "tool_choice": request.tool_choice or "auto",
             "parallel_tool_calls": request.parallel_tool_calls is not False,
             "error": None,
             "incomplete_details": None,
         }
-        self._structured = structured
+        self._plain = plain
         self._session_tag = None if request.conversation else send.public_session_id
         self._sequence_numbers = count()
         self._items: list[Json] = []
@@ -61,29 +61,32 @@ class ResponseEncoder:
             yield self._event(type_, response=self._head | {"status": "in_progress", "output": []})
 
     def encode(self, piece: Piece) -> Iterator[Json]:
-        for each in as_plain_text(piece, self._structured, has_approvals=True):
+        for each in self._plain.of(piece):
             yield from self._encode_plain(each)
 
-    def whole(self, end: ReplyEnded) -> Json:
+    def whole(self, end: Ending) -> Json:
         """Return the response as one object, once every piece has been encoded."""
         output = [item for position, item in enumerate(self._items) if position not in self._retracted]
         response = self._head | {"status": "completed", "output": output, "usage": _usage(end.send.usage)}
         if fault := end.fault:
             code = "rate_limit_exceeded" if fault.code == "rate_limit" else "server_error"
             return response | {"status": "failed", "error": {"code": code, "message": f"{fault.code}: {fault.message}"}}
-        if reason := _INCOMPLETE.get(end.send.stop_reason):
-            return response | {"status": "incomplete", "incomplete_details": {"reason": reason}}
-        return response | {"status": "cancelled"} if end.send.status == "aborted" else response
+        if end.cut:
+            details = {"reason": _INCOMPLETE[end.cut]}
+            return response | {
+                "status": "incomplete",
+                "incomplete_details": details,
+                "stop_reason": end.send.stop_reason,
+            }
+        return response
 
-    def _encode_plain(self, piece: Piece) -> Iterator[Json]:
+    def _encode_plain(self, piece: Piece | Ending) -> Iterator[Json]:
         match piece:
             case Text(channel, text):
                 yield from self._begin(channel)
                 self._text.append(text)
                 yield self._part_event(f"{_PARTS[channel]['type']}.delta", delta=text, logprobs=[])
             case TextRetracted():
-                if self._open_channel:
-                    yield from self._encode_plain(Text(self._open_channel, RETRY_MARK))
                 yield from self._close("incomplete")
                 self._retracted.update(self._draft)
             case TextFinished():
@@ -97,14 +100,15 @@ class ResponseEncoder:
                 yield self._finish_item(
                     self._running.pop(id_), status="failed" if is_error else "completed", output=text
                 )
-            case ReplyEnded():
+            case Ending():
+                yield from self._close("incomplete")
                 yield from (self._finish_item(position, status="incomplete") for position in self._running.values())
                 response = self.whole(piece)
-                yield self._event(response["status"].replace("cancelled", "incomplete"), response=response)
+                yield self._event(response["status"], response=response)
 
     def _encode_call(self, call: ToolCalled) -> Iterator[Json]:
         id_, position = tagged(call.id, self._session_tag), len(self._items)
-        ours = {"name": call.name, "arguments": call.arguments, "server_label": "everloop"}
+        ours = {"name": call.name, "arguments": call.arguments, "server_label": SERVER_LABEL}
         if call.waits == "approval":
             yield self._add_item({"type": "mcp_approval_request", "id": id_, **ours})
             yield self._finish_item(position)
@@ -117,7 +121,14 @@ class ResponseEncoder:
             yield self._finish_item(position, arguments=call.arguments, status="completed")
         else:
             self._running[call.id] = position
-            yield self._add_item({"type": "mcp_call", "id": f"mcp_{call.id}", "status": "in_progress", **ours})
+            item = {"type": "mcp_call", "id": f"mcp_{id_}", "status": "in_progress", **ours, "arguments": ""}
+            yield self._add_item(item | ({"approval_request_id": id_} if call.id in self._approvals else {}))
+            # Clients parse these without a guard, and a model may write anything.
+            arguments = call.arguments if isinstance(call.input, dict) else "{}"
+            self._items[position] = self._items[position] | {"arguments": arguments}
+            at = {"item_id": item["id"], "output_index": position}
+            yield self._event("mcp_call_arguments.delta", **at, delta=arguments)
+            yield self._event("mcp_call_arguments.done", **at, arguments=arguments)
 
     def _begin(self, channel: Channel) -> Iterator[Json]:
         if channel == self._open_channel:

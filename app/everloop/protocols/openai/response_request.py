@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from everloop.api.schemas.requests import SessionId
 from everloop.domain.call import Answer
@@ -19,6 +19,10 @@ from everloop.protocols.media import media_part
 from everloop.protocols.openai.request import ModelRequest, OutputFormat
 from everloop.protocols.reading import MAX_TOOLS, ExternalModel, Messages, NamedTool, Transcript, chat_call
 
+SERVER_LABEL = "everloop"
+
+# The Agents SDK raises at an approval from a server that it does not know, and Pydantic AI drops any approval.
+_NEED_OWN_SERVER = ("Agents/", "pydantic-ai/")
 _RESPONSE_ID = re.compile(r"resp_([1-9][0-9]{0,8})_[0-9]+_([A-Za-z0-9_-]{1,128})")
 
 
@@ -69,7 +73,26 @@ class _Item(ExternalModel):
 
 
 class ResponseTool(NamedTool):
-    type: Literal["function"]
+    """A function, or the MCP server `everloop`, which stands for the tools that the service runs."""
+
+    type: Literal["function", "mcp"]
+    name: str = ""
+    server_label: str | None = None
+    allowed_tools: Any = None
+    require_approval: Any = None
+
+    @model_validator(mode="after")
+    def _check_server(self) -> "ResponseTool":
+        if self.type == "mcp" and self.server_label != SERVER_LABEL:
+            raise ValueError(f"the only server_label is {SERVER_LABEL}; list any other MCP server on the agent")
+        if self.allowed_tools is not None or self.require_approval not in (None, "never"):
+            raise ValueError("the agent decides its tools and approvals; leave out allowed_tools and require_approval")
+        return self
+
+    def echoed(self) -> Json:
+        if self.type == "mcp":
+            return self.model_dump(include={"type", "server_label"})
+        return self.model_dump(include={"type", "name", "description", "parameters"}) | {"strict": False}
 
 
 class ResponseText(ExternalModel):
@@ -105,10 +128,13 @@ class NewResponse(ModelRequest):
             last_seen_send=previous_send,
             continues_send=previous_send,
             instructions=paragraphs([self.instructions, transcript.instructions()]) or None,
-            tools=[tool.definition(tool.name) for tool in self.tools or ()],
+            tools=[tool.definition(tool.name) for tool in self.tools or () if tool.type == "function"],
             output_schema=self.text.format.output_schema if self.text and self.text.format else None,
         )
         return self.complete(chat, key)
+
+    def can_answer_approvals(self, user_agent: str) -> bool:
+        return not user_agent.startswith(_NEED_OWN_SERVER) or any(tool.type == "mcp" for tool in self.tools or ())
 
     def _session_and_send(self) -> tuple[str, int | None]:
         """Return the session that the request names, or "", and the index of the send that it continues from."""

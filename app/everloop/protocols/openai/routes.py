@@ -27,6 +27,7 @@ from everloop.protocols.dependencies import ChatLogsDep, ChatServiceDep
 from everloop.protocols.openai.completion import CompletionEncoder
 from everloop.protocols.openai.completion_request import NewCompletion
 from everloop.protocols.openai.open_webui import OpenWebUiChatDep
+from everloop.protocols.openai.plain_reply import PlainReply, Reader
 from everloop.protocols.openai.response import ResponseEncoder
 from everloop.protocols.openai.response_request import NewResponse
 from everloop.protocols.pieces import ReplyEnded
@@ -48,6 +49,13 @@ class NoReply(Problem):
     status = 502
 
 
+class UnfinishedReply(Problem):
+    """The send was aborted, waits for someone, or stopped before it had made the output that was asked for."""
+
+    # Some clients repeat a request that gets a 409 or a 5xx, which would run its tools again.
+    status = 424
+
+
 class OpenAiModelView(View):
     id: str
     object: Literal["model"] = "model"
@@ -63,7 +71,7 @@ class OpenAiModelsView(View):
 def _responses(description: str) -> dict[int | str, dict[str, Any]]:
     answer = wire.documented(description)
     answer[200]["content"]["application/json"] = {"schema": {"type": "object", "additionalProperties": True}}
-    return answer | documented(NotFound, Conflict, NoReply)
+    return answer | documented(NotFound, Conflict, UnfinishedReply, NoReply)
 
 
 @router.post(
@@ -89,9 +97,12 @@ async def create_chat_completion(
     """Create a chat completion. `model` names an agent."""
     body.user = body.user or open_webui.user_for(caller)
     session_id = everloop_session or await open_webui.session_id(caller, chats, body.user)
-    reply = await chats.handle(caller, body.to_chat_request(session_id, x_stainless_retry_count > 0, key))
-    completion = CompletionEncoder(body, reply, bool(session_id), await chat_logs.is_structured(reply.send))
-    return wire.stream(sse, reply, completion, wire.DONE) if body.stream else await _respond_at_end(reply, completion)
+    chat = body.to_chat_request(session_id, x_stainless_retry_count > 0, key)
+    reply = await chats.handle(caller, chat)
+    reader = Reader(bool(body.stream), chat.expects_data, "text")
+    plain = PlainReply(reply.send, reader, await chat_logs.is_structured(reply.send))
+    encoder = CompletionEncoder(body, reply, bool(session_id), plain)
+    return wire.stream(sse, reply, encoder, wire.DONE) if body.stream else await _respond_at_end(reply, plain, encoder)
 
 
 @router.post(
@@ -108,12 +119,15 @@ async def create_response(
     sse: SseDep,
     key: IdempotencyKeyDep,
     body: NewResponse,
+    user_agent: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> Response:
     """Create a response. `model` names an agent, and `conversation` a session."""
     chat = body.to_chat_request(key)
     reply = await chats.handle(caller, chat)
-    response = ResponseEncoder(body, reply, chat.answers, await chat_logs.is_structured(reply.send))
-    return wire.stream(sse, reply, response, named=True) if body.stream else await _respond_at_end(reply, response)
+    reader = Reader(bool(body.stream), chat.expects_data, "item" if body.can_answer_approvals(user_agent) else "error")
+    plain = PlainReply(reply.send, reader, await chat_logs.is_structured(reply.send))
+    encoder = ResponseEncoder(body, reply, chat.answers, plain)
+    return wire.stream(sse, reply, encoder, named=True) if body.stream else await _respond_at_end(reply, plain, encoder)
 
 
 @router.get("/models")
@@ -139,14 +153,17 @@ def _model(agent: AgentVersion) -> OpenAiModelView:
     return OpenAiModelView(id=agent.name or "", created=int(agent.created_at.timestamp()))
 
 
-async def _respond_at_end(reply: ChatReply, encoder: CompletionEncoder | ResponseEncoder) -> Response:
+async def _respond_at_end(
+    reply: ChatReply, plain: PlainReply, encoder: CompletionEncoder | ResponseEncoder
+) -> Response:
     """Wait for the whole reply, and respond with it as one JSON object."""
     async for pieces in translation.live(reply):
         for piece in pieces:
             list(encoder.encode(piece))
-    assert isinstance(piece, ReplyEnded)
-    send = piece.send
-    if fault := piece.fault:
-        raise NoReply(fault.code, fault.message, session_id=send.public_session_id, send_index=send.index)
+    assert plain.ending
+    send = plain.ending.send
+    if fault := plain.ending.fault:
+        problem = NoReply if isinstance(piece, ReplyEnded) and piece.fault else UnfinishedReply
+        raise problem(fault.code, fault.message, session_id=send.public_session_id, send_index=send.index)
     headers = {wire.SESSION_HEADER: send.public_session_id}
-    return Response(dump(encoder.whole(piece)), headers=headers, media_type="application/json")
+    return Response(dump(encoder.whole(plain.ending)), headers=headers, media_type="application/json")

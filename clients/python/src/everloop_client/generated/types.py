@@ -2464,10 +2464,15 @@ class ResponseText(TypedDict):
 
 
 class ResponseTool(TypedDict):
+    """A function, or the MCP server `everloop`, which stands for the tools that the service runs."""
+
     description: NotRequired[str | None]
     parameters: NotRequired[dict[str, Any] | None]
-    name: str
-    type: Literal["function"]
+    name: NotRequired[str]
+    type: Literal["function", "mcp"]
+    server_label: NotRequired[str | None]
+    allowed_tools: NotRequired[Any]
+    require_approval: NotRequired[Any]
 
 
 class Result(TypedDict):
