@@ -70,8 +70,8 @@ def test_every_query_parameter_is_refused_if_repeated_or_empty(api):
 
 @pytest.mark.parametrize("header", ["If-Match", "If-None-Match", "If-Unmodified-Since"])
 def test_no_change_is_made_under_a_condition_that_is_not_checked(api, header):
-    for method, path, _ in OPERATIONS:
-        if method != "get":
+    for method, path, operation in OPERATIONS:
+        if method != "get" and header not in [parameter["name"] for parameter in operation.get("parameters", ())]:
             assert refused_fields(api.request(method, path, headers={header: "*"})) == [header], path
 
 

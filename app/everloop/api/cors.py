@@ -7,6 +7,7 @@ from starlette.types import ASGIApp
 
 _EXPOSED = (
     "Content-Disposition",
+    "ETag",
     "Everloop-Session",
     "Idempotent-Replayed",
     "Retry-After",

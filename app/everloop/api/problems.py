@@ -52,6 +52,7 @@ CODES: ErrorCodes = {
         "child_session",
         "temporary_session",
     ),
+    412: ("precondition_failed",),
     413: ("body_too_large",),
     422: ("invalid_request",),
     429: ("queue_full", "too_many_sends", "rate_limited", "spend_limit", "too_many_streams", "too_much_at_once"),

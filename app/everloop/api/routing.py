@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Request, Response, params
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
-from everloop.api import idempotency
+from everloop.api import idempotency, preconditions
 from everloop.api.authorization import AuthorizedRoute
 from everloop.api.body import BufferedRequest, holding_room, is_large, with_json_body, with_no_body, with_raw_body
 from everloop.api.problems import documented
@@ -40,11 +40,12 @@ class V1Route(AuthorizedRoute):
         handle = partial(self._handle_validated, super().get_route_handler())
         rules, with_body = QueryRules(self), self._body_reader()
         handle_keyed = None if self.methods == {"GET"} else idempotency.KeyedHandler(self, with_body, handle)
+        unread_conditions = preconditions.unread_by(self)
 
         async def check_and_handle(request: Request) -> Response:
             rules.check(request.query_params)
             if handle_keyed:
-                _refuse_preconditions(request)
+                preconditions.refuse(request, unread_conditions)
             with holding_room(request):
                 if handle_keyed and idempotency.HEADER in request.headers:
                     return await handle_keyed(request)
@@ -66,13 +67,6 @@ class V1Route(AuthorizedRoute):
         if self.body_field:
             return with_json_body
         return with_raw_body if "requestBody" in (self.openapi_extra or {}) else with_no_body
-
-
-def _refuse_preconditions(request: Request) -> None:
-    """Raise `Invalid` for a conditional header, since ignoring it would make a change that the caller ruled out."""
-    for name in ("If-Match", "If-None-Match", "If-Unmodified-Since"):
-        if name in request.headers:
-            raise Invalid((name, "conditional requests are not supported; leave this header out"))
 
 
 async def _read_within_budget(handle: Callable[[Request], Awaitable[Response]], request: Request) -> Response:

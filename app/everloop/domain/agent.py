@@ -16,6 +16,7 @@ from everloop.domain.lineage import Lifecycle
 from everloop.domain.operation import MAX_OPERATIONS, ResolvedApi
 from everloop.domain.permissions import Approval, Permissions
 from everloop.domain.pool import Pool
+from everloop.domain.precondition import entity_tag
 
 DEFAULT_AGENT = "default"
 
@@ -331,3 +332,8 @@ class AgentVersion:
     spec: AgentSpec
     created_at: datetime
     paused: bool
+
+    @property
+    def etag(self) -> str:
+        # A deleted agent's name can be used again, and its versions then start at 1.
+        return entity_tag(self.id, self.version)

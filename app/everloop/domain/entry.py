@@ -10,6 +10,7 @@ from pydantic import Field
 from everloop.domain.clock import now
 from everloop.domain.errors import Invalid
 from everloop.domain.fields import StrictModel
+from everloop.domain.precondition import entity_tag
 from everloop.domain.text import shorten
 
 Scope = Literal["session", "board", "user"]
@@ -92,6 +93,10 @@ class Entry:
     @property
     def shared(self) -> bool:
         return self.agent is None
+
+    @property
+    def etag(self) -> str:
+        return entity_tag(self.id, self.updated_at.timestamp())
 
     def edited(self, edit: EntryEdit, author: str) -> "Entry":
         """Return a copy with the edit applied in such a way that the model will see it.

@@ -6,6 +6,7 @@ Problem                       A request fails with an HTTP status, which is 500 
 ├── Forbidden                 403
 ├── NotFound                  404
 ├── Conflict                  409
+├── PreconditionFailed        412
 ├── TooLarge                  413
 ├── Invalid                   422
 ├── TooManyRequests           429

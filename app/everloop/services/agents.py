@@ -11,6 +11,7 @@ from everloop.domain.caller import Caller
 from everloop.domain.declared_agent import DeclaredAgent
 from everloop.domain.errors import Forbidden, Invalid, NotFound, SetupError
 from everloop.domain.page import Page, Paging
+from everloop.domain.precondition import Precondition
 from everloop.domain.session import Session
 from everloop.domain.tenant import TenantLimits
 from everloop.loop.run import Runtime
@@ -44,11 +45,14 @@ class AgentService:
         self._openapi = openapi
         self._db, self._catalog, self._models = runtime.committer.db, runtime.agents, runtime.models
 
-    async def put(self, caller: Caller, name: str, spec: AgentSpec) -> AgentVersion:
+    async def put(self, caller: Caller, name: str, spec: AgentSpec, condition: Precondition) -> AgentVersion:
         """Check a spec and store it, as a new version if it has changed."""
         spec = await self._prepare(caller.tenant_id, name, spec)
         async with self._db.transaction() as tx:
-            return await _store(tx, caller.tenant_id, name, spec, "")
+            agent_id, _, old_secrets = await agents.lock(tx, caller.tenant_id, name)
+            latest = await agents.get(tx, agent_id)
+            condition.check(latest.etag if latest else None, f"The agent {name}")
+            return await _store_version(tx, agent_id, old_secrets, spec, "")
 
     async def put_inline(
         self, tx: Transaction, caller: Caller, agent_id: int | None, spec: AgentSpec, field: str
@@ -130,10 +134,13 @@ class AgentService:
             await agents.set_paused(tx, caller.tenant_id, name, paused)
         return await self.get(caller, name)
 
-    async def delete(self, caller: Caller, name: str) -> tuple[int, bool]:
+    async def delete(self, caller: Caller, name: str, condition: Precondition) -> tuple[int, bool]:
         """Delete an agent's name and secrets. Return its id, and whether it was paused, which it then stays."""
-        if not (deleted := await agents.soft_delete(self._db, caller.tenant_id, name)):
-            raise _agent_not_found(name)
+        async with self._db.transaction() as tx:
+            if not (deleted := await agents.soft_delete(tx, caller.tenant_id, name)):
+                raise _agent_not_found(name)
+            if latest := await agents.get(tx, deleted[0]):
+                condition.check(latest.etag, f"The agent {name}")
         if name == DEFAULT_AGENT:
             await self.ensure_default(caller.tenant_id)
         return deleted

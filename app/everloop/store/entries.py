@@ -29,6 +29,7 @@ from everloop.context.entries import pinned_tokens
 from everloop.domain.entry import MAX_ENTRIES, Entry, Fidelity, Scope
 from everloop.domain.errors import Conflict, Invalid, NotFound
 from everloop.domain.page import Page, Paging
+from everloop.domain.precondition import UNCONDITIONAL, Precondition
 from everloop.domain.session import Session
 from everloop.store.database import Database, Executor, Transaction
 from everloop.store.erasure import hold_session
@@ -81,6 +82,7 @@ _SHOWN = Query(
 )
 _GET = Query(select(*FIELDS).where(*_by_id))
 _LOCK = Query(select(*FIELDS).where(*_by_id).with_for_update())
+_LOCK_PLACE = Query(select(*FIELDS).where(*_beside, entries.c.path == bindparam("path")).with_for_update())
 _COUNT_OTHERS = Query(select(func.count()).where(*_beside, entries.c.path != bindparam("path")))
 _insert = insert(entries).values({column.name: bindparam(column.name) for column in FIELDS})
 _REPLACED = ("kind", "body", "summary", "author", "pinned", "fidelity", "demoted_from", "updated_at", *_TERMS)
@@ -90,7 +92,7 @@ _PUT = Query(
     ).returning(*FIELDS)
 )
 _ADD = Query(_insert.on_conflict_do_nothing().returning(*FIELDS))
-_DELETE = Query(entries.delete().where(*_by_id).returning(entries.c.id))
+_DELETE = Query(entries.delete().where(*_by_id).returning(*FIELDS))
 _DEMOTE = Query(
     update(entries)
     .where(in_scopes, entries.c.id == any_(bindparam("ids", type_=ARRAY(Text))))
@@ -159,7 +161,14 @@ class EntryStore:
         )
         return await fetch_page(self._db, listed, ORDER, paging, read_entry)
 
-    async def put(self, entry: Entry, budget: int, reader: str | None, instead_of: Entry | None = None) -> Entry:
+    async def put(
+        self,
+        entry: Entry,
+        budget: int,
+        reader: str | None,
+        instead_of: Entry | None = None,
+        condition: Precondition = UNCONDITIONAL,
+    ) -> Entry:
         """Create the entry, or replace the one at its place, and delete `instead_of`.
 
         `budget` is the tokens that the agent `reader` has for entries, which limits what can be pinned.
@@ -169,7 +178,13 @@ class EntryStore:
             before = await self._pinned_tokens(tx, entry, reader)
             if instead_of:
                 await tx.all(_DELETE, **self.keys, entry=instead_of.id)
-            stored = await self._write(tx, _PUT, entry)
+            query = _PUT
+            if condition != UNCONDITIONAL:
+                row = await tx.first(_LOCK_PLACE, **self._row(entry))
+                condition.check(read_entry(row).etag if row else None, f"The entry {entry.path}")
+                # An empty place cannot be locked, so the write itself must fail if the place has been taken since.
+                query = _PUT if row else _ADD
+            stored = await self._write(tx, query, entry)
             _refuse_pins_over_budget(before, await self._pinned_tokens(tx, entry, reader), budget)
         return stored
 
@@ -196,10 +211,11 @@ class EntryStore:
             _refuse_pins_over_budget(before, await self._pinned_tokens(tx, entry, reader), budget)
         return stored
 
-    async def delete(self, found: Entry) -> None:
+    async def delete(self, found: Entry, condition: Precondition = UNCONDITIONAL) -> None:
         async with self._db.transaction() as tx:
             await self._hold(tx, found.scope)
-            await tx.all(_DELETE, **self.keys, entry=found.id)
+            if row := await tx.first(_DELETE, **self.keys, entry=found.id):
+                condition.check(read_entry(row).etag, f"The entry {found.path}")
 
     async def demote(self, levels: dict[str, Fidelity], as_of: datetime) -> None:
         """Lower the entries with these ids to these fidelities, except those that were changed after `as_of`."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Path, Query, Response
 
 from everloop.api.dependencies import (
     AgentServiceDep,
@@ -10,6 +10,7 @@ from everloop.api.dependencies import (
 )
 from everloop.api.examples import example_body
 from everloop.api.idempotency import Recovery, recovers
+from everloop.api.preconditions import PreconditionDep, with_etag
 from everloop.api.problems import documented
 from everloop.api.routing import v1_router
 from everloop.api.schemas.views import AgentDiffView, AgentView, PageView
@@ -17,6 +18,7 @@ from everloop.domain.agent import AgentSpec, AgentVersion
 from everloop.domain.errors import NotFound
 from everloop.domain.fields import Name
 from everloop.domain.page import Page, Paging
+from everloop.domain.precondition import PreconditionFailed
 from everloop.services.agents import AgentDiff
 
 router = v1_router("agents")
@@ -25,6 +27,7 @@ router = v1_router("agents")
 @router.put(
     "/agents/{name}",
     response_model=AgentView,
+    responses=documented(PreconditionFailed),
     openapi_extra=example_body(
         {
             "instructions": "You help the customers of a shop.",
@@ -46,10 +49,15 @@ router = v1_router("agents")
     ),
 )
 async def put_agent(
-    caller: CallerDep, agents: AgentServiceDep, name: Annotated[Name, Path()], spec: AgentSpec
+    caller: CallerDep,
+    agents: AgentServiceDep,
+    name: Annotated[Name, Path()],
+    spec: AgentSpec,
+    condition: PreconditionDep,
+    response: Response,
 ) -> AgentVersion:
     """Store an agent's spec. A spec that has changed becomes a new version."""
-    return await agents.put(caller, name, spec)
+    return with_etag(response, await agents.put(caller, name, spec, condition))
 
 
 @router.post(
@@ -74,9 +82,9 @@ async def list_agents(
 
 
 @router.get("/agents/{name}", response_model=AgentView, responses=documented(NotFound))
-async def get_agent(caller: CallerDep, agents: AgentServiceDep, name: str) -> AgentVersion:
+async def get_agent(caller: CallerDep, agents: AgentServiceDep, name: str, response: Response) -> AgentVersion:
     """Get an agent's latest version, with its secrets masked."""
-    return await agents.get(caller, name)
+    return with_etag(response, await agents.get(caller, name))
 
 
 @router.get("/agents/{name}/versions", response_model=PageView[AgentView], responses=documented(NotFound))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from everloop.domain.caller import Caller
+from everloop.domain.precondition import Precondition
 from everloop.domain.set_aside import Item
 from everloop.features.agent_deletion import queries
 from everloop.loop.committer import NoSession
@@ -30,9 +31,9 @@ class AgentDeletionService:
         self._aborts = aborts
         self._held, self._replaced = set_aside.worklist(queries.JOB), set_aside.worklist(inline_agents.JOB)
 
-    async def delete(self, caller: Caller, name: str) -> None:
+    async def delete(self, caller: Caller, name: str, condition: Precondition) -> None:
         """Delete an agent and abort its queued sends. If it was paused, also stop its started sends and its timers."""
-        agent_id, was_paused = await self._agents.delete(caller, name)
+        agent_id, was_paused = await self._agents.delete(caller, name, condition)
         if was_paused:
             await queries.pause_timers_of_agent(self._db, caller.tenant_id, agent_id)
         found = await queries.sessions_with_work(self._db, caller.tenant_id, agent_id)

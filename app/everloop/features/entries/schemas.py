@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import Field, model_validator
 
-from everloop.api.schemas.views import View, one_of
+from everloop.api.schemas.views import ETag, View, one_of
 from everloop.domain.entry import EntryAgent, EntryEdit, Fidelity, Kind, NewEntry, Scope
 from everloop.domain.fields import StrictModel
 from everloop.domain.page import Paging
@@ -56,3 +56,4 @@ class EntryView(View):
     fidelity: str = one_of(Fidelity)
     created_at: datetime
     updated_at: datetime
+    etag: ETag

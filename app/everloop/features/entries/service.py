@@ -8,6 +8,7 @@ from everloop.domain.entry import Entry, Scope
 from everloop.domain.errors import Invalid, NotFound
 from everloop.domain.memory import MemoryIdentity
 from everloop.domain.page import Page
+from everloop.domain.precondition import Precondition
 from everloop.features.entries import queries
 from everloop.features.entries.schemas import EntryEditBody, NewEntryBody, Ownership, UserEntryQuery
 from everloop.services.session_writer import SessionWriter
@@ -39,23 +40,24 @@ class OperatorEntries:
             return entry
         raise NotFound("entry_not_found", "The entry was stored, and has since been moved or deleted.")
 
-    async def put(self, new: NewEntryBody) -> Entry:
+    async def put(self, new: NewEntryBody, condition: Precondition) -> Entry:
         old = (await self.store.at_path(self._session_agent, new.path)).get(new.scope) if self._session_agent else None
         agent = await self._owner(new, old.agent if old else None)
         entry = Entry.of(new, self.caller.name, agent)
-        return await self.store.put(entry, await self._budget(agent), self._session_agent)
+        return await self.store.put(entry, await self._budget(agent), self._session_agent, condition=condition)
 
-    async def edit(self, entry_id: str, edit: EntryEditBody) -> Entry:
+    async def edit(self, entry_id: str, edit: EntryEditBody, condition: Precondition) -> Entry:
         found = await self.store.get(entry_id)
         agent = await self._owner(edit, found.agent)
 
         def change(old: Entry) -> Entry:
+            condition.check(old.etag, f"The entry {old.path}")
             return replace(old.edited(edit, self.caller.name), agent=old.agent if agent == found.agent else agent)
 
         return await self.store.edit(found, change, await self._budget(agent), self._session_agent)
 
-    async def delete(self, entry_id: str) -> None:
-        await self.store.delete(await self.store.get(entry_id))
+    async def delete(self, entry_id: str, condition: Precondition) -> None:
+        await self.store.delete(await self.store.get(entry_id), condition)
 
     @property
     def _session_agent(self) -> str | None:
