@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from everloop.domain.call import UNKNOWN_OUTCOME
+from everloop.domain.call_outcome import UNKNOWN_OUTCOME
 from tests.support.client import ok, problem
 from tests.support.media import png
 from tests.support.model import calls, own_tools, script, unique

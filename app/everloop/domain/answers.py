@@ -101,7 +101,7 @@ def _apply_answer(state: SessionState, call: Call, answer: Answer, by: str) -> N
         call.approved_by = by
         state.set_call_state(call.id, "planned")
     else:
-        result = _denial(answer) if answer.is_decision else Result.of_value(answer.output, answer.is_error)
+        result = Result.denied(answer.reason) if answer.is_decision else Result.of_value(answer.output, answer.is_error)
         # An end user may read back their own answer, and not one that an operator gave.
         state.answer_call(call.id, replace(result, public=True) if by.startswith(USER_PREFIX) else result)
 
@@ -127,11 +127,7 @@ def _answer_interruption(state: SessionState, pending: Pending, answer: Answer) 
         state.note_outcome(call.id, result)
         state.answer_call(call.id, result)
     else:
-        state.answer_call(call.id, _denial(answer))
-
-
-def _denial(answer: Answer) -> Result:
-    return Result.error(f"The call was denied and did not run.{_reason(answer)}")
+        state.answer_call(call.id, Result.denied(answer.reason))
 
 
 def _reason(answer: Answer) -> str:

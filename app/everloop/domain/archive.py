@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, model_validator
 
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Call
+from everloop.domain.call_outcome import Outcome
 from everloop.domain.clock import now
 from everloop.domain.content import StoredParts
 from everloop.domain.context import Fold, Projection
@@ -80,6 +81,7 @@ class ArchivedMessage(Archived):
     public: bool = False
     reminders: FailFastList[Reminder] | None = None
     edit: Edit | None = None
+    outcome: Outcome | None = None
     created_at: Timestamp
 
 

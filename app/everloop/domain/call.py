@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from everloop.domain.call_outcome import DENIED, NOT_APPROVED_IN_TIME, NOT_RUN, UNKNOWN_OUTCOME, Outcome
 from everloop.domain.clock import now
 from everloop.domain.edit import Edit
 from everloop.domain.fields import StrictModel
@@ -31,8 +32,6 @@ CallState = Literal["planned", "ready", "pending", "awaiting", "started", "done"
 
 _to_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
-UNKNOWN_OUTCOME = "The outcome is unknown: the call may or may not have taken effect. Check before you repeat it."
-
 
 @dataclass(frozen=True, slots=True)
 class Result:
@@ -50,6 +49,12 @@ class Result:
     """Whether end users may see the result. By default they see it if it is a public tool's, and is no error."""
     is_text: bool = False
     """Whether the result is known to be a string, so that a workflow keeps it one even if it reads as JSON."""
+    outcome: Outcome | None = None
+    """How the call ended, if the fields above do not say. A hook that rewrites the result does not change it."""
+
+    @property
+    def shown_outcome(self) -> Outcome:
+        return "unknown" if self.outcome_unknown else self.outcome or ("failed" if self.is_error else "done")
 
     @classmethod
     def of(cls, output: Any, is_error: bool = False) -> "Result":
@@ -67,8 +72,12 @@ class Result:
         return replace(cls.of(value, is_error), is_text=isinstance(value, str))
 
     @classmethod
-    def error(cls, text: str) -> "Result":
-        return cls.of(text, is_error=True)
+    def error(cls, text: str, outcome: Outcome | None = None) -> "Result":
+        return cls(clean(text), is_error=True, outcome=outcome)
+
+    @classmethod
+    def denied(cls, reason: str | None) -> "Result":
+        return cls.error(f"{DENIED} Reason: {reason}" if reason else DENIED, "denied")
 
     @classmethod
     def interrupted(cls, cause: str, read_only: bool) -> "Result":
@@ -79,8 +88,8 @@ class Result:
 
 
 EXPIRED_RESULTS: dict[PendingKind, Result] = {
-    "approval": Result.error("Nobody approved the call in time, so it did not run."),
-    "question": Result.error("Nobody answered in time."),
+    "approval": Result.error(NOT_APPROVED_IN_TIME, "expired"),
+    "question": Result.error("Nobody answered in time.", "expired"),
     "timer": Result.of(None),
 }
 """The kinds of pending call that can expire, each with the result that it then gets."""
@@ -195,8 +204,10 @@ class Call:
     def missing_result(self, label: str) -> Result:
         """Return the error, starting with `label`, that the model is given when the call is closed without a result."""
         if not self.attempts and self.kind not in ("client_tool", "question"):
-            return Result.error(f"{label} The call did not run.")
-        return Result.interrupted(f"{label} No result came." if self.read_only else label, self.read_only)
+            return Result.error(f"{label} {NOT_RUN}", "cancelled")
+        if self.read_only:
+            return Result.error(f"{label} No result came.", "cancelled")
+        return Result.interrupted(label, read_only=False)
 
 
 @dataclass(frozen=True, slots=True)

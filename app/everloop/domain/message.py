@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from everloop.domain.call_outcome import Outcome, outcome_by_text
 from everloop.domain.clock import now
 from everloop.domain.content import text_of, text_parts
 from everloop.domain.edit import Edit
@@ -71,6 +72,12 @@ class Message:
     """The reminders that the model was shown just before this reply."""
     edit: Edit | None = None
     """For a tool's result, how an approver changed the call's arguments."""
+    outcome: Outcome | None = None
+    """For a tool's result, how its call ended."""
+
+    def __post_init__(self) -> None:
+        if self.role == "tool" and self.outcome is None:
+            self.outcome = outcome_by_text(self.text, self.is_error)
 
     @classmethod
     def of_input(cls, content: list[Json], source: str) -> "Message":

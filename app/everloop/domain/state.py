@@ -308,6 +308,7 @@ class SessionState:
             "tool", "tool", result.text, tool_call_id=call_id, is_error=result.is_error, private=call.private
         )
         message.public, message.edit, call.edit = call.shows(result), call.edit, None
+        message.outcome = result.shown_outcome
         if result.parts:
             images = (self._store_as_upload(part, hidden=not message.public) for part in result.parts)
             message.parts = [*text_parts(result.text), *images]
@@ -628,7 +629,7 @@ class SessionState:
             if not (result := call.answer):
                 self.note_outcome(call.id, result := call.missing_result(label))
             elif self.current.marks.screens_results:
-                result = Result.error(f"{label} Its result came, and was not used.")
+                result = Result.error(f"{label} Its result came, and was not used.", result.shown_outcome)
             self.record_result(call.id, result)
 
     def _store_as_upload(self, part: Json, hidden: bool) -> Json:

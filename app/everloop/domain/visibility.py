@@ -46,7 +46,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     Usage: ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "estimated"),
     Message: (
         *("seq", "send_index", "round", "role", "source", "tool_call_id", "is_error", "partial", "superseded"),
-        *("public", "private", "created_at"),
+        *("outcome", "public", "private", "created_at"),
     ),
     ToolCall: ("id", "public", "for_user", "private"),
     Pending: ("tool_call_id", "kind", "child_id", "public", "private"),

@@ -246,7 +246,7 @@ async def _run_result_hooks(run: Run, context: SendContext, call: Call, result: 
             images = point.result.parts if text == point.result.text else None
             outcome.result = replace(point.result, text=clean(text), parts=images)
     except SendFailed as failure:
-        outcome.result, outcome.failure = Result.error(_RESULT_WITHHELD), failure
+        outcome.result, outcome.failure = Result.error(_RESULT_WITHHELD, result.shown_outcome), failure
     return outcome
 
 

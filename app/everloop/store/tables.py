@@ -265,6 +265,7 @@ messages = Table(
     Column("origin", JSON),
     Column("reminders", JSON),
     Column("edit", JSON),
+    Column("outcome", Text),
 )
 
 rounds = Table(

@@ -12,7 +12,7 @@ import pytest
 
 from everloop.api.schemas.views import MessageView, PendingView, SendView, SessionView, UsageView
 from everloop.domain import visibility
-from everloop.domain.call import UNKNOWN_OUTCOME
+from everloop.domain.call_outcome import UNKNOWN_OUTCOME
 from everloop.domain.errors import Conflict
 from everloop.domain.event import Event
 from everloop.domain.send import Send
@@ -41,8 +41,8 @@ SHOWN_AND_BLANK = {
         "warnings metadata worker",
     ),
     MessageView: (
-        "seq send_index round role source content text reasoning tool_calls tool_call_id is_error partial superseded "
-        "edit created_at",
+        "seq send_index round role source content text reasoning tool_calls tool_call_id outcome is_error partial "
+        "superseded edit created_at",
         "",
     ),
     PendingView: (

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from everloop.domain.call import UNKNOWN_OUTCOME
+from everloop.domain.call_outcome import UNKNOWN_OUTCOME
 from everloop.tools.mcp.listing import offered_name
 from tests.support.client import problem
 from tests.support.model import calls, own_tools, script, unique

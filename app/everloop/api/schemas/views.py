@@ -7,6 +7,7 @@ from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import PendingKind
+from everloop.domain.call_outcome import Outcome
 from everloop.domain.errors import ErrorCode
 from everloop.domain.jsontext import Json
 from everloop.domain.lineage import ChildKind, Lifecycle
@@ -34,6 +35,9 @@ def at(*path: str, description: str | None = None) -> Any:
 def maybe_at(*path: str, description: str | None = None) -> Any:
     """Like `at`, but the field is None if the path is missing."""
     return Field(None, validation_alias=AliasPath(*path), description=description)
+
+
+ETag = Annotated[str, Field(description="Send this as `If-Match`, so that your change overwrites no other.")]
 
 
 class View(BaseModel):
@@ -215,6 +219,7 @@ class MessageView(View):
     tool_calls: Annotated[list[ToolCallView], BeforeValidator(lambda calls: calls or [])]
     tool_call_id: str | None
     edit: EditView | None = Field(description="For a tool's result, the approver's edit of the call, if any.")
+    outcome: str | None = one_of(Outcome)
     is_error: bool
     partial: bool
     superseded: bool
@@ -233,6 +238,7 @@ class AgentView(View):
     spec: AgentSpec
     paused: bool
     created_at: datetime
+    etag: ETag
 
 
 class AgentDiffView(View):

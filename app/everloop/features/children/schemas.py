@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated
 
 from everloop.api.schemas.views import ErrorView, PendingView, UsageView, View, at, one_of
+from everloop.domain.call_outcome import Outcome
 from everloop.domain.lineage import ChildKind
 from everloop.domain.send import Status
 
@@ -11,6 +12,7 @@ from everloop.domain.send import Status
 class TaskResultView(View):
     text: str
     is_error: bool
+    outcome: Annotated[str, one_of(Outcome)] = at("shown_outcome")
 
 
 class TaskView(View):

@@ -58,4 +58,5 @@ async def copy_images(tx: Transaction, result: Message, task_id: int, parent_id:
 
 def receipt(task_id: str, status: str) -> Result:
     """Return the result that tells the model the id of its background task. `status` is the note's first sentence."""
-    return Result.of({"task_id": task_id, "note": f"{status}. Do not wait for it: you will be told the outcome."})
+    note = f"{status}. Do not wait for it: you will be told the outcome."
+    return replace(Result.of({"task_id": task_id, "note": note}), outcome="waiting")

@@ -7,6 +7,7 @@ from pydantic import Field, StrictBool
 
 from everloop.api.schemas.requests import SessionId
 from everloop.domain.call import Answer, Result
+from everloop.domain.call_outcome import DENIED
 from everloop.domain.errors import Invalid
 from everloop.domain.instructions import paragraphs
 from everloop.domain.jsontext import Json, dump
@@ -41,7 +42,7 @@ class _Part(CamelCased):
         if self.state == "output-available":
             return Result.of(self.output)
         if self.state in ("output-error", "output-denied"):
-            return Result.error(self.error_text or "The call was denied and did not run.")
+            return Result.error(self.error_text or DENIED, "denied" if self.state == "output-denied" else None)
         return None
 
 

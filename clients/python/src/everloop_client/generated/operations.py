@@ -179,25 +179,58 @@ class AsyncOperations:
         )
 
     async def put_agent(
-        self, name: str, body: t.AgentSpecInput | t.AgentSpecOutput, /, *, idempotency_key: str | None = None
+        self,
+        name: str,
+        body: t.AgentSpecInput | t.AgentSpecOutput,
+        /,
+        *,
+        If_Match: str | None = None,
+        If_None_Match: str | None = None,
+        idempotency_key: str | None = None,
     ) -> t.Agent:
         """Store an agent's spec. A spec that has changed becomes a new version."""
         return cast(
-            t.Agent, await self._transport.json(build("PUT", "/v1/agents/{name}", name, body=body, key=idempotency_key))
+            t.Agent,
+            await self._transport.json(
+                build(
+                    "PUT",
+                    "/v1/agents/{name}",
+                    name,
+                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    body=body,
+                    key=idempotency_key,
+                )
+            ),
         )
 
     async def get_agent(self, name: str, /) -> t.Agent:
         """Get an agent's latest version, with its secrets masked."""
         return cast(t.Agent, await self._transport.json(build("GET", "/v1/agents/{name}", name)))
 
-    async def delete_agent(self, name: str, /, *, idempotency_key: str | None = None) -> None:
+    async def delete_agent(
+        self,
+        name: str,
+        /,
+        *,
+        If_Match: str | None = None,
+        If_None_Match: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
         """Delete an agent's name and secrets, and abort its queued sends. Deleting `default` restores the built-in
         agent.
 
         Its sessions can go on, but make no call that needs a secret. If it was paused, it never runs again: all
         its sends are aborted, later ones too, and its timers are paused.
         """
-        await self._transport.json(build("DELETE", "/v1/agents/{name}", name, key=idempotency_key))
+        await self._transport.json(
+            build(
+                "DELETE",
+                "/v1/agents/{name}",
+                name,
+                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                key=idempotency_key,
+            )
+        )
 
     async def diff_agent(
         self, name: str, body: t.AgentSpecInput | t.AgentSpecOutput, /, *, idempotency_key: str | None = None
@@ -786,18 +819,40 @@ class AsyncOperations:
         )
 
     async def put_entry(
-        self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewEntryBody]
+        self,
+        session_id: Id,
+        /,
+        *,
+        If_Match: str | None = None,
+        If_None_Match: str | None = None,
+        idempotency_key: str | None = None,
+        **body: Unpack[t.NewEntryBody],
     ) -> t.Entry:
         """Store an entry. It replaces any entry with the same path, scope and agent."""
         return cast(
             t.Entry,
             await self._transport.json(
-                build("POST", "/v1/sessions/{session_id}/entries", session_id, body=body, key=idempotency_key)
+                build(
+                    "POST",
+                    "/v1/sessions/{session_id}/entries",
+                    session_id,
+                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    body=body,
+                    key=idempotency_key,
+                )
             ),
         )
 
     async def update_entry(
-        self, session_id: Id, entry_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.EntryEditBody]
+        self,
+        session_id: Id,
+        entry_id: Id,
+        /,
+        *,
+        If_Match: str | None = None,
+        If_None_Match: str | None = None,
+        idempotency_key: str | None = None,
+        **body: Unpack[t.EntryEditBody],
     ) -> t.Entry:
         """Change an entry that the session can see. A field that is left out keeps its value."""
         return cast(
@@ -808,16 +863,33 @@ class AsyncOperations:
                     "/v1/sessions/{session_id}/entries/{entry_id}",
                     session_id,
                     entry_id,
+                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
                     body=body,
                     key=idempotency_key,
                 )
             ),
         )
 
-    async def delete_entry(self, session_id: Id, entry_id: Id, /, *, idempotency_key: str | None = None) -> None:
+    async def delete_entry(
+        self,
+        session_id: Id,
+        entry_id: Id,
+        /,
+        *,
+        If_Match: str | None = None,
+        If_None_Match: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
         """Delete an entry that the session can see."""
         await self._transport.json(
-            build("DELETE", "/v1/sessions/{session_id}/entries/{entry_id}", session_id, entry_id, key=idempotency_key)
+            build(
+                "DELETE",
+                "/v1/sessions/{session_id}/entries/{entry_id}",
+                session_id,
+                entry_id,
+                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                key=idempotency_key,
+            )
         )
 
     def list_user_entries(
@@ -844,20 +916,52 @@ class AsyncOperations:
         )
 
     async def update_user_entry(
-        self, user: str, entry_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.EntryEditBody]
+        self,
+        user: str,
+        entry_id: Id,
+        /,
+        *,
+        If_Match: str | None = None,
+        If_None_Match: str | None = None,
+        idempotency_key: str | None = None,
+        **body: Unpack[t.EntryEditBody],
     ) -> t.Entry:
         """Change one of a user's entries. A field that is left out keeps its value."""
         return cast(
             t.Entry,
             await self._transport.json(
-                build("PATCH", "/v1/users/{user}/entries/{entry_id}", user, entry_id, body=body, key=idempotency_key)
+                build(
+                    "PATCH",
+                    "/v1/users/{user}/entries/{entry_id}",
+                    user,
+                    entry_id,
+                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    body=body,
+                    key=idempotency_key,
+                )
             ),
         )
 
-    async def delete_user_entry(self, user: str, entry_id: Id, /, *, idempotency_key: str | None = None) -> None:
+    async def delete_user_entry(
+        self,
+        user: str,
+        entry_id: Id,
+        /,
+        *,
+        If_Match: str | None = None,
+        If_None_Match: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
         """Delete one of a user's entries."""
         await self._transport.json(
-            build("DELETE", "/v1/users/{user}/entries/{entry_id}", user, entry_id, key=idempotency_key)
+            build(
+                "DELETE",
+                "/v1/users/{user}/entries/{entry_id}",
+                user,
+                entry_id,
+                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                key=idempotency_key,
+            )
         )
 
     async def upload_file(
