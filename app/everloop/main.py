@@ -22,6 +22,7 @@ from everloop.features.access.service import AccessService
 from everloop.features.agent_deletion import AgentDeletionFeature
 from everloop.features.base import Core, Feature
 from everloop.features.bulk import BulkFeature
+from everloop.features.calls import CallsFeature
 from everloop.features.chats import ChatsFeature
 from everloop.features.children import ChildrenFeature
 from everloop.features.context import ContextFeature
@@ -82,6 +83,7 @@ FEATURES: list[type[Feature]] = [
     AccessFeature,
     AgentDeletionFeature,
     BulkFeature,
+    CallsFeature,
     ChatsFeature,
     ChildrenFeature,
     ContextFeature,

@@ -223,3 +223,17 @@ def test_a_refused_request_does_not_use_up_its_key(api, model):
     model.release(gate)
     session.wait()
     assert ok(session.post("/sends", key, input="x", on_busy="reject", stream=False))["index"] == 2
+
+
+def test_a_withdrawn_steer_is_never_seen_and_its_send_goes_on(api, model):
+    session = api.session((slow := model.endpoint(hold=1)).tool())
+    session.start(script(calls("act"), {"text": "Done."}))
+    slow.wait_for_call()
+    session.start("Not this.", on_busy="steer")
+    ok(api.delete(f"{session.path}/sends/1/inbox"), 204)
+    problem(api.delete(f"{session.path}/sends/1/inbox"), 409, "nothing_to_withdraw")
+    slow.release()
+    assert session.wait()["output_text"] == "Done." and len(session.texts("user")) == 1
+    withdrawn = session.get("/sends/2")
+    assert (withdrawn["abort_reason"], withdrawn["inbox"][0]["content"][0]["text"]) == ("withdrawn", "Not this.")
+    session.assert_still_works()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.client import Session, ok
+from tests.support.client import Session, ok, problem
 from tests.support.model import calls, script
 
 ACT = script(calls("act"), {"text": "So be it."})
@@ -34,6 +34,24 @@ def test_a_call_that_never_ran_says_why_and_its_copies_do_too(api, model):
     fork = Session(api, ok(session.post("/fork"), 201)["id"])
     imported = Session(api, ok(api.post("/sessions/import", json=session.get("/export")), 201)["id"])
     assert outcomes(session) == outcomes(fork) == outcomes(imported) == ["denied", "cancelled"]
+
+
+def test_a_call_says_what_was_decided_while_another_of_its_reply_still_waits(api, model):
+    session = api.session(model.endpoint().tool(approval=True))
+    three = {"tools": [{"name": "act", "args": {"n": n}} for n in range(3)]}
+    pending = session.send(script(three, {"text": "So be it."}))["pending"]
+
+    def progress():
+        found = [session.get(f"/calls/{call['tool_call_id']}") for call in pending]
+        return [(call["is_pending"], call["approved_by"], call["outcome"]) for call in found]
+
+    session.approve(pending[0])
+    session.approve(pending[1], approve=False)
+    me = ok(api.get("/me"))["name"]
+    assert progress() == [(False, me, None), (False, None, "denied"), (True, None, None)]
+    session.approve(pending[2])
+    assert progress() == [(False, me, "done"), (False, None, "denied"), (False, me, "done")]
+    problem(api.get(f"{session.path}/calls/other"), 404, "call_not_found")
 
 
 def test_an_approval_that_nobody_gave_has_expired(api, model):

@@ -44,6 +44,7 @@ CODES: ErrorCodes = {
         "session_busy",
         "session_waiting",
         "nothing_to_resume",
+        "nothing_to_withdraw",
         "send_superseded",
         "idempotency_conflict",
         "idempotency_response_gone",

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from everloop.domain.caller import Caller
+from everloop.domain.errors import Conflict
 from everloop.domain.event import Cursor
 from everloop.domain.send import Send
 from everloop.domain.session import Session
@@ -49,6 +50,15 @@ class AbortService:
         if send.abort_reason and send.started_at:
             await self.wait_for_abort(locked.session, index)
         return await require_send(self._writer.db, locked.session, index)
+
+    async def withdraw_steers(self, caller: Caller, public_id: str, index: int) -> None:
+        """Abort the steers that have joined a send and that its model has not seen. The send itself goes on."""
+        async with self._writer.lock(caller, public_id) as locked:
+            send = await locked.get_send(index) or await require_send(locked.tx, locked.session, index)
+            if send.has_ended or not any(item.steer for item in send.inbox):
+                raise Conflict("nothing_to_withdraw", f"No steer waits in send {index}. The model may have seen it.")
+            for queued in locked.state.requeue_steers(send):
+                locked.state.abort_queued(queued, "withdrawn")
 
     async def wait_for_abort(self, session: Session, index: int) -> None:
         """Wait for the send's process to act on a stored abort. If it does not, take the session and close the send."""

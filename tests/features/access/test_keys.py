@@ -24,6 +24,11 @@ def test_a_key_is_stored_as_a_hash_and_revoked_with_its_tokens(guarded, tenant):
         problem(api.get("/sessions"), 401, "unauthorized")
 
 
+def test_an_operator_is_told_their_tenant(guarded, tenant):
+    own, admin = ok(tenant.api.get("/me")), ok(guarded.api.get("/me", headers={"Everloop-Tenant": tenant.id}))
+    assert [(each["tenant"], each["is_admin"]) for each in (own, admin)] == [(tenant.id, False), (tenant.id, True)]
+
+
 def test_tenants_have_their_own_ids_and_the_admin_can_act_in_any(guarded, tenant):
     other = Tenant(guarded)
     for each in (tenant, other):

@@ -20,7 +20,7 @@ FOR_READERS = {
 }
 FOR_USERS = FOR_READERS | {
     *("create_session", "update_session", "delete_session", "upload_file"),
-    *("create_send", "resume", "abort", "abort_send", "forget_approvals", "forget_approval"),
+    *("create_send", "resume", "abort", "abort_send", "withdraw_steers", "forget_approvals", "forget_approval"),
     *("send_ui_message", "run_agent", "create_chat_completion", "create_response"),
 }
 # To a chat client a session that is not there is an empty one.

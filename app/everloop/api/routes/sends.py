@@ -141,6 +141,13 @@ async def abort_send(
     return await aborts.abort_send(caller, session_id, index, body.reason, body.queued)
 
 
+@router.delete("/sessions/{session_id}/sends/{index}/inbox", status_code=204, responses=documented(NotFound, Conflict))
+@allow(Audience.END_USERS)
+async def withdraw_steers(caller: CallerDep, aborts: AbortServiceDep, session_id: str, index: Index) -> None:
+    """Withdraw the steers that the send's model has not seen yet. Each is kept as an aborted send."""
+    await aborts.withdraw_steers(caller, session_id, index)
+
+
 async def _respond(
     caller: Caller, sends: SendService, sse: SseResponder, accepted: AcceptedSend, delivery: Delivery
 ) -> Response:

@@ -15,18 +15,33 @@ from everloop.api.examples import example_body
 from everloop.api.problems import documented
 from everloop.api.routing import v1_router
 from everloop.api.schemas.views import PageView
-from everloop.domain.caller import EndUser
+from everloop.domain.caller import Caller, EndUser
 from everloop.domain.clock import now
 from everloop.domain.errors import Conflict, NotFound
 from everloop.domain.fields import Name
 from everloop.domain.page import Page, Paging
 from everloop.domain.tenant import Key, Tenant, TenantSpec
-from everloop.features.access.schemas import IssuedKeyView, KeyQuery, KeyView, NewKey, NewToken, TenantView, TokenView
+from everloop.features.access.schemas import (
+    CallerView,
+    IssuedKeyView,
+    KeyQuery,
+    KeyView,
+    NewKey,
+    NewToken,
+    TenantView,
+    TokenView,
+)
 from everloop.features.access.service import AccessService, IssuedKey
 
 router = v1_router("access")
 
 AccessServiceDep = Annotated[AccessService, service(AccessService)]
+
+
+@router.get("/me", response_model=CallerView)
+async def get_caller(caller: CallerDep) -> Caller:
+    """Get the tenant and the name that your key stands for."""
+    return caller
 
 
 @router.post(

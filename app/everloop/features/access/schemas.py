@@ -28,6 +28,14 @@ class NewToken(StrictModel):
     ttl_seconds: float = Field(3600, gt=0, le=30 * 86400)
 
 
+class CallerView(View):
+    """The operator who made the request."""
+
+    tenant: str = at("tenant_id")
+    name: str = Field(description="The name that is recorded on their approvals.")
+    is_admin: bool
+
+
 class KeyView(View):
     id: str
     tenant: str = at("tenant_id")

@@ -483,6 +483,10 @@ class AsyncOperations:
         """Get one agent as a model."""
         return cast(t.OpenAiModel, await self._transport.json(build("GET", "/v1/models/{name}", name)))
 
+    async def get_caller(self, /) -> t.Caller:
+        """Get the tenant and the name that your key stands for."""
+        return cast(t.Caller, await self._transport.json(build("GET", "/v1/me")))
+
     async def create_key(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewKey]) -> t.IssuedKey:
         """Create a key, whose holder is an operator of the tenant. This needs the admin key."""
         return cast(t.IssuedKey, await self._transport.json(build("POST", "/v1/keys", body=body, key=idempotency_key)))
@@ -625,6 +629,15 @@ class AsyncOperations:
             self._transport,
             build("GET", "/v1/pending", query={"limit": limit, "cursor": cursor, "order": order, "kind": kind}),
             "data",
+        )
+
+    async def get_call(self, session_id: Id, tool_call_id: Id, /) -> t.CallProgress:
+        """Get who approved a call, and how it ended. For a child's call, give the child's id as the session."""
+        return cast(
+            t.CallProgress,
+            await self._transport.json(
+                build("GET", "/v1/sessions/{session_id}/calls/{tool_call_id}", session_id, tool_call_id)
+            ),
         )
 
     def list_children(
