@@ -44,6 +44,11 @@ def keyed(chromium, postgres, usual_settings, tmp_path_factory):
         yield running
 
 
+@pytest.fixture
+def api(keyed):
+    return keyed.api
+
+
 class Tab:
     """A page that notes each error, and each request that leaves the service or has the key in its URL."""
 
@@ -63,6 +68,20 @@ class Tab:
         self.page.evaluate(_RESTART, [KEY, place])
         return self.page
 
+    def lose_answer(self, pattern):
+        """Let the next change on a matching route reach the service, and drop its response."""
+        lost = []
+
+        def drop(route):
+            if route.request.method == "GET" or lost:
+                return route.fallback()
+            lost.append(route.fetch())
+            return route.abort()
+
+        self.expect_error("ERR_FAILED")
+        self.page.route(pattern, drop)
+        return lost
+
     def expect_error(self, text):
         """Allow a logged error that contains this text. Chromium logs each request that fails."""
         self.expected.append(text)
@@ -78,7 +97,7 @@ def only_tab(chromium, keyed):
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield Tab(browser.new_page(reduced_motion="reduce"), keyed.url)
+        yield Tab(browser.new_context(reduced_motion="reduce").new_page(), keyed.url)
         browser.close()
 
 

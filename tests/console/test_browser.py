@@ -1,4 +1,4 @@
-"""The console in Chromium. These are one file so that they share one browser and one service."""
+"""A tour of the console in Chromium. The tests of one file share a browser and a service."""
 
 import json
 import re
@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.conftest import KEY
+from tests.console.steps import GUARDED, REFUSED, button, panel, replies, say
 from tests.features.access.people import Tenant
 from tests.support.client import Session, ok
 from tests.support.model import calls, chunk, script, unique, words
@@ -15,33 +16,7 @@ from tests.workflows.runs import Run, add, repeat, sequence, wait
 
 pytestmark = pytest.mark.slow
 
-GUARDED = {"type": "python", "name": "guarded"}
-REFUSED = {"status": 401, "body": {"error": {"message": "No such key."}}}
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><b style="color:red">bold</b>'
-
-
-@pytest.fixture
-def api(keyed):
-    return keyed.api
-
-
-def button(place, name):
-    return place.get_by_role("button", name=name, exact=True)
-
-
-def say(page, text):
-    expect(box := page.get_by_role("textbox", name="Message")).to_have_value("")
-    box.fill(text)
-    box.press("Enter")
-
-
-def replies(page):
-    return page.locator(".reply .markdown")
-
-
-def panel(page, name):
-    page.get_by_role("radio", name=name).check()
-    return page.get_by_role("complementary", name="Inspector")
 
 
 def test_the_key_is_asked_for_checked_and_forgotten(tab, api):
@@ -160,8 +135,8 @@ def test_steer_queue_and_stop_act_on_the_running_send(tab, api):
     button(page, "Stop").click()
     expect(page.get_by_text("Aborted: stopped from the console")).to_be_visible()
     expect(replies(page).first).to_have_text(words(3))
-    assert [session.wait(n)["status"] for n in (1, 2, 3)] == ["aborted", "aborted", "completed"]
-    assert session.texts("user")[1:] == ["Shorter, please"]
+    assert [session.wait(n)["status"] for n in (1, 2, 3)] == ["aborted"] * 3
+    assert len(session.texts("user")) == 1
 
 
 def test_a_message_whose_answer_was_lost_is_kept_and_sent_once(tab, api):
@@ -304,7 +279,7 @@ def test_the_editor_stores_versions_keeps_secrets_and_names_faults(tab, api, mod
     page = tab.open("/agents")
     page.get_by_role("link", name="New agent").click()
     page.get_by_label("Name").fill(name)
-    for text, fault in (("{", "not JSON"), ('{"limits": {"max_rounds": 0}}', "limits.max_rounds")):
+    for text, fault in (("{", "not JSON"), ('{"limits": {"max_rounds": 0}}', "Limits, max rounds")):
         page.get_by_label("Tools, limits").fill(text)
         button(page, "Save").click()
         expect(page.get_by_role("alert")).to_contain_text(fault)
@@ -344,7 +319,7 @@ def test_a_client_tool_is_answered_a_task_cancelled_and_a_timer_fired(tab, api):
     expect(replies(page)).to_have_text(["Submitted."])
     assert session.texts("tool")[0] == "the red one"
     button(panel(page, "Tasks"), "Cancel").click()
-    expect(panel(page, "Tasks").locator(".status")).to_have_text(["aborted"])
+    expect(panel(page, "Tasks").locator(".status")).to_have_text(["cancelled"])
     button(panel(page, "Timers"), "Pause the timer").click()
     expect(panel(page, "Timers").locator(".status")).to_have_text(["paused"])
     button(panel(page, "Timers"), "Fire now").click()
@@ -435,7 +410,7 @@ def test_hook_events_tasks_and_children_are_listed(tab, api, model):
     expect(page.locator(".extra[open] pre")).to_have_text(MARKUP)
     expect(panel(page, "Tasks").locator(".status")).to_have_text(["waiting"])
     button(page, "Approve").click()
-    expect(panel(page, "Tasks").locator(".status")).to_have_text(["completed"])
+    expect(panel(page, "Tasks").locator(".status")).to_have_text(["done"])
     expect(page.locator(".woken")).to_contain_text("done")
     panel(page, "Children").get_by_role("listitem").filter(has_text="sub-agent").get_by_role("link").click()
     expect(replies(page)).to_have_text(["From below."])

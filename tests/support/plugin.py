@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx
@@ -126,6 +127,13 @@ async def unruly(event: ToolBefore) -> object:
             return "stop"
         case "skip":
             return Skip({"skipped": event.name})
+
+
+@tool
+async def report_progress(url: str) -> AsyncIterator[str]:
+    yield "Halfway there."
+    async with httpx.AsyncClient(timeout=120, trust_env=False, verify=False) as client:
+        yield (await client.post(url)).text
 
 
 @tool

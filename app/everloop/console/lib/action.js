@@ -1,30 +1,62 @@
 // A hook for requests that change something.
 import { useToast } from "../parts/toasts.js";
-import { useApi } from "./api.js";
+import { REACHED, useApi } from "./api.js";
+import { useDrafts } from "./drafts.js";
 import { announceChange } from "./resource.js";
-import { useRef, useState } from "./ui.js";
+import { useEffect, useRef, useState } from "./ui.js";
+
+const BACK = { message: "The service is back. That was not confirmed, and it is safe to try again.", isNotice: true };
+
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
- * Return `[run, busy]`. `run(work)` calls `work(api)` unless a call is already running, then reloads the page's data.
- * An error goes to `onError`, or else to a toast.
+ * Return `[run, busy, error]`. `run(work)` calls `work(api)` unless a call is running, then reloads the page's data.
+ * An error is also shown as a toast, unless `inline` says that the caller shows it.
+ *
+ * Until `work` succeeds, a request that it repeats has the same idempotency key, so it takes effect once. With a
+ * `draft`, the keys are kept with that draft, and so survive a reload. If `work` has undone its earlier requests, it
+ * sets `startsOver` on the error that it throws.
  */
-export function useAction(onError) {
-  const api = useApi();
-  const toast = useToast();
-  const running = useRef(false);
+export function useAction({ draft, inline } = {}) {
+  const [api, drafts, toast] = [useApi(), useDrafts(), useToast()];
+  const [running, ownKeys, dismiss] = [useRef(false), useRef({}), useRef()];
   const [busy, setBusy] = useState(false);
+  const [error, setError] = useState(null);
+
+  const keys = () => (draft ? (drafts.get(draft.name).keys ?? {}) : ownKeys.current);
+  const setKeys = (kept) => (draft ? drafts.update(draft.name, { keys: kept }) : (ownKeys.current = kept));
+  function keyFor(request) {
+    if (!keys()[request]) setKeys({ ...keys(), [request]: newKey() });
+    return keys()[request];
+  }
+
+  function report(failure) {
+    setError(failure);
+    dismiss.current?.();
+    dismiss.current = failure && !inline ? toast(failure.message, failure.isNotice ? "" : "bad") : null;
+  }
+
+  useEffect(() => {
+    if (!error?.isOutage) return;
+    const onReached = () => running.current || report(BACK);
+    addEventListener(REACHED, onReached);
+    return () => removeEventListener(REACHED, onReached);
+  }, [error]);
+
   async function run(work) {
     if (running.current) return;
     setBusy((running.current = true));
     try {
-      await work(api);
-    } catch (error) {
-      if (onError) onError(error);
-      else toast(error.message, "bad");
+      await work(api.withKeys(keyFor));
+      if (Object.keys(keys()).length) setKeys({});
+      report(null);
+    } catch (failure) {
+      if (failure.startsOver) setKeys({});
+      report(failure);
     } finally {
       setBusy((running.current = false));
       announceChange();
     }
   }
-  return [run, busy];
+  return [run, busy, error];
 }

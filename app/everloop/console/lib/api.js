@@ -1,51 +1,57 @@
 // A client for the public API. The key is sent only in a header, never in a URL.
+import { ApiError } from "./errors.js";
+import { parseJson } from "./json.js";
 import { createContext, useContext } from "./ui.js";
 
 export const ApiContext = createContext();
 export const useApi = () => useContext(ApiContext);
 
+/** Holds the `tenant` that the console shows, and `is_admin`. */
+export const CallerContext = createContext();
+export const useCaller = () => useContext(CallerContext);
+
 /** A template tag that URL-encodes each value, so that it stays inside one segment of the path. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
-export const idempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+/** The event that follows each successful request. */
+export const REACHED = "everloop:reached";
 
-/** A failed request. Status 0 means that the service could not be reached. */
-export class ApiError extends Error {
-  constructor(status, detail) {
-    super(detail);
-    this.status = status;
-  }
-
-  get isRetryable() {
-    return this.status === 0 || this.status === 429 || this.status >= 500;
-  }
-}
+const unreachable = () => {
+  throw new ApiError(0, { detail: "The service cannot be reached." });
+};
 
 export class Api {
-  #headers;
+  #key;
   #onUnauthorized;
+  #idempotencyKeyFor;
 
-  constructor(key, onUnauthorized) {
-    // A header holds bytes, and the service compares them with the key's UTF-8.
-    this.#headers = key ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}` } : {};
+  constructor(key, onUnauthorized, idempotencyKeyFor) {
+    this.#key = key;
     this.#onUnauthorized = onUnauthorized;
+    this.#idempotencyKeyFor = idempotencyKeyFor;
   }
+
+  /** Return a client that gives each change the idempotency key `keyFor(text)`, where the text identifies the request. */
+  withKeys = (keyFor) => new Api(this.#key, this.#onUnauthorized, keyFor);
 
   get = (route, query = {}) => {
     const params = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
-    return this.#json("GET", params.size ? `${route}?${params}` : route);
+    return this.#json(params.size ? `${route}?${params}` : route, {});
   };
-  post = (route, body = {}, key) => this.#json("POST", route, body, key && { "Idempotency-Key": key });
-  /** Post as the admin acting for a tenant. */
-  postFor = (tenant, route, body) => this.#json("POST", route, body, { "Everloop-Tenant": tenant });
-  put = (route, body) => this.#json("PUT", route, body);
-  patch = (route, body) => this.#json("PATCH", route, body);
-  delete = (route) => this.#json("DELETE", route);
+  post = (route, body = {}, headers) => this.#change("POST", route, body, headers);
+  put = (route, body, headers) => this.#change("PUT", route, body, headers);
+  patch = (route, body, headers) => this.#change("PATCH", route, body, headers);
+  delete = (route, headers) => this.#change("DELETE", route, undefined, headers);
+
+  upload(route, file) {
+    const headers = { "Content-Type": file.type || "application/octet-stream" };
+    const options = { method: "POST", headers, body: file };
+    return this.#json(route + path`?filename=${file.name}`, options, [file.size, file.lastModified]);
+  }
 
   /** Fetch the first `limit` rows of a list, however many pages that takes. */
-  async list(route, { limit = Infinity, ...query } = {}) {
+  async list(route, { limit = Infinity, cursor, ...query } = {}) {
     const data = [];
-    let cursor = null;
     do {
       const page = await this.get(route, { ...query, cursor, limit: Math.min(limit - data.length, 1000) });
       data.push(...page.data);
@@ -55,23 +61,30 @@ export class Api {
   }
 
   /** Send a request and return the response with its body unread. Throw ApiError if it fails. */
-  async open(route, options) {
-    const headers = { ...this.#headers, ...options.headers };
-    const response = await fetch(`v1${route}`, { ...options, headers, cache: "no-store" }).catch(() => {
-      throw new ApiError(0, "The service cannot be reached.");
-    });
-    if (response.ok) return response;
+  async open(route, options = {}) {
+    const headers = { ...options.headers };
+    // A header holds bytes, and the service compares them with the key's UTF-8.
+    if (this.#key) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(this.#key))}`;
+    const response = await fetch(`v1${route}`, { ...options, headers, cache: "no-store" }).catch(unreachable);
+    if (response.ok) {
+      dispatchEvent(new Event(REACHED));
+      return response;
+    }
     if (response.status === 401) this.#onUnauthorized();
-    const hasDetail = response.headers.get("Content-Type") === "application/problem+json";
-    throw new ApiError(
-      response.status,
-      hasDetail ? (await response.json()).detail : `The answer was ${response.status}.`,
-    );
+    const isProblem = response.headers.get("Content-Type") === "application/problem+json";
+    const problem = isProblem ? await response.json() : { detail: `The service answered ${response.status}.` };
+    throw new ApiError(response.status, problem);
   }
 
-  async #json(method, route, body, extra) {
+  #change(method, route, body, extra) {
     const headers = { ...(body && { "Content-Type": "application/json" }), ...extra };
-    const response = await this.open(route, { method, headers, body: JSON.stringify(body) });
-    return response.status === 204 ? null : response.json();
+    return this.#json(route, { method, headers, body: JSON.stringify(body) }, [body, extra]);
+  }
+
+  async #json(route, options, content) {
+    const key = content && this.#idempotencyKeyFor?.(JSON.stringify([options.method, route, content]));
+    const headers = { ...options.headers, ...(key && { "Idempotency-Key": key }) };
+    const response = await this.open(route, { ...options, headers });
+    return response.status === 204 ? null : parseJson(await response.text().catch(unreachable));
   }
 }

@@ -1,6 +1,7 @@
 // Reads an event stream with fetch, since EventSource cannot send a key. It reconnects from the last cursor.
 import { createParser } from "../vendor/eventsource-parser/index.js";
-import { ApiError } from "./api.js";
+import { ApiError } from "./errors.js";
+import { parseJson } from "./json.js";
 
 // The service sends a comment every 15 seconds, so a longer silence is a dead connection.
 const SILENCE_MS = 45_000;
@@ -21,7 +22,7 @@ export async function followEvents(api, route, cursor, { signal, onEvent, onConn
     const parser = createParser({
       onEvent(frame) {
         cursor = frame.id;
-        onEvent(JSON.parse(frame.data));
+        onEvent(parseJson(frame.data));
       },
     });
     try {

@@ -10,10 +10,10 @@ export const announceChange = () => dispatchEvent(new Event(CHANGED));
 
 /**
  * Call `load(api)` and return `{data, error}`. It loads again when `inputs` change, when the tab becomes visible, every
- * `pollMs` while it is visible, and after `announceChange` unless `onlyInputs` is set.
+ * `pollMs` while it is visible or `whileHidden` is set, and after `announceChange` unless `onlyInputs` is set.
  * Loads never overlap, and the old data stays until the new data arrives.
  */
-export function useResource(load, inputs, { pollMs, onlyInputs } = {}) {
+export function useResource(load, inputs, { pollMs, onlyInputs, whileHidden } = {}) {
   const api = useApi();
   const [state, setState] = useState({});
   useEffect(() => {
@@ -33,7 +33,7 @@ export function useResource(load, inputs, { pollMs, onlyInputs } = {}) {
       setState((before) => ({ ...before, ...outcome }));
       const wait = pollMs ?? (outcome.error?.isRetryable && RETRY_MS);
       if (stale) refresh();
-      else if (wait) timer = setTimeout(refreshIfVisible, wait);
+      else if (wait) timer = setTimeout(whileHidden ? refresh : refreshIfVisible, wait);
     }
     const refreshIfVisible = () => document.hidden || refresh();
     if (!onlyInputs) addEventListener(CHANGED, refresh, { signal: lifetime.signal });
@@ -48,11 +48,12 @@ export function useResource(load, inputs, { pollMs, onlyInputs } = {}) {
 }
 
 /** Load a list from the API. `more` loads one more page, and is null on the last page. */
-export function useList(route, query = {}, pollMs) {
+export function useList(route, query = {}, pollMs, options) {
   const [pages, setPages] = useState(1);
   const fullQuery = { ...query, limit: (query.limit ?? 50) * pages };
   const { data, error } = useResource((api) => api.list(route, fullQuery), [route, JSON.stringify(fullQuery)], {
     pollMs,
+    ...options,
   });
   return { data: data?.data, error, more: data?.next_cursor ? () => setPages(pages + 1) : null };
 }

@@ -13,6 +13,6 @@ export function useRoute() {
     return () => removeEventListener("hashchange", changed);
   }, []);
   // Valid ids and names contain nothing that gets escaped, so they need no decoding.
-  const [, page = "", id] = hash.split("/");
-  return { page, id };
+  const [, page = "", id, view] = hash.split("/");
+  return { page, id, view };
 }

@@ -1,11 +1,11 @@
 // The form for an agent. Common fields have their own inputs, and the rest of the spec is edited as JSON.
 import { useAction } from "../lib/action.js";
 import { path } from "../lib/api.js";
-import { parseJsonObject } from "../lib/format.js";
+import { parseJsonObject } from "../lib/json.js";
 import { useList } from "../lib/resource.js";
 import { link, navigate } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
-import { Button, Field, IconButton, withFormFields } from "../parts/controls.js";
+import { Button, Field, IconButton, submitTo } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
 import { ErrorMessage, Loaded } from "../parts/states.js";
@@ -72,8 +72,7 @@ function ExistingAgent({ name }) {
 }
 
 function SpecForm({ name, spec: { model, instructions, ...rest }, onSaved, children }) {
-  const [error, setError] = useState();
-  const [run, busy] = useAction(setError);
+  const [run, busy, error] = useAction({ inline: true });
   const toast = useToast();
 
   const save = (fields) =>
@@ -85,14 +84,13 @@ function SpecForm({ name, spec: { model, instructions, ...rest }, onSaved, child
       };
       const target = name ?? (await requireFreeName(api, fields.name.trim()));
       const stored = await api.put(path`/agents/${target}`, spec);
-      setError(null);
       toast(`${target} is at version ${stored.version}.`);
       if (name) onSaved();
       else navigate("agents", target);
     });
 
   return html`
-    <form class="stack" onSubmit=${withFormFields(save)}>
+    <form class="stack" onSubmit=${submitTo(save)}>
       <div class="pair">
         ${children ?? html`<${Field} label="Name" name="name" required pattern="\\s*[A-Za-z0-9_\\-]{1,64}\\s*" hint="Letters, digits, _ and -." />`}
         <${Field}

@@ -50,11 +50,13 @@ export function Failed() {
             <option value=${RETRYABLE}>Worth retrying</option>
             ${ERROR_CODES.map((name) => html`<option value=${name}>${humanize(name)}</option>`)}
           </select>
-          ${hasTenants &&
-          html`<select aria-label="Tenants" onChange=${(event) => setAllTenants(event.target.value === "all")}>
-            <option value="own">This tenant</option>
-            <option value="all">All tenants</option>
-          </select>`}
+          ${
+            hasTenants &&
+            html`<select aria-label="Tenants" onChange=${(event) => setAllTenants(event.target.value === "all")}>
+              <option value="own">This tenant</option>
+              <option value="all">All tenants</option>
+            </select>`
+          }
         </div>
         <${Button} kind="primary" icon="play" busy=${busy} disabled=${!failed.data?.length} onClick=${dryRun}
           >Resume all…<//
@@ -79,7 +81,7 @@ function Row({ send, hasTenants }) {
   // The admin's other pages show the tenant `default`, so another tenant's session has no page to link to.
   const isForeign = hasTenants && send.tenant !== "default";
   const request = [path`/sessions/${send.session_id}/resume`, { send_index: send.index, background: true }];
-  const resume = (api) => (isForeign ? api.postFor(send.tenant, ...request) : api.post(...request));
+  const resume = (api) => api.post(...request, isForeign ? { "Everloop-Tenant": send.tenant } : {});
   return html`
     <li>
       <div>

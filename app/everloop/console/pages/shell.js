@@ -28,7 +28,7 @@ export function Shell({ onLock }) {
   const route = useRoute();
   const [menuIsOpen, setMenuIsOpen] = useState(false);
   const main = useRef();
-  const pending = useList("/pending", {}, POLL_MS);
+  const pending = useList("/pending", {}, POLL_MS, { whileHidden: true });
   const forPeople = pending.data?.filter((call) => call.kind !== "timer").length;
   const waiting = forPeople ? `${forPeople}${pending.more ? "+" : ""}` : "";
   const Page = (route.page !== "sessions" || route.id ? PAGES.get(route.page) : null) ?? Start;
@@ -39,6 +39,7 @@ export function Shell({ onLock }) {
       <${Sidebar}
         route=${route}
         waiting=${waiting}
+        pending=${pending.data}
         isOpen=${menuIsOpen}
         onClose=${() => setMenuIsOpen(false)}
         onLock=${onLock}

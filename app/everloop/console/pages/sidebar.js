@@ -1,5 +1,6 @@
 // The sidebar, with links to the pages and a searchable list of sessions.
-import { useList } from "../lib/resource.js";
+import { path, useCaller } from "../lib/api.js";
+import { useList, useResource } from "../lib/resource.js";
 import { link } from "../lib/route.js";
 import { html, useEffect, useRef, useState } from "../lib/ui.js";
 import { IconButton, RadioGroup } from "../parts/controls.js";
@@ -19,8 +20,9 @@ const STATUSES = { "": "All", running: "Running", waiting: "Waiting", idle: "Idl
 const POLL_MS = 4000;
 const MAX_SEARCHED = 1000;
 
-export function Sidebar({ route, waiting, isOpen, onClose, onLock }) {
+export function Sidebar({ route, waiting, pending, isOpen, onClose, onLock }) {
   const element = useRef();
+  const { tenant } = useCaller();
   useEffect(() => {
     if (isOpen) element.current.querySelector("button").focus();
   }, [isOpen]);
@@ -34,6 +36,7 @@ export function Sidebar({ route, waiting, isOpen, onClose, onLock }) {
     >
       <header>
         <a class="brand" href="#/"><img src="console/icon.svg" alt="" width="24" height="24" />Everloop</a>
+        <span class="tag tenant" title="The tenant that you are working in"><span class="name">${tenant}</span></span>
         <${IconButton} kind="narrow-only" icon="close" label="Close the menu" onClick=${onClose} />
       </header>
       <div class="places">
@@ -47,7 +50,7 @@ export function Sidebar({ route, waiting, isOpen, onClose, onLock }) {
           `,
         )}
       </div>
-      <${Sessions} current=${route.page === "sessions" && route.id} />
+      <${Sessions} pending=${pending} current=${route.page === "sessions" && route.id} />
       <footer>
         <a class="button quiet" href="docs" target="_blank"><${Icon} name="book" />API reference</a>
         ${onLock && html`<${IconButton} icon="lock" label="Forget the key" onClick=${onLock} />`}
@@ -57,7 +60,16 @@ export function Sidebar({ route, waiting, isOpen, onClose, onLock }) {
   `;
 }
 
-function Sessions({ current }) {
+/** Load the sessions that are idle and still wait for a person, because one of their background tasks does. */
+function useWaitingInBackground(pending, listed) {
+  const known = new Set(listed?.map(({ id }) => id));
+  const ids = listed ? [...new Set(pending?.map((call) => call.session_id))].filter((id) => !known.has(id)) : [];
+  const load = (api) => Promise.all(ids.map((id) => api.get(path`/sessions/${id}`)));
+  const found = useResource(load, [ids.join()], { onlyInputs: true }).data ?? [];
+  return found.filter((session) => ids.includes(session.id) && !session.lineage);
+}
+
+function Sessions({ pending, current }) {
   const [status, setStatus] = useState("");
   const [typed, setTyped] = useState("");
   const searchTerm = typed.trim().toLowerCase();
@@ -66,8 +78,12 @@ function Sessions({ current }) {
     { status, limit: searchTerm ? MAX_SEARCHED : 50 },
     searchTerm ? undefined : POLL_MS,
   );
-  const matches = (session) =>
-    [session.title, session.id, session.user].some((text) => text?.toLowerCase().includes(searchTerm));
+  const inBackground = useWaitingInBackground(pending, status === "waiting" ? sessions.data : null);
+  function matches(session) {
+    const text = [session.title, session.id, session.user].join(" ").toLowerCase();
+    const waits = status === "idle" && statusOf(session) === "waiting";
+    return !waits && searchTerm.split(/\s+/).every((word) => text.includes(word));
+  }
   const empty = html`<p class="hint">
     ${searchTerm || status ? "No session matches." : "Sessions will be listed here."}
   </p>`;
@@ -85,7 +101,7 @@ function Sessions({ current }) {
       <${RadioGroup} label="Status" options=${STATUSES} value=${status} onChange=${setStatus} />
     </div>
     <div class="sessions">
-      <${Loaded} resource=${{ ...sessions, data: sessions.data?.filter(matches) }} empty=${empty}>
+      <${Loaded} resource=${{ ...sessions, data: sessions.data?.concat(inBackground).filter(matches) }} empty=${empty}>
         ${(found) =>
           html`<ul aria-label="Sessions">
             ${found.map((session) => html`<${Row} key=${session.id} session=${session} isCurrent=${session.id === current} />`)}

@@ -1,7 +1,7 @@
 // The page that asks for an API key.
 import { Api } from "../lib/api.js";
 import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
-import { Button, Checkbox, Field, withFormFields } from "../parts/controls.js";
+import { Button, Checkbox, Field, submitTo } from "../parts/controls.js";
 import { ErrorMessage } from "../parts/states.js";
 
 export function Unlock({ onUnlock }) {
@@ -14,7 +14,7 @@ export function Unlock({ onUnlock }) {
 
   function check({ key, keep }) {
     // The key is tried on an operators' route, because an end user's token could use almost none of the console.
-    new Api(key.trim(), () => {}).get("/pending", { limit: 1 }).then(
+    new Api(key.trim(), () => {}).get("/me").then(
       () => onUnlock(key.trim(), Boolean(keep)),
       (problem) => setError(problem.status === 401 ? new Error("The service does not know that key.") : problem),
     );
@@ -22,7 +22,7 @@ export function Unlock({ onUnlock }) {
 
   return html`
     <main class="unlock">
-      <form ref=${form} class="card stack" onSubmit=${withFormFields(check)}>
+      <form ref=${form} class="card stack" onSubmit=${submitTo(check)}>
         <img src="console/icon.svg" alt="" width="40" height="40" />
         <h1>Open Everloop</h1>
         <${Field}

@@ -40,7 +40,12 @@ export function Usage() {
         <${Figure} label="Output tokens">${compact(total?.output_tokens ?? 0)}<//>
       </dl>
       <div class="actions">
-        <${RadioGroup} label="Group by" options=${hasTenants ? ADMIN_GROUPS : GROUPS} value=${group} onChange=${setGroup} />
+        <${RadioGroup}
+          label="Group by"
+          options=${hasTenants ? ADMIN_GROUPS : GROUPS}
+          value=${group}
+          onChange=${setGroup}
+        />
       </div>
       <${Breakdown} key=${group} group=${group} since=${since} user=${user} />
       ${total?.estimated && html`<p class="hint">Some counts are estimates, for calls whose provider gave none.</p>`}
@@ -55,9 +60,11 @@ function Breakdown({ group, since, user }) {
   const row = (used) => html`
     <tr key=${used.key}>
       <th scope="row">
-        ${group === "session" && used.key
-          ? html`<a href=${link("sessions", used.key)}>${used.key}</a>`
-          : (used.key ?? NO_KEY[group] ?? "(unknown)")}
+        ${
+          group === "session" && used.key
+            ? html`<a href=${link("sessions", used.key)}>${used.key}</a>`
+            : (used.key ?? NO_KEY[group] ?? "(unknown)")
+        }
       </th>
       <td class="share"><${Bar} share=${tokens(used) / maxTokens} /></td>
       <td>${number(used.calls)}</td>

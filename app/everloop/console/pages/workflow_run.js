@@ -8,7 +8,7 @@ import { html, useEffect, useState } from "../lib/ui.js";
 import { Button, IconButton } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
-import { Pending } from "../parts/pending.js";
+import { Pending, useCards } from "../parts/pending.js";
 import { SessionLink } from "../parts/session_link.js";
 import { ErrorMessage, Figure, Loaded, RelativeTime, Status } from "../parts/states.js";
 import { TopBar } from "../parts/top_bar.js";
@@ -66,6 +66,7 @@ export function WorkflowRun({ id }) {
 }
 
 function Run({ run }) {
+  const cards = useCards(run.pending);
   const leaves = run.nodes.filter(isLeaf);
   const below = Map.groupBy(run.nodes, (node) => node.parent);
   const waiting = new Set(run.pending.map((call) => call.child_id));
@@ -83,7 +84,7 @@ function Run({ run }) {
       <${Figure} label="Cost">${dollars(run.usage.cost)}<//>
     </dl>
     <${ErrorMessage} error=${run.error} />
-    ${run.pending.map((call) => html`<${Pending} key=${call.tool_call_id} sessionId=${run.id} call=${call} />`)}
+    ${cards.map((card) => html`<${Pending} key=${card.key} sessionId=${run.id} card=${card} />`)}
     ${
       run.output !== null &&
       html`<h2>Output</h2>

@@ -1,6 +1,7 @@
 // The page that lists workflow runs and starts new ones.
-import { idempotencyKey } from "../lib/api.js";
-import { compact, parseJsonObject, tryParseJson } from "../lib/format.js";
+import { useDraft } from "../lib/drafts.js";
+import { compact } from "../lib/format.js";
+import { parseJsonObject, tryParseJson } from "../lib/json.js";
 import { useList } from "../lib/resource.js";
 import { link, navigate } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
@@ -61,26 +62,24 @@ const row = (run) => html`
 `;
 
 function NewRun({ onClose }) {
-  const [key] = useState(idempotencyKey);
+  const draft = useDraft("/workflows/runs/new", { input: "", spec: JSON.stringify(EXAMPLE_SPEC, null, 2) });
   async function start(api, { spec, input }) {
     const body = {
       spec: parseJsonObject(spec, "The spec"),
       input: /^\s*[[{]/.test(input) ? (tryParseJson(input) ?? input) : input,
     };
-    navigate("workflows", (await api.post("/workflows/runs", body, key)).id);
+    navigate("workflows", (await api.post("/workflows/runs", body)).id);
   }
   return html`
-    <${FormDialog} title="New workflow run" action="Run" onSubmit=${start} onClose=${onClose}>
-      <${Field} label="Input" as="textarea" name="input" rows="2" hint="Text, or a JSON object or list." />
+    <${FormDialog} title="New workflow run" action="Run" draft=${draft} onSubmit=${start} onClose=${onClose}>
       <${Field}
-        label="Spec"
+        label="Input"
         as="textarea"
-        class="code"
-        name="spec"
-        rows="14"
-        spellcheck=${false}
-        defaultValue=${JSON.stringify(EXAMPLE_SPEC, null, 2)}
+        rows="2"
+        hint="Text, or a JSON object or list."
+        ...${draft.field("input")}
       />
+      <${Field} label="Spec" as="textarea" class="code" rows="14" spellcheck=${false} ...${draft.field("spec")} />
     <//>
   `;
 }

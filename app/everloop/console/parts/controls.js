@@ -4,7 +4,7 @@ import { Icon } from "./icon.js";
 
 /** A `busy` button keeps its focus, which a `disabled` one would lose. */
 export const Button = ({ kind = "", icon, busy, children, ...rest }) => html`
-  <button type="button" class="button ${kind}" aria-disabled=${busy} ...${rest}>
+  <button type="button" class="button ${kind}" aria-busy=${busy} ...${rest}>
     ${icon && html`<${Icon} name=${icon} />`}${children}
   </button>
 `;
@@ -47,8 +47,8 @@ export function RadioGroup({ label, options, value, onChange, kind = "segments" 
   `;
 }
 
-/** Make a form's `onSubmit` handler, which calls `handle` with an object of the form's fields. */
-export const withFormFields = (handle) => (event) => {
+/** Make a form's `onSubmit` handler, which calls `handle` with an object of the form's named fields. */
+export const submitTo = (handle) => (event) => {
   event.preventDefault();
   handle(Object.fromEntries(new FormData(event.currentTarget)));
 };

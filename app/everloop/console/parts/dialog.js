@@ -1,7 +1,7 @@
 // Modal dialogs.
 import { useAction } from "../lib/action.js";
-import { html, useId, useLayoutEffect, useRef, useState } from "../lib/ui.js";
-import { Button, IconButton, withFormFields } from "./controls.js";
+import { html, useId, useLayoutEffect, useRef } from "../lib/ui.js";
+import { Button, IconButton, submitTo } from "./controls.js";
 import { ErrorMessage } from "./states.js";
 
 /** A modal dialog that is open for as long as it is rendered. */
@@ -26,18 +26,23 @@ export function Dialog({ title, kind = "", onClose, children }) {
   `;
 }
 
-/** A form in a dialog. If `onSubmit(api, fields)` fails, it shows the error and keeps what was typed. */
-export function FormDialog({ title, action, kind = "primary", onSubmit, onClose, children }) {
-  const [error, setError] = useState();
-  const [run, busy] = useAction(setError);
-  const submit = (fields) => run((api) => onSubmit(api, fields).then(onClose));
+/**
+ * A form in a dialog. If `onSubmit(api, value)` fails, it shows the error and keeps what was typed. Its `draft` is kept
+ * when the dialog is closed in any way but its Cancel button. `showError(error)` may return what to show for an error.
+ */
+export function FormDialog({ title, action, kind = "primary", draft, onSubmit, showError, onClose, children }) {
+  const [run, busy, error] = useAction({ draft, inline: true });
+  function finish() {
+    draft?.discard();
+    onClose();
+  }
+  const submit = () => run((api) => onSubmit(api, draft?.value).then(finish));
   return html`
     <${Dialog} title=${title} onClose=${onClose}>
-      <form class="stack" onSubmit=${withFormFields(submit)}>
-        ${children}
-        <${ErrorMessage} error=${error} />
+      <form class="stack" onSubmit=${submitTo(submit)}>
+        ${children} ${(error && showError?.(error)) ?? html`<${ErrorMessage} error=${error} />`}
         <div class="actions end">
-          <${Button} onClick=${onClose}>Cancel<//>
+          <${Button} onClick=${finish}>${draft?.isChanged ? "Discard" : "Cancel"}<//>
           <${Button} type="submit" kind=${kind} busy=${busy}>${action}<//>
         </div>
       </form>

@@ -33,7 +33,16 @@ function parserUntil(deadline) {
   return new Marked({
     breaks: true,
     renderer,
-    tokenizer: { space: checkDeadline, escape: checkDeadline, html() {}, tag() {} },
+    tokenizer: {
+      space: checkDeadline,
+      escape: checkDeadline,
+      html() {},
+      tag() {},
+      // One tilde means "about", as in ~$20.
+      del: (source) => (source.startsWith("~~") ? false : undefined),
+      // A footnote would be read as a link's address, and not be shown.
+      def: (source) => (/^ {0,3}\[\^/.test(source) ? undefined : false),
+    },
   });
 }
 
@@ -58,6 +67,8 @@ function Block({ markup }) {
   useLayoutEffect(() => {
     const clean = DOMPurify.sanitize(markup, SANITIZE_OPTIONS);
     for (const link of clean.querySelectorAll("a[href]")) Object.assign(link, { target: "_blank", rel: "noreferrer" });
+    // These can scroll sideways, which the keyboard must be able to do too.
+    for (const wide of clean.querySelectorAll("pre, table")) wide.tabIndex = 0;
     element.current.replaceChildren(clean);
   }, [markup]);
   return html`<div ref=${element} />`;

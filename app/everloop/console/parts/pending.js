@@ -1,10 +1,12 @@
-// Shows a tool call that waits for a person, with the form that answers it.
+// Shows a tool call that waits for a person. Once it is answered, its card keeps its place and says what was decided.
 import { useAction } from "../lib/action.js";
 import { path } from "../lib/api.js";
-import { escapeBidi, formatJson, humanize, tryParseJson } from "../lib/format.js";
-import { link } from "../lib/route.js";
-import { html } from "../lib/ui.js";
-import { Button, Checkbox, withFormFields } from "./controls.js";
+import { useDraft } from "../lib/drafts.js";
+import { humanize } from "../lib/format.js";
+import { useResource } from "../lib/resource.js";
+import { html, useEffect, useLayoutEffect, useRef, useState } from "../lib/ui.js";
+import { BLANK_ANSWER, FORMS, Subject } from "./answers.js";
+import { SessionLink } from "./session_link.js";
 import { RelativeTime } from "./states.js";
 
 const HEADINGS = {
@@ -14,134 +16,93 @@ const HEADINGS = {
   interrupted: "Interrupted",
   timer: "Waiting for a time",
 };
-const REMEMBER_LABELS = {
-  true: "Approve this tool for the rest of the session",
-  arguments: "Approve these exact arguments for the rest of the session",
-};
-const DIFF_LINES = { "+": "added", "-": "removed", "@": "place" };
 
-export function Pending({ sessionId, call, children }) {
-  const [run, busy] = useAction();
-  const answer = (fields) =>
-    run((api) =>
-      api.post(path`/sessions/${sessionId}/resume`, {
-        answers: [{ tool_call_id: call.tool_call_id, ...fields }],
-        background: true,
-      }),
-    );
-  const Body = { approval: Approval, question: Question, interrupted: Interrupted, timer: Timer }[call.kind] ?? ClientTool;
+// A call that is asked again with other arguments, or after another interruption, is a new question.
+const identify = (call) =>
+  JSON.stringify([call.session_id, call.tool_call_id, call.kind, call.interruption, call.arguments]);
+
+/**
+ * Return a card for each call that has been in `calls` since the page was opened, in the order of their arrival. A card
+ * has its `key`, its `call`, `isGone`, and the `place` that was given when it arrived.
+ */
+export function useCards(calls, place) {
+  const cards = useRef([]).current;
+  if (!calls) return cards;
+  const fresh = new Map(calls.map((call) => [identify(call), call]));
+  for (const card of cards) card.isGone ||= !fresh.delete(card.identity);
+  for (const [identity, call] of fresh) cards.push({ key: `card ${cards.length}`, identity, call, place });
+  return cards;
+}
+
+function ownDecision(call, { approve, rerun, arguments: edited, output }) {
+  if (approve) return edited ? "You approved it with your changes." : "You approved it.";
+  if (approve === false) return call.kind === "approval" ? "You denied it." : "You declined it.";
+  if (rerun !== undefined) return rerun ? "You had it run again." : "You left its outcome unknown.";
+  return call.kind === "timer" ? "You ended the wait." : `You answered: ${output}`;
+}
+
+function othersDecision(call, { is_pending, approved_by, outcome }) {
+  if (is_pending) return "It has changed, and is asked again.";
+  if (outcome === "denied") return `Someone else ${call.kind === "approval" ? "denied" : "declined"} it.`;
+  if (outcome === "expired") return "It expired before anyone answered.";
+  if (outcome === "cancelled") return "It was stopped, and did not run.";
+  if (call.kind === "approval" && approved_by) return `It was approved elsewhere, by ${approved_by}.`;
+  return call.kind === "timer" ? "The wait is over." : "It was answered or stopped elsewhere.";
+}
+
+/** `origin` names the child that made the call, in place of that session's title. */
+export function Pending({ sessionId, card: { call, isGone }, origin, children }) {
+  const route = path`/sessions/${call.child_id ?? sessionId}/calls/${call.tool_call_id}`;
+  const draft = useDraft(route, BLANK_ANSWER);
+  const [run, busy] = useAction({ draft });
+  const [mine, setMine] = useState(null);
+  const verdict = useRef();
+  const isClosed = Boolean(mine || (isGone && !busy));
+  const isOthers = isClosed && !mine?.decision;
+  const progress = useResource(async (api) => isOthers && api.get(route), [isOthers], { onlyInputs: true });
+
+  useEffect(() => void (isClosed && draft.discard()), [isClosed]);
+  // The control that had the focus is hidden now.
+  useLayoutEffect(() => void (mine && verdict.current.focus({ preventScroll: true })), [mine]);
+
+  /** `given` is the answer's fields, or a function that returns them and may throw. */
+  const answer = (given) =>
+    run(async (api) => {
+      const fields = given instanceof Function ? given() : given;
+      const answers = [{ tool_call_id: call.tool_call_id, ...fields }];
+      try {
+        await api.post(path`/sessions/${sessionId}/resume`, { answers, background: true });
+        setMine({ decision: ownDecision(call, fields), edited: fields.arguments });
+      } catch (error) {
+        if (![409, 422].includes(error.status) || (await api.get(route)).is_pending) throw error;
+        setMine({ wasLate: true });
+      }
+    });
+
+  const others = progress.data ? othersDecision(call, progress.data) : "It no longer waits.";
+  const decision = mine?.decision ?? (mine ? `Your answer came too late. ${others}` : others);
   const heading = call.repeats ? "Repeat of an interrupted call" : (HEADINGS[call.kind] ?? humanize(call.kind));
+  const deadline =
+    call.expires_at &&
+    !isClosed &&
+    html`<span>${call.kind === "timer" ? "Ends" : "Expires"} <${RelativeTime} time=${call.expires_at} /></span>`;
   return html`
-    <section class="pending" aria-label="${heading}: ${call.name}" aria-busy=${busy}>
+    <section class="pending ${isClosed ? "closed" : ""}" aria-label="${heading}: ${call.name}" aria-busy=${busy}>
       <header>
-        <strong>${heading}</strong>
+        <strong>${isClosed ? heading.replace(" needed", "") : heading}</strong>
         ${call.kind !== "question" && html`<code>${call.name}</code>`}
-        <span class="meta"
-          >${call.child_id && html`<a href=${link("sessions", call.child_id)}>From a child</a>`}${call.expires_at && html`<span>${call.kind === "timer" ? "Ends" : "Expires"} <${RelativeTime} time=${call.expires_at} /></span>`}${children}</span
-        >
+        <span class="meta">
+          ${call.child_id && html`<span>From</span>${origin ?? html`<${SessionLink} id=${call.child_id} />`}`}
+          ${deadline}${children}
+        </span>
       </header>
-      <${Body} call=${call} answer=${answer} />
+      <${Subject} call=${call} edited=${mine?.edited} draft=${!isClosed && draft} />
+      <div class="answer">
+        <div class="stack tight" inert=${isClosed}>
+          <${FORMS[call.kind] ?? FORMS.client_tool} call=${call} draft=${draft} answer=${answer} />
+        </div>
+        ${isClosed && html`<p ref=${verdict} class="decision" role="status" tabindex="-1">${decision}</p>`}
+      </div>
     </section>
   `;
 }
-
-const Arguments = ({ call }) => html`<pre tabindex="0" aria-label="Arguments">${formatJson(call.arguments)}</pre>`;
-
-const Preview = ({ text }) => html`
-  <pre class="diff" tabindex="0" aria-label="Preview">
-    ${escapeBidi(text)
-      .trimEnd()
-      .split("\n")
-      .map((line) => html`<span class=${DIFF_LINES[line[0]]}>${line}${"\n"}</span>`)}
-  </pre>
-`;
-
-/** Pressing Enter in the reason field denies the call. Only the Approve button approves it. */
-function Approval({ call, answer }) {
-  const approve = (event) =>
-    answer({ approve: true, ...(event.currentTarget.form.remember?.checked && { remember: call.remember }) });
-  return html`
-    ${
-      call.preview
-        ? html`<${Preview} text=${call.preview} />
-            <details class="extra" open=${Boolean(call.repeats)}>
-              <summary>Exact arguments</summary>
-              <${Arguments} call=${call} />
-            </details>`
-        : html`<${Arguments} call=${call} />`
-    }
-    <form
-      class="stack tight"
-      onSubmit=${withFormFields(({ reason }) => answer({ approve: false, reason: reason || null }))}
-    >
-      <div class="actions">
-        <${Button} kind="primary" icon="check" onClick=${approve}>Approve<//>
-        <${Button} type="submit">Deny<//>
-        <input
-          name="reason"
-          aria-label="Reason for denying"
-          placeholder="Reason for denying (optional)"
-          autocomplete="off"
-        />
-      </div>
-      ${call.remember && html`<${Checkbox} name="remember" label=${REMEMBER_LABELS[call.remember]} />`}
-    </form>
-  `;
-}
-
-function Question({ call, answer }) {
-  const { question, options } = tryParseJson(call.arguments) ?? {};
-  return html`
-    <p class="question">${String(question)}</p>
-    ${
-      options?.length > 0 &&
-      html`<div class="actions">
-        ${options.map((option) => html`<${Button} onClick=${() => answer({ output: option })}>${String(option)}<//>`)}
-      </div>`
-    }
-    <form class="actions" onSubmit=${withFormFields(({ output }) => answer({ output }))}>
-      <input name="output" aria-label="Your answer" placeholder="Your answer" required autocomplete="off" />
-      <${Button} type="submit" kind="primary">Answer<//>
-      <${Button} kind="quiet" onClick=${() => answer({ approve: false })}>Decline<//>
-    </form>
-  `;
-}
-
-const Timer = ({ answer }) => html`
-  <div class="actions"><${Button} onClick=${() => answer({ output: null })}>Go on now<//></div>
-`;
-
-const ClientTool = ({ call, answer }) => html`
-  <${Arguments} call=${call} />
-  <form
-    class="stack tight"
-    onSubmit=${withFormFields(({ output, failed }) => answer({ output, is_error: Boolean(failed) }))}
-  >
-    <textarea
-      name="output"
-      class="code"
-      rows="2"
-      aria-label="Result"
-      placeholder="The result, as text or JSON"
-      required
-    />
-    <div class="actions">
-      <${Button} type="submit" kind="primary">Send result<//>
-      <${Button} kind="quiet" onClick=${() => answer({ approve: false })}>Decline<//>
-      <${Checkbox} name="failed" label="It is an error" />
-    </div>
-  </form>
-`;
-
-const Interrupted = ({ call, answer }) => html`
-  <p>This call was interrupted. It may or may not have taken effect.</p>
-  <${Arguments} call=${call} />
-  <div class="actions">
-    <${Button} onClick=${() => answer({ rerun: true, interruption: call.interruption })}>Run it again<//>
-    <${Button} onClick=${() => answer({ rerun: false, interruption: call.interruption })}>Leave it unknown<//>
-  </div>
-  <form class="actions" onSubmit=${withFormFields(({ output }) => answer({ output }))}>
-    <input name="output" aria-label="The outcome that you found" placeholder="Or the outcome that you found" required />
-    <${Button} type="submit">Send outcome<//>
-  </form>
-`;

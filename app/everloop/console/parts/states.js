@@ -4,7 +4,18 @@ import { html, useEffect, useState } from "../lib/ui.js";
 import { Button } from "./controls.js";
 import { Icon } from "./icon.js";
 
-const TONES = { running: "live", queued: "live", waiting: "wait", failed: "bad", completed: "good" };
+const TONES = {
+  running: "live",
+  queued: "live",
+  waiting: "wait",
+  unknown: "wait",
+  paused: "wait",
+  failed: "bad",
+  completed: "good",
+  done: "good",
+  approved: "good",
+};
+const LABELS = { unknown: "outcome unknown" };
 
 /** Return the status to show. An idle session shows as waiting if a call is pending, or failed if its last send was. */
 export function statusOf({ status, pending, last_send }) {
@@ -12,7 +23,13 @@ export function statusOf({ status, pending, last_send }) {
   return pending.length ? "waiting" : last_send?.status === "failed" ? "failed" : status;
 }
 
-export const Status = ({ value }) => html`<span class="status ${TONES[value] ?? ""}">${humanize(value)}</span>`;
+/** Return how a background task ended, or else what it is doing. A task whose call was denied has still completed. */
+export const statusOfTask = ({ status, result }) => result?.outcome ?? (status === "aborted" ? "cancelled" : status);
+
+export function Status({ value }) {
+  const label = LABELS[value] ?? humanize(value);
+  return html`<span class="status ${TONES[value] ?? ""}">${label}</span>`;
+}
 
 export function RelativeTime({ time }) {
   const [tick, setTick] = useState(0);
@@ -32,8 +49,12 @@ export const Empty = ({ icon, title, children }) => html`
   </div>
 `;
 
-export const ErrorMessage = ({ error }) =>
-  error && html`<p class="fault" role="alert"><${Icon} name="alert" /><span>${error.message}</span></p>`;
+/** `children` are buttons that deal with the error. */
+export const ErrorMessage = ({ error, children }) =>
+  error &&
+  html`<div class="fault ${error.isNotice ? "notice" : ""}" role="alert">
+    <${Icon} name="alert" /><span>${error.message}</span>${children}
+  </div>`;
 
 /** Show a resource's loading, error or empty state. `children` is a function that renders its data. */
 export function Loaded({ resource: { data, error, more }, empty, children }) {

@@ -2,23 +2,32 @@
 import { createContext, html, useContext, useEffect, useMemo, useState } from "../lib/ui.js";
 import { IconButton } from "./controls.js";
 
-const SHOWN_MS = 5000;
+const SHOWN_MS = 6000;
 const ToastContext = createContext();
 
+/** Return `toast(text, tone)`, which returns a function that takes the toast away. */
 export const useToast = () => useContext(ToastContext);
 
-/** Provides `useToast`. A toast disappears by itself, but an error stays until it is dismissed or replaced. */
+/** A toast disappears by itself. An error stays until it is dismissed or replaced, or its page is left. */
 export function Toasts({ children }) {
   const [toast, setToast] = useState(null);
   const show = useMemo(
     () =>
-      (text, tone = "") =>
-        setToast({ text, tone }),
+      (text, tone = "") => {
+        const shown = { text, tone };
+        setToast(shown);
+        return () => setToast((current) => (current === shown ? null : current));
+      },
     [],
   );
   useEffect(() => {
-    const timer = toast && toast.tone !== "bad" && setTimeout(() => setToast(null), SHOWN_MS);
-    return () => clearTimeout(timer);
+    if (!toast) return;
+    const dismiss = () => setToast(null);
+    const timer = toast.tone === "bad" ? addEventListener("hashchange", dismiss) : setTimeout(dismiss, SHOWN_MS);
+    return () => {
+      clearTimeout(timer);
+      removeEventListener("hashchange", dismiss);
+    };
   }, [toast]);
   return html`
     <${ToastContext.Provider} value=${show}>${children}<//>

@@ -11,6 +11,7 @@ const INITIAL_STATE = {
   messages: undefined,
   earlier: null,
   draft: NO_DRAFT,
+  progress: {},
   retry: null,
   connected: true,
   error: null,
@@ -29,6 +30,7 @@ const SELF_CONTAINED_EVENTS = [
 function reduce(state, event) {
   switch (event.type) {
     case "page":
+      if (event.from !== state.earlier) return state;
       return {
         ...state,
         error: null,
@@ -44,6 +46,8 @@ function reduce(state, event) {
     }
     case "draft.reset":
       return { ...state, draft: NO_DRAFT };
+    case "tool.progress":
+      return { ...state, progress: { ...state.progress, [event.tool_call_id]: event.text } };
     case "model.retrying":
       return { ...state, retry: event };
     case "message.created": {
@@ -63,19 +67,25 @@ function reduce(state, event) {
 export function useConversation(id) {
   const api = useApi();
   const [state, dispatch] = useReducer(reduce, INITIAL_STATE);
-  const page = (cursor) => api.get(path`/sessions/${id}/messages`, { order: "desc", limit: PAGE_SIZE, cursor });
+  const route = path`/sessions/${id}/messages`;
 
   useEffect(() => {
     const lifetime = new AbortController();
-    const onConnected = (connected) => dispatch({ type: "connection", state: { connected } });
+    let wasLost = false;
+    function onConnected(connected) {
+      dispatch({ type: "connection", state: { connected } });
+      // The session may have been deleted, or replaced by another with its id, while nobody was listening.
+      if (connected && wasLost) announceChange();
+      wasLost = !connected;
+    }
     function onEvent(event) {
       dispatch(event);
       if (!SELF_CONTAINED_EVENTS.includes(event.type)) announceChange();
     }
     async function open() {
       try {
-        const newest = await page();
-        dispatch({ ...newest, type: "page" });
+        const newest = await api.get(route, { order: "desc", limit: PAGE_SIZE });
+        dispatch({ ...newest, type: "page", from: null });
         await followEvents(api, path`/sessions/${id}/events`, newest.event_cursor, {
           signal: lifetime.signal,
           onEvent,
@@ -84,11 +94,16 @@ export function useConversation(id) {
       } catch (error) {
         dispatch({ type: "connection", state: { error } });
         if (error.isRetryable && !lifetime.signal.aborted) setTimeout(open, RETRY_MS);
+        else announceChange();
       }
     }
     open();
     return () => lifetime.abort();
   }, [api, id]);
 
-  return { ...state, loadEarlier: async () => dispatch({ ...(await page(state.earlier)), type: "page" }) };
+  async function loadEarlier(limit = PAGE_SIZE) {
+    const query = { order: "desc", limit, cursor: state.earlier };
+    if (state.earlier) dispatch({ ...(await api.list(route, query)), type: "page", from: state.earlier });
+  }
+  return { ...state, loadEarlier };
 }

@@ -1,4 +1,5 @@
 // The inspector, whose tabs show what a session holds besides its conversation.
+import { link, useRoute } from "../lib/route.js";
 import { html, useEffect, useRef, useState } from "../lib/ui.js";
 import { IconButton, RadioGroup } from "../parts/controls.js";
 import { Children } from "./children.js";
@@ -13,14 +14,25 @@ const STORAGE_NAME = "everloop.inspector";
 // This width must match inspector.css. On a narrower screen, the inspector replaces the conversation.
 const isWideScreen = () => matchMedia("(min-width: 1200px)").matches;
 
-/** Return `[isOpen, setOpen]`. On a wide screen, the choice survives a reload. */
-export function useInspector() {
-  const [isOpen, setIsOpen] = useState(isWideScreen() && localStorage.getItem(STORAGE_NAME) !== "closed");
+/**
+ * Return `[isOpen, setOpen]`. On a wide screen, the choice survives a reload. On a narrow one the inspector is like a
+ * page of its own, so it is in the URL, and Back closes it.
+ */
+export function useInspector(id) {
+  const [isBeside, setIsBeside] = useState(localStorage.getItem(STORAGE_NAME) !== "closed");
+  const isInUrl = useRoute().view === "inspector";
+  const cameFromChat = useRef(false);
   function change(open) {
-    setIsOpen(open);
-    if (isWideScreen()) localStorage.setItem(STORAGE_NAME, open ? "open" : "closed");
+    if (isWideScreen()) {
+      setIsBeside(open);
+      localStorage.setItem(STORAGE_NAME, open ? "open" : "closed");
+    } else if (open) {
+      cameFromChat.current = true;
+      location.assign(`${link("sessions", id)}/inspector`);
+    } else if (cameFromChat.current) history.back();
+    else location.replace(link("sessions", id));
   }
-  return [isOpen, change];
+  return [isWideScreen() ? isBeside : isInUrl, change];
 }
 
 export function Inspector({ onClose, ...panelProps }) {

@@ -1,19 +1,39 @@
-// The components for each kind of message: an input, a reply and a tool call.
-import { escapeBidi, formatJson, humanize } from "../lib/format.js";
-import { html, useState } from "../lib/ui.js";
+// The components for an input and for a reply.
+import { useAction } from "../lib/action.js";
+import { path } from "../lib/api.js";
+import { humanize } from "../lib/format.js";
+import { html } from "../lib/ui.js";
 import { Icon } from "../parts/icon.js";
 import { Markdown } from "../parts/markdown.js";
 
-const PREVIEW_CHARS = 160;
+/** An upload can be downloaded. A link could not do that, since it cannot send the key. */
+function Attachment({ sessionId, part: { type, file } }) {
+  const [run, busy] = useAction();
+  const name = file?.filename ?? humanize(type);
+  if (!file?.file_id) return html`<span class="tag">${name}</span>`;
+  async function download(api) {
+    const response = await api.open(path`/sessions/${sessionId}/files/${file.file_id}`);
+    // The type keeps an uploaded page from ever running as one of ours.
+    const href = URL.createObjectURL(new Blob([await response.blob()], { type: "application/octet-stream" }));
+    Object.assign(document.createElement("a"), { href, download: name }).click();
+    URL.revokeObjectURL(href);
+  }
+  return html`
+    <button type="button" class="tag" title="Download" aria-busy=${busy} onClick=${() => run(download)}>
+      <${Icon} name="clip" />${name}
+    </button>
+  `;
+}
 
-export function Input({ message }) {
-  const media = message.content.filter((part) => part.type !== "text");
-  const tags = media.map((part) => html`<span class="tag">${part.file?.filename ?? humanize(part.type)}</span>`);
-  if (message.source === "user") return html`<p class="bubble">${message.text}${tags}</p>`;
+export function Input({ sessionId, message: { content, source } }) {
+  const text = content.flatMap((part) => part.text ?? []).join("\n");
+  const media = content.filter((part) => part.type !== "text");
+  const tags = media.map((part) => html`<${Attachment} sessionId=${sessionId} part=${part} />`);
+  if (source === "user") return html`<p class="bubble">${text}${tags}</p>`;
   return html`
     <p class="woken">
-      <span class="tag"><${Icon} name=${message.source === "timer" ? "clock" : "flow"} />${message.source}</span>
-      <span>${message.text}${tags}</span>
+      <span class="tag"><${Icon} name=${source === "timer" ? "clock" : "flow"} />${source}</span>
+      <span tabindex="0">${text}${tags}</span>
     </p>
   `;
 }
@@ -30,38 +50,3 @@ export const Reply = ({ text, reasoning, isDraft, children }) => html`
     ${text && html`<${Markdown} text=${text} />`} ${children}
   </div>
 `;
-
-/** A collapsed tool call. Its arguments and result can be large, so they are rendered only when it is open. */
-export function ToolCall({ call, result, isWaiting }) {
-  const [isOpen, setIsOpen] = useState(false);
-  const [tone, state] = result
-    ? result.is_error
-      ? ["bad", "error"]
-      : ["good", "done"]
-    : isWaiting
-      ? ["wait", "waiting"]
-      : ["live", "running"];
-  return html`
-    <details class="tool" onToggle=${(event) => setIsOpen(event.target.open)}>
-      <summary>
-        <${Icon} name="chevron" /><code>${call?.name ?? "result"}</code>
-        <span class="name"
-          >${call && call.arguments !== "{}" && escapeBidi(call.arguments.slice(0, PREVIEW_CHARS))}</span
-        >
-        <span class="status ${tone}">${state}</span>
-      </summary>
-      ${
-        isOpen &&
-        call &&
-        html`<h3>Arguments</h3>
-          <pre tabindex="0">${formatJson(call.arguments)}</pre>`
-      }
-      ${
-        isOpen &&
-        result &&
-        html`<h3>Result</h3>
-          <pre tabindex="0">${formatJson(result.text)}</pre>`
-      }
-    </details>
-  `;
-}

@@ -1,5 +1,6 @@
 // A dialog that shows the prompt of one round, as blocks or as the raw request.
-import { count, formatJson, humanize, number } from "../lib/format.js";
+import { count, humanize, number } from "../lib/format.js";
+import { formatJson } from "../lib/json.js";
 import { useList, useResource } from "../lib/resource.js";
 import { html, useState } from "../lib/ui.js";
 import { RadioGroup } from "../parts/controls.js";

@@ -1,11 +1,11 @@
 // The inspector's panel that lists and cancels a session's background tasks.
 import { useAction } from "../lib/action.js";
 import { path } from "../lib/api.js";
-import { formatJson } from "../lib/format.js";
+import { formatJson } from "../lib/json.js";
 import { useList } from "../lib/resource.js";
 import { html } from "../lib/ui.js";
 import { Button } from "../parts/controls.js";
-import { Empty, Loaded, RelativeTime, Status } from "../parts/states.js";
+import { Empty, Loaded, RelativeTime, Status, statusOfTask } from "../parts/states.js";
 
 const POLL_MS = 4000;
 
@@ -35,12 +35,12 @@ function Row({ route, task }) {
         ${
           task.result &&
           html`<details class="extra">
-            <summary>${task.result.is_error ? "Error" : "Result"}</summary>
+            <summary>${task.result.outcome === "failed" ? "Error" : "Result"}</summary>
             <pre tabindex="0">${formatJson(task.result.text)}</pre>
           </details>`
         }
         <span class="meta wraps"
-          ><${Status} value=${task.status} /><span>Send ${task.send_index}</span
+          ><${Status} value=${statusOfTask(task)} /><span>Send ${task.send_index}</span
           ><${RelativeTime} time=${task.created_at}
         /></span>
       </div>

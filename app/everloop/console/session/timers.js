@@ -1,6 +1,7 @@
 // The inspector's panel that lists, adds, pauses, fires and deletes a session's timers.
 import { useAction } from "../lib/action.js";
-import { idempotencyKey, path } from "../lib/api.js";
+import { path } from "../lib/api.js";
+import { useDraft } from "../lib/drafts.js";
 import { number, textOf } from "../lib/format.js";
 import { useList } from "../lib/resource.js";
 import { html, useState } from "../lib/ui.js";
@@ -56,49 +57,54 @@ function Row({ route, timer }) {
         label=${timer.paused ? "Unpause the timer" : "Pause the timer"}
         onClick=${() => run((api) => api.post(`${timerRoute}/${timer.paused ? "unpause" : "pause"}`))}
       />
-      <${IconButton}
-        icon="play"
-        label="Fire now"
-        onClick=${() => run((api) => api.post(`${timerRoute}/fire`, {}, idempotencyKey()))}
-      />
+      <${IconButton} icon="play" label="Fire now" onClick=${() => run((api) => api.post(`${timerRoute}/fire`))} />
       <${IconButton} icon="trash" label="Delete the timer" onClick=${() => run((api) => api.delete(timerRoute))} />
     </li>
   `;
 }
 
 function NewTimer({ route, onClose }) {
-  const [kind, setKind] = useState("delay_seconds");
   const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
-  function create(api, { input, when, timezone, cancel }) {
-    const value = kind === "cron" ? when.trim() : kind === "at" ? new Date(when).toISOString() : Number(when);
-    return api.post(`${route}/timers`, {
-      input,
-      [kind]: value,
-      timezone: timezone?.trim(),
-      cancel_on_user_input: Boolean(cancel),
-    });
+  const blank = {
+    input: "",
+    kind: "delay_seconds",
+    seconds: "60",
+    at: "",
+    cron: "",
+    timezone: timeZone,
+    cancel: false,
+  };
+  const draft = useDraft(`${route}/timers/new`, blank);
+  const { kind } = draft.value;
+  function schedule({ seconds, at, cron, timezone }) {
+    if (kind === "cron") return { cron: cron.trim(), timezone: timezone.trim() };
+    if (kind !== "at") return { [kind]: Number(seconds) };
+    if (new Date(at) < Date.now()) throw new Error("That time has passed. Choose a later one.");
+    return { at: new Date(at).toISOString() };
   }
+  const create = async (api, value) =>
+    api.post(`${route}/timers`, { input: value.input, ...schedule(value), cancel_on_user_input: value.cancel });
   return html`
-    <${FormDialog} title="Add a timer" action="Add" onSubmit=${create} onClose=${onClose}>
+    <${FormDialog} title="Add a timer" action="Add" draft=${draft} onSubmit=${create} onClose=${onClose}>
       <${Field}
         label="Input"
         as="textarea"
-        name="input"
         rows="2"
         required
         placeholder="Check whether the parcel has arrived."
+        ...${draft.field("input")}
       />
-      <${RadioGroup} label="When" options=${KINDS} value=${kind} onChange=${setKind} />
-      ${kind.endsWith("seconds") && html`<${Field} label="Seconds" name="when" type="number" min="0" step="any" defaultValue="60" required />`}
-      ${kind === "at" && html`<${Field} label="Time" name="when" type="datetime-local" required hint="In ${timeZone}." />`}
+      <${RadioGroup} label="When" options=${KINDS} value=${kind} onChange=${(kind) => draft.change({ kind })} />
+      ${kind.endsWith("seconds") && html`<${Field} label="Seconds" type="number" min="0" step="any" required ...${draft.field("seconds")} />`}
+      ${kind === "at" && html`<${Field} label="Time" type="datetime-local" required hint="In ${timeZone}." ...${draft.field("at")} />`}
       ${
         kind === "cron" &&
         html`<div class="pair">
-          <${Field} label="Cron line" name="when" class="code" placeholder="30 9 * * MON-FRI" required />
-          <${Field} label="Time zone" name="timezone" defaultValue=${timeZone} required />
+          <${Field} label="Cron line" class="code" placeholder="30 9 * * MON-FRI" required ...${draft.field("cron")} />
+          <${Field} label="Time zone" required ...${draft.field("timezone")} />
         </div>`
       }
-      <${Checkbox} name="cancel" label="Cancel it when the user next writes" />
+      <${Checkbox} label="Cancel it when the user next writes" ...${draft.checkbox("cancel")} />
     <//>
   `;
 }

@@ -1,47 +1,59 @@
 // Shows one send: its messages, how it ended, and its action buttons.
 import { useAction } from "../lib/action.js";
-import { idempotencyKey, path } from "../lib/api.js";
-import { compact, dollars, humanize, textOf } from "../lib/format.js";
+import { path } from "../lib/api.js";
+import { compact, dollars } from "../lib/format.js";
 import { navigate } from "../lib/route.js";
 import { html } from "../lib/ui.js";
-import { Button, IconButton } from "../parts/controls.js";
+import { IconButton } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { RelativeTime } from "../parts/states.js";
 import { useToast } from "../parts/toasts.js";
-import { Input, Reply, ToolCall } from "./messages.js";
+import { Ending } from "./ending.js";
+import { Input, Reply } from "./messages.js";
+import { Redo } from "./redo.js";
+import { ToolCall } from "./tool_call.js";
 
-export function Turn({ session, log, send, isLast, fold, onPrompt }) {
+const MAX_TITLE_CHARS = 1000;
+
+/** `cardsAfter(message)` returns the cards of the calls that began to wait when that message was the last. */
+export function Turn({ index, session, log, send, tasks, progress, isLast, takesInput, fold, cardsAfter, onPrompt }) {
   const results = new Map(log.map((message) => [message.tool_call_id, message]));
   const callIds = new Set(log.flatMap((message) => message.tool_calls.map((call) => call.id)));
-  const isWaiting = (call) =>
-    send?.status === "waiting" || session.pending.some(({ tool_call_id }) => tool_call_id === call.id);
+  const canRedo = takesInput && send?.source === "user" && log[0]?.role === "user";
+
+  const toolCall = (id, call) => html`
+    <${ToolCall}
+      key=${id}
+      ...${{ session, send, call }}
+      result=${results.get(id)}
+      task=${tasks?.find((task) => task.tool_call_id === id)}
+      progress=${progress[id]}
+    />
+  `;
 
   function show(message) {
-    if (message.role === "user") return html`<${Input} key=${message.seq} message=${message} />`;
+    if (message.role === "user")
+      return html`<${Input} key=${message.seq} sessionId=${session.id} message=${message} />`;
     // A result is shown with its call, unless the call is on a page that is not loaded.
-    if (message.role === "tool")
-      return !callIds.has(message.tool_call_id) && html`<${ToolCall} key=${message.seq} result=${message} />`;
+    if (message.role === "tool") return !callIds.has(message.tool_call_id) && toolCall(message.tool_call_id);
     return html`
       <${Reply} key=${message.seq} text=${message.text} reasoning=${message.reasoning}>
-        ${message.tool_calls.map(
-          (call) =>
-            html`<${ToolCall}
-              key=${call.id}
-              call=${call}
-              result=${results.get(call.id)}
-              isWaiting=${isWaiting(call)}
-            />`,
-        )}
+        ${message.tool_calls.map((call) => toolCall(call.id, call))}
       <//>
     `;
   }
 
   return html`
-    <article class="turn">
-      ${log.map(show)}
+    <article class="turn" data-send=${index}>
+      ${log.flatMap((message) => [show(message), ...cardsAfter(message)])}
       ${send?.warnings.map((warning) => html`<p class="aside"><${Icon} name="alert" />${warning.message}</p>`)}
       ${send?.ended_at && html`<${Ending} send=${send} isLast=${isLast} />`}
-      ${send?.ended_at && html`<${Footer} send=${send} onPrompt=${onPrompt} />`}
+      ${
+        send?.ended_at &&
+        html`<${Footer} session=${session} send=${send} onPrompt=${onPrompt}>
+          ${canRedo && html`<${Redo} session=${session} send=${send} log=${log} />`}
+        <//>`
+      }
     </article>
     ${
       fold &&
@@ -53,35 +65,14 @@ export function Turn({ session, log, send, isLast, fold, onPrompt }) {
   `;
 }
 
-function Ending({ send, isLast }) {
-  const [run, busy] = useAction();
-  const resume = (api) =>
-    api.post(path`/sessions/${send.session_id}/resume`, { send_index: send.index, background: true });
-  if (send.status === "aborted") return html`<p class="aside"><${Icon} name="stop" />Aborted: ${send.abort_reason}</p>`;
-  if (send.status === "failed") {
-    return html`
-      <div class="fault">
-        <${Icon} name="alert" /><span
-          ><strong>Failed: ${humanize(send.error.code)}.</strong> ${send.error.message}</span
-        >
-        ${isLast && send.source !== "parent" && html`<${Button} busy=${busy} onClick=${() => run(resume)}>Resume<//>`}
-      </div>
-    `;
-  }
-  const early = send.stop_reason && send.stop_reason !== "end_turn";
-  return early && html`<p class="aside"><${Icon} name="alert" />Ended early: ${humanize(send.stop_reason)}</p>`;
-}
-
-function Footer({ send, onPrompt }) {
+function Footer({ session, send, onPrompt, children }) {
   const [run] = useAction();
   const toast = useToast();
   const tokens = send.usage.input_tokens + send.usage.output_tokens;
   async function fork(api) {
-    const forked = await api.post(
-      path`/sessions/${send.session_id}/fork`,
-      { send_index: send.index },
-      idempotencyKey(),
-    );
+    const forked = await api.post(path`/sessions/${send.session_id}/fork`, { send_index: send.index });
+    const title = [...`Fork of ${session.title || session.id}`].slice(0, MAX_TITLE_CHARS).join("");
+    await api.patch(path`/sessions/${forked.id}`, { title });
     navigate("sessions", forked.id);
     const warnings = forked.warnings.map((warning) => warning.message);
     toast(["You are in the fork. The original is unchanged.", ...warnings].join(" "));
@@ -90,6 +81,7 @@ function Footer({ send, onPrompt }) {
   return html`
     <footer>
       ${navigator.clipboard && send.output_text && html`<${IconButton} icon="copy" label="Copy the reply" onClick=${() => run(copy)} />`}
+      ${children}
       <${IconButton} icon="fork" label="Fork from here" onClick=${() => run(fork)} />
       ${
         tokens > 0 &&
@@ -107,23 +99,4 @@ function Footer({ send, onPrompt }) {
       </span>
     </footer>
   `;
-}
-
-/** Show the input that a send has accepted but that is not in the log yet. */
-export function InboxMessages({ send }) {
-  const [run] = useAction();
-  const isQueued = send.status === "queued";
-  const drop = (api) =>
-    api.post(path`/sessions/${send.session_id}/sends/${send.index}/abort`, { reason: "taken off the queue" });
-  return send.inbox.map(
-    ({ content }) => html`
-      <div class="unheard">
-        <p class="bubble">${textOf(content)}</p>
-        <span class="meta">
-          ${isQueued ? "Queued" : "Joins at the next round"}
-          ${isQueued && html`<${IconButton} icon="close" label="Take it off the queue" onClick=${() => run(drop)} />`}
-        </span>
-      </div>
-    `,
-  );
 }

@@ -76,6 +76,12 @@ class AsyncOperations:
             ),
         )
 
+    async def withdraw_steers(self, session_id: Id, index: int, /, *, idempotency_key: str | None = None) -> None:
+        """Withdraw the steers that the send's model has not seen yet. Each is kept as an aborted send."""
+        await self._transport.json(
+            build("DELETE", "/v1/sessions/{session_id}/sends/{index}/inbox", session_id, index, key=idempotency_key)
+        )
+
     async def create_session(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewSession]) -> t.Session:
         """Create a session, which is one conversation with an agent."""
         return cast(

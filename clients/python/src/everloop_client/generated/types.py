@@ -55,6 +55,8 @@ __all__ = [
     "BulkResume",
     "Call",
     "CallAnsweredEvent",
+    "CallProgress",
+    "Caller",
     "Charge",
     "ChargePage",
     "ChatCall",
@@ -270,6 +272,8 @@ class Agent(TypedDict):
     spec: AgentSpecOutput
     paused: bool
     created_at: str
+    etag: str
+    """Send this as `If-Match`, so that your change overwrites no other."""
 
 
 class AgentDiff(TypedDict):
@@ -606,6 +610,7 @@ class ArchivedMessageInput(TypedDict):
     public: NotRequired[bool]
     reminders: NotRequired[Sequence[Reminder] | None]
     edit: NotRequired[ArchivedEdit | None]
+    outcome: NotRequired[Literal["done", "failed", "denied", "expired", "cancelled", "unknown", "waiting"] | None]
     created_at: str | datetime
 
 
@@ -626,6 +631,7 @@ class ArchivedMessageOutput(TypedDict):
     public: NotRequired[bool]
     reminders: NotRequired[list[Reminder] | None]
     edit: NotRequired[ArchivedEdit | None]
+    outcome: NotRequired[Literal["done", "failed", "denied", "expired", "cancelled", "unknown", "waiting"] | None]
     created_at: str
 
 
@@ -975,6 +981,28 @@ class CallAnsweredEvent(TypedDict):
     tool_call_id: str
 
 
+class CallProgress(TypedDict):
+    """How far a tool call has come. `outcome` is null until it has an answer or a result."""
+
+    id: str
+    name: str
+    send_index: int
+    is_pending: bool
+    """Whether it waits for an answer."""
+    approved_by: str | None
+    outcome: str | None
+    """One of `done`, `failed`, `denied`, `expired`, `cancelled`, `unknown`, `waiting`."""
+
+
+class Caller(TypedDict):
+    """The operator who made the request."""
+
+    tenant: str
+    name: str
+    """The name that is recorded on their approvals."""
+    is_admin: bool
+
+
 class Charge(TypedDict):
     """One row of the ledger: a model call that a provider bills, whether or not its reply was kept."""
 
@@ -1289,6 +1317,8 @@ class Entry(TypedDict):
     """One of `full`, `summary`, `index`, `archive`."""
     created_at: str
     updated_at: str
+    etag: str
+    """Send this as `If-Match`, so that your change overwrites no other."""
 
 
 class EntryEditBody(TypedDict):
@@ -1424,6 +1454,8 @@ class Hit(TypedDict):
     tool_call_id: str | None
     edit: Edit | None
     """For a tool's result, the approver's edit of the call, if any."""
+    outcome: str | None
+    """One of `done`, `failed`, `denied`, `expired`, `cancelled`, `unknown`, `waiting`."""
     is_error: bool
     partial: bool
     superseded: bool
@@ -1757,6 +1789,8 @@ class Message(TypedDict):
     tool_call_id: str | None
     edit: Edit | None
     """For a tool's result, the approver's edit of the call, if any."""
+    outcome: str | None
+    """One of `done`, `failed`, `denied`, `expired`, `cancelled`, `unknown`, `waiting`."""
     is_error: bool
     partial: bool
     superseded: bool
@@ -2485,6 +2519,7 @@ class Result(TypedDict):
     outcome_unknown: NotRequired[bool]
     public: NotRequired[bool | None]
     is_text: NotRequired[bool]
+    outcome: NotRequired[Literal["done", "failed", "denied", "expired", "cancelled", "unknown", "waiting"] | None]
 
 
 class Resume(TypedDict):
@@ -2908,6 +2943,7 @@ class TaskPage(TypedDict):
 class TaskResult(TypedDict):
     text: str
     is_error: bool
+    outcome: str
 
 
 class Tenant(TypedDict):

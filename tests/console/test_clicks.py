@@ -1,0 +1,136 @@
+"""A click acts on what the person saw, and a repeated action takes effect once."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.steps import button, centre_of, message_box, panel, refunds, reload_data, replies, say
+from tests.support.client import ok
+from tests.support.model import script, unique
+
+pytestmark = pytest.mark.slow
+
+
+def waiting(api, model, *orders):
+    session = api.session((refund := model.endpoint()).tool(approval=True))
+    return session, refund, session.send(script(refunds(*orders), {"text": "Settled."}))["pending"]
+
+
+def arguments(session):
+    return [call["arguments"] for call in session.get()["pending"]]
+
+
+@pytest.mark.parametrize("place", ["session", "inbox"])
+def test_clicking_again_where_approve_was_runs_no_other_call(tab, api, model, place):
+    session, _, (_, second) = waiting(api, model, 1, 2)
+    page = tab.open(session.path if place == "session" else "/inbox")
+    expect(button(page, "Approve")).to_have_count(2)
+    spot, below = (centre_of(each) for each in button(page, "Approve").all())
+    page.mouse.dblclick(*spot)
+    expect(page.get_by_text("You approved it.")).to_be_focused()
+    assert centre_of(button(page, "Approve")) == below
+    page.mouse.click(*spot)
+    expect(page.locator(".pending[aria-busy=true]")).to_have_count(0)
+    assert arguments(session) == [second["arguments"]]
+    session.abort()
+
+
+def test_a_card_that_someone_else_answered_keeps_its_place(tab, api, model):
+    session, _, (first, second) = waiting(api, model, 1, 2)
+    page = tab.open("/inbox")
+    expect(button(page, "Approve")).to_have_count(2)
+    below = centre_of(button(page, "Approve").last)
+    session.approve(first, approve=False)
+    reload_data(page)
+    expect(page.get_by_text("Someone else denied it.")).to_be_visible()
+    assert centre_of(button(page, "Approve")) == below and arguments(session) == [second["arguments"]]
+    session.abort()
+
+
+# The click comes in the same task as the change, which no person could have seen yet.
+CLICK_ON_ARRIVAL = """(selector) => new Promise((done) => {
+    const watcher = new MutationObserver(() => {
+        const found = document.querySelectorAll(selector);
+        if (found.length !== 1) return;
+        watcher.disconnect();
+        queueMicrotask(() =>
+            done(found[0].dispatchEvent(new MouseEvent("click", {bubbles: true, cancelable: true, detail: 1}))));
+    });
+    watcher.observe(document.body, {subtree: true, childList: true});
+    dispatchEvent(new Event("everloop:changed"));
+})"""
+
+
+def test_a_control_that_a_poll_has_just_moved_ignores_a_click(tab, api):
+    session = api.session()
+    first, second = (ok(session.post("/timers", input="Wake.", delay_seconds=9000 + n), 201) for n in range(2))
+    deletes = button(panel(page := tab.open(session.path), "Timers"), "Delete the timer")
+    expect(deletes).to_have_count(2)
+    expect(deletes.last).to_be_enabled()
+    ok(api.delete(f"{session.path}/timers/{first['id']}"), 204)
+    assert page.evaluate(CLICK_ON_ARRIVAL, "[aria-label='Delete the timer']") is False
+    expect(deletes).to_be_enabled()
+    assert [timer["id"] for timer in session.get("/timers")["data"]] == [second["id"]]
+
+
+def test_a_double_click_deletes_one_timer_and_fires_one_run(tab, api):
+    session = api.session()
+    for _ in range(2):
+        ok(session.post("/timers", input=script({"text": "Tick."}), every_seconds=9000), 201)
+    timers = panel(page := tab.open(session.path), "Timers")
+    button(timers, "Delete the timer").first.dblclick(delay=100)
+    expect(button(timers, "Fire now")).to_have_count(1)
+    button(timers, "Fire now").dblclick(delay=100)
+    expect(replies(page)).to_have_text(["Tick."])
+    expect(button(timers, "Fire now")).to_be_enabled()
+    assert (len(session.get("/timers")["data"]), session.get()["last_send"]["index"]) == (1, 1)
+
+
+def test_a_message_whose_answer_was_lost_is_stored_once_after_a_reload(tab, api, model):
+    page = tab.open((session := api.session()).path)
+    tab.lose_answer("**/sends")
+    say(page, text := script({"words": 4, "hold": [gate := unique(), 2]}))
+    expect(page.locator(".toast")).to_be_visible()
+    page.reload()
+    expect(button(page, "Steer")).to_be_visible()
+    expect(message_box(page)).to_have_value(text)
+    message_box(page).press("Enter")
+    expect(message_box(page)).to_have_value("")
+    model.release(gate)
+    session.wait()
+    assert session.texts("user") == [text] and session.get()["last_send"]["index"] == 1
+
+
+def test_the_same_words_sent_twice_on_purpose_are_two_messages(tab, api):
+    page = tab.open((session := api.session()).path)
+    for index in (1, 2):
+        say(page, "Yes")
+        expect(button(page, "Fork from here")).to_have_count(index)
+    assert session.texts("user") == ["Yes", "Yes"]
+
+
+def test_a_first_message_whose_answer_was_lost_makes_one_session(tab, api):
+    page = tab.open()
+    tab.lose_answer("**/sends")
+    say(page, text := unique("Hello"))
+    expect(page.locator(".toast")).to_be_visible()
+    page.reload()
+    expect(message_box(page)).to_have_value(text)
+    message_box(page).press("Enter")
+    expect(replies(page)).to_have_count(1)
+    assert [each["last_send"]["index"] for each in api.all("/sessions") if each["title"] == text] == [1]
+
+
+def test_a_timer_whose_answer_was_lost_is_added_once_after_a_reload(tab, api):
+    page = tab.open((session := api.session()).path)
+    tab.lose_answer("**/timers")
+    button(panel(page, "Timers"), "Add a timer").click()
+    page.get_by_label("Input").fill("Wake.")
+    page.get_by_label("Seconds").fill("9000")
+    button(page, "Add").click()
+    expect(page.get_by_role("alert")).to_be_visible()
+    page.reload()
+    button(panel(page, "Timers"), "Add a timer").click()
+    expect(page.get_by_label("Input")).to_have_value("Wake.")
+    button(page, "Add").click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    assert len(session.get("/timers")["data"]) == 1
