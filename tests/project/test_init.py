@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
@@ -13,7 +14,7 @@ from everloop import settings
 from everloop.cli.errors import CommandError
 from everloop.cli.main import cli
 from everloop.domain.errors import SetupError
-from tests.support.service import environment
+from tests.support.service import ROOT, environment
 
 
 def init(folder):
@@ -37,7 +38,9 @@ def test_a_project_depends_on_its_own_copy_of_everloop_and_never_on_the_bare_nam
     assert requirement.url.startswith("file:") and requirement.url.endswith(wheel)
     assert metadata["project"]["name"] == "my-caf-agent"
     with ZipFile(project / wheel) as archive:
-        assert {"everloop/migrations/env.py", "everloop_client/py.typed"} <= set(archive.namelist())
+        names = archive.namelist()
+    built = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+    assert {"everloop/migrations/env.py", *(f"{Path(each).name}/py.typed" for each in built["packages"])} <= set(names)
 
 
 def test_a_project_keeps_its_data_to_itself_unless_the_environment_says_otherwise(project, monkeypatch, tmp_path):
@@ -68,7 +71,7 @@ def test_nothing_is_written_beside_an_agent_that_exists(tmp_path):
 
 
 def test_a_users_other_files_are_kept_and_named(tmp_path, monkeypatch, project):
-    mine = {".gitignore": b"mine", "pyproject.toml": b"mine", ".env": b"not a setting"}
+    mine = {"pyproject.toml": b"mine", ".env": b"not a setting"}
     for name, content in mine.items():
         (tmp_path / name).write_bytes(content)
     (tmp_path / "Dockerfile").symlink_to("missing")
@@ -76,7 +79,21 @@ def test_a_users_other_files_are_kept_and_named(tmp_path, monkeypatch, project):
     output = init(".")
     assert contents(tmp_path).keys() == contents(project).keys() - {"Dockerfile"} | {".env"}
     assert mine.items() <= contents(tmp_path).items()
-    assert "Kept your .gitignore. Add .env" in output and "Kept your Dockerfile" in output and "cd " not in output
+    assert "Kept your pyproject.toml. Make" in output and "Kept your Dockerfile" in output and "cd " not in output
+
+
+@pytest.mark.parametrize("mine", [None, b"build", b"\xef\xbb\xbfbuild\r\n!.env.example\r\n"])
+def test_git_and_docker_leave_out_the_secrets_even_with_a_users_own_lists(tmp_path, mine):
+    for name in (".gitignore", ".dockerignore") if mine else ():
+        (tmp_path / name).write_bytes(mine)
+    init(tmp_path)
+    secrets = [".env", ".env.production", ".env~", ".env-old", "prod.env", "deploy/.env", ".everloop/secret.key"]
+    asked = [*secrets, ".env.example", "agent.py", "build"]
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    ignored = subprocess.run(["git", "check-ignore", *asked], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert ignored.split() == [*secrets, *(["build"] if mine else [])]
+    docker = (tmp_path / ".dockerignore").read_bytes()
+    assert docker.startswith(mine or b"") and {b"**/.env*", b"**/*.env", b".everloop"} <= set(docker.splitlines())
 
 
 def test_a_folder_that_cannot_be_made_is_named(tmp_path):

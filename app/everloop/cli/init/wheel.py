@@ -14,7 +14,7 @@ from io import BytesIO, StringIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-_PACKAGES = ("everloop", "everloop_client")
+_PACKAGES = ("everloop", "everloop_client", "everloop_pytest")
 _METADATA = ("METADATA", "entry_points.txt", "licenses/LICENSE")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: everloop init\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
