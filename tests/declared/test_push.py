@@ -83,7 +83,7 @@ def test_a_changed_secret_is_found_and_pushed_but_never_shown(project, run, tena
 
     for variable, field in ("IN_URL", "url"), ("HEADER", "headers.Authorization"):
         changed = first | {variable: "hush-3"}
-        lines = ["a: differs from version 1", f"  ~ tools.0.{field} has another secret", "1 to push, 0 unchanged."]
+        lines = ["a: differs from version 1", f"  ~ tools.t.{field} has another secret", "1 to push, 0 unchanged."]
         assert run("diff", key=key, **changed) == (3, lines)
     assert run("push", key=key, **changed) == (0, ["a: pushed new secrets for version 1", "1 pushed, 0 unchanged."])
     tenant.api.session(session={"agent": "a"}).send(script(calls("t"), {}))
@@ -127,7 +127,7 @@ def test_only_the_admin_can_name_tenants_and_they_must_exist(project, run, tenan
         run("push", "--tenant", tenant.id, "--tenant", "typo")
     assert run("push", "--tenant", "")[0] == run("push", "--tenant", tenant.id, "--all-tenants")[0] == 2
     assert versions(tenant) == {}
-    problem(tenant.user().post("/agents/a/diff", json={}), 403, "operator_only")
+    problem(tenant.user().post("/agents/a/diff", json={}), 403, "operators_only")
 
 
 def test_a_failure_between_two_agents_says_what_was_done(project, run, tenant, target, monkeypatch):
@@ -143,6 +143,26 @@ def test_a_failure_between_two_agents_says_what_was_done(project, run, tenant, t
     status, lines = run("push", key=tenant.key["key"])
     assert (status, lines[:3]) == (1, ["a: pushed version 1", "b: not pushed", "c: not pushed"])
     assert "valid key" in lines[3] and lines[4] == "1 pushed, 0 unchanged. Not finished."
+
+
+def test_ctrl_c_says_what_was_done_and_a_second_push_does_the_rest(project, run, target, monkeypatch):
+    project.write("everloop.toml", "[agents.a]\n[agents.b]")
+    first, second, third = tenants = [Tenant(target) for _ in range(3)]
+    arguments = [word for tenant in tenants for word in ("--tenant", tenant.id)]
+    put, done = Everloop.put_agent, []
+
+    def put_until_interrupted(client, name, spec):
+        done.append(stored := put(client, name, spec))
+        if len(done) == 3:
+            raise KeyboardInterrupt
+        return stored
+
+    monkeypatch.setattr(Everloop, "put_agent", put_until_interrupted)
+    status, lines = run("push", *arguments)
+    assert (status, lines[2:4]) == (1, [f"{second.id}/a: not known to be pushed", f"{second.id}/b: not pushed"])
+    assert lines[-1] == f"2 pushed, 0 unchanged. Not finished, in 2 of 3 tenants: {second.id}, {third.id}."
+    assert run("push", *arguments)[1][-1] == "3 pushed, 3 unchanged."
+    assert versions(first) == versions(second) == versions(third) == {"a": 1, "b": 1}
 
 
 def test_a_service_that_is_down_is_an_error_and_not_a_difference(project, run, monkeypatch):

@@ -8,7 +8,7 @@ from everloop import config, settings
 from everloop.cli.client import explain
 from everloop.cli.errors import CommandError
 from everloop.cli.screen import Screen
-from everloop.cli.spec_diff import changed_lines
+from everloop.cli.spec_diff import changed_lines, labelled
 from everloop.declared.project import declared_agents, import_plugins, with_subagents
 from everloop.domain.declared_agent import DeclaredAgent
 from everloop_client import ApiError, Everloop, EverloopError, Forbidden, InvalidRequest, Unauthorized, Unreachable
@@ -26,7 +26,7 @@ def project_agents(names: list[str]) -> list[DeclaredAgent]:
         raise CommandError("No agent is declared here. Run this in the folder that has the project's everloop.toml.")
     if unknown := [name for name in names if name not in found]:
         raise CommandError(f"The project has no agent {unknown[0]}. It has: {', '.join(found)}.")
-    return with_subagents(found, names or found)
+    return with_subagents(found, names) if names else list(found.values())
 
 
 def find_tenants(client: Everloop, names: list[str], everyone: bool) -> list[str | None]:
@@ -74,6 +74,9 @@ class Rollout:
             client, prefix = (self._client.with_options(tenant=tenant), f"{tenant}/") if tenant else (self._client, "")
             try:
                 act(client, prefix, self._plan(client))
+            except KeyboardInterrupt:
+                outcome.failed += self._tenants[position:]
+                break
             except (_Refused, EverloopError) as error:
                 for reason in error.args if isinstance(error, _Refused) else [explain(error)]:
                     self._errors.line(f"{tenant}: {reason}" if tenant else reason)
@@ -114,13 +117,13 @@ class Rollout:
             for line in changed_lines(found["before"], found["after"]):
                 self._out.line(f"  {line}")
             for secret in found["changed_secrets"]:
-                self._out.line(f"  ~ {secret} has another secret")
+                self._out.line(f"  ~ {labelled(secret, found['after'])} has another secret")
 
     def _store(self, client: Everloop, prefix: str, plan: Plan) -> None:
         for position, (agent, found) in enumerate(plan):
             try:
                 version = client.put_agent(agent.name, _body(agent))["version"]
-            except EverloopError as error:
+            except (EverloopError, KeyboardInterrupt) as error:
                 is_refused = isinstance(error, ApiError) and error.status < 500
                 self._out.line(f"{prefix}{agent.name}: {'not pushed' if is_refused else 'not known to be pushed'}")
                 for later, _ in plan[position + 1 :]:

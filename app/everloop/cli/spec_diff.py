@@ -18,6 +18,17 @@ def changed_lines(before: Any, after: Any) -> Iterator[str]:
             yield from (f"+ {line}" for line in new[new_start:new_end])
 
 
+def labelled(field: str, spec: Any) -> str:
+    """Return a field such as `tools.3.url` as the changed lines would name it."""
+    key, index, rest = field.split(".", 2)
+    return f"{key}.{_label(spec[key][int(index)], int(index))}.{rest}"
+
+
+def _label(item: Any, index: int) -> object:
+    # With indexes in the paths, one new tool would change the lines of all those after it.
+    return (item.get("name") if isinstance(item, dict) else None) or index
+
+
 def _lines(value: Any, path: str) -> Iterator[str]:
     """Yield a line for each value that is set, with its path."""
     if isinstance(value, dict):
@@ -25,9 +36,7 @@ def _lines(value: Any, path: str) -> Iterator[str]:
             yield from _lines(value[key], f"{path}.{key}" if path else key)
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
         for index, item in enumerate(value):
-            # With indexes in the paths, one new tool would change the lines of all those after it.
-            label = item.get("name") if isinstance(item, dict) else None
-            yield from _lines(item, f"{path}.{label or index}")
+            yield from _lines(item, f"{path}.{_label(item, index)}")
     elif path == "instructions" and value:
         yield from (f"{path}: {line}" for line in value.split("\n"))
     elif value is not None:
