@@ -101,7 +101,7 @@ def test_variables_are_expanded_once_wherever_a_secret_goes(project):
         headers = {A = "$${KEY}", B = "${UNSET:-none}", C = "${NESTED}", D = "pa$$w${rd"}
         [mcp_servers.m]
         command = "sh"
-        args = ["--token=${KEY}", "${KEY}", "$${KEY}"]
+        args = ["--token=${KEY}", "${KEY}", "$${KEY}", "${KEY}/docs", "postgres://me:${KEY}@db"]
         env.TOKEN = "${KEY}"
         [agents.a]
         tools = [{type = "mcp", name = "m", url = "${ORIGIN}/m?api_key=${KEY}", headers.A = "Bearer ${KEY}"}]
@@ -114,7 +114,8 @@ def test_variables_are_expanded_once_wherever_a_secret_goes(project):
     provider, server, agent = loaded.providers["p"], loaded.mcp_servers["m"], loaded.agents["a"]
     assert (provider.base_url, provider.api_key.get_secret_value()) == ("http://a.example:81/v1", SECRET)
     assert provider.headers == {"A": "${KEY}", "B": "none", "C": "${KEY}", "D": "pa$$w${rd"}
-    assert (server.args, server.env) == ([f"--token={SECRET}", SECRET, "${KEY}"], {"TOKEN": SECRET})
+    assert server.args == [f"--token={SECRET}", SECRET, "${KEY}", f"{SECRET}/docs", f"postgres://me:{SECRET}@db"]
+    assert server.env == {"TOKEN": SECRET}
     assert agent.tools[0].url == f"http://a.example:81/m?api_key={SECRET}"
     assert (agent.tools[0].headers, agent.hooks[0].secret) == ({"A": f"Bearer {SECRET}"}, SECRET)
 
@@ -123,7 +124,7 @@ def test_prose_and_scripts_keep_their_dollars_and_braces(project):
     text = "Use ${KEY}, $${KEY} or ${a.b}"
     loaded = project.config(
         f"""
-        mcp_servers.m = {{command = "sh", args = ["-c", "{text}"]}}
+        mcp_servers.m = {{command = "sh", args = ["-c", "{text}", "Authorization:${{KEY}}"]}}
         [agents.a]
         instructions = "{text}"
         verify.command = "${{KEY}}"
@@ -132,6 +133,28 @@ def test_prose_and_scripts_keep_their_dollars_and_braces(project):
     )
     assert loaded.agents["a"].instructions == loaded.mcp_servers["m"].args[1] == text
     assert loaded.agents["a"].verify.command == "${KEY}"
+    assert loaded.mcp_servers["m"].args[2] == "Authorization:${KEY}"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'data_dir = "${HOME}/My Data"',
+        'skills.folders = ["~/${TEAM}/skills"]',
+        'agents.a.model = "ollama/${MODEL:-qwen3}"',
+        'mcp_servers.m.command = "${HOME}/bin/server"',
+    ],
+)
+def test_a_variable_in_a_path_or_a_name_is_refused_and_not_taken_as_text(project, line):
+    assert "a variable works only in" in refusal(project, line, HOME="/home/me", TEAM="a")
+
+
+def test_the_host_of_an_openapi_document_can_be_a_variable(project):
+    entry = '[[agents.a.tools]]\ntype = "openapi"\nname = "t"\noperations = ["*"]\ndocument = '
+    loaded = project.config(entry + '"${ORIGIN}/openapi.json"', ORIGIN="http://a.example")
+    assert loaded.agents["a"].tools[0].document == "http://a.example/openapi.json"
+    assert "shown in clear" in refusal(project, entry + '"https://a.example/${KEY}.json"', KEY=SECRET)
+    assert project.config(entry + '"info: ${KEY}"', KEY=SECRET).agents["a"].tools[0].document == "info: ${KEY}"
 
 
 @pytest.mark.parametrize(
@@ -140,6 +163,7 @@ def test_prose_and_scripts_keep_their_dollars_and_braces(project):
         ('headers.A = "${UNSET}"', "UNSET is not set"),
         ('headers.A = "${EMPTY}"', "EMPTY is not set, or is empty"),
         ('headers.A = "${my-key}"', "write a variable as ${NAME}"),
+        ('headers.A = "Bearer $KEY"', "write a variable as ${NAME}"),
         ('headers.A = "${KEY}\\u00e9"\nurl = "https://a.example"', "should match pattern"),
         ('url = "https://a.example/${KEY}"', "the value of KEY would be shown in clear"),
         ('url = "https://a.example/?q=${KEY}"', "the value of KEY would be shown in clear"),

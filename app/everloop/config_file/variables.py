@@ -18,12 +18,19 @@ _ORIGIN = re.compile(r"https?://[^/?#]*/?", re.IGNORECASE)
 _ENDPOINT = r"agents \S+ (tools|hooks) \d+"
 _SECRET = re.compile(rf"providers \S+ (api_key|headers .+)|mcp_servers \S+ env .+|{_ENDPOINT} (secret|headers .+)")
 _URL = re.compile(rf"providers \S+ base_url|web searxng_url|{_ENDPOINT} url")
+_DOCUMENT = re.compile(r"agents \S+ tools \d+ document")
 _ARGUMENT = re.compile(r"mcp_servers \S+ args \d+")
-_FREE_TEXT = re.compile(r"agents \S+ (verify|output_schema|tools \d+ (parameters|document))( .*)?")
+_FREE_TEXT = re.compile(rf"{_ARGUMENT.pattern}|agents \S+ (verify|output_schema|tools \d+ (parameters|document))( .*)?")
+
+# These match a value. The first is one word that begins with a variable, or is a URL.
+_ADDRESS = re.compile(r"(-[\w-]+=)?(\$?\$\{|[\w+.-]+://)\S*")
+_NAME_OR_PATH = re.compile(rf"(Bearer )?\S*{_VARIABLE}(\S*|/.*)")
+_WITHOUT_BRACES = re.compile(r"(Bearer )?\$[A-Z_][A-Z0-9_]*")
 
 # The first is valid base64, as a signing secret must be. No name under `.invalid` ever resolves.
 _UNSET_SECRET, _UNSET_HOST = "unset000" * 4, "unset.invalid"
 
+_MALFORMED = "write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${"
 _NOT_HERE = "a variable works only in a key, a header, a signing secret, a URL, or an MCP server's env and args"
 _SHOWN_IN_URL = (
     "would be shown in clear. In a URL, a variable can be the scheme, host and port, or the value of a query "
@@ -48,7 +55,7 @@ class Expansion:
         if isinstance(value, list):
             return [self.expand(item, (*path, str(index))) for index, item in enumerate(value)]
         try:
-            return self._expand_text(value, " ".join(path)) if isinstance(value, str) and "${" in value else value
+            return self._expand_text(value, " ".join(path)) if isinstance(value, str) and "$" in value else value
         except ValueError as error:
             self.faults.append((".".join(path), str(error)))
             return value
@@ -60,13 +67,14 @@ class Expansion:
         return message
 
     def _expand_text(self, text: str, place: str) -> str:
-        # A longer argument may be a script, whose variables are its shell's to expand.
-        is_argument = _ARGUMENT.fullmatch(place) and re.fullmatch(rf"(-[\w-]+=)?\$?{_VARIABLE}", text)
-        if is_argument or _SECRET.fullmatch(place):
+        if _SECRET.fullmatch(place) and _WITHOUT_BRACES.fullmatch(text):
+            raise ValueError(_MALFORMED)
+        # Any other argument may be a script or a template, whose variables the server expands itself.
+        if _SECRET.fullmatch(place) or (_ARGUMENT.fullmatch(place) and _ADDRESS.fullmatch(text)):
             return self._substitute(text, _UNSET_SECRET)[0]
-        if _URL.fullmatch(place):
+        if "${" in text and (_URL.fullmatch(place) or (_DOCUMENT.fullmatch(place) and _ADDRESS.fullmatch(text))):
             return self._expand_url(text)
-        if re.fullmatch(rf"(Bearer )?{_VARIABLE}", text) and not _FREE_TEXT.fullmatch(place):
+        if _NAME_OR_PATH.fullmatch(text) and not _FREE_TEXT.fullmatch(place):
             raise ValueError(_NOT_HERE)
         return text
 
@@ -91,7 +99,7 @@ class Expansion:
             if mark["escape"]:
                 expanded += "${"
             elif not (name := mark["name"]):
-                raise ValueError("write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
+                raise ValueError(_MALFORMED)
             # A secret that was read from a file often ends with a line break.
             elif value := self._variables.get(name, "").strip():
                 spans.append((name, len(expanded), len(expanded) + len(value)))
