@@ -52,7 +52,8 @@ class Reader:
         self.cwd = Path(cwd)
 
     def text(self, expected, _):
-        pattern = ".*".join(map(re.escape, expected.strip().split("…")))
+        # An ellipsis on the first line stands for any number of lines, or none.
+        pattern = re.sub(r"^…\\\n", r"(.*\\n)?", re.escape(expected.strip())).replace("…", ".*")
         assert re.fullmatch(pattern, self.printed, re.DOTALL), self.printed
 
     def python(self, code, introduction):
