@@ -177,6 +177,10 @@ def test_superscripts_and_their_like_keep_their_meaning(site):
     shown = {
         "10<sup>6</sup> and 10<sup>-12</sup>": "10^6 and 10^-12",
         "H<sub>2</sub>O, x<sup>n+1</sup>, 2<sup>2<sup>n</sup></sup>, 2<sup>3</sup>4": "H_2O, x^(n+1), 2^(2^n), 2^(3)4",
+        "10<sup>6 </sup>cells, 10<sup>6</sup><!-- -->4, V<sub>th</sub>": "10^6 cells, 10^(6)4, V_(th)",
+        "2<sup>(n+1)(n+2)</sup>": "2^((n+1)(n+2))",
+        '10<span style="vertical-align: super">6</span> <span style="vertical-align:top">up</span>': "10^6 up",
+        "<math><msqrt><mi>a</mi><mo>+</mo><mi>b</mi></msqrt></math>": "sqrt(a+b)",
         "<code>2<sup>31</sup></code>": "`2^31`",
         "1<sup>st</sup> Tea<sup>®</sup> fact<sup>[1]</sup>": "1st Tea® fact[1]",
         '<span class="katex-mathml"><math><msup><mn>10</mn><mn>6</mn></msup></math></span>'
@@ -201,6 +205,14 @@ def test_a_page_that_react_streamed_is_read_as_a_browser_would_show_it(site):
     assert fetch(site.put(page)).text.strip().split("\n\n") == [
         *("# Title", "The article", "| Size |\n| --- |\n| Large |", "Middle", "Never came", "End")
     ]
+
+
+def test_a_page_that_react_18_streamed_has_each_part_where_its_script_puts_it(site):
+    page = """<body style="display: none"><!--$?--><template id="B:0"></template>Loading…<!--/$--><p>Middle</p>
+        <!--$?--><template id="B:1"></template>Loading…<!--/$-->
+        <div hidden id="S:1"><p>First</p></div><script>$RC("B:0","S:1")</script>
+        <div hidden id="S:2"><p>Last</p></div><script>$RC("B:1","S:2")</script>"""
+    assert fetch(site.put(page)).text.split() == ["First", "Middle", "Last"]
 
 
 def test_content_that_is_hidden_only_until_it_is_asked_for_is_read(site):

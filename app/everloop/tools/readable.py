@@ -21,11 +21,15 @@ MAX_CHARS = 1_000_000
 _MAX_MEMORY_BYTES = 2**30
 _MAX_CPU_SECONDS = 10
 _MAY_NEED_REPAIR = re.compile(
-    r"<(su[bp]|template|noscript|img)\b|id=.?[^ <>]{0,40}S:|katex-html|until-found|tabpanel", re.IGNORECASE
+    r"<(su[bp]|template|noscript|img|msqrt|(html|body)\b[^<>]{0,500}style)\b|id=.?[^ <>]{0,40}S:"
+    r"|katex-html|until-found|tabpanel|vertical-align",
+    re.IGNORECASE,
 )
 _STREAMED_SEGMENT = re.compile(r"(.*)S:([0-9a-f]+)")
-# These read the same on the line, as in 1st and Brand™.
-_PLAIN_SCRIPT = re.compile(r"st|nd|rd|th|[\[(].*[\])]|[®™©*†‡]*", re.DOTALL)
+_COMPLETED_BOUNDARY = re.compile(r'\$R[CR]\("([^"]+)",\s*"([^"]+)"')
+# These read the same on the line, as in 1st, fact[1] and Brand™.
+_PLAIN_SUPERSCRIPT = re.compile(r"st|nd|rd|th|\[.*\]|\((R|TM)\)|[®™©*†‡]*", re.DOTALL)
+_SCRIPT_STYLE = re.compile(r"vertical-align\s*:\s*(sup|sub)", re.IGNORECASE)
 _SIMPLE_SCRIPT = re.compile(r"[-+\u2212]?(\d+|\w)")
 _MIN_NOSCRIPT_CHARS = 300
 
@@ -35,7 +39,10 @@ def _repaired(html: str) -> str:
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(html)
-    _place_streamed_segments(page)
+    _place_streamed_segments(page, {segment: boundary for boundary, segment in _COMPLETED_BOUNDARY.findall(html)})
+    # Some pages hide themselves until a script has run.
+    for node in page.css("html[style], body[style]"):
+        del node.attrs["style"]
     for node in page.css('[hidden="until-found"], [role="tabpanel"][hidden]'):
         del node.attrs["hidden"]
     # KaTeX writes a formula twice, and this copy is only glyphs to be placed by a style sheet.
@@ -48,20 +55,30 @@ def _repaired(html: str) -> str:
     # In a table, an image is often the whole value, such as a tick or a flag.
     for node in page.css("td img[alt], img.emoji[alt]"):
         node.replace_with(node.attributes["alt"] or "")
-    for node in reversed(page.css("sup, sub")):
+    # The converter writes only what is under a MathML root.
+    for node in page.css("msqrt"):
+        if node.first_child:
+            node.first_child.insert_before("sqrt(")
+            node.insert_child(")")
+    # Google Docs and many editors raise text with a style.
+    for node in reversed(page.css('sup, sub, span[style*="vertical-align" i]')):
         _mark_script(node)
     return page.html or ""
 
 
-def _place_streamed_segments(page: LexborHTMLParser) -> None:
-    """Do what React's script would: move each late part, `S:n`, to its placeholder `P:n` or its boundary `B:n`."""
+def _place_streamed_segments(page: LexborHTMLParser, boundaries: dict[str, str]) -> None:
+    """Do what React's script would: move each late part, `S:n`, to its placeholder `P:n` or its boundary `B:n`.
+
+    `boundaries` has those that the page's scripts name for each part, since React 18 numbers the two apart.
+    """
     places = {node.id: node for node in page.css("template[id]")}
     for segment in page.css('[hidden][id*="S:"], [hidden] > [id*="S:"], [hidden] > * > [id*="S:"]'):
         if not (found := _STREAMED_SEGMENT.fullmatch(segment.id or "")):
             continue
         prefix, number = found.groups()
-        boundary = places.pop(f"{prefix}B:{number}", None)
-        if not (place := boundary or places.pop(f"{prefix}P:{number}", None)):
+        placeholder = places.pop(f"{prefix}P:{number}", None)
+        boundary = None if placeholder else places.pop(boundaries.get(found[0], f"{prefix}B:{number}"), None)
+        if not (place := placeholder or boundary):
             # Without its place, the part still belongs to the page.
             with suppress(KeyError):
                 del segment.attrs["hidden"]
@@ -92,12 +109,25 @@ def _remove_fallback(boundary: LexborNode) -> None:
 
 def _mark_script(node: LexborNode) -> None:
     """Write a superscript as `10^6` and a subscript as `H_2O`, since their text alone would join the base."""
-    text = node.text().strip()
-    if _PLAIN_SCRIPT.fullmatch(text) or node.css_first("a[href]"):
+    styled = _SCRIPT_STYLE.search(node.attributes.get("style") or "")
+    kind, whole = styled[1].lower() if styled else node.tag, node.text()
+    text = whole.strip()
+    if kind == "span" or not text or node.css_first("a[href]"):
         return
-    is_before_digit = bool(node.next and node.next.is_text_node and node.next.text()[:1].isdigit())
-    is_simple = _SIMPLE_SCRIPT.fullmatch(text) and not is_before_digit
-    node.replace_with(("^" if node.tag == "sup" else "_") + (text if is_simple else f"({text})"))
+    if kind == "sup" and _PLAIN_SUPERSCRIPT.fullmatch(text):
+        return
+    space = whole[len(whole.rstrip()) :]
+    following = space or _text_after(node)
+    is_simple = _SIMPLE_SCRIPT.fullmatch(text) and not following[:1].isdigit()
+    node.replace_with(("^" if kind == "sup" else "_") + (text if is_simple else f"({text})") + space)
+
+
+def _text_after(node: LexborNode) -> str:
+    """Return the text of the next node. React puts a comment between two pieces of text."""
+    after = node.next
+    while after and after.is_comment_node:
+        after = after.next
+    return after.text() if after else ""
 
 
 def _to_markdown(html: str, url: str) -> str:
