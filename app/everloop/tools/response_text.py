@@ -43,8 +43,11 @@ def binary_type(download: Download) -> str:
 
 def is_json(download: Download, text: str) -> bool:
     """Return whether the text is JSON. PHP calls everything `text/html` unless it is told otherwise."""
-    if (download.media_type or "").endswith(("json", "jsonl")):
-        return True
+    return (download.media_type or "").endswith(("json", "jsonl")) or is_json_text(text)
+
+
+def is_json_text(text: str) -> bool:
+    """Return whether the text is one JSON object or array."""
     try:
         return text.lstrip().startswith(("{", "[")) and json.loads(text) is not None
     except (ValueError, RecursionError):

@@ -224,6 +224,8 @@ def text(words):
         ({"content": [text("Found one")], "structuredContent": {"a": 1}}, 'Found one\n{"a":1}'),
         ({"content": [text("Found one")], "structuredContent": {"result": [7]}}, 'Found one\n{"result":[7]}'),
         ({"content": [text("7"), text("a")], "structuredContent": {"result": ["7", "a"]}}, "7\na"),
+        ({"content": [text(json.dumps({"a": "Жук"}))], "structuredContent": {"a": "Жук"}}, '{"a": "Жук"}'),
+        ({"content": [text("print('\\u0416')")]}, "print('\\u0416')"),
         ({"content": [text("21")], "structuredContent": {"t": 21, "unit": "C"}}, '21\n{"t":21,"unit":"C"}'),
         ({"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]}, "<image, image/png: not shown>"),
         ({"content": [{"type": "resource", "resource": {"uri": "a:b", "text": "c"}}]}, "<resource a:b>\nc"),

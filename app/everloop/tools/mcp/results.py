@@ -14,6 +14,7 @@ from everloop.tools.mcp.errors import NotRun, ServerError, SessionLost
 from everloop.tools.mcp.structured import added_text
 from everloop.tools.mcp.transports import REQUEST_REJECTED, TransportFailure
 from everloop.tools.plugin_types import Image
+from everloop.tools.response_text import is_json_text, with_plain_letters
 
 MAX_RESULT_CHARS = 1_000_000
 
@@ -66,10 +67,16 @@ def _image_of(block: types.ContentBlock) -> Image | None:
     return None
 
 
+def _unescaped(text: str) -> str:
+    """Many servers answer with Python's `json.dumps`, which makes text in other alphabets six times as long."""
+    may_be_escaped = len(text) <= MAX_RESULT_CHARS and "\\u" in text
+    return with_plain_letters(text) if may_be_escaped and is_json_text(text) else text
+
+
 def _text_of(block: types.ContentBlock) -> str:
     match block:
         case types.TextContent():
-            return block.text
+            return _unescaped(block.text)
         case types.ResourceLink():
             return f"<link to {block.name}: {block.uri}>"
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
