@@ -83,6 +83,15 @@ def test_a_module_outside_the_folder_and_a_linked_file_are_watched(dev, session,
     until(lambda: dev.output().count("prices.txt") > before)
 
 
+def test_an_edit_of_an_openapi_document_reaches_its_tools(dev):
+    entry = f'type = "openapi"\nname = "api"\nurl = "{dev.service.url}"\ndocument_file = "api.yaml"\n'
+    (document := dev.folder / "api.yaml").write_text("openapi: 3.1.0\npaths: {/first: {get: {}}}")
+    (dev.folder / "everloop.toml").write_text(f'{CONFIG}[[agents.shop.tools]]\n{entry}operations = ["*"]')
+    assert "/first" in dev.service.api.get("/agents/shop").text
+    document.write_text(document.read_text().replace("first", "later"))
+    assert "/later" in dev.service.api.get("/agents/shop").text
+
+
 def test_data_environments_caches_and_what_the_project_writes_cause_no_reload(dev, session):
     dev.report(session)
     start = len(dev.output())
