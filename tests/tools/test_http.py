@@ -60,6 +60,29 @@ def test_a_value_that_would_name_another_resource_is_not_sent(api, echo):
     assert echo.lines == [] and "path" in told
 
 
+def test_a_pattern_keeps_slashes_out_of_the_path(api, echo):
+    parameters = {"properties": {"id": {"type": "string", "pattern": "^[^/]+$"}}}
+    session = api.session(tool(f"{echo.url}/users/{{id}}", "GET", parameters=parameters))
+    told = results(session, "act", {"id": "7/password"}, {"id": ["7/password", "8"]}, {"id": "7"})
+    assert echo.lines == ["GET /users/7"] and "do not fit" in told[0]
+
+
+def test_headers_can_name_the_kind_of_json_and_no_other_type(api, echo):
+    for kind in ("application/merge-patch+json", "text/csv"):
+        results(api.session(tool(echo.url, "PATCH", headers={"content-type": kind})), "act", {})
+    sent = [seen.headers.get_all("content-type") for seen in echo.seen]
+    assert sent == [["application/merge-patch+json"], ["application/json"]]
+
+
+def test_a_missing_argument_does_not_take_the_rest_of_its_pair_with_it(api, echo):
+    session = api.session(tool(f"{echo.url}/?q=owner:7+{{text}}&days={{first}}..{{last}}", "GET", "text first last"))
+    told = results(
+        session, "act", {"first": 1, "last": 2}, {"text": "a", "first": 1}, {"text": "", "first": 1, "last": 2}
+    )
+    assert [text.partition(" ")[0] for text in told] == ["text", "last", "ok"]
+    assert echo.lines == ["GET /?q=owner:7+&days=1..2"]
+
+
 def test_a_query_placeholder_is_left_out_or_repeated_and_is_no_secret(api, echo):
     url = f"{echo.url}/?page_token={{page}}&tag={{tags}}&api_key=hush"
     agent = ok(api.put(f"/agents/{(name := unique())}", json={"tools": [tool(url, "GET", "page tags")]}))

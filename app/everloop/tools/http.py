@@ -44,9 +44,8 @@ class Sender:
         try:
             secrets = await self.secrets.load_for_tool(self.spec, call.session)
             request = build(secrets.url, call.arguments)
-            ours = request_headers(
-                secrets, call.session, call.call_id, request.body, call.approved_by, request.media_type
-            )
+            media_type = _media_type(request, secrets)
+            ours = request_headers(secrets, call.session, call.call_id, request.body, call.approved_by, media_type)
             body = None if request.body is None else request.body.encode()
             download = await self.outbound.download(
                 request.method, request.url, merge_headers(request.headers, ours), body, self.spec.timeout_seconds
@@ -68,6 +67,13 @@ def http_tool(sender: Sender, spec: HttpToolSpec) -> Tool:
     read_only = spec.method in SAFE_METHODS if spec.read_only is None else spec.read_only
     run = partial(sender.send, request_builder(spec), read_only)
     return Tool(spec.name, spec.description, spec.parameters, run, read_only=read_only)
+
+
+def _media_type(request: Request, secrets: ToolSecrets) -> str:
+    """Let the tool's headers say which kind of JSON its body is, since some APIs refuse the plain type."""
+    given = secrets.header("Content-Type") or ""
+    names_json = given.partition(";")[0].strip().lower().endswith("json")
+    return given if names_json and request.media_type == "application/json" else request.media_type
 
 
 def _read(download: Download) -> Result:

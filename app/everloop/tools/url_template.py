@@ -74,15 +74,16 @@ def _build_request(method: str, flat_schema: Callable[[], Json], url: str, argum
 
 
 def _fill_pair(pair: str, named: Json) -> list[str]:
-    """Fill in one pair of the URL's query. It is left out if an argument is missing, and repeated for a list."""
+    """Fill in one pair of the URL's query. A value that is only an argument may be missing, or be a list."""
     name, _, template = pair.partition("=")
     used = {each: named[each] for each in PLACEHOLDER.findall(template) if each in named}
     if not used:
         return [literal(pair)]
-    if None in used.values():
-        return []
     if PLACEHOLDER.fullmatch(template):
         (value,) = used.values()
         pairs = query_pairs("", value, "json" if isinstance(value, dict) else "form")
         return [literal(name) + rest for rest in pairs]
+    # The rest of the pair may be a filter, as in `q=owner:7 {text}`, without which the API would return too much.
+    if missing := [each for each, value in used.items() if value is None]:
+        raise BadArguments(f"{missing[0]} is part of the URL's query, so it needs a value.")
     return [f"{literal(name)}={substitute(template, {each: styled(each, value) for each, value in used.items()})}"]

@@ -77,11 +77,15 @@ def test_the_model_cannot_set_what_says_who_is_calling(api, echo):
     assert (echo.lines, echo.seen[0].headers["x-shop"]) == (["GET /v1/x?user=7"], "ours")
 
 
-def test_a_path_argument_cannot_reach_an_operation_that_was_not_chosen(api, echo):
-    paths = {"/users/{id}": {"get": act()}, "/users/{id}/password": {"get": {}}, "/users/export": {"get": {}}}
+@pytest.mark.parametrize("end", ["", "/"])
+def test_a_path_argument_cannot_reach_an_operation_that_was_not_chosen(api, echo, end):
+    others = "{id}/password", "export", "{id}:keys", "{id}/files/{path}", "{id}/{year}.csv"
+    paths = {f"/users/{{id}}{end}": {"get": act()}} | {f"/users/{other}{end}": {"get": {}} for other in others}
     session = api.session(entry(document(paths), echo.url))
-    told = results(session, "api_act", *({"id": id_} for id_ in ("1/password", "export", "..", "team/ann")))
-    assert echo.lines == ["GET /users/team%2Fann"] and "another operation" in told[0]
+    refused = "1/password", "1//Password/", "export", "1:keys", "1/files/a/b", "1/2030.csv"
+    told = results(session, "api_act", *({"id": id_} for id_ in (*refused, "..", "team/ann")))
+    assert echo.lines == [f"GET /users/team%2Fann{end}"]
+    assert all("another operation" in text for text in told[: len(refused)])
 
 
 def test_schemas_of_3_0_mean_what_they_do_in_a_request(api, echo):

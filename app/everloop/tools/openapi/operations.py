@@ -193,12 +193,16 @@ def _other_paths(listed: Listed, others: list[Listed]) -> Iterator[str]:
     """Yield the paths that a server would prefer to this one, if an argument spelt out a part of them."""
     if "{" not in listed.path:
         return
-    start, slashes = listed.path[: listed.path.index("{")], listed.path.count("/")
+    start = listed.path[: listed.path.index("{")]
     for other in others:
-        if other.method == listed.method and other.path.startswith(start):
-            is_more_specific = other.path.count("/") == slashes and other.path.count("{") < listed.path.count("{")
-            if other.path.rstrip("/").count("/") > slashes or is_more_specific:
-                yield other.path
+        if other.method == listed.method and other.path.startswith(start) and _rank(other.path) > _rank(listed.path):
+            yield other.path
+
+
+def _rank(path: str) -> tuple[int, int, int]:
+    """Rank `/jobs/{id}/log` above `/jobs/all`, that above `/jobs/{id}:cancel`, and that above `/jobs/{id}`."""
+    path = path.rstrip("/")
+    return path.count("/"), -path.count("{"), len(PLACEHOLDER.sub("", path))
 
 
 def _matches(selector: str, listed: Listed) -> bool:

@@ -1,7 +1,9 @@
 """Builds the tools of an `openapi` entry from the operations that were stored with it."""
 
+import glob
 from collections.abc import Iterator
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 from urllib.parse import unquote, urlsplit
 
@@ -12,7 +14,16 @@ from everloop.domain.operation import Operation, Parameter
 from everloop.domain.permissions import Approval
 from everloop.tools.arguments import BadArguments
 from everloop.tools.http import Sender
-from everloop.tools.http_request import Request, competes, fill_path, join_url, literal, query_pairs, styled
+from everloop.tools.http_request import (
+    PLACEHOLDER,
+    Request,
+    competes,
+    fill_path,
+    join_url,
+    literal,
+    query_pairs,
+    styled,
+)
 from everloop.tools.mcp.listing import offered_name
 from everloop.tools.openapi.bodies import write_body
 from everloop.tools.tool import NoSuchTool, Tool
@@ -95,8 +106,14 @@ def _header(parameter: Parameter, arguments: Json) -> str:
 
 
 def _leads_to(path: str, template: str) -> bool:
-    """Return whether a server that decodes `%2F` before it routes, as Python's do, would match the template."""
-    steps, wanted = unquote(path).rstrip("/").split("/"), template.rstrip("/").split("/")
+    """Return whether some server would route the path to the template.
+
+    Python's decode `%2F` before they route, and others ignore case or repeated slashes.
+    """
+    steps, wanted = ([step for step in text.lower().split("/") if step] for text in (unquote(path), template))
+    # A document does not say whether its last parameter takes the rest of the path, as a file's name may.
+    if wanted and PLACEHOLDER.fullmatch(wanted[-1]) and len(wanted) > len([*filter(None, path.split("/"))]):
+        steps = steps[: len(wanted)]
     return len(steps) == len(wanted) and all(
-        want == step or "{" in want for step, want in zip(steps, wanted, strict=True)
+        fnmatchcase(step, PLACEHOLDER.sub("?*", glob.escape(want))) for step, want in zip(steps, wanted, strict=True)
     )
