@@ -125,6 +125,23 @@ def test_a_childs_call_is_edited_at_its_parent(api, shop):
     assert (shop.bodies(), versions(session.children()[0])) == ([{"amount": 15}], [({"amount": 20}, {"amount": 15})])
 
 
+def test_a_client_tool_is_given_the_edit(api):
+    session = api.session({"type": "client", "name": "act", "approval": True, "parameters": REFUND})
+    (pending,) = session.send(script(calls("act", amount=20), {"text": "Done."}))["pending"]
+    (call,) = session.approve(pending, arguments={"amount": 15})["pending"]
+    assert (call["kind"], json.loads(call["arguments"])) == ("client_tool", {"amount": 15})
+    session.resume({"tool_call_id": call["tool_call_id"], "output": "Refunded."})
+    assert versions(session) == [({"amount": 20}, {"amount": 15})]
+
+
+def test_each_call_of_a_step_keeps_its_own_edit(api, shop):
+    session = api.session(shop.tool(approval=True, parameters=REFUND))
+    first, second = session.send(script(calls("act", "act", amount=20), {"text": "Done."}))["pending"]
+    session.approve(second, arguments={"amount": 2})
+    session.approve(first, arguments={"amount": 1})
+    assert shop.bodies() == [after for _, after in versions(session)] == [{"amount": 1}, {"amount": 2}]
+
+
 def test_the_report_of_a_background_approval_tells_of_the_edit(api, shop):
     session, pending = refund_of_20(api, shop, {"background": True})
     session.approve(pending, arguments={"amount": 15})
