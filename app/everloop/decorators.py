@@ -70,15 +70,13 @@ def tool(
     """
     if on_crash not in (None, *get_args(OnCrash)):
         raise ValueError(f"on_crash is one of {', '.join(get_args(OnCrash))}, not {on_crash!r}")
-    options = {
-        "read_only": read_only,
-        "approval": approval,
-        "background": background,
-        "public": public,
-        "on_crash": on_crash,
-        "timeout_seconds": timeout_seconds,
-        "project": project,
-    }
+    if not (isinstance(timeout_seconds, int | float) and timeout_seconds > 0):
+        raise ValueError(f"timeout_seconds is a number above 0, not {timeout_seconds!r}")
+    flags = {"read_only": read_only, "approval": approval, "background": background, "public": public}
+    for option, value in flags.items():
+        if value not in (True, False, None):
+            raise ValueError(f"{option} is True or False, not {value!r}")
+    options = flags | {"on_crash": on_crash, "timeout_seconds": timeout_seconds, "project": project}
 
     def declare(target: F) -> F:
         return cast(F, Declaration("tool", checked_name(name or name_of(target), "tool"), target, options).attach())

@@ -126,6 +126,13 @@ def test_sub_agents_join_those_that_are_listed(project):
     assert [bool(tool.approval) for tool in specs["lead"].tools] == [True]
 
 
+def test_a_decorator_in_another_module_cannot_hide_an_approval(project):
+    project.write("payments.py", f"from everloop import tool\n{LOGGED}@tool(approval=True)\ndef pay(n): pass")
+    with pytest.raises(SetupError, match="a decorator above @tool hides it"):
+        project.specs('import payments\nAgent("a", tools=[payments.pay])')
+
+
+LOGGED = "def log(f):\n    def logged(n): return f(n)\n    return logged\n@log\n"
 TWO_SEARCHES = '''
 def first():
     def search(text: str) -> str:
@@ -143,7 +150,11 @@ Agent("b", tools=[search])
     [
         ('Agent("a", limits={"max_rounds": 0})', ["shop.py, line 2: agents.a.limits.max_rounds: "]),
         ('Agent("a b")', ["shop.py, line 2: agents.a b.name: "]),
-        ('Agent("a", tools=["timers"])', ["shop.py, line 2: agents.a.tools.0: "]),
+        ('Agent("a", tools=["timers"])', ["shop.py, line 2", "tools lists an object of the class str"]),
+        ('class Shop: pass\nAgent("a", tools=[Shop()])', ["shop.py, line 3", "methods such as shop.refund"]),
+        ('Agent("a", instructions=lambda: "Hi")', ["shop.py, line 2: agents.a.instructions: ", "{{ session.user }}"]),
+        ('def f(e: ToolBefore): pass\nAgent("a", tools=[f])', ["shop.py, line 2", "List it under `hooks`"]),
+        (f'{LOGGED}def pay(n): pass\nAgent("a", tools=[pay])', ["shop.py, line 6", "replaces it with logged"]),
         ('Agent("a", tools=[{"type": "http", "name": "x"}])', ["shop.py, line 2: agents.a.tools.0.http.url: "]),
         ('Agent("a", instructions=Path("gone.md"))', ["shop.py, line 2", "gone.md cannot be read"]),
         ('Agent("a", instructions="prompt.md")', ["shop.py, line 2", "give Path('prompt.md')"]),

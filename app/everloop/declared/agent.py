@@ -1,7 +1,7 @@
 """`Agent`, with which a plugin declares an agent. `import everloop` loads this module, so it must stay light."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -57,8 +57,7 @@ class Agent:
 
     def __post_init__(self) -> None:
         for name in ("tools", "hooks"):
-            if not isinstance(getattr(self, name), list | tuple | None):
-                raise TypeError(f"{name} is a list, as in {name}=[a_function]")
+            _check_list(name, getattr(self, name))
         callers = list(_callers(self))
         vars(self).update(file=callers[0].f_code.co_filename, line=callers[0].f_lineno)
         if isinstance(self.instructions, Path):
@@ -81,6 +80,17 @@ class Agent:
             elif callable(tool):
                 found.append(declaration_for(tool, "tool"))
         return [*found, Declaration("agent", self.name, self)]
+
+
+def _check_list(name: str, items: object) -> None:
+    if not isinstance(items, list | tuple | None):
+        raise TypeError(f"{name} is a list, as in {name}=[a_function]")
+    for item in items or ():
+        if not (callable(item) or isinstance(item, Agent | Mapping)):
+            raise TypeError(
+                f"{name} lists an object of the class {type(item).__name__}. "
+                "It takes functions, methods such as shop.refund, and dicts that are entries of the spec"
+            )
 
 
 def _callers(agent: Agent) -> Iterator[FrameType]:

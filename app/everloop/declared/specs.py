@@ -70,6 +70,8 @@ def _instructions(given: str | Path) -> str:
             return read_instructions(given)
         except ValueError as error:
             raise Invalid(("instructions", str(error))) from None
+    if callable(given):
+        raise Invalid(("instructions", "this takes text, which may hold {{ session.user }}, and not a function"))
     if isinstance(given, str) and given.endswith((".md", ".txt")) and len(given.split()) == 1:
         raise Invalid(("instructions", f"a string is the text itself; to read that file, give Path({given!r})"))
     return given

@@ -215,7 +215,9 @@ class SetupError(Exception):
 
 
 def describe_error(error: BaseException) -> str:
-    """Return the exception's class name and message."""
+    """Return the exception's class name and message. A group says nothing itself, so its members are described."""
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(dict.fromkeys(map(describe_error, error.exceptions)))
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 

@@ -11,7 +11,8 @@ import ipaddress
 import math
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections import UserString
+from collections.abc import AsyncGenerator, Collection, Coroutine, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -115,6 +116,8 @@ def _simpler(value: Any) -> Any:
             return value.value
         case str():
             return str.__str__(value)
+        case UserString():
+            return value.data
         case int():
             return int(value)
         case float():
@@ -129,6 +132,8 @@ def _simpler(value: Any) -> Any:
             return str(value)
         case _ if inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value):
             return f"<{type(value).__name__} {getattr(value, '__name__', '')}>"
+        case Coroutine() | AsyncGenerator():
+            return f"<{type(value).__name__}, which the tool did not await>"
         case BaseModel() | object(__pydantic_serializer__=_):
             return _from_pydantic(value)
         case _ if dataclasses.is_dataclass(value):

@@ -1,5 +1,6 @@
 """What the subcommands of `everloop restore` do. They work on the database, whether or not a service is running."""
 
+from dataclasses import replace
 from typing import Literal
 
 from everloop.config import load as load_config
@@ -9,6 +10,7 @@ from everloop.server.signals import failing_if_interrupted
 from everloop.server.startup import load_models_and_plugins, run_with_database
 from everloop.settings import Settings
 from everloop.store.database import Database
+from everloop.tools.shared import SharedThings
 
 Action = Literal["status", "hold", "release", "drop"]
 
@@ -20,7 +22,10 @@ def restore(settings: Settings, action: Action, tenant_id: str | None = None, se
     tenant_id = tenant_id or (None if session is None else DEFAULT_TENANT)
 
     async def main(db: Database, database: str) -> None:
-        async with process(settings, config, db, *load_models_and_plugins(settings, config), works=False) as running:
+        models, plugins = load_models_and_plugins(settings, config)
+        # No tool or hook runs here, and what a lifespan connects to may be down, or may start work of its own.
+        plugins = replace(plugins, shared=SharedThings())
+        async with process(settings, config, db, models, plugins, works=False) as running:
             restores = running.restores
             if action == "hold":
                 await restores.declare()

@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -61,7 +62,13 @@ def docstring_of(target: Any) -> str:
         target = target.func
     if inspect.isfunction(call := type(target).__call__) and call.__doc__ and not hasattr(target, "__name__"):
         target = call
-    return inspect.getdoc(target) or ""
+    if inspect.isclass(target):
+        parts = target.__doc__, getattr(vars(target).get("__init__"), "__doc__", None)
+        # A dataclass with no docstring is given its signature as one.
+        own = [part for part in parts if part and not part.startswith(f"{target.__name__}(")]
+        return "\n\n".join(map(inspect.cleandoc, own))
+    # A method may inherit its docstring, but what `__call__` would inherit is Python's own.
+    return (inspect.getdoc(target) or "") if target.__doc__ or name_of(target) != "__call__" else ""
 
 
 def place_of(target: Any) -> Place | None:
@@ -86,18 +93,39 @@ def _past_decorators(file: str, first_line: int) -> Place:
     return Place(file, first_line + (next(definitions, 0) if is_decorated else 0))
 
 
-def enclosed_by(function: FunctionType) -> Iterator[Any]:
-    """Yield the values that a function takes from the one around it, as a wrapper takes what it wraps."""
-    for cell in function.__closure__ or ():
-        # A cell may be empty.
-        with suppress(ValueError):
-            yield cell.cell_contents
+def functions_within(wrapper: Any) -> Iterator[FunctionType]:
+    """Yield the functions that a wrapper keeps in its closure or its attributes, and then those that they keep."""
+    unvisited, seen = deque([wrapper]), {id(wrapper)}
+    while unvisited:
+        for value in _kept_by(unvisited.popleft()):
+            if callable(value) and id(value) not in seen:
+                seen.add(id(value))
+                unvisited.append(value)
+                if type(value) is FunctionType:
+                    yield value
+
+
+def _kept_by(wrapper: Any) -> Iterator[Any]:
+    if type(wrapper) is FunctionType:
+        for cell in wrapper.__closure__ or ():
+            # A cell may be empty.
+            with suppress(ValueError):
+                yield cell.cell_contents
+    elif type(wrapper) is property:
+        yield wrapper.fget
+    elif not is_class(wrapper) and (callable(wrapper) or hasattr(type(wrapper), "__get__")):
+        yield from list(own_attributes(wrapper).values())
+
+
+def is_class(value: Any) -> bool:
+    """Return what `inspect.isclass` would, without waking a lazy proxy by asking for its `__class__`."""
+    return issubclass(type(value), type)
 
 
 def _hidden_in(function: FunctionType) -> FunctionType | None:
     """Return the function that this one seems to wrap without `functools.wraps`."""
     is_wrapper = function.__code__.co_flags & inspect.CO_VARKEYWORDS
-    return next(filter(inspect.isfunction, enclosed_by(function)), None) if is_wrapper else None
+    return next(functions_within(function), None) if is_wrapper else None
 
 
 def globals_of(target: Any) -> dict[str, Any]:
@@ -114,6 +142,12 @@ def globals_of(target: Any) -> dict[str, Any]:
 def is_generator(target: Any) -> bool:
     """Return whether the callable is a function that yields, under any number of decorators."""
     return any(inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer) for layer in layers(target))
+
+
+def is_context_manager(target: Any) -> bool:
+    """Return whether the callable is under `@contextmanager` or `@asynccontextmanager`."""
+    makers = (layer.__code__.co_qualname.partition(".")[0] for layer in layers(target) if type(layer) is FunctionType)
+    return not {"contextmanager", "asynccontextmanager"}.isdisjoint(makers)
 
 
 def is_async(target: Any) -> bool:

@@ -11,12 +11,19 @@ from inspect import Parameter
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, ParamSpecArgs, ParamSpecKwargs, Union, get_args, get_origin, get_type_hints
 
+from typing_inspection.introspection import AnnotationSource, inspect_annotation
+from typing_inspection.typing_objects import is_unpack
+
 from everloop.tools.callables import globals_of, is_generator, layers
 from everloop.tools.plugin_types import ToolContext
 
 
 class Unusable(Exception):
     """A callable cannot serve as what it was declared to be. The message says why, and what to change."""
+
+
+OPTIONAL = object()
+"""The default of a parameter that may be left out, and is then not passed."""
 
 
 class Parameters:
@@ -33,6 +40,7 @@ class Parameters:
         """The names of the keywords that a partial supplies."""
         left = [each for each in self._signature.parameters.values() if each.name not in self.bound]
         typed = [each.replace(annotation=self._resolve(each.annotation, each.name)) for each in left]
+        typed = [each for parameter in typed for each in _unpacked(parameter) if each.name not in self.bound]
         self.open = [each for each in typed if not _takes_anything(each)]
         """Each has its type as its annotation. `*args` and `**kwargs` are listed only if they have a type."""
         if (untyped := len(typed) - len(self.open)) == 2 or (untyped and not (self.open or self.bound)):
@@ -102,6 +110,26 @@ def bare_type(annotation: Any) -> Any:
     if origin is Annotated or (origin in (Union, UnionType) and len(members) == 1):
         return bare_type(members[0])
     return annotation
+
+
+def _unpacked(parameter: Parameter) -> list[Parameter]:
+    """Return a parameter for each key of `**kwargs: Unpack[SomeTypedDict]`. Any other parameter stays as it is."""
+    if not is_unpack(get_origin(parameter.annotation)):
+        return [parameter]
+    (keys,) = get_args(parameter.annotation)
+    if not (inspect.isclass(keys) and hasattr(keys, "__required_keys__")):
+        raise Unusable(f"its parameter {parameter.name} unpacks something other than a plain TypedDict. Name each part")
+    unpacked = []
+    for name, annotation in get_type_hints(keys, include_extras=True).items():
+        key = inspect_annotation(annotation, annotation_source=AnnotationSource.TYPED_DICT)
+        # `__required_keys__` is wrong about a `Required` or a `NotRequired` in an annotation that is a string.
+        is_required = "required" in key.qualifiers or (
+            name in keys.__required_keys__ and "not_required" not in key.qualifiers
+        )
+        kind = Annotated[key.type, *key.metadata] if key.metadata else key.type
+        default = Parameter.empty if is_required else OPTIONAL
+        unpacked.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind))
+    return unpacked
 
 
 def _takes_anything(parameter: Parameter) -> bool:

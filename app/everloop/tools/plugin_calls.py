@@ -43,7 +43,7 @@ async def in_task(function: Callable[[], Awaitable[T]]) -> T:
     async def run() -> tuple[T] | BaseException:
         try:
             return (await function(),)
-        except (Exception, asyncio.CancelledError, GeneratorExit):
+        except (Exception, asyncio.CancelledError):
             raise
         except BaseException as error:  # noqa: BLE001
             # If SystemExit or KeyboardInterrupt left a task, it would stop the event loop.

@@ -125,6 +125,7 @@ class Declaration:
         That is the target itself, unless it takes no attributes, as a bound method does, or is already declared.
         """
         holder = self.target.__func__ if isinstance(self.target, staticmethod | classmethod) else self.target
+        _check_callable(holder, self.kind)
         if not ((earlier := attached_to(holder)) and earlier.target is holder):
             try:
                 setattr(holder, DECLARATION_ATTRIBUTE, replace(self, target=holder))
@@ -142,13 +143,17 @@ def attached_to(value: Any) -> Declaration | None:
 
 def declaration_for(target: Callable[..., Any], kind: Literal["tool", "hook"]) -> Declaration:
     """Declare any callable as a tool or a hook. A decorated one keeps its name and options, also in a partial."""
-    if not callable(target):
-        raise ValueError(f"A {kind} is a function or another callable, and not {type(target).__name__}")
+    _check_callable(target, kind)
     if not (found := next(filter(None, map(attached_to, layers(target))), None)):
         return Declaration(kind, checked_name(name_of(target), kind), target)
     if found.kind != kind:
         raise ValueError(f"{found.name} is declared as a {found.kind}, so it cannot be a {kind}")
     return replace(found, target=target)
+
+
+def _check_callable(target: Any, kind: str) -> None:
+    if not callable(target):
+        raise ValueError(f"A {kind} is a function or another callable, and not {type(target).__name__}")
 
 
 def checked_name(name: str, kind: str) -> str:

@@ -15,8 +15,9 @@ from everloop.domain.jsontext import Json
 from everloop.tools.callables import Place, is_generator, name_of, place_of
 from everloop.tools.parameters import Parameters, Unusable, bare_type
 from everloop.tools.plugin_calls import call_plugin
+from everloop.tools.plugin_declarations import declarations_in, declarations_of, refuse_methods_without_object
 from everloop.tools.plugin_errors import PluginError
-from everloop.tools.plugin_imports import declarations_in, declarations_of, import_plugin
+from everloop.tools.plugin_imports import import_plugin
 from everloop.tools.plugin_types import Declaration, MemoryProvider, ProviderContext
 from everloop.tools.python import python_tool
 from everloop.tools.shared import SharedThings
@@ -97,8 +98,21 @@ def load_plugins(entries: Iterable[Any]) -> Plugins:
 
     Raises `PluginError` if a plugin cannot be loaded, or if two declarations of one kind have the same name.
     """
+    contents = [_contents(entry) for entry in entries]
+    found = _without_repeats(each for _, declarations in contents for each in declarations)
+    refuse_methods_without_object((value for values, _ in contents for value in values), found)
+    plugins = Plugins()
+    plugins.shared.add(each.target for each in found if each.kind == "lifespan")
+    for declaration in found:
+        with _blaming(declaration):
+            plugins.add(declaration)
+    plugins.shared.refuse_overlooked()
+    return plugins
+
+
+def _without_repeats(declarations: Iterable[Declaration]) -> list[Declaration]:
     found: dict[tuple[str, Any], Declaration] = {}
-    for declaration in (each for entry in entries for each in _declarations(entry)):
+    for declaration in declarations:
         # Lifespans are known by their types, so two of them may have one name.
         key = declaration.kind, declaration.target if declaration.kind == "lifespan" else declaration.name
         # One plugin may import another's function, and that is not a second declaration.
@@ -106,26 +120,22 @@ def load_plugins(entries: Iterable[Any]) -> Plugins:
             message = f"This {declaration.kind} uses the name {declaration.name} a second time."
             advice = f"The first is in {_place(first) or 'a library'}."
             if declaration.kind == "tool":
-                advice += ' Rename one, as in tool(name="other")(function).'
+                advice += ' Rename one, as in tool(name="other")(function), and repeat any options that it has.'
             raise PluginError(message, _place(declaration), advice)
-    plugins = Plugins()
-    plugins.shared.add(each.target for each in found.values() if each.kind == "lifespan")
-    for declaration in found.values():
-        with _blaming(declaration):
-            plugins.add(declaration)
-    return plugins
+    return list(found.values())
 
 
-def _declarations(entry: Any) -> list[Declaration]:
+def _contents(entry: Any) -> tuple[list[Any], list[Declaration]]:
+    """Return the values at the top level of a plugin, and what they declare."""
     is_name = isinstance(entry, str | PathLike)
     label = fspath(entry) if is_name else name_of(entry)
     try:
         value = import_plugin(label) if is_name else entry
         if isinstance(value, ModuleType):
-            return list(declarations_in(vars(value)))
+            return list(vars(value).values()), list(declarations_in(vars(value)))
         if not (declarations := list(declarations_of(value))):
             raise PluginError(f"{label} is not a module or an Agent, and has no decorator such as @tool.")
-        return declarations
+        return [value], declarations
     except SetupError:
         raise
     except (Exception, SystemExit) as error:

@@ -13,9 +13,9 @@ from everloop.domain.permissions import Approval
 from everloop.domain.text import clean
 from everloop.store.database import Database
 from everloop.tools.arguments import BadArguments
-from everloop.tools.callables import docstring_of, is_generator
+from everloop.tools.callables import docstring_of, is_context_manager, is_generator
 from everloop.tools.docstrings import split_docstring
-from everloop.tools.parameters import Parameters
+from everloop.tools.parameters import Parameters, Unusable
 from everloop.tools.plugin_entries import Entries
 from everloop.tools.plugin_types import ToolContext
 from everloop.tools.python_arguments import PythonArguments
@@ -35,10 +35,15 @@ def python_tool(
     **policy: Any,
 ) -> Tool:
     """Build a tool from a callable and the options of `@tool`, or raise `Unusable`. `policy` has fields of `Tool`."""
+    if is_context_manager(function):
+        raise Unusable("it is a context manager, so calling it would run none of its code. Use it inside a tool")
     parameters = Parameters(function)
     arguments = PythonArguments(name, parameters, shared)
     names = {*parameters.bound, *(each.name for each in parameters.open)}
     description, descriptions = split_docstring(docstring_of(function), names)
+    # The signature of a Pydantic model leaves out the descriptions of its fields.
+    for field, info in getattr(function, "__pydantic_fields__", {}).items():
+        descriptions[info.alias or field] = info.description or descriptions.get(field, "")
     yields_progress = is_generator(function)
 
     async def run(invocation: Invocation) -> Result:

@@ -10,13 +10,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticSerializationError
+from pydantic_core import PydanticSerializationError, PydanticUndefined
+from pydantic_settings import BaseSettings
 
 from everloop.domain import jsontext
 from everloop.domain.call import Result
 from everloop.domain.jsontext import Json
 from everloop.tools.arguments import BadArguments
-from everloop.tools.parameters import Parameters, Unusable, bare_type
+from everloop.tools.parameters import OPTIONAL, Parameters, Unusable, bare_type
 from everloop.tools.plugin_types import MemoryContext, ProviderContext, ToolContext
 from everloop.tools.shared import SharedThings
 
@@ -36,6 +37,7 @@ class PythonArguments:
         self._rest: Parameter | None = None
         for position, each in enumerate(parameters.open):
             is_single = each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+            _refuse_fastapi_dependency(each)
             if is_single and bare_type(each.annotation) is ToolContext:
                 self.contexts.append(each.name)
             elif (kind := shared.type_for(each.annotation, parameters)) and is_single:
@@ -48,7 +50,7 @@ class PythonArguments:
         try:
             self._model = self._build_model(name)
             classes = set(_classes_in(self._model.__pydantic_core_schema__))
-            _refuse_contexts(classes)
+            _refuse_what_is_not_the_models(classes)
             shared.leave_to_model(classes, name)
             self._schema = self._model.model_json_schema(schema_generator=_SchemaGenerator)
         except PydanticUserError as error:
@@ -56,6 +58,7 @@ class PythonArguments:
 
     def schema(self, descriptions: Mapping[str, str]) -> Json:
         """Return the JSON Schema. A description that an annotation gives comes before one of these."""
+        descriptions = {**descriptions, **self._texts_in_annotations()}
         properties = {
             name: ({"description": descriptions[name]} if descriptions.get(name) else {}) | _untitled(part)
             for name, part in self._schema["properties"].items()
@@ -73,9 +76,13 @@ class PythonArguments:
         values = {
             each.name: vars(validated)[key]
             for key, each in self._fields.items()
-            if each.name in arguments or not _is_made_by_factory(each.default)
+            if each.name in arguments or not _is_stand_in(each.default)
         }
         return values | ({self._rest.name: validated.model_extra} if self._rest else {})
+
+    def _texts_in_annotations(self) -> dict[str, str]:
+        marks = ((p.name, mark) for p in self._fields.values() for mark in getattr(p.annotation, "__metadata__", ()))
+        return {name: mark for name, mark in marks if isinstance(mark, str)}
 
     def _validate(self, text: str) -> BaseModel:
         try:
@@ -90,10 +97,10 @@ class PythonArguments:
     def _build_model(self, name: str) -> type[BaseModel]:
         fields: dict[str, Any] = {}
         for key, each in self._fields.items():
-            kind, default = each.annotation, ... if each.default is each.empty else each.default
+            kind, default = each.annotation, PydanticUndefined if each.default is each.empty else each.default
             if each.kind is each.VAR_POSITIONAL:
                 kind, default = list[kind], []  # type: ignore[valid-type]
-            elif _is_made_by_factory(default):
+            elif _is_stand_in(default):
                 default = Field(default_factory=lambda: None)
             fields[key] = Annotated[kind, Field(alias=each.name)], default
         members: dict[str, Any] = {"model_config": ConfigDict(extra="allow" if self._rest else "forbid")}
@@ -141,9 +148,9 @@ def _untitled(schema: Json) -> Json:
     return {key: value for key, value in schema.items() if key != "title"}
 
 
-def _is_made_by_factory(default: Any) -> bool:
-    """Return whether this only stands for a default, in the signature of a dataclass or a model."""
-    return type(default).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
+def _is_stand_in(default: Any) -> bool:
+    """Return whether this default must not be passed: that of an optional key, or of a field with a factory."""
+    return default is OPTIONAL or type(default).__name__ == "_HAS_DEFAULT_FACTORY_CLASS"
 
 
 def _classes_in(core_schema: Any) -> Iterator[type]:
@@ -158,8 +165,27 @@ def _classes_in(core_schema: Any) -> Iterator[type]:
             yield node
 
 
-def _refuse_contexts(classes: set[type]) -> None:
+def _refuse_fastapi_dependency(parameter: Parameter) -> None:
+    """A route's function may be listed as a tool, and its dependency may be the user who is logged in."""
+    marks = parameter.default, *getattr(parameter.annotation, "__metadata__", ())
+    if any(
+        base.__module__ == "fastapi.params" and base.__name__ == "Depends" for m in marks for base in type(m).__mro__
+    ):
+        raise Unusable(
+            f"its parameter {parameter.name} is a FastAPI dependency, which the model would then supply. "
+            "Call it from a tool that takes a `ToolContext`, or what a @lifespan yields"
+        )
+
+
+def _refuse_what_is_not_the_models(classes: set[type]) -> None:
     for kind in classes:
+        if kind.__module__ == "everloop.hooks.events" and hasattr(kind, "point"):
+            raise Unusable(f"it takes the event {kind.__name__}, so it is a hook. List it under `hooks`")
+        if BaseSettings in kind.__mro__:
+            raise Unusable(
+                f"its arguments contain the settings {kind.__name__}, which the model would then supply. "
+                "Yield them from a @lifespan, and import that lifespan in a plugin"
+            )
         if any(context in kind.__mro__ for context in _CONTEXTS):
             raise Unusable(
                 f"its arguments contain {kind.__name__}, which the model would then supply. "

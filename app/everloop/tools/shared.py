@@ -14,7 +14,7 @@ from contextlib import (
     contextmanager,
 )
 from dataclasses import dataclass, field
-from types import NoneType
+from types import FunctionType, NoneType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
 from everloop.domain.log import log
@@ -80,8 +80,7 @@ class SharedThings:
         if not self._providers_of(wanted):
             home = own_attributes(sys.modules.get(getattr(wanted, "__module__", "")))
             nearby = {id(value): value for value in (*parameters.globals.values(), *home.values())}.values()
-            declared = (value for value in nearby if (found := attached_to(value)) and found.kind == "lifespan")
-            self.add([function for function in declared if _fits(_Lifespan.of(function).provides, wanted)])
+            self.add([each for each in filter(_is_lifespan, nearby) if _fits(_Lifespan.of(each).provides, wanted)])
         if len(providers := self._providers_of(wanted)) > 1:
             raise Unusable(f"several lifespans provide a {type_name(wanted)}. Give the type with its parameters")
         return providers[0].provides if providers else None
@@ -107,6 +106,19 @@ class SharedThings:
         self._from_model |= dict.fromkeys(kinds, tool_name)
         for lifespan in self._lifespans:
             self._refuse_if_from_model(lifespan)
+
+    def refuse_overlooked(self) -> None:
+        """Raise if the model would write a class whose lifespan has been imported, but not where it is looked for."""
+        modules = list(sys.modules.values()) if self._from_model else []
+        values = (value for module in modules for value in list(own_attributes(module).values()))
+        for function in (value for value in values if type(value) is FunctionType and _is_lifespan(value)):
+            try:
+                self._refuse_if_from_model(_Lifespan.of(function))
+            except Unusable as fault:
+                raise _refusal(function, str(fault)) from None
+            except PluginError:
+                # A mistake in a lifespan that nothing uses is no reason to stop the start.
+                continue
 
     def get(self, kind: type[T]) -> T:
         """Return the shared thing of this type."""
@@ -202,6 +214,10 @@ class SharedThings:
 
 def type_name(kind: Any) -> str:
     return getattr(kind, "__name__", None) or str(kind)
+
+
+def _is_lifespan(value: Any) -> bool:
+    return bool((found := attached_to(value)) and found.kind == "lifespan")
 
 
 def _refusal(function: Callable[..., Any], reason: str) -> PluginError:

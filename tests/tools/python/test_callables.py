@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import json
 import sys
+import textwrap
 from functools import partial
 
 import pytest
@@ -17,6 +18,10 @@ from tests.tools.python.loading import call, load
 PLAIN = "def double(n: int):\n    'Double it.'\n    return 2 * n\n"
 METHOD = "class Maths:\n    {}\n    {}def double({}n: int):\n        'Double it.'\n        return 2 * n\n"
 SCALE = "def double(factor: int, n: int):\n    'Double it.'\n    return factor * n\n"
+COUNTED = "class Counted:\n    def __init__(self, f): self.f = f\n    def __call__(self, n): return self.f(n)\n"
+OVERRIDDEN = (
+    "class Shop:\n    @tool(approval=True)\n    def pay(self): ...\nclass Branch(Shop):\n    def pay(self): 1\n"
+)
 WORKING = {
     "async under a plain decorator": f"@tool\n@wrapping\nasync {PLAIN}",
     "plain under a decorator": f"@tool\n@wrapping\n{PLAIN}",
@@ -38,6 +43,14 @@ WORKING = {
     "lru_cache": f"@tool\n@functools.lru_cache\n{PLAIN}",
     "lru_cache above": f"@functools.cache\n@tool\n{PLAIN}",
     "singledispatch": f"@tool\n@functools.singledispatch\n{PLAIN}",
+    "declared __call__": METHOD.format("@tool(name='double')", "", "self, ").replace("def double", "def __call__")
+    + "it = Maths()",
+    "instance of a subclass": METHOD.format("@tool", "", "self, ") + "class More(Maths): ...\nmore = More()",
+    "named static method": METHOD.format("@staticmethod\n    @tool", "", "") + "twice = Maths.double",
+    "method with a second name": METHOD.format("@tool", "", "self, ") + "    twice = double\nmaths = Maths()",
+    "function that a class refers to": f"@tool\n{PLAIN}class Menu:\n    first = double\nmenu = Menu()",
+    "method under another name": METHOD.format("", "", "self, ")
+    + "class More:\n    twice = tool(Maths.double)\nmore = More()",
     "positional only": "@tool\n" + PLAIN.replace("int)", "int, /)"),
     "keyword only": "@tool\n" + PLAIN.replace("(n", "(*, n"),
     "unused kwargs": "@tool\n" + PLAIN.replace("int)", "int, **ignored)"),
@@ -66,6 +79,7 @@ def test_an_ordinary_callable_runs_and_is_described_by_its_own_signature(source,
         ("@tool\ndef act(first: int, *rest: int): return [first, rest]", {"first": 1, "rest": [2, 3]}, [1, [2, 3]]),
         ("@tool\ndef act(**by: datetime.date): return by['start'].year", {"start": "2020-01-02"}, 2020),
         ("@tool\ndef act(n: int = Field(3, gt=0), limit: float = math.inf): return [n, limit > 1e308]", {}, [3, True]),
+        ("@tool\ndef act(n: Annotated[int, Field(default=3)]): return n", {}, 3),
         ("@tool\ndef act(seen: list = []): return seen.append(1) or seen", {}, [1]),
         (
             "@tool(name='act')\n@dataclasses.dataclass\nclass Act:\n"
@@ -91,6 +105,23 @@ def test_parameters_of_every_kind_get_their_values(source, arguments, expected):
     act = load(source, "from __future__ import annotations").tools["act"]
     json.dumps(act.definition.parameters, allow_nan=False)
     assert [json.loads(call(act, **arguments).text) for _ in range(2)] == [expected] * 2
+
+
+def test_the_keys_of_an_unpacked_typed_dict_are_arguments():
+    source = """
+        class Filters(typing.TypedDict, total=False):
+            since: typing.Required[datetime.date]
+            limit: Annotated[typing.NotRequired[int], Field(gt=0)]
+            key: str
+        def act(**filters: typing.Unpack[Filters]): return [filters.pop("since").year, filters]
+        bound = tool(functools.partial(act, key="sk-1"))
+    """
+    for first_line in ("", "from __future__ import annotations"):
+        act = load(source, first_line).tools["act"]
+        assert (list(act.parameters["properties"]), act.parameters["required"]) == (["since", "limit"], ["since"])
+        assert act.parameters["properties"]["limit"] == {"type": "integer", "exclusiveMinimum": 0}
+        assert json.loads(call(act, since="2020-01-02").text) == [2020, {"key": "sk-1"}]
+        assert json.loads(call(act, since="2020-01-02", limit=5).text) == [2020, {"key": "sk-1", "limit": 5}]
 
 
 def test_a_strict_model_takes_the_json_that_its_schema_offers():
@@ -147,9 +178,22 @@ def test_one_function_can_be_two_tools_and_a_partial_keeps_its_approval():
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 @pytest.mark.parametrize("ending", ["", "; yield"])
-@pytest.mark.parametrize("statement", ["sys.exit(3)", "raise KeyboardInterrupt", "next(iter(()))"])
+@pytest.mark.parametrize(
+    "statement", ["sys.exit(3)", "raise KeyboardInterrupt", "raise GeneratorExit", "next(iter(()))"]
+)
 def test_a_tool_that_exits_gives_an_error_and_leaves_the_loop_running(kind, statement, ending):
     assert call(load(f"@tool\n{kind} act(): {statement}{ending}").tools["act"]).is_error
+
+
+def test_the_model_learns_what_failed_in_a_task_group():
+    act = load("""
+        async def look_up(item): raise LookupError(f"no {item}")
+        @tool
+        async def act():
+            async with asyncio.TaskGroup() as group:
+                group.create_task(look_up("tea"))
+    """).tools["act"]
+    assert call(act).text == "LookupError: no tea"
 
 
 @pytest.mark.parametrize(
@@ -184,6 +228,35 @@ def test_a_plain_generator_runs_in_one_thread_that_is_not_the_loops():
         ("@tool\n@hiding\ndef act(n: int): ...", "apply @functools.wraps"),
         ("@hiding\n@tool\ndef act(n: int): ...", "a decorator above @tool hides it"),
         ("@hiding\n@hook\ndef act(event: ToolBefore): ...", "a decorator above @hook hides it"),
+        ("@hiding\n@hiding\n@tool\ndef act(n: int): ...", "a decorator above @tool hides it"),
+        (f"{COUNTED}@Counted\n@tool\ndef act(n: int): ...", "a decorator above @tool hides it"),
+        ("class Shop:\n    @hiding\n    @tool\n    def act(self): ...\nshop = Shop()", "above @tool hides it"),
+        (
+            "@tool\n@hiding\ndef act(n): ...\n@tool\n@hiding\ndef other(n): ...",
+            "its decorator replaces it with wrapper",
+        ),
+        ("def log(f):\n    def inner(n): return f(n)\n    return inner\n@tool\n@log\ndef act(n): ...", "with inner"),
+        ("class Shop:\n    @tool\n    def act(self): ...", "a method of Shop, and no plugin has an instance"),
+        ("class Shop:\n    @staticmethod\n    @hook\n    def act(event: ToolBefore): ...", "a method of Shop"),
+        ("class Shop:\n    @lifespan\n    def act(self): yield\nshops = [Shop()]", "a method of Shop"),
+        ("class Shop:\n    @property\n    @tool\n    def act(self): ...", "above @tool hides it"),
+        ("class Shop:\n    @functools.cached_property\n    @tool\n    def act(self): ...", "above @tool hides it"),
+        ("class Shop:\n    @tool\n    @functools.singledispatchmethod\n    def act(self): ...", "not singledispatch"),
+        ("class Shop:\n    @tool\n    def act(self): ...\n    b = tool(name='b')(act)\nshop = Shop()", "no object for"),
+        ("@tool\ndef act(*pair: *tuple[int, str]): ...", "other than a plain TypedDict"),
+        ("@tool\ndef act(**fields: typing.Unpack[BaseModel]): ...", "other than a plain TypedDict"),
+        (f"{OVERRIDDEN}branch = Branch()", "Branch overrides it with a method that has no @tool"),
+        ("@tool\n@contextlib.contextmanager\ndef act(): yield", "it is a context manager"),
+        ("@tool\n@contextlib.asynccontextmanager\nasync def act(): yield", "it is a context manager"),
+        (
+            "from fastapi import Depends\n@tool\ndef act(user: str = Depends(input)): ...",
+            "user is a FastAPI dependency",
+        ),
+        ("from fastapi import Security\n@tool\ndef act(user: Annotated[str, Security(input)]): ...", "FastAPI"),
+        ("@tool(timeout_seconds='5')\ndef act(): ...", "timeout_seconds is a number above 0"),
+        ("@tool(timeout_seconds=0)\ndef act(): ...", "timeout_seconds is a number above 0"),
+        ("@tool(approval={'by': 'user'})\ndef act(): ...", "approval is True or False"),
+        ("@tool(read_only='false')\ndef act(): ...", "read_only is True or False"),
         ("@tool\ndef act(**anything): ...", "its parameters are unknown"),
         ("@tool\n@functools.cache\nasync def act(): ...", "can run only once"),
         ("@tool\n@functools.cache\ndef act(): yield", "can run only once"),
@@ -212,6 +285,36 @@ def test_what_cannot_work_is_refused_with_the_reason_and_the_line(source, reason
         f"{raised.value.file}, line {raised.value.line}: " in message
         and message.rpartition(f"{raised.value.line}: ")[2] in source
     )
+
+
+def test_an_object_that_is_a_tool_keeps_the_tools_among_its_methods():
+    plugins = load("""
+        class Shop:
+            def __call__(self): ...
+            @tool
+            def refund(self): ...
+        shop = tool(name="look")(Shop())
+    """)
+    assert list(plugins.tools) == ["look", "refund"]
+
+
+def test_an_override_that_an_agent_lists_cannot_lose_an_approval():
+    classes = textwrap.indent(OVERRIDDEN, "    ")
+    with pytest.raises(PluginError, match="Branch overrides it"):
+        load(f"from everloop import Agent\ndef make():\n{classes}    return Branch()\nAgent('a', tools=[make().pay])")
+
+
+def test_an_agent_may_list_some_of_an_objects_tools():
+    plugins = load("""
+        from everloop import Agent
+        class Shop:
+            @tool
+            def look(self): ...
+            @tool
+            def refund(self): ...
+        Agent("reader", tools=[Shop().look])
+    """)
+    assert list(plugins.tools) == ["look"]
 
 
 def test_a_lazy_annotation_may_use_an_import_for_type_checking():

@@ -114,6 +114,15 @@ def test_a_lifespan_beside_its_type_is_found_without_being_imported(tmp_path, mo
     assert while_open(plugins, stock(plugins)).text == '{"name":"real"}'
 
 
+def test_the_model_does_not_write_a_type_whose_lifespan_is_in_another_module(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    (tmp_path / "shop_types.py").write_text(f"{IMPORTS}class Account(BaseModel):\n    is_admin: bool")
+    opening = "from shop_types import Account\n@lifespan\ndef account() -> Iterator[Account]: yield"
+    (tmp_path / "shop_opening.py").write_text(IMPORTS + opening)
+    with pytest.raises(PluginError, match=r"(?s)act contain Account.*import that lifespan in a plugin.*shop_opening"):
+        load("import shop_opening\nfrom shop_types import Account\n@tool\ndef act(account: Account): ...")
+
+
 @pytest.mark.parametrize(
     ("addition", "reason"),
     [
@@ -129,6 +138,10 @@ def test_a_lifespan_beside_its_type_is_found_without_being_imported(tmp_path, mo
             "@dataclasses.dataclass\nclass Base: ...\nclass Sub(Base): ...\n"
             "@lifespan\ndef sub() -> Iterator[Sub]: yield\n@tool\ndef act(base: Base): ...",
             "contain Base, which the model would then supply",
+        ),
+        (
+            "from pydantic_settings import BaseSettings\nclass Keys(BaseSettings): ...\n@tool\ndef act(k: Keys): ...",
+            "contain the settings Keys",
         ),
         ("@lifespan\ndef act() -> Iterator[dict[str, int]]: yield {}", "also a type of the model's arguments"),
         ("@lifespan\ndef act() -> threading.Event: return threading.Event()", "it never yields"),
@@ -195,3 +208,10 @@ def test_a_failing_start_stops_the_service_with_no_traceback(postgres, tmp_path)
     failed = everloop("serve", "--port", "0", database_url=postgres.migrated_database(), plugins=plugin)
     assert failed.returncode == 1 and "Traceback" not in failed.stderr
     assert f"{plugin}, line {IMPORTS.count(chr(10)) + 3}: raise OSError('no route')" in failed.stderr
+
+
+@pytest.mark.slow
+def test_the_restore_command_opens_nothing(postgres, tmp_path):
+    (plugin := tmp_path / "shop.py").write_text(IMPORTS + SHOP)
+    done = everloop("restore", "status", database_url=postgres.migrated_database(), plugins=plugin)
+    assert "Nothing is held" in done.stdout and "open pool" not in done.stdout

@@ -8,9 +8,12 @@ import pytest
 
 from everloop.domain.call import Result
 from everloop.tools import progress
-from tests.features.access.people import Tenant
+from tests.features.access.people import ADMIN_KEY, Tenant
+from tests.protocols.test_chats import NEW, chunks
+from tests.protocols.test_unasked import chat_on
 from tests.support.client import ok, take_until
 from tests.support.model import calls, script, unique
+from tests.support.service import everloop
 from tests.support.waiting import until
 
 
@@ -58,6 +61,20 @@ def test_a_chat_front_end_gets_progress_as_transient_data(api, tmp_path):
     lines = api.post("/ai-sdk/packer", json=body).text.splitlines()
     chunks = [json.loads(line[6:]) for line in lines if "tool.progress" in line]
     assert [(chunk["type"], chunk["data"]["text"]) for chunk in chunks][:1] == [("data-event", "Packing")]
+
+
+def test_an_ag_ui_front_end_gets_progress_between_a_call_and_its_result(api, tmp_path):
+    events = chunks(chat_on(api, python("pack")).ag_ui(NEW | {"content": script(calls("pack", gate=str(tmp_path)))}))
+    kinds = [event["value"]["text"] if event.get("name") == "tool.progress" else event["type"] for event in events]
+    between = kinds[kinds.index("TOOL_CALL_END") + 1 : kinds.index("TOOL_CALL_RESULT")]
+    assert between == ["Packing", '{"boxes":1}', '{"boxes":2}']
+
+
+@pytest.mark.slow
+def test_the_terminal_shows_progress_apart_from_the_reply(api, service, tmp_path):
+    session, text = api.session(python("pack")), script(calls("pack", gate=str(tmp_path)))
+    done = everloop("chat", "--session", session.id, "--url", service.url, text, api_key=ADMIN_KEY)
+    assert "… Packing" in done.stderr and "Packing" not in done.stdout
 
 
 def test_a_flood_of_yields_makes_few_small_events_that_end_with_the_latest(api):

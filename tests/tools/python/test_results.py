@@ -9,6 +9,7 @@ import itertools
 import json
 import math
 import sqlite3
+from contextlib import closing
 from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -99,11 +100,26 @@ def returned(make):
         (lambda: map(str, range(3)), ["0", "1", "2"]),
         (lambda: (n for n in range(3)), [0, 1, 2]),
         (lambda: {"keys": {"a": 1}.keys(), "lazy": iter([DAY])}, {"keys": ["a"], "lazy": ["2020-01-02"]}),
+        (lambda: [collections.UserString("tea")], ["tea"]),
         (lambda: [Line(1)] * 2, [{"price": 1, "others": None}] * 2),
     ],
 )
 def test_a_value_arrives_whole_as_strict_json(make, expected):
     assert returned(make) == expected
+
+
+def test_work_that_was_never_awaited_is_named_and_its_code_is_not_shown():
+    async def pay():
+        return "sk-1"
+
+    async def rows():
+        yield "sk-1"
+
+    with closing(paying := pay()):
+        assert returned(lambda: {"paid": paying, "rows": rows()}) == {
+            "paid": "<coroutine, which the tool did not await>",
+            "rows": "<async_generator, which the tool did not await>",
+        }
 
 
 def test_the_rows_of_a_cursor_are_read_in_the_tools_own_thread():
