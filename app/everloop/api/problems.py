@@ -45,6 +45,7 @@ CODES: ErrorCodes = {
         "session_waiting",
         "nothing_to_resume",
         "nothing_to_withdraw",
+        "not_failed",
         "send_superseded",
         "idempotency_conflict",
         "idempotency_response_gone",

@@ -43,6 +43,19 @@ ErrorCode = Literal[
 ]
 """The reasons for which a send can fail."""
 
+RunErrorCode = Literal[
+    "incomplete",
+    "aborted",
+    "tool_failed",
+    "outcome_unknown",
+    "declined",
+    "max_iterations",
+    "invalid_reference",
+    "budget",
+    "too_large",
+]
+"""The further reasons for which a workflow run can fail."""
+
 OUTAGE_CODES = ("rate_limit", "server", "timeout", "connection")
 """The errors that say the provider is down or overloaded, and that the request is not at fault."""
 RETRYABLE_CODES = (*OUTAGE_CODES, "empty_response")

@@ -64,7 +64,6 @@ class ModelReply:
     origin: Origin | None = None
     """The provider's own data about the reply, which later requests send back to it."""
     usage: Usage = Usage()
-    request_hash: str = ""
     """A hash of the request, against which a rebuilt prompt is checked."""
     text_was_reasoning: bool = False
     """Whether some of what was streamed as text turned out to be reasoning when the reply ended."""

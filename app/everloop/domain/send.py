@@ -9,7 +9,7 @@ from pydantic import Field
 from everloop.domain.call import Pending
 from everloop.domain.clock import now
 from everloop.domain.context import Plan
-from everloop.domain.errors import RETRYABLE_CODES, ErrorCode, SendFailed
+from everloop.domain.errors import RETRYABLE_CODES, ErrorCode, RunErrorCode, SendFailed
 from everloop.domain.fields import Seconds, StrictModel, Timestamp
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import Permissions
@@ -194,6 +194,8 @@ class Send:
     """Once the send has started, all messages from `first_seq` to `last_seq` belong to it."""
     superseded_at: int | None = None
     """If an edit removed the send from the conversation, the log's last `seq` at that time."""
+    dismissed: bool = False
+    """Whether an operator has taken this failed send off the list of failures."""
     phase: Phase | None = None
     parked: Parking | None = None
     """Set from the send's first parking until the model answers, and so also while a worker tries it again."""
@@ -244,6 +246,8 @@ class Round:
     latency_ms: int
     window: int | None = None
     adjustments: Json | None = None
+    error: str | None = None
+    """If no whole reply came, an error code or `interrupted`. A later attempt at the round replaces the record."""
     created_at: datetime = field(default_factory=now)
 
     @property
@@ -262,7 +266,9 @@ class TenantSend(Send):
 class SendFilter(StrictModel):
     all_tenants: bool = Field(False, description="Match the sends of every tenant. Only the admin may.")
     status: Status | None = None
-    error_code: ErrorCode | None = Field(None, description="Only sends that failed with this error.")
+    error_code: Literal[ErrorCode, RunErrorCode] | None = Field(
+        None, description="Only sends that failed with this error."
+    )
     retryable: bool | None = Field(None, description="Only sends that failed with this value of `error.retryable`.")
     agent: str | None = None
     source: Source | None = None
@@ -271,6 +277,7 @@ class SendFilter(StrictModel):
     parked: bool | None = Field(
         None, description="Only sends that wait for a provider's outage to end, or only others."
     )
+    dismissed: bool = Field(False, description="Match the failed sends that were dismissed, in place of all others.")
     stalled_seconds: Seconds | None = Field(
         None, description="Only running sends that have made no progress for this many seconds."
     )

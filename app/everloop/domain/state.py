@@ -231,6 +231,11 @@ class SessionState:
                 planned.public = call.public
                 self.calls[call.id] = self.writes.calls[call.id] = planned
 
+    def record_unanswered(self, record: Round, texts: dict[str, str]) -> None:
+        """Keep what is needed to rebuild a prompt that got no whole reply."""
+        self.writes.rounds.append(record)
+        self.writes.prompt_texts |= texts
+
     def reset_draft(self, reason: str) -> None:
         """Tell subscribers to discard the text that has been streamed in this round."""
         self.session.attempt += 1
@@ -534,7 +539,12 @@ class SessionState:
             # This makes a truncated reply count as ordinary invalid output, so the model is asked again.
             send.ending = "end_turn"
         send.pending, send.error, send.ended_at, send.corrections = [], None, None, 0
+        send.dismissed = False
         self._set_running(send, "send.resumed")
+
+    def dismiss(self, failed: Send) -> None:
+        """Take a failed send off the list of failures. It can still be resumed."""
+        self._mark_changed(failed).dismissed = True
 
     def complete(self, output: Any = None) -> None:
         """End the current send as completed."""

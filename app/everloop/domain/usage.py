@@ -47,3 +47,4 @@ class UsageGroup(Usage):
 
     key: str | None = None
     calls: int = 0
+    unpriced_calls: int = 0

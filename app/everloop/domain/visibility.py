@@ -37,7 +37,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     ),
     Send: (
         *("public_session_id", "index", "source", "status", "ending", "phase", "rounds"),
-        *("agent_id", "first_event", "settled_event", "superseded_at"),
+        *("agent_id", "first_event", "settled_event", "superseded_at", "dismissed"),
         *("created_at", "started_at", "last_progress_at", "ended_at"),
     ),
     Parking: ("since", "retry_at", "deadline", "child_id"),
@@ -78,7 +78,7 @@ _EVENTS: dict[str, tuple[str, ...]] = {
 }
 
 # Any other reason was written by an operator.
-_ABORT_REASONS = (None, "stopped by request", "interrupted by a new send", "superseded")
+_ABORT_REASONS = (None, "stopped by request", "interrupted by a new send", "superseded", "withdrawn")
 
 # The detail of these errors speaks only of the request, and of what the user can already see.
 _DETAILED_ERRORS = frozenset(
@@ -86,6 +86,7 @@ _DETAILED_ERRORS = frozenset(
         *("bad_request", "invalid_json", "invalid_cursor", "invalid_request", "body_too_large", "operators_only"),
         *("agent_not_found", "session_not_found", "send_not_found", "file_not_found", "approval_not_found"),
         *("session_exists", "session_busy", "session_waiting", "nothing_to_resume", "send_superseded"),
+        "nothing_to_withdraw",
         *("agent_mismatch", "idempotency_conflict", "queue_full", "rate_limited", "database_unavailable", "detached"),
         "session_held",
     }

@@ -26,6 +26,7 @@ from everloop.domain.model import Model
 from everloop.domain.prompt import ModelReply
 from everloop.domain.reminder import Reminder
 from everloop.domain.send import Notice, Round
+from everloop.domain.usage import Usage
 from everloop.hooks.points import MessageAppendPoint, ModelAfterPoint, ModelBeforePoint, ModelRetryPoint
 from everloop.loop.observed_call import Payer, observed_call
 from everloop.loop.parking import note_reply
@@ -246,26 +247,41 @@ class _Attempts:
             async with with_media(db, run.state.session, built.prompt, model, send.index, budget) as prompt:
                 started = time.monotonic()
                 call = ModelCall(model, self._request.settings, prompt, send.index, send.rounds + 1)
-                reply = await _stream_reply(run, call)
-        if reply.finish == "end_turn" and not reply.calls and not reply.text.strip():
-            raise SendFailed("empty_response", "The model answered with no text and no tool call.")
+                try:
+                    reply = await _stream_reply(run, call)
+                    if reply.finish == "end_turn" and not reply.calls and not reply.text.strip():
+                        raise SendFailed("empty_response", "The model answered with no text and no tool call.")
+                except (SendFailed, asyncio.CancelledError) as error:
+                    self._record_unanswered(built, call, started, error)
+                    raise
         if reply.text_was_reasoning:
             _reset_draft(run, "reasoning")
         if ignored := run.runtime.models.ignored_settings(call):
             _warn(run, "setting_ignored", f"{model.name} does not take {', '.join(ignored)}, so that was left out.")
-        return reply, Round(
-            send_index=send.index,
-            round=send.rounds + 1,
-            agent_version=run.agent.version,
+        return reply, self._record(built, call, reply.usage, started)
+
+    def _record_unanswered(self, built: BuiltPrompt, call: ModelCall, started: float, error: BaseException) -> None:
+        """Stage the record of a request that failed or was stopped, so that its prompt can be looked at."""
+        if call.meter.request_hash:
+            size = int(built.estimate * self._run.state.session.horizon.token_ratio)
+            record = self._record(built, call, Usage(size, estimated=True), started)
+            record = replace(record, error=error.code if isinstance(error, SendFailed) else "interrupted")
+            self._run.stage(lambda state: state.record_unanswered(record, built.texts))
+
+    def _record(self, built: BuiltPrompt, call: ModelCall, usage: Usage, started: float) -> Round:
+        return Round(
+            send_index=call.send_index,
+            round=call.round,
+            agent_version=self._run.agent.version,
             renderer_version=layout.VERSION,
-            model=model.name,
-            provider=model.provider,
+            model=call.model.name,
+            provider=call.model.provider,
             plan=built.plan,
-            request_hash=reply.request_hash,
-            usage=reply.usage,
+            request_hash=call.meter.request_hash,
+            usage=usage,
             latency_ms=int((time.monotonic() - started) * 1000),
             window=built.window,
-            adjustments=model.adjustments or None,
+            adjustments=call.model.adjustments or None,
         )
 
 

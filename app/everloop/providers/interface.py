@@ -33,6 +33,8 @@ class UsageMeter:
     """The token counts that the provider has reported so far."""
     cache_writes: int = 0
     """How many input tokens the provider wrote to its prompt cache."""
+    request_hash: str = ""
+    """The hash of the request, once it has been encoded."""
 
     @property
     def has_usage(self) -> bool:

@@ -152,8 +152,8 @@ class Models:
     async def complete(self, call: ModelCall, on_delta: OnDelta) -> ModelReply:
         """Call the model, stream its reply to `on_delta`, and return the reply with its usage. Raises SendFailed."""
         request = await self.request(call)
+        call.meter.request_hash = request_hash(request.body)
         reply = await self.provider_for(call).complete(call, request, on_delta)
-        reply.request_hash = request_hash(request.body)
         # Some servers count only the input, and report no output tokens for a reply that has text.
         is_uncounted = bool(reply.text) and not call.meter.usage.output_tokens
         reply.usage = _calculate_usage(call, ended=reply.finish != "length" and not is_uncounted)

@@ -156,6 +156,15 @@ class ResumeService:
                 locked.state.writes.delay_seconds = delay
                 set_lane(locked.session, await _retry(locked, send, "wait", to_latest), "background")
 
+    async def dismiss(self, caller: Caller, public_id: str, index: int) -> Send:
+        """Mark a failed send as one that nobody means to resume."""
+        async with self._writer.lock(caller, public_id) as locked:
+            send = await require_send(locked.tx, locked.session, index)
+            if send.status != "failed":
+                raise Conflict("not_failed", f"Send {index} is {send.status}. Only a failed send can be dismissed.")
+            locked.state.dismiss(send)
+        return send
+
     async def _answer_descendants(
         self, locked: LockedSession, caller: Caller, pairs: list[tuple[Pending, Answer]]
     ) -> list[Session]:

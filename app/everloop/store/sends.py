@@ -185,6 +185,7 @@ async def tenant_page(
 
 def _filter_conditions(wanted: SendFilter) -> Iterator[ColumnElement[Any]]:
     code = sends.c.error.op("->>", return_type=Text)(literal_column("'code'"))
+    yield sends.c.dismissed if wanted.dismissed else ~sends.c.dismissed
     if wanted.status:
         yield _has_status(wanted.status)
     if wanted.error_code:

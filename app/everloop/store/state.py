@@ -87,7 +87,7 @@ _MUTABLE_COLUMNS = (
 # These are plain strings, because SQLAlchemy's subclass of str is many times slower to serialise as a JSON key.
 _SEND_COLUMNS = [name for name in Send.__slots__ if name in sends.c]
 _NO_OPTIONS, _NO_MARKS = Options(), SendMarks()
-_UPDATED_IN_PLACE = (sends, tool_calls, projections, working_sets, prompt_texts)
+_UPDATED_IN_PLACE = (sends, tool_calls, rounds, projections, working_sets, prompt_texts)
 
 _read_call = RowReader(Call)
 _mutable_values, _send_values = attrgetter(*_MUTABLE_COLUMNS), attrgetter(*_SEND_COLUMNS)

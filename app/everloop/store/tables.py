@@ -209,6 +209,7 @@ sends = Table(
     Column("first_seq", Integer),
     Column("last_seq", Integer),
     Column("superseded_at", Integer),
+    required("dismissed", Boolean, "false"),
     Column("phase", Text),
     Column("parked", JSON),
     Column("worker", Text),
@@ -285,6 +286,7 @@ rounds = Table(
     required("provider", Text),
     required("plan", JSON),
     required("request_hash", Text),
+    Column("error", Text),
 )
 
 tool_calls = Table(

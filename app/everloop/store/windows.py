@@ -167,8 +167,11 @@ async def texts(db: Executor, session_id: int, hashes: list[str]) -> dict[str, s
     return {row["hash"]: row["text"] for row in await db.all(_TEXTS, session=session_id, hashes=hashes)}
 
 
-async def round_page(db: Executor, session_id: int, send_index: int, paging: Paging) -> Page[Round]:
+async def round_page(
+    db: Executor, session_id: int, send_index: int, with_unanswered: bool, paging: Paging
+) -> Page[Round]:
     listed = select(rounds).where(rounds.c.session_id == session_id, rounds.c.send_index == send_index)
+    listed = listed if with_unanswered else listed.where(rounds.c.error.is_(None))
     return await fetch_page(db, listed, [rounds.c.round], paging, _read_round)
 
 

@@ -8,7 +8,18 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from everloop.domain.workflow import BranchNode, ForeachNode, Node, ParallelNode, RepeatNode, SequenceNode, Workflow
+from everloop.domain.workflow import (
+    AgentNode,
+    BranchNode,
+    ForeachNode,
+    Node,
+    ParallelNode,
+    RepeatNode,
+    SequenceNode,
+    ToolNode,
+    WaitNode,
+    Workflow,
+)
 from everloop.store.agents import AgentBinding
 
 ROOT = "root"
@@ -37,6 +48,10 @@ class Program:
     def at(self, path: str) -> Node:
         """Return the spec of the node at this path. All the turns of a loop have its body as their spec."""
         return self._nodes[_TURN_NUMBER.sub("{}", path)]
+
+    def leaves(self) -> dict[str, AgentNode | ToolNode | WaitNode]:
+        """Return the spec of each leaf by its path, which has `{}` for the turn of a loop."""
+        return {path: node for path, node in self._nodes.items() if isinstance(node, AgentNode | ToolNode | WaitNode)}
 
     def locate(self, name: str, path: str) -> tuple[str, bool]:
         """Find the node that `name` refers to, as seen from the node at `path`.

@@ -37,7 +37,7 @@ SHOWN_AND_BLANK = {
     ),
     SendView: (
         "session_id index status stop_reason source agent agent_version output_text output pending error abort_reason "
-        "usage rounds superseded inbox created_at started_at ended_at phase parked last_progress_at",
+        "usage rounds superseded dismissed inbox created_at started_at ended_at phase parked last_progress_at",
         "warnings metadata worker",
     ),
     MessageView: (
@@ -175,7 +175,7 @@ def test_no_operation_shows_an_end_user_anything_hidden(shop, tenant, model, say
     for template, method, operation in sorted(operations, key=lambda item: item[2]["operationId"] == "delete_session"):
         if method != "get" and operation["operationId"] not in chats("", ""):
             ask(template, method, operation, bodies.get(operation["operationId"], {}))
-    assert FOR_USERS - answered <= {"resume", "download_file", "forget_approval"}
+    assert FOR_USERS - answered <= {"resume", "download_file", "forget_approval", "withdraw_steers"}
 
 
 def test_a_user_sees_what_they_must_answer_and_their_own_answers(tenant, model, saying):

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.client import ok
+from tests.support.client import ok, problem
 from tests.support.model import calls, script, unique
 
 DOWN = {"text": "Back.", "fail": [{"status": 401, "body": {"error": {"message": "bad key"}}}]}
@@ -83,3 +83,16 @@ def test_pending_lists_every_waiting_call_by_kind(api):
     assert (sorted(mine(limit=1)), mine(kind="approval")) == (["guarded", "pick"], ["guarded"])
     session.abort()
     assert mine() == []
+
+
+def test_a_dismissed_failure_is_neither_listed_nor_resumed_in_bulk_until_it_fails_again(api):
+    ok(api.put(f"/agents/{(name := unique('agent'))}", json={}))
+    session = api.session(session={"agent": name})
+    session.send(script({"fail": [{"status": 401}] * 2, "text": "Back."}))
+    assert ok(session.post("/sends/1/dismiss"))["dismissed"] is True
+    assert api.all("/sends", agent=name) == [] and len(api.all("/sends", agent=name, dismissed=True)) == 1
+    assert ok(api.post("/sends/resume", json={"filter": {"agent": name}}))["resumed"] == []
+    session.resume()
+    assert [send["status"] for send in api.all("/sends", agent=name)] == ["failed"]
+    session.resume()
+    problem(session.post("/sends/1/dismiss"), 409, "not_failed")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.client import ok, problem
+from tests.support.client import Session, ok, problem
 from tests.support.model import calls, script, unique
 
 
@@ -46,3 +46,32 @@ def test_it_says_where_a_prompt_first_differs_from_the_round_before(api):
     assert [session.prompt(index)["first_changed_block"] for index in (1, 2, 3)] == [None, 1, 0]
     assert session.sources(3) == ["instructions", "verbatim", "verbatim", "current"]
     problem(api.get(f"{session.path}/sends/1/rounds/2/prompt"), 404, "round_not_found")
+
+
+def test_a_round_that_failed_keeps_its_prompt_until_a_resume_answers_it(api, model):
+    session = api.session(instructions=(tag := unique()))
+    session.send(script({"fail": [{"status": 401}], "text": "Back."}), instructions="And this.")
+    failed = session.prompt(1)
+    assert (failed["request"], failed["exact"], failed["error"]) == (model.requests(tag)[0], True, "auth")
+    assert session.get("/sends/1/rounds")["data"] == []
+    assert [each["error"] for each in session.get("/sends/1/rounds", include_unanswered=True)["data"]] == ["auth"]
+    assert session.resume()["status"] == "completed"
+    assert [each["error"] for each in session.get("/sends/1/rounds", include_unanswered=True)["data"]] == [None]
+
+
+def test_an_unanswered_prompt_is_rebuilt_with_the_shortening_that_only_it_had(api, model):
+    session = api.session(instructions=(tag := unique()), context={"mode": "projected", "budget_tokens": 5000})
+    for _ in range(3):
+        session.send(script({"words": 400}))
+    session.send(script({"fail": [{"status": 401}]}))
+    prompt = session.prompt(4)
+    assert prompt["request"] == model.requests(tag)[-1] and "projections" in session.sources(4)
+    assert (prompt["limits"]["mode"], prompt["limits"]["budget_tokens"]) == ("projected", 5000)
+
+
+def test_a_fork_has_the_prompts_of_its_sends_and_no_text_of_later_ones(api):
+    session = api.session()
+    for text in ("Early.", "Late."):
+        session.send("Hello.", instructions=text)
+    fork = Session(api, ok(session.post("/fork", send_index=1), 201)["id"])
+    assert fork.prompt(1) == session.prompt(1) and "Late." not in str(fork.get("/export"))

@@ -136,7 +136,7 @@ def everything(session):
         "text": replies(session.events()),
         "prompts": [session.prompt(send["index"], n + 1) for send in sends for n in range(send["rounds"])],
         "folds": session.get("/folds")["data"],
-        "entries": without(session.get("/entries")["data"], "id", "agent"),
+        "entries": without(session.get("/entries")["data"], "id", "agent", "etag"),
         "timers": without(session.get("/timers")["data"], "paused", "paused_by"),
     }
 

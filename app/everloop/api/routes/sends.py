@@ -141,6 +141,14 @@ async def abort_send(
     return await aborts.abort_send(caller, session_id, index, body.reason, body.queued)
 
 
+@router.post(
+    "/sessions/{session_id}/sends/{index}/dismiss", response_model=SendView, responses=documented(NotFound, Conflict)
+)
+async def dismiss_send(caller: CallerDep, resumes: ResumeServiceDep, session_id: str, index: Index) -> Send:
+    """Take a failed send out of `GET /sends` and of bulk resumes. It can still be resumed by itself."""
+    return await resumes.dismiss(caller, session_id, index)
+
+
 @router.delete("/sessions/{session_id}/sends/{index}/inbox", status_code=204, responses=documented(NotFound, Conflict))
 @allow(Audience.END_USERS)
 async def withdraw_steers(caller: CallerDep, aborts: AbortServiceDep, session_id: str, index: Index) -> None:

@@ -1,11 +1,12 @@
 """The requests and responses of the routes that inspect a session's context."""
 
 from datetime import datetime
+from typing import Annotated
 
 from pydantic import Field
 
 from everloop.api.schemas.views import MessageView, UsageView, View, at, one_of
-from everloop.domain.context import FoldStrategy
+from everloop.domain.context import FoldStrategy, Mode
 from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json
 
@@ -54,6 +55,18 @@ class BlockView(View):
     text: str = Field(description="The block as readable text. `request` has the exact form.")
 
 
+class PromptLimitsView(View):
+    """The settings by which a round's prompt was shortened."""
+
+    mode: Annotated[str, one_of(Mode)] = at("round", "plan", "mode")
+    budget_tokens: int = at("policy", "budget", description="The tokens for the history.")
+    window: int | None = at("round", "window", description="The model's window, if it was known.")
+    spill_chars: int = at("round", "plan", "spill_chars", description="A longer tool result was cut to its ends.")
+    projection_chars: int = at("policy", "projection_chars")
+    keep_verbatim_sends: int | None = at("policy", "keep_verbatim_sends")
+    keep_unfolded_sends: int = at("policy", "keep_unfolded_sends")
+
+
 class ExplainedView(View):
     """The request that a provider was sent in one round, rebuilt from what is stored."""
 
@@ -63,5 +76,7 @@ class ExplainedView(View):
     first_changed_block: int | None = Field(
         description="The position of the first block that differs from the round before. Null in the first round."
     )
+    limits: PromptLimitsView
+    error: str | None = at("round", "error", description="An error code or `interrupted`, if no whole reply came.")
     model: str = at("round", "model")
     usage: UsageView = at("round", "usage")

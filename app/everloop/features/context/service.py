@@ -7,15 +7,16 @@ from pydantic_core import from_json
 
 from everloop.context import layout, tokens
 from everloop.domain.caller import Caller
-from everloop.domain.context import Fold, Projection
+from everloop.domain.context import ContextPolicy, Fold, Projection
 from everloop.domain.errors import NotFound
 from everloop.domain.instructions import Instructions
 from everloop.domain.jsontext import Json, dump
 from everloop.domain.page import Page, Paging
 from everloop.domain.prompt import Injection, Prompt, ToolDefinition
 from everloop.domain.response_size import PAGE_BYTES
-from everloop.domain.send import Round
+from everloop.domain.send import Round, Send
 from everloop.domain.session import Session
+from everloop.loop.agent import Agent
 from everloop.loop.prompt.media import with_media
 from everloop.loop.prompt.tool_list import default_tool_definitions
 from everloop.loop.run import Runtime
@@ -40,6 +41,14 @@ class PromptBlock:
 
 
 @dataclass(frozen=True, slots=True)
+class PromptLimits:
+    """What decided how far a round's prompt was shortened."""
+
+    round: Round
+    policy: ContextPolicy
+
+
+@dataclass(frozen=True, slots=True)
 class ExplainedPrompt:
     """A round's prompt, rebuilt. `exact` is True if it matches the hash of the request that was sent."""
 
@@ -48,6 +57,7 @@ class ExplainedPrompt:
     blocks: list[PromptBlock]
     first_changed_block: int | None
     round: Round
+    limits: PromptLimits
 
 
 class ContextService:
@@ -79,23 +89,26 @@ class ContextService:
         session = await self._writer.get_session(caller, public_id)
         send = await require_send(self._db, session, index)
         if not (record := await windows.get_round(self._db, session.id, index, number)):
-            raise NotFound(
-                "round_not_found", f"Send {index} has no answered round {number}. It has {send.rounds} rounds."
-            )
+            raise NotFound("round_not_found", f"Send {index} has no record of a round {number}. It has {send.rounds}.")
         request, parts = await self._rebuild(session, record)
         changed = None
         if previous := await windows.round_before(self._db, session.id, record):
             changed = _first_change(parts, (await self._rebuild(session, previous))[1])
-        return ExplainedPrompt(from_json(request), request_hash(request) == record.request_hash, parts, changed, record)
+        is_exact = request_hash(request) == record.request_hash
+        limits = PromptLimits(record, (await self._agent_of(session, send, record)).spec.context)
+        return ExplainedPrompt(from_json(request), is_exact, parts, changed, record, limits)
+
+    async def _agent_of(self, session: Session, send: Send, record: Round) -> Agent:
+        # An export holds only the version that a send ended with, though it may have begun with another.
+        stored_agent = await self._writer.agents.stored(self._db, send.agent_id, record.agent_version)
+        version = record.agent_version if stored_agent else send.agent_version or 0
+        return await self._writer.agents.version(self._db, session, send.agent_id, version)
 
     async def _rebuild(self, session: Session, record: Round) -> tuple[bytes, list[PromptBlock]]:
         """Rebuild a round's request from its stored plan. Return the body, and the blocks that it is made of."""
         db, plan = self._db, record.plan
         send = await require_send(db, session, record.send_index)
-        # An export holds only the version that a send ended with, though it may have begun with another.
-        stored_agent = await self._writer.agents.stored(db, send.agent_id, record.agent_version)
-        version = record.agent_version if stored_agent else send.agent_version or 0
-        agent = await self._writer.agents.version(db, session, send.agent_id, version)
+        agent = await self._agent_of(session, send, record)
         window = (await windows.load(db, session.id, send.index, plan, agent.projector, past=True)).window
         stored = await windows.texts(db, session.id, list(plan.texts.values()))
         stored_parts = {source: from_json(stored[hash_]) for source, hash_ in plan.texts.items() if hash_ in stored}

@@ -13,8 +13,8 @@ _MAX_LISTED_CHARS = 1000
 async def truncate(original: Contents, index: int) -> Contents:
     """Return the contents up to the end of send `index`, with a warning for what is lost or cannot be turned back.
 
-    Timers and pending calls are left out, because they could act a second time. So are the records of rounds and hooks,
-    and the session's total usage.
+    Timers and pending calls are left out, because they could act a second time. So are the records of hooks, and
+    the session's total usage.
     """
     fork = Contents(original.spool)
     head = fork.head = original.head
@@ -30,6 +30,7 @@ async def truncate(original: Contents, index: int) -> Contents:
     if original.timers:
         head.warnings.append(Notice("timers_left_out", "The original's timers were left out."))
 
+    kept_sends = set()
     async for spooled, size in original.sends:
         if len(fork.sends) == count:
             break
@@ -38,12 +39,28 @@ async def truncate(original: Contents, index: int) -> Contents:
         send.status = "running" if send.status == "waiting" else send.status
         send.superseded_at = send.superseded_at if (send.superseded_at or 0) < end else None
         await fork.add_send(spooled, size)
+        kept_sends.add(send.index)
+    kept_folds = {0}
     async for fold, size in original.folds:
         # Such a fold moved facts into entries that are left out, so the fork must fold those sends again.
         lost_its_entries = time and fold.strategy == "agentic" and fold.created_at >= time
         if fold.last_seq < end and not (fold.discarded or lost_its_entries):
             await fork.folds.append(fold, size)
+            kept_folds.add(fold.number)
+    await _copy_rounds(original, fork, kept_sends, kept_folds)
     return fork
+
+
+async def _copy_rounds(original: Contents, fork: Contents, sends: set[int], folds: set[int]) -> None:
+    """Copy the records of the rounds whose prompts the fork can rebuild, with the texts that they refer to."""
+    hashes = set[str]()
+    async for record, size in original.rounds:
+        if record.send_index in sends and record.plan.fold in folds:
+            hashes.update(record.plan.texts.values())
+            await fork.rounds.append(record, size)
+    async for (hash_, text), size in original.prompt_texts:
+        if hash_ in hashes:
+            await fork.prompt_texts.append((hash_, text), size)
 
 
 async def _find_cut(original: Contents, index: int) -> tuple[int, int, datetime | None, bool]:

@@ -75,11 +75,11 @@ _FOR_ANY_COPY: _Lists = {
     "entries": (_ENTRIES, lambda row: ArchivedEntry.model_validate(read_entry(row))),
     "timers": (_scan(timers, "next_at", "id"), lambda row: ArchivedTimer.model_validate(read_timer(row))),
     "files": (_scan(files, "created_at", "id"), lambda row: ArchivedFile.model_validate(_read_upload(row))),
+    "rounds": (_scan(rounds, "send_index", "round"), RowReader(Round)),
+    "prompt_texts": (_scan(prompt_texts, "hash"), lambda row: (row["hash"], row["text"])),
 }
 _FOR_EXPORT: _Lists = {
-    "rounds": (_scan(rounds, "send_index", "round"), RowReader(Round)),
     "projections": (_scan(projections, "send_index"), RowReader(Projection)),
-    "prompt_texts": (_scan(prompt_texts, "hash"), lambda row: (row["hash"], row["text"])),
     "hook_events": (_scan(hook_events, "number"), RowReader(HookEvent)),
 }
 _CALLS_UNDER_WAY = Query(

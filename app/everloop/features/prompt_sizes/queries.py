@@ -68,6 +68,7 @@ async def page(db: Executor, session_id: int, paging: Paging) -> Page[RoundSizes
             *(_number(rounds.c.usage, name).label(name) for name in ("input_tokens", "cached_tokens")),
             folds.c.last_send.label("folded_through"),
             is_whole.label("is_whole"),
+            rounds.c.error,
             log.c.tokens.label("log_tokens"),
         )
         .join_from(rounds, log, log.c.seq == _number(rounds.c.plan, "last_seq"))
@@ -75,7 +76,7 @@ async def page(db: Executor, session_id: int, paging: Paging) -> Page[RoundSizes
         .where(rounds.c.session_id == session_id)
         .cte("sized")
     )
-    whole = select(*sized.c["input_tokens", "log_tokens"]).where(sized.c.is_whole)
+    whole = select(*sized.c["input_tokens", "log_tokens"]).where(sized.c.is_whole, sized.c.error.is_(None))
     last_whole = whole.order_by(sized.c.log_tokens.desc()).limit(1).correlate(None).subquery()
     listed = select(sized, *(func.coalesce(column, 0).label(f"whole_{column.name}") for column in last_whole.c))
     listed = listed.outerjoin_from(sized, last_whole, true())

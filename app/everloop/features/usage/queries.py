@@ -105,6 +105,7 @@ async def groups(
         func.nullif(group.key, BLANK).label("key"),
         *(cast(group[name], BigInteger).label(name) for name in ("calls", *COUNTS)),
         cast(cost, Double).label("cost"),
+        cast(func.greatest(group.calls - group.priced, 0), BigInteger).label("unpriced_calls"),
         (group.estimated > 0).label("estimated"),
         position[0].label("rank"),
     ).where(or_(group.calls > 0, group.priced > 0))

@@ -13,10 +13,10 @@ from everloop.api.routing import Index, v1_router
 from everloop.api.schemas.views import PageView
 from everloop.domain.charge import Charge
 from everloop.domain.errors import NotFound
-from everloop.domain.page import Page, Paging
+from everloop.domain.page import Page
 from everloop.domain.send import Round
 from everloop.domain.usage import UsageGroup
-from everloop.features.usage.schemas import ChargeQuery, ChargeView, RoundView, UsageGroupView, UsageQuery
+from everloop.features.usage.schemas import ChargeQuery, ChargeView, RoundQuery, RoundView, UsageGroupView, UsageQuery
 from everloop.features.usage.service import UsageService
 
 router = v1_router("usage")
@@ -28,10 +28,10 @@ UsageServiceDep = Annotated[UsageService, service(UsageService)]
     "/sessions/{session_id}/sends/{index}/rounds", response_model=PageView[RoundView], responses=documented(NotFound)
 )
 async def list_rounds(
-    caller: CallerDep, usage: UsageServiceDep, session_id: str, index: Index, paging: Annotated[Paging, Query()]
+    caller: CallerDep, usage: UsageServiceDep, session_id: str, index: Index, query: Annotated[RoundQuery, Query()]
 ) -> Page[Round]:
     """List a send's model calls, with the usage of each."""
-    return await usage.rounds(caller, session_id, index, paging)
+    return await usage.rounds(caller, session_id, index, query.include_unanswered, query)
 
 
 @router.get("/usage", response_model=PageView[UsageGroupView])

@@ -18,6 +18,10 @@ class UsageQuery(Paging, ChargeFilter):
     group_by: Grouping | None = Field(None, description="Only the admin may group by `tenant`, which covers them all.")
 
 
+class RoundQuery(Paging):
+    include_unanswered: bool = Field(False, description="Also list a last round that failed or was stopped.")
+
+
 class ChargeView(UsageView):
     """One row of the ledger: a model call that a provider bills, whether or not its reply was kept."""
 
@@ -37,6 +41,7 @@ class ChargeView(UsageView):
 class UsageGroupView(UsageView):
     key: str | None = Field(description="The group's value for `group_by`, such as a model's name or a day.")
     calls: int
+    unpriced_calls: int = Field(description="How many of the calls have no price, and so are missing from `cost`.")
 
 
 class RoundView(View):
@@ -44,6 +49,9 @@ class RoundView(View):
     model: str
     provider: str
     usage: UsageView
+    error: str | None = Field(
+        description="An error code or `interrupted`, if no whole reply came. `usage` then estimates the prompt."
+    )
     latency_ms: int
     context_fill: float | None = Field(description="Input tokens as a share of the window, where that is known.")
     created_at: datetime

@@ -31,11 +31,13 @@ class UsageService:
     def __init__(self, writer: SessionWriter) -> None:
         self._writer, self._db = writer, writer.db
 
-    async def rounds(self, caller: Caller, public_id: str, index: int, paging: Paging) -> Page[Round]:
+    async def rounds(
+        self, caller: Caller, public_id: str, index: int, with_unanswered: bool, paging: Paging
+    ) -> Page[Round]:
         """List one send's rounds, each with its model and usage."""
         session = await self._writer.get_session(caller, public_id)
         await require_send(self._db, session, index)
-        return await windows.round_page(self._db, session.id, index, paging)
+        return await windows.round_page(self._db, session.id, index, with_unanswered, paging)
 
     async def charges(self, caller: Caller, wanted: ChargeFilter, paging: Paging) -> Page[Charge]:
         """List a tenant's single charges. No charge ever appears before one that has been listed."""

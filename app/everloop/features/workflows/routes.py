@@ -30,12 +30,13 @@ from everloop.features.workflows.schemas import (
     NewRun,
     NodeRunView,
     ResumeRun,
+    RunDefinitionView,
     RunSummaryView,
     RunView,
     StoredWorkflowView,
     UncheckedSpec,
 )
-from everloop.features.workflows.service import WorkflowRun, WorkflowService
+from everloop.features.workflows.service import RunDefinition, WorkflowRun, WorkflowService
 from everloop.features.workflows.stored import StoredWorkflowService
 
 router = v1_router("workflows")
@@ -82,6 +83,12 @@ async def list_runs(
 async def get_run(caller: CallerDep, workflows: WorkflowServiceDep, run_id: str) -> WorkflowRun:
     """Get a workflow run, with its output and the state of its nodes."""
     return await workflows.get(caller, run_id)
+
+
+@router.get(_RUN + "/definition", response_model=RunDefinitionView, responses=_NOT_FOUND)
+async def get_run_definition(caller: CallerDep, workflows: WorkflowServiceDep, run_id: str) -> RunDefinition:
+    """Get the spec, the input and the budget of a run."""
+    return await workflows.definition(caller, run_id)
 
 
 @router.get(_RUN + "/nodes", response_model=PageView[NodeRunView], responses=_NOT_FOUND)

@@ -93,3 +93,15 @@ class RunView(RunSummaryView):
     output: Any = at("send", "output")
     nodes: list[NodeRunView] = at("nodes", "data", description="The first page of the run's nodes, with up to 1,000.")
     next_cursor: str | None = at("nodes", "next_cursor", description="The cursor for `…/nodes`, if there are more.")
+
+
+class LeafView(View):
+    title: str = Field(description="The tool's name, or the start of the input's or the question's template.")
+    agent: str | None = Field(description="Null for an inline agent, and for a wait.")
+
+
+class RunDefinitionView(View):
+    spec: Json = Field(description="The spec that the run follows. An inline agent is given as `inline-N@0`.")
+    input: Any
+    budget_tokens: int | None = Field(description="The spec's budget, or the one that a resume has set.")
+    leaves: dict[str, LeafView] = Field(description="Each leaf by its path, which has `{}` for the turn of a loop.")

@@ -15,7 +15,8 @@ from everloop.domain.page import Page, Paging
 from everloop.domain.send import Options, Send
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
-from everloop.domain.workflow import NodeRun, Workflow
+from everloop.domain.text import shorten
+from everloop.domain.workflow import AgentNode, NodeRun, ToolNode, WaitNode, Workflow
 from everloop.features.workflows import queries
 from everloop.features.workflows.leaf_agents import InlineAgent, LeafAgents
 from everloop.features.workflows.queries import RunOrigin
@@ -30,9 +31,11 @@ from everloop.store import children, idempotency, sends, sessions, workflows
 from everloop.store.agents import AgentBinding
 from everloop.store.database import Transaction
 from everloop.workflows.engine import RUN_INPUT, WorkflowEngine
+from everloop.workflows.program import Program
 from everloop.workflows.validation import validate_spec
 
 NODES_SHOWN = 1000
+_TITLE_CHARS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,29 @@ class WorkflowRun:
     send: Send
     origin: RunOrigin | None
     nodes: Page[NodeRun] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LeafSummary:
+    title: str
+    agent: str | None
+
+    @classmethod
+    def of(cls, leaf: AgentNode | ToolNode | WaitNode, agents: dict[str, AgentBinding]) -> "LeafSummary":
+        if isinstance(leaf, WaitNode):
+            return cls(shorten(leaf.question or "wait", _TITLE_CHARS), None)
+        title = leaf.tool if isinstance(leaf, ToolNode) else shorten(leaf.input, _TITLE_CHARS)
+        return cls(title, agents[str(leaf.agent or "")].name)
+
+
+@dataclass(frozen=True, slots=True)
+class RunDefinition:
+    """What a run was started with. An inline agent's place in the spec holds only a name, and so no secret."""
+
+    spec: Json
+    input: Any
+    budget_tokens: int | None
+    leaves: dict[str, LeafSummary]
 
 
 class WorkflowService:
@@ -124,6 +150,16 @@ class WorkflowService:
         last, origins = await sends.last_of(self._db, ids), await queries.origins(self._db, ids)
         runs = [WorkflowRun(run, last[run.id], origins.get(run.id)) for run in page.data if run.id in last]
         return Page(runs, page.next_cursor)
+
+    async def definition(self, caller: Caller, run_id: str) -> RunDefinition:
+        async with self._db.transaction(snapshot=True) as tx:
+            session = _as_run(await sessions.find(tx, caller.tenant_id, run_id), run_id)
+            spec, input_, agents = await workflows.definition(tx, session.id)
+            budget = (await workflows.RunJournal.open(tx, session.id)).counts.budget_tokens
+        leaves = Program(await offload.run(Workflow.model_validate, spec), input_, agents).leaves()
+        return RunDefinition(
+            spec, input_, budget, {path: LeafSummary.of(leaf, agents) for path, leaf in leaves.items()}
+        )
 
     async def nodes(self, caller: Caller, run_id: str, paging: Paging) -> Page[NodeRun]:
         return await workflows.node_page(self._db, (await self.find(caller, run_id)).id, paging)

@@ -76,6 +76,15 @@ class AsyncOperations:
             ),
         )
 
+    async def dismiss_send(self, session_id: Id, index: int, /, *, idempotency_key: str | None = None) -> t.Send:
+        """Take a failed send out of `GET /sends` and of bulk resumes. It can still be resumed by itself."""
+        return cast(
+            t.Send,
+            await self._transport.json(
+                build("POST", "/v1/sessions/{session_id}/sends/{index}/dismiss", session_id, index, key=idempotency_key)
+            ),
+        )
+
     async def withdraw_steers(self, session_id: Id, index: int, /, *, idempotency_key: str | None = None) -> None:
         """Withdraw the steers that the send's model has not seen yet. Each is kept as an aborted send."""
         await self._transport.json(
@@ -571,6 +580,15 @@ class AsyncOperations:
             "hook_failed",
             "crash_loop",
             "internal",
+            "incomplete",
+            "aborted",
+            "tool_failed",
+            "outcome_unknown",
+            "declined",
+            "max_iterations",
+            "invalid_reference",
+            "budget",
+            "too_large",
         ]
         | None = None,
         retryable: bool | None = None,
@@ -579,6 +597,7 @@ class AsyncOperations:
         since: str | datetime | None = None,
         until: str | datetime | None = None,
         parked: bool | None = None,
+        dismissed: bool | None = None,
         stalled_seconds: float | None = None,
     ) -> AsyncPages[t.TenantSend, t.TenantSendPage]:
         """List the sends of all sessions, the newest first."""
@@ -600,6 +619,7 @@ class AsyncOperations:
                     "since": since,
                     "until": until,
                     "parked": parked,
+                    "dismissed": dismissed,
                     "stalled_seconds": stalled_seconds,
                 },
             ),
@@ -1285,6 +1305,7 @@ class AsyncOperations:
         limit: int | None = None,
         cursor: str | None = None,
         order: Literal["asc", "desc"] | None = None,
+        include_unanswered: bool | None = None,
     ) -> AsyncPages[t.Round, t.RoundPage]:
         """List a send's model calls, with the usage of each."""
         return AsyncPages(
@@ -1294,7 +1315,7 @@ class AsyncOperations:
                 "/v1/sessions/{session_id}/sends/{index}/rounds",
                 session_id,
                 index,
-                query={"limit": limit, "cursor": cursor, "order": order},
+                query={"limit": limit, "cursor": cursor, "order": order, "include_unanswered": include_unanswered},
             ),
             "data",
         )
@@ -1455,6 +1476,12 @@ class AsyncOperations:
     async def delete_run(self, run_id: Id, /, *, idempotency_key: str | None = None) -> None:
         """Delete a run and its leaves."""
         await self._transport.json(build("DELETE", "/v1/workflows/runs/{run_id}", run_id, key=idempotency_key))
+
+    async def get_run_definition(self, run_id: Id, /) -> t.RunDefinition:
+        """Get the spec, the input and the budget of a run."""
+        return cast(
+            t.RunDefinition, await self._transport.json(build("GET", "/v1/workflows/runs/{run_id}/definition", run_id))
+        )
 
     def list_run_nodes(
         self,

@@ -112,6 +112,7 @@ __all__ = [
     "JwtIssuer",
     "Key",
     "KeyPage",
+    "Leaf",
     "Limits",
     "Lineage",
     "McpToolSpecInput",
@@ -158,6 +159,7 @@ __all__ = [
     "Problem",
     "Projection",
     "ProjectionPage",
+    "PromptLimits",
     "PromptSize",
     "PromptSizePage",
     "PythonToolSpecInput",
@@ -180,6 +182,7 @@ __all__ = [
     "RoundPage",
     "Run",
     "RunContext",
+    "RunDefinition",
     "RunError",
     "RunInput",
     "RunResume",
@@ -673,6 +676,7 @@ class ArchivedRound(TypedDict):
     latency_ms: int
     window: NotRequired[int | None]
     adjustments: NotRequired[dict[str, Any] | None]
+    error: NotRequired[str | None]
     created_at: NotRequired[str]
 
 
@@ -922,6 +926,15 @@ class BulkFilter(TypedDict):
             "hook_failed",
             "crash_loop",
             "internal",
+            "incomplete",
+            "aborted",
+            "tool_failed",
+            "outcome_unknown",
+            "declined",
+            "max_iterations",
+            "invalid_reference",
+            "budget",
+            "too_large",
         ]
         | None
     ]
@@ -936,6 +949,8 @@ class BulkFilter(TypedDict):
     """Only sends created before this time."""
     parked: NotRequired[bool | None]
     """Only sends that wait for a provider's outage to end, or only others."""
+    dismissed: NotRequired[bool]
+    """Match the failed sends that were dismissed, in place of all others."""
     stalled_seconds: NotRequired[float | None]
     """Only running sends that have made no progress for this many seconds."""
 
@@ -1360,6 +1375,9 @@ class Explained(TypedDict):
     blocks: list[Block]
     first_changed_block: int | None
     """The position of the first block that differs from the round before. Null in the first round."""
+    limits: PromptLimits
+    error: str | None
+    """An error code or `interrupted`, if no whole reply came."""
     model: str
     usage: Usage
 
@@ -1657,6 +1675,13 @@ class Key(TypedDict):
 class KeyPage(TypedDict):
     data: list[Key]
     next_cursor: str | None
+
+
+class Leaf(TypedDict):
+    title: str
+    """The tool's name, or the start of the input's or the question's template."""
+    agent: str | None
+    """Null for an inline agent, and for a wait."""
 
 
 class Limits(TypedDict):
@@ -2370,6 +2395,21 @@ class ProjectionPage(TypedDict):
     next_cursor: str | None
 
 
+class PromptLimits(TypedDict):
+    """The settings by which a round's prompt was shortened."""
+
+    mode: str
+    budget_tokens: int
+    """The tokens for the history."""
+    window: int | None
+    """The model's window, if it was known."""
+    spill_chars: int
+    """A longer tool result was cut to its ends."""
+    projection_chars: int
+    keep_verbatim_sends: int | None
+    keep_unfolded_sends: int
+
+
 class PromptSize(TypedDict):
     send_index: int
     round: int
@@ -2569,6 +2609,8 @@ class Round(TypedDict):
     model: str
     provider: str
     usage: Usage
+    error: str | None
+    """An error code or `interrupted`, if no whole reply came. `usage` then estimates the prompt."""
     latency_ms: int
     context_fill: float | None
     """Input tokens as a share of the window, where that is known."""
@@ -2606,6 +2648,16 @@ class Run(TypedDict):
 class RunContext(TypedDict):
     description: str
     value: str
+
+
+class RunDefinition(TypedDict):
+    spec: dict[str, Any]
+    """The spec that the run follows. An inline agent is given as `inline-N@0`."""
+    input: Any
+    budget_tokens: int | None
+    """The spec's budget, or the one that a resume has set."""
+    leaves: dict[str, Leaf]
+    """Each leaf by its path, which has `{}` for the turn of a loop."""
 
 
 class RunError(TypedDict):
@@ -2708,6 +2760,8 @@ class Send(TypedDict):
     rounds: int
     superseded: bool
     """True if a later send's `after_send` took it out of the conversation."""
+    dismissed: bool
+    """True if it failed, and an operator took it off the list of failures."""
     inbox: list[Input]
     """Its inputs that are not among the messages yet. In events it is empty."""
     metadata: dict[str, Any]
@@ -2997,6 +3051,8 @@ class TenantSend(TypedDict):
     rounds: int
     superseded: bool
     """True if a later send's `after_send` took it out of the conversation."""
+    dismissed: bool
+    """True if it failed, and an operator took it off the list of failures."""
     inbox: list[Input]
     """Its inputs that are not among the messages yet. In events it is empty."""
     metadata: dict[str, Any]
@@ -3235,6 +3291,8 @@ class UsageGroup(TypedDict):
     key: str | None
     """The group's value for `group_by`, such as a model's name or a day."""
     calls: int
+    unpriced_calls: int
+    """How many of the calls have no price, and so are missing from `cost`."""
 
 
 class UsageGroupPage(TypedDict):

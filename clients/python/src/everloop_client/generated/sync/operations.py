@@ -73,6 +73,15 @@ class Operations:
             ),
         )
 
+    def dismiss_send(self, session_id: Id, index: int, /, *, idempotency_key: str | None = None) -> t.Send:
+        """Take a failed send out of `GET /sends` and of bulk resumes. It can still be resumed by itself."""
+        return cast(
+            t.Send,
+            self._transport.json(
+                build("POST", "/v1/sessions/{session_id}/sends/{index}/dismiss", session_id, index, key=idempotency_key)
+            ),
+        )
+
     def withdraw_steers(self, session_id: Id, index: int, /, *, idempotency_key: str | None = None) -> None:
         """Withdraw the steers that the send's model has not seen yet. Each is kept as an aborted send."""
         self._transport.json(
@@ -557,6 +566,15 @@ class Operations:
             "hook_failed",
             "crash_loop",
             "internal",
+            "incomplete",
+            "aborted",
+            "tool_failed",
+            "outcome_unknown",
+            "declined",
+            "max_iterations",
+            "invalid_reference",
+            "budget",
+            "too_large",
         ]
         | None = None,
         retryable: bool | None = None,
@@ -565,6 +583,7 @@ class Operations:
         since: str | datetime | None = None,
         until: str | datetime | None = None,
         parked: bool | None = None,
+        dismissed: bool | None = None,
         stalled_seconds: float | None = None,
     ) -> Pages[t.TenantSend, t.TenantSendPage]:
         """List the sends of all sessions, the newest first."""
@@ -586,6 +605,7 @@ class Operations:
                     "since": since,
                     "until": until,
                     "parked": parked,
+                    "dismissed": dismissed,
                     "stalled_seconds": stalled_seconds,
                 },
             ),
@@ -1261,6 +1281,7 @@ class Operations:
         limit: int | None = None,
         cursor: str | None = None,
         order: Literal["asc", "desc"] | None = None,
+        include_unanswered: bool | None = None,
     ) -> Pages[t.Round, t.RoundPage]:
         """List a send's model calls, with the usage of each."""
         return Pages(
@@ -1270,7 +1291,7 @@ class Operations:
                 "/v1/sessions/{session_id}/sends/{index}/rounds",
                 session_id,
                 index,
-                query={"limit": limit, "cursor": cursor, "order": order},
+                query={"limit": limit, "cursor": cursor, "order": order, "include_unanswered": include_unanswered},
             ),
             "data",
         )
@@ -1427,6 +1448,12 @@ class Operations:
     def delete_run(self, run_id: Id, /, *, idempotency_key: str | None = None) -> None:
         """Delete a run and its leaves."""
         self._transport.json(build("DELETE", "/v1/workflows/runs/{run_id}", run_id, key=idempotency_key))
+
+    def get_run_definition(self, run_id: Id, /) -> t.RunDefinition:
+        """Get the spec, the input and the budget of a run."""
+        return cast(
+            t.RunDefinition, self._transport.json(build("GET", "/v1/workflows/runs/{run_id}/definition", run_id))
+        )
 
     def list_run_nodes(
         self,
