@@ -24,15 +24,20 @@ export class Api {
   #key;
   #onUnauthorized;
   #idempotencyKeyFor;
+  #tenant;
 
-  constructor(key, onUnauthorized, idempotencyKeyFor) {
+  constructor(key, onUnauthorized, idempotencyKeyFor, tenant) {
     this.#key = key;
     this.#onUnauthorized = onUnauthorized;
     this.#idempotencyKeyFor = idempotencyKeyFor;
+    this.#tenant = tenant;
   }
 
   /** Return a client that gives each change the idempotency key `keyFor(text)`, where the text identifies the request. */
-  withKeys = (keyFor) => new Api(this.#key, this.#onUnauthorized, keyFor);
+  withKeys = (keyFor) => new Api(this.#key, this.#onUnauthorized, keyFor, this.#tenant);
+
+  /** Return a client with which the admin acts for another tenant. With no tenant, it acts for the caller's own. */
+  forTenant = (tenant) => new Api(this.#key, this.#onUnauthorized, this.#idempotencyKeyFor, tenant);
 
   get = (route, query = {}) => {
     const params = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
@@ -62,7 +67,7 @@ export class Api {
 
   /** Send a request and return the response with its body unread. Throw ApiError if it fails. */
   async open(route, options = {}) {
-    const headers = { ...options.headers };
+    const headers = { ...options.headers, ...(this.#tenant && { "Everloop-Tenant": this.#tenant }) };
     // A header holds bytes, and the service compares them with the key's UTF-8.
     if (this.#key) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(this.#key))}`;
     const response = await fetch(`v1${route}`, { ...options, headers, cache: "no-store" }).catch(unreachable);

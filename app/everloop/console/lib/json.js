@@ -46,3 +46,6 @@ export function formatJson(text) {
   });
   return escapeBidi(laidOut.join(""));
 }
+
+/** Return text as it is, and any other value as indented JSON. */
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));

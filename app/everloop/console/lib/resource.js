@@ -1,5 +1,5 @@
 // Hooks that load data from the API and keep it up to date.
-import { useApi } from "./api.js";
+import { useApi, useCaller } from "./api.js";
 import { useEffect, useState } from "./ui.js";
 
 const CHANGED = "everloop:changed";
@@ -56,4 +56,11 @@ export function useList(route, query = {}, pollMs, options) {
     ...options,
   });
   return { data: data?.data, error, more: data?.next_cursor ? () => setPages(pages + 1) : null };
+}
+
+/** Return true if the caller is the admin of several tenants, and so can compare them. */
+export function useHasTenants() {
+  const { is_admin } = useCaller();
+  const load = async (api) => is_admin && (await api.get("/tenants", { limit: 2 })).data.length > 1;
+  return Boolean(useResource(load, [is_admin], { onlyInputs: true }).data);
 }

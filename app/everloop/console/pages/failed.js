@@ -1,19 +1,21 @@
-// The page that lists failed sends, and resumes one or all of them.
+// The page that lists failed sends, and resumes or dismisses them.
 import { useAction } from "../lib/action.js";
-import { path } from "../lib/api.js";
+import { path, useCaller } from "../lib/api.js";
 import { count, humanize } from "../lib/format.js";
-import { useList, useResource } from "../lib/resource.js";
+import { useHasTenants, useList, useResource } from "../lib/resource.js";
 import { html, useState } from "../lib/ui.js";
-import { Button } from "../parts/controls.js";
+import { Button, Checkbox } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
-import { SessionLink } from "../parts/session_link.js";
+import { ResumeRun, ResumeSend } from "../parts/resume.js";
+import { linkTo } from "../parts/session_link.js";
 import { Empty, Loaded, RelativeTime } from "../parts/states.js";
 import { useToast } from "../parts/toasts.js";
 import { TopBar } from "../parts/top_bar.js";
 
 const ERROR_CODES =
-  `auth connection context_overflow crash_loop empty_response hook_failed internal invalid_output invalid_request
-  quota rate_limit server timeout`.split(/\s+/);
+  `aborted auth budget connection context_overflow crash_loop declined empty_response hook_failed incomplete internal
+  invalid_output invalid_reference invalid_request max_iterations outcome_unknown quota rate_limit server timeout
+  too_large tool_failed`.split(/\s+/);
 const RETRYABLE = "retryable";
 const POLL_MS = 5000;
 
@@ -22,11 +24,13 @@ export function Failed() {
   const [allTenants, setAllTenants] = useState(false);
   const [plan, setPlan] = useState(null);
   const [run, busy] = useAction();
-  // Only the admin may list the tenants, or their sends.
-  const hasTenants = useResource((api) => api.get("/tenants", { limit: 2 }), []).data?.data.length > 1;
+  const [dismissed, setDismissed] = useState(false);
+  const hasTenants = useHasTenants();
+  const versions = new Map(useList("/agents", { limit: 1000 }).data?.map(({ name, version }) => [name, version]));
   const wanted = {
     ...(cause === RETRYABLE ? { retryable: true } : cause && { error_code: cause }),
     ...(allTenants && { all_tenants: true }),
+    ...(dismissed && { dismissed }),
   };
   const failed = useList("/sends", { status: "failed", ...wanted }, POLL_MS);
 
@@ -57,6 +61,11 @@ export function Failed() {
               <option value="all">All tenants</option>
             </select>`
           }
+          <${Checkbox}
+            label="Dismissed"
+            checked=${dismissed}
+            onInput=${(event) => setDismissed(event.target.checked)}
+          />
         </div>
         <${Button} kind="primary" icon="play" busy=${busy} disabled=${!failed.data?.length} onClick=${dryRun}
           >Resume all…<//
@@ -67,7 +76,10 @@ export function Failed() {
           html`<ul class="rows">
             ${sends.map(
               (send) =>
-                html`<${Row} key="${send.tenant}/${send.session_id}/${send.index}" ...${{ send, hasTenants }} />`,
+                html`<${Row}
+                  key="${send.tenant}/${send.session_id}/${send.index}"
+                  ...${{ send, hasTenants, versions }}
+                />`,
             )}
           </ul>`}
       <//>
@@ -76,27 +88,63 @@ export function Failed() {
   `;
 }
 
-function Row({ send, hasTenants }) {
+/** Return the id of the workflow run that a session is, or is a step of. */
+const runOf = ({ id, parent, lineage }) => (lineage?.kind === "workflow" ? id : lineage?.node && parent);
+
+function Row({ send, hasTenants, versions }) {
   const [run, busy] = useAction();
-  // The admin's other pages show the tenant `default`, so another tenant's session has no page to link to.
-  const isForeign = hasTenants && send.tenant !== "default";
-  const request = [path`/sessions/${send.session_id}/resume`, { send_index: send.index, background: true }];
-  const resume = (api) => api.post(...request, isForeign ? { "Everloop-Tenant": send.tenant } : {});
+  const tenant = send.tenant === useCaller().tenant ? undefined : send.tenant;
+  const route = path`/sessions/${send.session_id}`;
+  async function load(own) {
+    const api = own.forTenant(tenant);
+    const session = await api.get(route);
+    return { session, workflow: runOf(session) && (await api.get(path`/workflows/runs/${runOf(session)}`)) };
+  }
+  const { session, workflow } = useResource(load, [route, send.ended_at]).data ?? {};
+  const later = session?.last_send;
+  // A user's send can still be resumed after timers and tasks have run.
+  const isPassed = later?.index > send.index && later.started_at && (later.source === "user" || send.source !== "user");
+
+  function resume() {
+    if (workflow)
+      return (
+        workflow.status === "failed" &&
+        html`<${ResumeRun} id=${workflow.id} code=${workflow.error.code} tenant=${tenant}>Resume the run<//>`
+      );
+    if (!session || isPassed || send.source === "parent") return null;
+    return html`<${ResumeSend} send=${send} tenant=${tenant} latest=${!tenant && versions.get(send.agent)} />`;
+  }
+
+  const dismiss = (api) => api.forTenant(tenant).post(`${route}/sends/${send.index}/dismiss`);
+  const name = session?.title || send.session_id;
   return html`
-    <li>
+    <li class="wraps">
       <div>
         <div class="line">
-          ${isForeign ? html`<span class="name">${send.session_id}</span>` : html`<${SessionLink} id=${send.session_id} />`}
+          ${
+            // The other pages show the caller's own tenant, so another's session has no page to link to.
+            tenant
+              ? html`<span class="name">${name}</span>`
+              : html`<a class="name" href=${linkTo(session ?? { id: send.session_id })}>${name}</a>`
+          }
           ${hasTenants && html`<span class="tag">${send.tenant}</span>`}
           <span class="tag bad">${humanize(send.error.code)}</span>
         </div>
         <p class="clamped">${send.error.message}</p>
-        <span class="meta"
-          ><span>Send ${send.index}</span><span>${send.agent ?? "inline agent"}</span
-          ><${RelativeTime} time=${send.ended_at}
-        /></span>
+        <span class="meta wraps">
+          <span
+            >${workflow ? (workflow.id === session.id ? "A workflow run" : "A step of a run") : `Send ${send.index}`}</span
+          >
+          <span>${send.agent ? `${send.agent}, version ${send.agent_version ?? "unknown"}` : "inline agent"}</span>
+          <${RelativeTime} time=${send.ended_at} />
+          ${isPassed && html`<span>The conversation has gone on</span>`}
+          ${!workflow && send.source === "parent" && html`<span>Its parent was told</span>`}
+        </span>
       </div>
-      ${send.source !== "parent" && html`<${Button} busy=${busy} onClick=${() => run(resume)}>Resume<//>`}
+      <span class="actions">
+        ${resume()}
+        ${!send.dismissed && html`<${Button} kind="quiet" busy=${busy} onClick=${() => run(dismiss)}>Dismiss<//>`}
+      </span>
     </li>
   `;
 }
@@ -104,8 +152,9 @@ function Row({ send, hasTenants }) {
 function Confirmation({ plan, onClose }) {
   const toast = useToast();
   const skipped = Object.entries(Object.groupBy(plan.skipped, ({ reason }) => reason));
+  const [toLatest, setToLatest] = useState(false);
   async function resume(api) {
-    const report = await api.post("/sends/resume", { filter: plan.filter });
+    const report = await api.post("/sends/resume", { filter: plan.filter, agent_version: toLatest ? "latest" : null });
     toast(`Resumed ${count(report.resumed.length, "send")}.${report.more ? " More are left." : ""}`);
   }
   return html`
@@ -116,6 +165,11 @@ function Confirmation({ plan, onClose }) {
       onClose=${onClose}
     >
       <p>Each goes on from its last step, so no finished tool call runs again. They start at a bounded rate.</p>
+      <${Checkbox}
+        label="Move each to the latest version of its agent"
+        checked=${toLatest}
+        onInput=${(event) => setToLatest(event.target.checked)}
+      />
       ${skipped.map(([reason, sends]) => html`<p class="hint">${count(sends.length, "send")} will be skipped: ${humanize(reason)}.</p>`)}
     <//>
   `;

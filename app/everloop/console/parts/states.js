@@ -73,6 +73,18 @@ export const Figure = ({ label, children }) =>
     <dd>${children}</dd>
   </div>`;
 
+/** A list of names and values. A name whose value is empty is left out. */
+export const Facts = ({ facts }) => html`
+  <dl class="facts">
+    ${Object.entries(facts).map(
+      ([name, value]) =>
+        value &&
+        html`<dt>${name}</dt>
+          <dd>${value}</dd>`,
+    )}
+  </dl>
+`;
+
 export function Bar({ share }) {
   return html`<span class="bar" aria-hidden="true"><span style=${{ width: `${100 * (share || 0)}%` }} /></span>`;
 }

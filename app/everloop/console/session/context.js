@@ -5,7 +5,7 @@ import { useResource } from "../lib/resource.js";
 import { link } from "../lib/route.js";
 import { html } from "../lib/ui.js";
 import { Button } from "../parts/controls.js";
-import { Empty, Figure, Loaded, RelativeTime } from "../parts/states.js";
+import { Empty, Facts, Figure, Loaded, RelativeTime } from "../parts/states.js";
 import { Chart } from "./chart.js";
 
 const sum = (rounds, field) => rounds.reduce((total, round) => total + round[field], 0);
@@ -14,7 +14,7 @@ export function Context({ session, route, onPrompt }) {
   // This route reads the whole log, so it is not reloaded on every change, but when a round has been added.
   const sizes = useResource(
     async (api) => (await api.list(`${route}/prompt-sizes`)).data,
-    [route, session.usage.input_tokens],
+    [route, session.usage.input_tokens, session.last_send?.ended_at],
     { onlyInputs: true },
   );
   const empty = html`<${Empty} icon="chart" title="No rounds yet"
@@ -75,14 +75,7 @@ function SessionDetails({ session: { id, agent, agent_version, user, usage, crea
   return html`
     <section>
       <h2>Session</h2>
-      <dl class="facts">
-        ${Object.entries(facts).map(
-          ([name, value]) =>
-            value &&
-            html`<dt>${name}</dt>
-              <dd>${value}</dd>`,
-        )}
-      </dl>
+      <${Facts} facts=${facts} />
     </section>
   `;
 }

@@ -27,7 +27,8 @@ export function usePlace(route, { messages, earlier, loadEarlier }) {
   /** Go back to the send that the reader was at, which may be on a page that is not loaded yet. */
   function restore() {
     const { send, top } = drafts.get(name);
-    if (!isRestored.current && send && earlier && messages[0].send_index >= send) return void loadEarlier().catch(toEnd);
+    if (!isRestored.current && send && earlier && messages[0].send_index >= send)
+      return void loadEarlier().catch(toEnd);
     isRestored.current = true;
     const turn = turns().find((each) => Number(each.dataset.send) === send);
     if (turn) scroller.current.scrollBy(0, topOf(turn) - top);

@@ -6,7 +6,7 @@ import { html, useState } from "../lib/ui.js";
 import { RadioGroup } from "../parts/controls.js";
 import { Dialog } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
-import { Bar, Loaded } from "../parts/states.js";
+import { Bar, Facts, Loaded } from "../parts/states.js";
 
 const SOURCES = new Map([
   ["tools", "Tools"],
@@ -17,11 +17,17 @@ const SOURCES = new Map([
   ["current", "This send"],
   ["folded_rounds", "Earlier rounds, shortened"],
 ]);
+const MODES = {
+  auto: "Sends are whole at first, shortened when that saves enough, and then summarised.",
+  verbatim: "Sends are whole until they outgrow the budget, and then summarised.",
+  projected: "Each send is shortened once it ends, and later summarised.",
+  slice: "Each send starts from a fresh selection of what the earlier ones left.",
+};
 
 /** If `round.round` is not given, the dialog opens at the send's last round. */
 export function PromptDialog({ route, round, onClose }) {
   const base = `${route}/sends/${round.send_index}/rounds`;
-  const rounds = useList(base, { limit: 10_000 });
+  const rounds = useList(base, { limit: 10_000, include_unanswered: true });
   const [chosen, setChosen] = useState(round.round);
   const [view, setView] = useState("blocks");
   function body(found) {
@@ -43,36 +49,67 @@ export function PromptDialog({ route, round, onClose }) {
   }
   return html`
     <${Dialog} kind="wide" title="Prompt of send ${round.send_index}" onClose=${onClose}>
-      <${Loaded} resource=${rounds} empty=${html`<p class="hint">No model answered this send.</p>`}>${body}<//>
+      <${Loaded}
+        resource=${rounds}
+        empty=${html`<p class="hint">This send has no prompt on record. It was imported as text, or no model was called.</p>`}
+        >${body}<//
+      >
     <//>
   `;
 }
 
 function RoundPrompt({ route, view }) {
   const prompt = useResource((api) => api.get(route), [route], { onlyInputs: true });
-  function body({ request, exact, blocks, first_changed_block, model, usage }) {
+  function body({ request, exact, blocks, first_changed_block, model, usage, limits, error }) {
     const total = blocks.reduce((tokens, block) => tokens + block.tokens, 0);
     return html`
       <p class="meta">
         <span class="tag ${exact ? "good" : "wait"}"
           >${exact ? "Exactly as sent" : "Rebuilt, and not exactly as sent"}</span
         >
-        <span>${model}</span><span>${count(usage.input_tokens, "token")}</span
-        ><span>${number(usage.cached_tokens)} cached</span>
+        ${error && html`<span class="tag bad">${error === "interrupted" ? "Stopped" : `Failed: ${humanize(error)}`}</span>`}
+        <span>${model}</span><span>${usage.estimated && "about "}${count(usage.input_tokens, "token")}</span>
+        ${!error && html`<span>${number(usage.cached_tokens)} cached</span>`}
       </p>
       ${
         view === "request"
-          ? html`<pre tabindex="0" aria-label="Request" class="tall">${JSON.stringify(request, null, 2)}</pre>`
+          ? html`<pre tabindex="0" role="group" aria-label="Request" class="tall">
+${JSON.stringify(request, null, 2)}</pre>`
           : html`<ol class="blocks" aria-label="Blocks">
                 ${blocks.map((block, n) => html`<${Block} block=${block} total=${total} isFirstChanged=${n === first_changed_block} />`)}
               </ol>
               <p class="hint">
                 Each block's tokens are an estimate. A provider's cache can serve what comes before the first change.
-              </p>`
+              </p>
+              <${Limits} limits=${limits} blocks=${blocks} />`
       }
     `;
   }
   return html`<${Loaded} resource=${prompt}>${body}<//>`;
+}
+
+/** Say why the prompt is not the whole conversation, and which settings decide that. */
+function Limits({ limits, blocks }) {
+  const { mode, budget_tokens, window, spill_chars, projection_chars, keep_verbatim_sends } = limits;
+  const has = (source) => blocks.some((block) => block.source.startsWith(source));
+  const facts = {
+    Mode: `${mode}. ${MODES[mode]}`,
+    Budget: `${count(budget_tokens, "token")} for earlier sends.`,
+    Window: window && `${count(window, "token")}, which the whole prompt and the reply must fit.`,
+    Summary: has("fold") && "Older sends no longer fitted, so a summary stands for them.",
+    Shortened:
+      has("projections") &&
+      `Earlier sends keep ${count(projection_chars, "character")} of each reply and result.` +
+        (keep_verbatim_sends ? ` The newest ${number(keep_verbatim_sends)} stay whole while they fit.` : ""),
+    Rounds: has("folded_rounds") && "This send outgrew its room, so its earlier rounds were shortened.",
+    Results: `A tool's result of over ${count(spill_chars, "character")} is cut to its start and end.`,
+  };
+  return html`
+    <section class="stack tight" aria-label="What decides what is left out">
+      <h3>What decides what is left out</h3>
+      <${Facts} facts=${facts} />
+    </section>
+  `;
 }
 
 const Block = ({ block, total, isFirstChanged }) => html`

@@ -83,14 +83,7 @@ function Footer({ session, send, onPrompt, children }) {
       ${navigator.clipboard && send.output_text && html`<${IconButton} icon="copy" label="Copy the reply" onClick=${() => run(copy)} />`}
       ${children}
       <${IconButton} icon="fork" label="Fork from here" onClick=${() => run(fork)} />
-      ${
-        tokens > 0 &&
-        html`<${IconButton}
-          icon="layers"
-          label="Show the prompt"
-          onClick=${() => onPrompt({ send_index: send.index })}
-        />`
-      }
+      <${IconButton} icon="layers" label="Show the prompt" onClick=${() => onPrompt({ send_index: send.index })} />
       <span class="meta">
         <span>#${send.index}</span>${tokens > 0 && html`<span>${compact(tokens)} tokens</span>`}
         ${send.usage.cost > 0 && html`<span>${dollars(send.usage.cost)}</span>`}<${RelativeTime}
