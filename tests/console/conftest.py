@@ -1,16 +1,13 @@
 """Browser fixtures. They last for one module, because other tests cannot run beside Playwright's event loop."""
 
-import os
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.frontends import chromium, node  # noqa: F401
 from tests.support.service import Service
 
 KEY = "sesame-0123456789"
 
-_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _PATIENCE_MS = 30_000
 _REPORT_VIOLATIONS = "addEventListener('securitypolicyviolation', (e) => console.error('CSP', e.violatedDirective))"
@@ -25,15 +22,7 @@ _RESTART = f"""async ([key, place]) => {{
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    if not (program := next(filter(None, map(shutil.which, _PROGRAMS)), None)):
-        give_up = pytest.fail if os.environ.get("TEST_EVERYTHING") == "1" else pytest.skip
-        give_up("the console's tests need Chromium on PATH")
-    return program
-
-
-@pytest.fixture(scope="module")
-def keyed(chromium, postgres, usual_settings, tmp_path_factory):
+def keyed(postgres, usual_settings, tmp_path_factory):
     settings = usual_settings | {
         "api_key": KEY,
         "outbound_allow": "127.0.0.1",
@@ -93,7 +82,7 @@ class Tab:
 
 
 @pytest.fixture(scope="module")
-def only_tab(chromium, keyed):
+def only_tab(chromium, keyed):  # noqa: F811
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
