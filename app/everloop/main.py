@@ -23,6 +23,7 @@ from everloop.features.agent_deletion import AgentDeletionFeature
 from everloop.features.base import Core, Feature
 from everloop.features.bulk import BulkFeature
 from everloop.features.calls import CallsFeature
+from everloop.features.catalog import CatalogFeature
 from everloop.features.chats import ChatsFeature
 from everloop.features.children import ChildrenFeature
 from everloop.features.context import ContextFeature
@@ -93,6 +94,7 @@ FEATURES: list[type[Feature]] = [
     HistoriesFeature,
     HookEventsFeature,
     PromptSizesFeature,
+    CatalogFeature,
     RestoresFeature,
     TimersFeature,
     UsageFeature,

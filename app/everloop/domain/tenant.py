@@ -16,6 +16,10 @@ Patterns = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_leng
 Count = Annotated[int, Field(ge=1, le=10**7)]
 
 
+def is_granted(name: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
 class Grants(StrictModel):
     """The models, plugins and features that a tenant may use. In a name, `*` matches any text."""
 
@@ -45,7 +49,7 @@ class Grants(StrictModel):
             ("plugin", plugins, self.plugins),
             ("MCP server", servers, self.mcp_servers),
         ):
-            yield from (f"the {kind} {n}" for n in names if n and not any(fnmatchcase(n, p) for p in patterns))
+            yield from (f"the {kind} {n}" for n in names if n and not is_granted(n, patterns))
         yield from rules.missing_for_tool_sets(self, spec)
 
 

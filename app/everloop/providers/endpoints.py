@@ -73,6 +73,11 @@ class Endpoint:
     def is_azure(self) -> bool:
         return _is_azure(self.name, self.base_url)
 
+    @property
+    def has_model_list(self) -> bool:
+        # Azure lists deployable models, while calls name deployments. Bedrock and Vertex have no list.
+        return not (self.region or self.is_azure)
+
 
 def find_endpoints(
     config: Config, environment: Mapping[str, str], plugin_names: Iterable[str] = ()

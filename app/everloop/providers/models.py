@@ -4,9 +4,11 @@ import asyncio
 import os
 import time
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from itertools import chain
 
 from pydantic_core import to_json
 
@@ -34,6 +36,7 @@ from everloop.store.shared_counts import SharedCounts
 from everloop.tools.plugins import PluginProvider
 
 _MAX_NAMES_SHOWN = 40
+_MAX_NAMES_LISTED = 1000
 _LIST_AGAIN_SECONDS = 60
 _TENANT_LIMIT = "the tenant's max_cost_per_day"
 
@@ -118,6 +121,12 @@ class Models:
         if not offered or {model.id, f"{model.id}:latest"} & set(offered):
             return None
         return self._suggest_models(f"The provider does not list {model.id}.", model)
+
+    async def known_names(self) -> list[str]:
+        """Return the default model, the aliases, the models that each configured provider lists, and the demo model."""
+        configured = [endpoint for endpoint in self._registry.endpoints.values() if endpoint.is_configured]
+        listed = await asyncio.gather(*map(self._listed_names, configured))
+        return list(dict.fromkeys(chain([self.default], self._registry.alias_names, *listed, [DEMO_MODEL])))
 
     def exclude_port(self, port: int) -> None:
         """Forget any unconfigured local provider whose default port is `port`, because this service listens there."""
@@ -210,11 +219,18 @@ class Models:
 
     async def _fetch_model_list(self, model: Model) -> None:
         provider = self._get_provider(model)
-        # Azure lists deployable models, while calls name deployments. Bedrock and Vertex have no list.
-        if provider.endpoint.region or provider.endpoint.is_azure:
+        if not provider.endpoint.has_model_list:
             return self._registry.record_listing(model.provider, {})
         self._list_after[model.provider] = time.monotonic() + _LIST_AGAIN_SECONDS
         self._registry.record_listing(model.provider, await discovery.list_models(provider))
+
+    async def _listed_names(self, endpoint: Endpoint) -> list[str]:
+        """Ask a provider for its models. The answer is not recorded, so that looking changes no price or window."""
+        ids: Collection[str] = ()
+        if endpoint.has_model_list:
+            with suppress(SendFailed):
+                ids = await discovery.list_models(self._get_provider(self.describe(f"{endpoint.name}/{ANY_MODEL}")))
+        return [self._registry.name_of(endpoint.name, id_) for id_ in sorted(ids)[:_MAX_NAMES_LISTED]]
 
     def _suggest_models(self, problem: str, model: Model) -> str:
         """Add advice, and the names of the provider's models, to an error message."""

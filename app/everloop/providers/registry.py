@@ -66,6 +66,15 @@ class ModelRegistry:
         )
         return defaults[0] if defaults and is_known else None
 
+    @property
+    def alias_names(self) -> list[str]:
+        return list(self._aliases)
+
+    def name_of(self, provider: str, model_id: str) -> str:
+        """Return the shortest name by which a spec reaches this model of this provider."""
+        is_enough = model_id not in self._aliases and self._split_name(model_id) == (provider, model_id)
+        return model_id if is_enough else f"{provider}/{model_id}"
+
     def missing_provider(self, model: Model) -> str | None:
         """Return a message that says how to set up the model's provider, or None if the provider is available."""
         if model.provider in (*self.endpoints, DEMO_MODEL):

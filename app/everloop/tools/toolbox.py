@@ -71,6 +71,19 @@ class Toolbox:
     def built_in_sets(self) -> list[ToolSet]:
         return [*self._sets.values(), self._tasks]
 
+    @property
+    def listable_sets(self) -> list[ToolSet]:
+        """The built-in sets that a spec can list in this process."""
+        return [tool_set for tool_set in self._sets.values() if not tool_set.unavailable]
+
+    @property
+    def plugin_tools(self) -> list[Tool]:
+        return list(self._plugin_tools.values())
+
+    @property
+    def local_mcp_servers(self) -> list[str]:
+        return self._mcp.stdio_names
+
     def sets_of(self, agent: AgentSpec) -> list[ToolSet]:
         """Return the built-in sets that the agent lists, including those that are unavailable."""
         listed = {entry.name for entry in agent.tools if entry.type == "builtin"}

@@ -44,6 +44,10 @@ class McpServers:
         self._http_wait_seconds = http_wait_seconds
         self._connection_class: type[Connection] | None = None
 
+    @property
+    def stdio_names(self) -> list[str]:
+        return list(self._stdio_servers)
+
     async def close(self) -> None:
         await self._pool.close()
 

@@ -1163,6 +1163,14 @@ class AsyncOperations:
             "data",
         )
 
+    async def get_model_catalog(self, /) -> t.ModelCatalog:
+        """List the known models that the tenant may use. A spec may also name a model that is not listed."""
+        return cast(t.ModelCatalog, await self._transport.json(build("GET", "/v1/catalog/models")))
+
+    async def get_tool_catalog(self, /) -> t.ToolCatalog:
+        """List the built-in tool sets, Python tools and local MCP servers that the tenant may use."""
+        return cast(t.ToolCatalog, await self._transport.json(build("GET", "/v1/catalog/tools")))
+
     async def create_timer(
         self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewTimer]
     ) -> t.Timer:

@@ -57,6 +57,8 @@ __all__ = [
     "CallAnsweredEvent",
     "CallProgress",
     "Caller",
+    "CatalogTool",
+    "CatalogToolSet",
     "Charge",
     "ChargePage",
     "ChatCall",
@@ -123,6 +125,7 @@ __all__ = [
     "MessageCreatedEvent",
     "MessagePage",
     "MissingSecret",
+    "ModelCatalog",
     "ModelRetryingEvent",
     "NamedTool",
     "NewCompletion",
@@ -223,6 +226,7 @@ __all__ = [
     "TimerPage",
     "Token",
     "ToolCall",
+    "ToolCatalog",
     "ToolDefinition",
     "ToolNode",
     "ToolProgressEvent",
@@ -1016,6 +1020,16 @@ class Caller(TypedDict):
     name: str
     """The name that is recorded on their approvals."""
     is_admin: bool
+
+
+class CatalogTool(TypedDict):
+    name: str
+    description: str
+
+
+class CatalogToolSet(TypedDict):
+    name: str
+    tools: list[CatalogTool]
 
 
 class Charge(TypedDict):
@@ -1845,6 +1859,13 @@ class MissingSecret(TypedDict):
     name: str
     """The tool or hook that is not called without it."""
     description: str
+
+
+class ModelCatalog(TypedDict):
+    default: str
+    """The model of an agent that names none."""
+    models: list[str]
+    """The default, the aliases, each provider's models, and then `demo`."""
 
 
 class ModelRetryingEvent(TypedDict):
@@ -3146,6 +3167,15 @@ class ToolCall(TypedDict):
     id: str
     name: str
     arguments: str
+
+
+class ToolCatalog(TypedDict):
+    """The names that a tool of each type may have."""
+
+    builtin: list[CatalogToolSet]
+    python: list[CatalogTool]
+    mcp: list[str]
+    """The servers in `everloop.toml`, which need no `url`."""
 
 
 class ToolDefinition(TypedDict):

@@ -1141,6 +1141,14 @@ class Operations:
             "data",
         )
 
+    def get_model_catalog(self, /) -> t.ModelCatalog:
+        """List the known models that the tenant may use. A spec may also name a model that is not listed."""
+        return cast(t.ModelCatalog, self._transport.json(build("GET", "/v1/catalog/models")))
+
+    def get_tool_catalog(self, /) -> t.ToolCatalog:
+        """List the built-in tool sets, Python tools and local MCP servers that the tenant may use."""
+        return cast(t.ToolCatalog, self._transport.json(build("GET", "/v1/catalog/tools")))
+
     def create_timer(
         self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewTimer]
     ) -> t.Timer:
