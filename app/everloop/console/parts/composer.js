@@ -34,7 +34,7 @@ export function Composer({ name, status = "idle", prepare, onSend, onStop, child
   const [stop, stopping] = useAction();
   const [textarea, picker] = [useRef(), useRef()];
   const { text, files } = draft.value;
-  const hasKeyboard = matchMedia("(pointer: fine)").matches;
+  const hasKeyboard = !matchMedia("(pointer: coarse)").matches;
   const isSendable = ({ text, files }) => (text.trim() !== "" || files.length > 0) && status !== "waiting";
 
   useLayoutEffect(() => {
