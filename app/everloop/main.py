@@ -27,6 +27,7 @@ from everloop.features.catalog import CatalogFeature
 from everloop.features.chats import ChatsFeature
 from everloop.features.children import ChildrenFeature
 from everloop.features.context import ContextFeature
+from everloop.features.conversations import ConversationsFeature
 from everloop.features.credentials import CredentialsFeature
 from everloop.features.entries import EntriesFeature
 from everloop.features.erasure import ErasureFeature
@@ -88,6 +89,7 @@ FEATURES: list[type[Feature]] = [
     ChatsFeature,
     ChildrenFeature,
     ContextFeature,
+    ConversationsFeature,
     CredentialsFeature,
     EntriesFeature,
     FilesFeature,

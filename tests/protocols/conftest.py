@@ -3,7 +3,7 @@ from pathlib import Path
 import openai
 import pytest
 
-from tests.support.client import ok
+from tests.support.client import Api, ok
 from tests.support.frontends import chromium, node, site  # noqa: F401
 from tests.support.model import unique
 
@@ -30,3 +30,9 @@ def agent(api):
     ]
     ok(api.put(f"/agents/{name}", json={"instructions": "Be brief.", "tools": tools}))
     return name
+
+
+@pytest.fixture
+def as_user(service, api, agent):
+    """Makes a client with the token of an end user who may talk to `agent`."""
+    return lambda user: Api(service.url, ok(api.post("/tokens", json={"user": user, "agents": [agent]}), 201)["token"])

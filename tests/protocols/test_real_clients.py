@@ -11,7 +11,9 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("file", "sdk"), [("ai-sdk", "6"), ("ai-sdk", "7"), ("ag-ui", ""), ("openai", "")], ids=lambda part: part
+    ("file", "sdk"),
+    [("ai-sdk", "6"), ("ai-sdk", "7"), ("ag-ui", ""), ("openai", ""), ("vercel-openai", "")],
+    ids=lambda part: part,
 )
 def test_the_package_holds_its_conversations(node, service, model, agent, file, sdk):
     variables = {"SERVICE": service.url, "MODEL": model.url, "AGENT": agent, "SDK": sdk}

@@ -62,6 +62,14 @@ class Parking:
 
 
 @dataclass(frozen=True, slots=True)
+class ForcedCall:
+    """A chat client's demand that the reply be a call to one of its own tools."""
+
+    name: str | None = None
+    """The tool to call at once. With no name any will do, and the agent's own tools may run first."""
+
+
+@dataclass(frozen=True, slots=True)
 class Options:
     """The settings that a request gave for one send."""
 
@@ -76,6 +84,7 @@ class Options:
     """For an end user's send, the agents whose other sessions with that user may be recalled."""
     client_tools: list[ToolDefinition] = field(default_factory=list)
     """Tools that a chat request declared. If the agent has a tool with the same name, the agent's is used."""
+    forced_call: ForcedCall | None = None
     client_id: str | None = None
     """The id that a chat client gave to this input."""
     input_hash: str | None = None

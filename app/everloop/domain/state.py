@@ -26,7 +26,6 @@ from everloop.domain.event import STREAM_ENDING_EVENTS, Event
 from everloop.domain.file import inline_upload
 from everloop.domain.hold import refuse_if_held
 from everloop.domain.hook import HookEvent
-from everloop.domain.instructions import Instructions
 from everloop.domain.jsontext import Json
 from everloop.domain.lineage import SHARED_BUDGETS
 from everloop.domain.message import Message
@@ -397,9 +396,8 @@ class SessionState:
         """Emit an event that belongs to the most recently started send."""
         self._emit(type_, self.session.last_started, data)
 
-    def set_instructions(self, send: Send, added: Instructions) -> None:
-        """Change a send's own instructions, from its next model call."""
-        options = replace(send.options, instructions=added.text, replace_instructions=added.replaces)
+    def set_options(self, send: Send, options: Options) -> None:
+        """Change a send's options, from its next model call."""
         self._mark_changed(send).options = options
 
     def add_limits(self, send: Send, limits: ReplyLimits) -> None:

@@ -21,6 +21,7 @@ class ActiveSend:
         """The parent session, if this send only runs one of the parent's tool calls."""
         self.tools = agent.tools_for(send)
         """The tools of the current round, by name. Hooks hold on to this dict, so it is updated in place."""
+        self._client_tools = send.options.client_tools
         self.discovered = DiscoveredTools(agent)
         self.scratch: dict[str, Any] = {}
         """A place where policies cache values for the length of the send."""
@@ -33,8 +34,9 @@ class ActiveSend:
         """The last round for which the `round.end` hooks have run. It is not stored, so a new run repeats them."""
 
     def matches(self, send: Send) -> bool:
-        """Return whether this object was built for that send. A resume can move a send to another agent version."""
-        return (send.index, send.agent_id, send.agent_version) == (self.index, self.agent.id, self.agent.version)
+        """Return whether this object was built for that send. A resume can change its agent version or its tools."""
+        built_for = self.index, self.agent.id, self.agent.version, self._client_tools
+        return (send.index, send.agent_id, send.agent_version, send.options.client_tools) == built_for
 
     def use_discovered(self, send: Send, discovered: list[Tool]) -> None:
         """Offer these tools from now on, in place of any that were discovered before."""

@@ -1,23 +1,26 @@
-"""The options that a chat request may carry in any protocol: its user, and the limits that it asks for.
+"""The options that a chat request may carry in any protocol: its user, its limits and its model settings.
 
-The protocols ignore unknown fields, so every field that restricts a reply is named here, to be followed or refused.
+The protocols ignore unknown fields, so every field that changes a reply is named here, to be followed or refused.
 """
 
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AliasChoices, AliasPath, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from everloop.domain.errors import Invalid
 from everloop.domain.jsontext import Json
 from everloop.domain.reply_limits import ReplyLimits, lowest
+from everloop.domain.send import ForcedCall
 from everloop.features.chats.request import ChatRequest
 from everloop.protocols.reading import ExternalModel
 
 TokenCap = Annotated[int | None, Field(ge=1, le=10**9, description="The most tokens that one model call may write.")]
 _StopText = Annotated[str, Field(max_length=1000)]
 Stop = _StopText | Annotated[list[_StopText], Field(max_length=16)] | None
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Verbosity = Literal["low", "medium", "high"]
 
 _ON_THE_NATIVE_ROUTE = "set it on the agent, or use POST /v1/sessions/{id}/sends"
 _REFUSED = {
@@ -30,7 +33,28 @@ _REFUSED = {
 }
 
 
-class ChatOptions(ExternalModel):
+class NamedChoice(ExternalModel):
+    """A `tool_choice` that names a tool, as Responses, Chat Completions or the AI SDK writes it."""
+
+    type: Literal["function", "tool"]
+    name: str = Field(validation_alias=AliasChoices("name", AliasPath("function", "name"), "toolName"))
+
+
+class Sampling(ExternalModel):
+    """The options that replace the agent's `model_settings` of the same names."""
+
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+    top_k: int | None = Field(None, ge=-1, le=10**9)
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    logit_bias: Annotated[dict[str, Annotated[int, Field(ge=-100, le=100)]], Field(max_length=1024)] | None = None
+    reasoning_effort: Effort | None = None
+    verbosity: Verbosity | None = None
+
+
+class ChatOptions(Sampling):
     """The base of every protocol's request. Each option may be written in snake case or in camel case."""
 
     user: str | None = Field(None, max_length=256, description="A session is continued only for its own user.")
@@ -43,7 +67,7 @@ class ChatOptions(ExternalModel):
     max_tool_calls: int | None = Field(
         None, ge=0, le=10**9, description="The most calls that the reply may make to tools that the service runs."
     )
-    tool_choice: Literal["auto", "none"] | None = None
+    tool_choice: Literal["auto", "none", "required"] | NamedChoice | None = None
     function_call: Literal["auto", "none"] | None = Field(None, description="The older name of `tool_choice`.")
     parallel_tool_calls: bool | None = None
     stop: Stop = None
@@ -82,8 +106,13 @@ class ChatOptions(ExternalModel):
             one_call_at_a_time=self.parallel_tool_calls is False,
             stop=tuple(text for texts in stops for text in texts if text),
         )
+        choice = self.tool_choice
+        named = choice.name if isinstance(choice, NamedChoice) else None
         return replace(
             chat,
+            forced_call=ForcedCall(named) if named is not None or choice == "required" else None,
+            model_settings={name: value for name in Sampling.model_fields if (value := getattr(self, name)) is not None}
+            | chat.model_settings,
             user=self.user or None,
             replace_instructions=bool(self.replace_instructions),
             limits=limits,

@@ -106,6 +106,11 @@ class Transcript:
                 raise Invalid((self._field, f"a history may hold at most {MAX_MESSAGES} messages and tool results"))
         return history
 
+    def check(self) -> None:
+        """Raise `Invalid` if any message is not valid."""
+        for position in range(len(self._messages)):
+            self._read(position)
+
     @contextmanager
     def at(self, position: int) -> Iterator[Json]:
         """Yield a message. A validation error inside the block becomes a 422 that names its position."""

@@ -1,6 +1,6 @@
 """Streaming a reply as SSE, in the format of whichever protocol's encoder is given."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import Any, Protocol
 
 from fastapi import Response
@@ -10,7 +10,7 @@ from everloop.api.sse import SseResponder
 from everloop.domain.jsontext import Json
 from everloop.features.chats.logs import ChatReply
 from everloop.protocols import translation
-from everloop.protocols.pieces import Piece
+from everloop.protocols.pieces import Piece, ReplyEnded
 
 SESSION_HEADER = "Everloop-Session"
 DONE = b"data: [DONE]\n\n"
@@ -33,13 +33,20 @@ def stream(
     closing: bytes = b"",
     named: bool = False,
     headers: dict[str, str] | None = None,
+    before_end: Callable[[], Awaitable[None]] | None = None,
 ) -> Response:
-    """Make the streaming response. `closing` is sent last, and `named` gives each frame an `event:` line."""
+    """Make the streaming response. `closing` is sent last, and `named` gives each frame an `event:` line.
+
+    `before_end` runs when the reply has been encoded, and before the client can learn that it has ended.
+    """
 
     async def chunks() -> AsyncGenerator[bytes, None]:
         yield frames(encoder.opening(), named)
         async for pieces in translation.live(reply):
-            yield frames((event for piece in pieces for event in encoder.encode(piece)), named)
+            encoded = frames((event for piece in pieces for event in encoder.encode(piece)), named)
+            if before_end and isinstance(pieces[-1], ReplyEnded):
+                await before_end()
+            yield encoded
         yield closing
 
     return responder.frames(chunks(), {SESSION_HEADER: reply.send.public_session_id, **(headers or {})})

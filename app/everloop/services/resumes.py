@@ -64,18 +64,21 @@ class ResumeService:
         to_latest: bool = False,
         key: IdempotencyKey | None = None,
         on_outage: OnOutage = "wait",
+        abort_reason: str | None = None,
     ) -> AcceptedSend:
         """Answer pending calls. With no answers, continue a failed send, or have a parked one tried now.
 
         If `index` is given, it must name the send that is continued. `to_latest` moves a failed or parked send to its
         agent's latest version. Return the session's own send, or a child's if all the answers were for background work.
-        A repeated idempotency key changes nothing, and returns the same send as it is now.
+        A repeated idempotency key changes nothing, and returns the same send as it is now. With `abort_reason`, the
+        answers are stored and the send is aborted, before its model can act on them.
         """
         if not answers:
             caller.require_operator("resume without answers")
         if to_latest:
             caller.require_operator("move a send to another version of its agent")
-        return (await self._resume(caller, public_id, answers, index, to_latest, key, on_outage)).shown_to(caller)
+        accepted = await self._resume(caller, public_id, answers, index, to_latest, key, on_outage, abort_reason)
+        return accepted.shown_to(caller)
 
     async def replay(self, key: IdempotencyKey) -> AcceptedSend | None:
         """Return the send that a resume with this key continued, or None if there was no such resume."""
@@ -91,6 +94,7 @@ class ResumeService:
         to_latest: bool,
         key: IdempotencyKey | None,
         on_outage: OnOutage,
+        abort_reason: str | None,
     ) -> AcceptedSend:
         async with self._writer.lock(caller, public_id) as locked:
             if earlier := await idempotency.reserve_or_get_outcome(locked.tx, key):
@@ -112,6 +116,8 @@ class ResumeService:
             is_own = is_retry or bool(own_answers) or any([await _is_awaited(locked, child) for child in answered])
             if is_own and answers:
                 state.set_on_outage(send, on_outage)
+            if is_own and abort_reason:
+                locked.abort_current(abort_reason)
             # A child's lane is its parent's, and an answer does not make a whole workflow run live.
             if is_own and send.source != "parent" and not send.has_ended:
                 set_lane(locked.session, send, "live")

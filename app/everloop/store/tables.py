@@ -573,6 +573,37 @@ set_aside_items = Table(
     UniqueConstraint("job", "session_id", "name"),
 )
 
+chat_replies = Table(
+    "chat_replies",
+    metadata,
+    owned_by("session_id", sessions),
+    key("digest", Text),  # A hash of the caller and of the conversation, as a client that names no session holds it.
+    required("send_index", Integer),
+    Column("taken_by", Text),
+    Index("chat_replies_by_digest", "digest", "session_id"),
+)
+
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    required("tenant_id", Text),
+    required("public_id", Text),
+    required("metadata", JSON),
+    required("created_at", Time, "now()"),
+    UniqueConstraint("tenant_id", "public_id"),
+)
+
+conversation_items = Table(
+    "conversation_items",
+    metadata,
+    owned_by("conversation_id", conversations),
+    Column("number", BigInteger, Identity(), primary_key=True),
+    required("item_id", Text),
+    required("item", JSON),
+    UniqueConstraint("conversation_id", "item_id"),
+)
+
 workflows = Table(
     "workflows",
     metadata,

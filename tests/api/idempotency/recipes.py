@@ -231,6 +231,51 @@ def create_response(w):
     return Case("/responses", lambda: w.sends("chat"), body | {"input": "Yes"})
 
 
+def conversation(w):
+    """Return a new conversation's path, and a function that adds the item `a` to it."""
+    path = "/conversations/" + ok(w.api.post("/conversations", json={}))["id"]
+    return path, lambda: w.api.post(f"{path}/items", json={"items": [{"id": "a", "role": "user", "content": "Hi"}]})
+
+
+def item_count(w, path):
+    return len(ok(w.api.get(f"{path}/items"))["data"])
+
+
+@recipe
+def create_conversation(w):
+    found = "SELECT count(*) FROM everloop.conversations WHERE tenant_id = $1"
+    return Case("/conversations", lambda: sql(w.service.settings["database_url"], found, w.id), {})
+
+
+@recipe
+def update_conversation(w):
+    path, _ = conversation(w)
+
+    def change():
+        ok(w.api.post(path, json={"metadata": {"n": "newer"}}))
+
+    return Case(path, lambda: ok(w.api.get(path))["metadata"], {"metadata": {"n": "first"}}, change)
+
+
+@recipe
+def delete_conversation(w):
+    path, _ = conversation(w)
+    return Case(path, lambda: w.exists(path))
+
+
+@recipe
+def create_conversation_items(w):
+    path, _ = conversation(w)
+    return Case(f"{path}/items", lambda: item_count(w, path), {"items": [{"role": "user", "content": "Hello"}]})
+
+
+@recipe
+def delete_conversation_item(w):
+    path, add = conversation(w)
+    ok(add())
+    return Case(f"{path}/items/a", lambda: item_count(w, path), change=add)
+
+
 # Histories and files
 
 

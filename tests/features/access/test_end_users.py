@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.features.access.people import Tenant
 from tests.support.client import Session, ok, problem
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
@@ -181,3 +182,12 @@ def test_permission_is_checked_before_a_schema(tenant):
         body = {"model": "support", "messages": [{"role": "user", "content": "Hello."}], **asked}
         problem(tenant.user().post("/chat/completions", json=body), 403, "operators_only")
         assert "20,000" in problem(tenant.api.post("/chat/completions", json=body), 422, "invalid_request")["detail"]
+
+
+def test_a_conversation_is_closed_to_other_tenants_and_to_end_users(tenant, guarded):
+    tenant.agent()
+    id_ = ok(tenant.api.post("/conversations", json={"items": [{"role": "user", "content": "Secret"}]}))["id"]
+    problem(Tenant(guarded).api.get(f"/conversations/{id_}/items"), 404, "conversation_not_found")
+    problem(tenant.user().get(f"/conversations/{id_}/items"), 403, "operators_only")
+    response = ok(tenant.user().post("/responses", json={"model": "support", "conversation": id_, "input": "Mine"}))
+    assert Session(tenant.api, response["conversation"]["id"]).texts("user") == ["Mine"]

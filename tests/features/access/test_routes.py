@@ -32,6 +32,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
     session = tenant.api.session(session={"agent": "support", "user": "ann", "title": "Of-the-owner"})
     session.send(script({"text": "Of-the-owner"}))
     own_url = model.endpoint().url
+    item = {"id": "1", "role": "user", "content": "Of-the-owner"}
     ids = {
         "session_id": session.id,
         "chat_id": session.id,
@@ -42,6 +43,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
         "entry_id": ok(session.post("/entries", path="a", body="Of-the-owner", scope="user"), 201)["id"],
         "file_id": ok(tenant.api.post(f"{session.path}/files", content=b"Of-the-owner"), 201)["id"],
         "webhook_id": ok(tenant.api.post("/webhooks", json={"url": own_url, "events": ["send.failed"]}), 201)["id"],
+        "conversation_id": ok(tenant.api.post("/conversations", json={"items": [item]}))["id"],
         "user": "ann",
     }
     workflow = ok(tenant.api.put("/workflows/support", json={"root": says("Of-the-owner")}))
@@ -67,7 +69,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
             ok(ask(nobody))
             continue
         problem(ask(nobody), 401, "unauthorized")
-        is_owned = re.search(r"{(session_id|chat_id|run_id|entry_id|webhook_id)}", template)
+        is_owned = re.search(r"{(session_id|chat_id|run_id|entry_id|webhook_id|conversation_id)}", template)
         refusal = {204} if name in NOTHING_RUNS else {404}
 
         answer = ask(stranger)

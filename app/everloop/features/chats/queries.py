@@ -1,12 +1,14 @@
-"""Finding the sends and messages that a chat client refers to, and the temporary sessions that can be deleted.
+"""Finding the sessions, sends and messages that a chat client refers to, and the temporary sessions that are over.
 
 Each search in a session runs back from the newest row, within a range of the primary key.
 """
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import NamedTuple
 
-from sqlalchemy import ARRAY, Integer, Text, any_, bindparam, cast, exists, func, literal_column, select
+from sqlalchemy import ARRAY, Integer, Text, any_, bindparam, cast, exists, func, literal_column, null, select, update
+from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.event import Cursor
 from everloop.domain.message import Message
@@ -15,11 +17,11 @@ from everloop.domain.send import Send
 from everloop.domain.set_aside import Item
 from everloop.store.database import Executor
 from everloop.store.messages import read_message
-from everloop.store.query import Query
+from everloop.store.query import Bookkeeping, Query
 from everloop.store.sends import SENDS, not_superseded, read_send
 from everloop.store.set_aside import is_ready
 from everloop.store.sizes import full_size
-from everloop.store.tables import events, messages, sends, sessions, tool_calls, webhook_deliveries
+from everloop.store.tables import chat_replies, events, messages, sends, sessions, tool_calls, webhook_deliveries
 
 JOB = "temporary_sessions"
 
@@ -126,6 +128,66 @@ async def logs(db: Executor, session_id: int, of_sends: Sequence[Send]) -> dict[
         for message in map(read_message, rows):
             found[message.send_index].append(message)
     return found
+
+
+class KnownReply(NamedTuple):
+    """A reply that ended a conversation with a given hash."""
+
+    session_id: int
+    public_id: str
+    send_index: int
+    taken_by: str | None
+    """Identifies the first request that continued from it."""
+
+
+_has_digest = chat_replies.c.digest == bindparam("hash")
+_this_reply = update(chat_replies).where(_has_digest, chat_replies.c.session_id == bindparam("session"))
+_KNOWN_REPLIES = Query(
+    select(chat_replies.c.session_id, sessions.c.public_id, chat_replies.c.send_index, chat_replies.c.taken_by)
+    .join(sessions, sessions.c.id == chat_replies.c.session_id)
+    .where(_has_digest)
+    .order_by(chat_replies.c.session_id.desc())
+    .limit(20)
+)
+_TAKE_REPLY = Bookkeeping(
+    _this_reply.where(func.coalesce(chat_replies.c.taken_by, bindparam("taker")) == bindparam("taker", type_=Text))
+    .values(taken_by=bindparam("taker"))
+    .returning(chat_replies.c.session_id)
+)
+_RELEASE_REPLY = Bookkeeping(_this_reply.where(chat_replies.c.taken_by == bindparam("taker")).values(taken_by=null()))
+_new_reply = insert(chat_replies).from_select(
+    ["session_id", "digest", "send_index"],
+    select(sessions.c.id, bindparam("hash", type_=Text), bindparam("send", type_=Integer))
+    .where(sessions.c.tenant_id == bindparam("tenant"), sessions.c.public_id == bindparam("public"))
+    .with_for_update(read=True, key_share=True),
+)
+_ADD_REPLY = Bookkeeping(
+    _new_reply.on_conflict_do_update(
+        constraint=chat_replies.primary_key,
+        set_={"send_index": _new_reply.excluded.send_index, "taken_by": null()},
+        where=chat_replies.c.send_index < _new_reply.excluded.send_index,
+    )
+)
+
+
+async def known_replies(db: Executor, digest: str) -> list[KnownReply]:
+    """Return the replies with this hash, from the newest few sessions that have one."""
+    return [KnownReply(*row) for row in await db.all(_KNOWN_REPLIES, hash=digest)]
+
+
+async def take_reply(db: Executor, digest: str, session_id: int, taker: str) -> bool:
+    """Mark a reply as continued. Return False if another request was first."""
+    return bool(await db.all(_TAKE_REPLY, hash=digest, session=session_id, taker=taker))
+
+
+async def release_reply(db: Executor, digest: str, session_id: int, taker: str) -> None:
+    """Undo `take_reply`, for a request that was refused."""
+    await db.all(_RELEASE_REPLY, hash=digest, session=session_id, taker=taker)
+
+
+async def add_reply(db: Executor, digest: str, tenant_id: str, send: Send) -> None:
+    """Store a reply's hash, unless its session has been deleted."""
+    await db.all(_ADD_REPLY, hash=digest, tenant=tenant_id, public=send.public_session_id, send=send.index)
 
 
 BATCH = 100

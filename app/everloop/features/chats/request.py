@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from everloop.domain.jsontext import Json, dump
 from everloop.domain.message import Message
 from everloop.domain.prompt import ToolDefinition
 from everloop.domain.reply_limits import NO_LIMITS, ReplyLimits
-from everloop.domain.send import Send
+from everloop.domain.send import ForcedCall, Options, Send
 from everloop.features.histories.transcript import ChatMessage
 
 # What to do when the session already has a message with the id of a request's last input:
@@ -61,6 +61,8 @@ class ChatRequest:
     """The index of the last send before the inputs, if the request shows it."""
     continues_send: int | None = None
     """The index of the send to continue from. If the user has said more since, the session is forked there."""
+    is_recognised: bool = False
+    """Whether the session was found from the request's messages. An end user then edits it, since they cannot fork."""
     input_answers_questions: bool = False
     """Whether new input answers a pending question, for protocols that have no other way to answer one."""
     instructions: str | None = None
@@ -73,7 +75,11 @@ class ChatRequest:
     names_session: bool = True
     """Whether the client chose `session_id`. Otherwise it is new, or came back with a tool's result."""
     tools: list[ToolDefinition] = field(default_factory=list)
+    restates_tools: bool = False
+    """Whether the protocol declares the client's tools in every request, so that leaving them out withdraws them."""
+    forced_call: ForcedCall | None = None
     output_schema: Json | None = None
+    model_settings: Json = field(default_factory=dict)
     metadata: Json = field(default_factory=dict)
     user: str | None = None
     """The user that an operator's request speaks for. A session is continued only for its own user."""
@@ -82,22 +88,42 @@ class ChatRequest:
     @property
     def expects_data(self) -> bool:
         """Whether a program will parse the reply."""
-        return self.output_schema is not None
+        return self.output_schema is not None or self.forced_call is not None
 
     @property
     def added_instructions(self) -> Instructions | None:
         """What the request adds to the agent's and the session's instructions."""
         return joined(layer(self.instructions, self.replace_instructions), layer(self.context or None))
 
-    def instructions_to_continue(self, send: Send) -> Instructions | None:
-        """Return the instructions that a send has once this request continues it, or None if they do not change."""
-        given, own = self.added_instructions, layer(send.options.instructions, send.options.replace_instructions)
+    def options_to_continue(self, send: Send, is_operator: bool) -> Options:
+        """Return the options that a send has once this request continues it, apart from its limits.
+
+        What the request leaves out stays, unless it is an operator's and changes the tools. That is how a client hands
+        the conversation to another of its agents, which must get nothing of the first.
+        """
+        own = send.options
+        tools = self.tools if self.tools or self.restates_tools else own.client_tools
+        if is_operator and own.input_hash and self.restates_tools and tools != own.client_tools:
+            own = replace(own, instructions=None, replace_instructions=False, output_schema=None, model_settings=None)
+        if added := self._instructions_to_continue(own):
+            own = replace(own, instructions=added.text, replace_instructions=added.replaces)
+        return replace(
+            own,
+            client_tools=tools,
+            forced_call=self.forced_call,
+            output_schema=own.output_schema if self.output_schema is None else self.output_schema,
+            model_settings=(own.model_settings or {}) | self.model_settings or own.model_settings,
+        )
+
+    def _instructions_to_continue(self, options: Options) -> Instructions | None:
+        """Return the instructions that replace a send's own, or None if they do not change."""
+        given, own = self.added_instructions, layer(options.instructions, options.replace_instructions)
         if not (given and own):
             return given
         if f"\n\n{given.text}\n\n" in f"\n\n{own.text}\n\n" and (own.replaces or not given.replaces):
             return None
         # A chat client writes its system messages afresh for each request, so adding them up would fill the prompt.
-        return given if send.options.input_hash else joined(own, given)
+        return given if options.input_hash else joined(own, given)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,41 +4,27 @@ Chat clients resend the whole conversation each time. This module finds what is 
 answers to pending calls.
 """
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
-from everloop.domain import offload
-from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Answer
 from everloop.domain.caller import Caller, IdempotencyKey, private_id
 from everloop.domain.content import text_of, text_parts
-from everloop.domain.errors import Conflict, Invalid
-from everloop.domain.jsontext import Json, dump
-from everloop.domain.prompt import ToolDefinition
-from everloop.domain.reply_limits import ReplyLimits
+from everloop.domain.errors import Conflict
+from everloop.domain.jsontext import Json
 from everloop.domain.send import OnBusy, OnOutage, Options, Send
 from everloop.domain.session import Session
 from everloop.features.chats import queries, temporary
 from everloop.features.chats.logs import ChatLogs, ChatReply
+from everloop.features.chats.options import ChatOptionService
 from everloop.features.chats.repeats import ChatRepeats, key_of_answer, key_of_send
 from everloop.features.chats.request import ChatInput, ChatRequest, SendWithMessages, fingerprint, send_index_of
 from everloop.features.histories.service import HistoryService
-from everloop.loop.committer import NoSession
-from everloop.providers.model_settings import adapt_settings
-from everloop.services.agents import AgentService
 from everloop.services.resumes import ResumeService
-from everloop.services.sends import SendService, check_output_schema, require_client_tools
+from everloop.services.sends import SendService
 from everloop.services.session_writer import SessionWriter, require_send, session_not_found
 from everloop.services.sessions import SessionService
-from everloop.store import children, sends, sessions
-from everloop.store import state as stored
-from everloop.store.database import Executor
-from everloop.store.search import RECALL_TOOLS
-from everloop.tools.arguments import parameters_fault
-from everloop.tools.builtin import PASS_TURN
-from everloop.tools.schema_limits import MAX_SCHEMA_CHARS
+from everloop.store import sends, sessions
 
 # Most inputs are new, so the search for a repeated one looks back only this far, however long the session is.
 _SENDS_SEARCHED_FOR_INPUT = 20
@@ -57,9 +43,9 @@ class ChatService:
         sends: SendService,
         resumes: ResumeService,
         histories: HistoryService,
-        agents: AgentService,
+        options: ChatOptionService,
     ) -> None:
-        self._agents = agents
+        self._options = options
         self._writer = writer
         self._db = writer.db
         self._logs = logs
@@ -80,10 +66,11 @@ class ChatService:
         return reply.shown_to(caller)
 
     async def _handle(self, caller: Caller, chat: ChatRequest) -> ChatReply:
+        found = await self.find_session(caller, chat)
+        chat = await self._options.checked(caller, chat, found)
         if not chat.inputs:
-            return await self._handle_answers(caller, await self.find_session(caller, chat), chat, chat.answers)
-        await self._check_declared(caller, chat)
-        session = await self._open_session(caller, chat)
+            return await self._handle_answers(caller, found, chat, chat.answers)
+        session = await self._open_session(caller, chat, found)
         if (answer_key := _key_as_answer(caller, session, chat)) and (given := await self._resumes.replay(answer_key)):
             return ChatReply(given.send, given.stream)
         earlier_send = await self._send_with_any_of(session, chat, chat.inputs[-1:])
@@ -96,24 +83,15 @@ class ChatService:
             return await self._start_send(
                 caller, session, chat, "interrupt", earlier_send, after_send=earlier_send.index - 1
             )
-        if chat.continues_send and not earlier_send:
-            session = await self._fork_if_needed(caller, session, chat.continues_send, chat.key)
+        if (index := chat.continues_send) and not earlier_send:
+            continued = await require_send(self._db, session, index)
+            if continued.superseded or await queries.has_user_send_after(self._db, session.id, index):
+                if caller.user and chat.is_recognised and not continued.superseded:
+                    return await self._start_send(caller, session, chat, "interrupt", None, after_send=index)
+                session = (await self._histories.fork(caller, session.public_id, index, None, chat.key)).session
         if session.status != "waiting":
             return await self._start_send(caller, session, chat, "queue", earlier_send)
         return await self._handle_while_waiting(caller, session, chat, earlier_send)
-
-    async def _check_declared(self, caller: Caller, chat: ChatRequest) -> None:
-        """Check the request's tools and output schema. Permission comes first, since a schema is costly to check."""
-        if chat.output_schema is not None:
-            await check_output_schema(caller, chat.output_schema)
-        if chat.tools and caller.user:
-            require_client_tools(caller, await self._spec_of(caller, chat))
-        await offload.run(_check_tools, chat.tools)
-
-    async def _spec_of(self, caller: Caller, chat: ChatRequest) -> AgentSpec:
-        if session := await self.find_session(caller, chat):
-            return (await self._writer.agents.for_next_send(self._db, session)).spec
-        return (await self._agents.get(caller, chat.agent.partition("@")[0])).spec
 
     async def find_session(self, caller: Caller, chat: ChatRequest) -> Session | None:
         """Return the chat's session, or None if there is none. Raise `Conflict` if it has another user."""
@@ -142,57 +120,12 @@ class ChatService:
         """
         if send.status != "failed":
             return send
-        await self._apply_to_send(caller, chat, send)
+        chat = await self._options.checked(caller, chat, await self.find_session(caller, chat))
+        await self._options.apply(caller, chat, send)
         return await self._sends.retry(caller, send)
 
-    async def _apply_to_send(self, caller: Caller, chat: ChatRequest, send: Send) -> None:
-        """Give a request's instructions and limits to the send that it is about to continue."""
-        if changed := chat.instructions_to_continue(send):
-            async with self._writer.lock(caller, send.public_session_id) as locked:
-                if current := await locked.get_send(send.index):
-                    locked.state.set_instructions(current, changed)
-        await self._add_limits(caller, chat, send)
-
-    async def _add_limits(self, caller: Caller, chat: ChatRequest, send: Send) -> None:
-        """Add a request's limits to the send that it is about to continue. None that the send has is lifted."""
-        if send.options.limits & chat.limits == send.options.limits:
-            return
-        async with self._writer.lock(caller, send.public_session_id) as locked:
-            await self._check_stop(chat, locked.session, locked.tx)
-            if current := await locked.get_send(send.index):
-                locked.state.add_limits(current, chat.limits)
-        if locked.session.has_children:
-            await self._limit_children(locked.session, send.index, chat.limits.passed_on)
-
-    async def _limit_children(self, parent: Session, send_index: int, limits: ReplyLimits) -> None:
-        """Add limits to the unfinished descendants of one send. Those that start later inherit them."""
-        reached: set[int] = set()
-        # A child may start one of its own before it is reached, so the search goes on until it finds nothing new.
-        while found := [
-            child.id
-            for child in await children.unfinished_descendants(self._db, parent)
-            if child.id not in reached and child.lineage
-            if child.parent_id in reached or (child.parent_id, child.lineage.send_index) == (parent.id, send_index)
-        ]:
-            reached.update(found)
-            for child_id in found:
-                with suppress(NoSession):
-                    async with self._writer.lock_by(partial(stored.lock, session_id=child_id)) as locked:
-                        for send in filter(None, [locked.state.send, *await locked.queued_sends()]):
-                            locked.state.add_limits(send, limits)
-
-    async def _check_stop(self, chat: ChatRequest, session: Session, db: Executor) -> None:
-        """Raise `Invalid` if the request has stop sequences that one of the agent's models would not be given."""
-        if not chat.limits.stop:
-            return
-        spec, models = (await self._writer.agents.for_next_send(db, session)).spec, self._writer.models
-        for name in (spec.model or models.default, *spec.fallback_models):
-            if adapt_settings({"stop": chat.limits.stop}, models.describe(name), has_tools=False)[1]:
-                raise Invalid(("stop", "one of this agent's models takes no stop sequences; leave them out"))
-
-    async def _open_session(self, caller: Caller, chat: ChatRequest) -> Session:
+    async def _open_session(self, caller: Caller, chat: ChatRequest, session: Session | None) -> Session:
         """Return the chat's session, creating it if it is new. An empty session gets the request's history."""
-        session = await self.find_session(caller, chat)
         if session and (session.last_send or chat.continues_send):
             return session
         if chat.continues_send:
@@ -244,15 +177,6 @@ class ChatService:
         inputs = SendWithMessages(earlier_send, logs[earlier_send.index]).inputs
         return bool(inputs) and text_of(inputs[0].content) == text_of(content)
 
-    async def _fork_if_needed(
-        self, caller: Caller, session: Session, index: int, key: IdempotencyKey | None
-    ) -> Session:
-        """Return a session that ends at send `index`: this one, or a fork if the user has sent more since."""
-        send = await require_send(self._db, session, index)
-        if not (send.superseded or await queries.has_user_send_after(self._db, session.id, index)):
-            return session
-        return (await self._histories.fork(caller, session.public_id, index, None, key)).session
-
     async def _handle_while_waiting(
         self, caller: Caller, session: Session, chat: ChatRequest, earlier_send: Send | None
     ) -> ChatReply:
@@ -273,10 +197,13 @@ class ChatService:
             text = text_of(await self._new_content(session, chat))
             answers += [Answer(tool_call_id=call.tool_call_id, output=text) for call in left]
             return await self._handle_answers(caller, session, chat, answers)
-        if answers:
-            await self._apply_to_send(caller, chat, waiting)
-            await self._resumes.resume(caller, session.public_id, answers, waiting.index, on_outage=_ON_OUTAGE)
         goes_on = kinds - {"client_tool", "question"} or any(answer.approve for answer in answers)
+        if answers:
+            await self._options.apply(caller, chat, waiting)
+            reason = None if goes_on else "interrupted by a new send"
+            await self._resumes.resume(
+                caller, session.public_id, answers, waiting.index, on_outage=_ON_OUTAGE, abort_reason=reason
+            )
         return await self._start_send(caller, session, chat, "queue" if goes_on else "interrupt", earlier_send)
 
     async def _handle_answers(
@@ -291,7 +218,7 @@ class ChatService:
             wanted = _still_pending(answers, send)
             reply = await self._logs.after_call(session, send, (wanted or answers)[-1].tool_call_id)
             if reply and wanted:
-                await self._apply_to_send(caller, chat, send)
+                await self._options.apply(caller, chat, send)
                 key = _key_as_answer(caller, session, chat)
                 accepted = await self._resumes.resume(
                     caller, session.public_id, wanted, send.index, key=key, on_outage=_ON_OUTAGE
@@ -314,7 +241,6 @@ class ChatService:
         earlier_send: Send | None,
         after_send: int | None = None,
     ) -> ChatReply:
-        await self._check_stop(chat, session, self._db)
         last = chat.inputs[-1]
         added = chat.added_instructions
         options = Options(
@@ -325,6 +251,8 @@ class ChatService:
             metadata=chat.metadata,
             output_schema=chat.output_schema,
             client_tools=chat.tools,
+            forced_call=chat.forced_call,
+            model_settings=chat.model_settings or None,
             client_id=last.client_id,
             input_hash=fingerprint(last.content),
             on_outage=_ON_OUTAGE,
@@ -367,17 +295,3 @@ def _still_pending(answers: Sequence[Answer], send: Send) -> list[Answer]:
     """Keep the answers whose calls still wait. Interrupted calls are left out: a resent approval must not rerun one."""
     pending = {call.tool_call_id for call in send.pending if call.kind != "interrupted"}
     return list({answer.tool_call_id: answer for answer in answers if answer.tool_call_id in pending}.values())
-
-
-def _check_tools(tools: Sequence[ToolDefinition]) -> None:
-    if len(dump([tool.parameters for tool in tools])) > MAX_SCHEMA_CHARS:
-        raise Invalid(("tools", f"the schemas of a request's tools may have {MAX_SCHEMA_CHARS:,} characters in all"))
-    taken = {PASS_TURN.name, *RECALL_TOOLS}
-    for position, tool in enumerate(tools):
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool.name):
-            raise Invalid((f"tools.{position}.name", "a name is 1 to 64 letters, digits, _ and -"))
-        if tool.name in taken:
-            raise Invalid((f"tools.{position}.name", f"the name {tool.name} is taken; give each tool its own"))
-        if fault := parameters_fault(tool.parameters):
-            raise Invalid((f"tools.{position}.parameters", fault))
-        taken.add(tool.name)

@@ -13,7 +13,7 @@ from everloop.hooks.points import (
     ToolBeforePoint,
     ToolErrorPoint,
 )
-from everloop.loop.policies import limits, output, repetition
+from everloop.loop.policies import forced_call, limits, output, repetition
 from everloop.loop.policies.approvals import require_approval
 from everloop.loop.policies.memory import MemoryPolicy
 from everloop.loop.policies.verify import run_verify_check
@@ -57,6 +57,8 @@ class PolicyChain:
             .plus(ModelBeforePoint, limits.close_at_max_rounds)
             .plus(ModelBeforePoint, output.ask_for_output)
             .plus(SendFinishingPoint, output.check_output, brief=True)
+            .plus(ModelBeforePoint, forced_call.ask_for_call)
+            .plus(SendFinishingPoint, forced_call.check_call, brief=True)
         )
         if agent.limits.max_repeats:
             hooks = hooks.plus(ModelBeforePoint, repetition.close_when_stuck)

@@ -218,6 +218,9 @@ class PromptBuilder:
             "reminders": [],
             "output_schema": None,
         }
+        if run.state.current.options.client_tools:
+            # A client may declare other tools when it answers a call.
+            derivable["tools"] = None
         used = {
             "added_instructions": added,
             "session_values": values,

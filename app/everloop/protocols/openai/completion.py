@@ -7,6 +7,7 @@ from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
 from everloop.domain.usage import Usage
 from everloop.features.chats.logs import ChatReply
+from everloop.features.chats.recognition import Said
 from everloop.protocols.openai.completion_request import NewCompletion
 from everloop.protocols.openai.plain_reply import Ending, PlainReply
 from everloop.protocols.openai.request import tagged
@@ -49,6 +50,10 @@ class CompletionEncoder:
         }
         choice = {"index": 0, "message": message, "logprobs": None} | self._finish(end)
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(end.send.usage)}
+
+    def said(self) -> Said:
+        """Return the reply as the client will send it back."""
+        return Said("assistant", "".join(self._finished_text["text"]), [call["id"] for call in self._calls])
 
     def _encode_plain(self, piece: Piece | Ending) -> Iterator[Json]:
         match piece:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -11,7 +11,7 @@ from everloop.domain.caller import IdempotencyKey
 from everloop.domain.jsontext import Json
 from everloop.features.chats.request import ChatRequest, OnRepeatedInput, fingerprint
 from everloop.features.histories.transcript import ChatMessage
-from everloop.protocols.openai.request import ModelRequest, OutputFormat, only
+from everloop.protocols.openai.request import NO_LOGPROBS, ModelRequest, OutputFormat, Unsupported, only
 from everloop.protocols.reading import MAX_TOOLS, ExternalModel, Messages, NamedTool, Transcript
 
 
@@ -25,7 +25,7 @@ class CompletionFormat(OutputFormat):
 
     @property
     def output_schema(self) -> Json | None:
-        return (self.json_schema and self.json_schema.schema_) or super().output_schema
+        return self.json_schema.described_schema if self.json_schema else super().output_schema
 
 
 class StreamOptions(ExternalModel):
@@ -33,6 +33,15 @@ class StreamOptions(ExternalModel):
 
 
 class NewCompletion(ModelRequest):
+    unsupported: ClassVar = {
+        "audio": Unsupported("a reply is text"),
+        "modalities": Unsupported("a reply is text", ([], ["text"])),
+        "functions": Unsupported("declare them in tools", ([],)),
+        "logprobs": NO_LOGPROBS,
+        "top_logprobs": NO_LOGPROBS,
+        "web_search_options": Unsupported("give the agent a tool that searches"),
+    }
+
     messages: Messages = Field(min_length=1)
     tools: Annotated[list[CompletionTool], Field(max_length=MAX_TOOLS, fail_fast=True)] | None = None
     response_format: CompletionFormat | None = None

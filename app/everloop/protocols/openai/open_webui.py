@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Header
 
 from everloop.domain.caller import Caller
+from everloop.domain.jsontext import Json
 from everloop.features.chats.request import fingerprint
 from everloop.features.chats.service import ChatService
 
@@ -14,11 +15,33 @@ from everloop.features.chats.service import ChatService
 # all the temporary chats of a tab share. A channel has many users. See `utils/chat_id.py` in Open WebUI.
 _NOT_ONE_CHAT = ("local", "temporary", "channel")
 
+# How the default prompts of its side tasks begin, and what else they hold. See `config.py` in Open WebUI.
+_TASK_PROMPTS = {
+    "### Task:": "</chat_history>",
+    "Available Tools:": '"tool_calls"',
+    "Your task is to reflect the speaker's": "Message: ```",
+    "You have been provided with a set of responses": "Responses from models:",
+}
+# This one wraps the user's own message, with the documents that were found for it.
+_RAG_PROMPT = "### Task:\nRespond to the user query"
+
 
 @dataclass(frozen=True, slots=True)
 class OpenWebUiChat:
     chat_id: str | None
     user_id: str | None
+    task: str | None
+
+    def is_side_task(self, messages: list[Json]) -> bool:
+        """Return True if Open WebUI asks for a title, tags or the like. It sends such requests under the chat's id."""
+        if self.task or not self.chat_id or any(message.get("role") == "assistant" for message in messages):
+            return bool(self.task)
+        return any(
+            text.startswith(opening) and mark in text and not text.startswith(_RAG_PROMPT)
+            for message in messages
+            if isinstance(text := message.get("content"), str)
+            for opening, mark in _TASK_PROMPTS.items()
+        )
 
     def user_for(self, caller: Caller) -> str | None:
         """Return the user that the request speaks for. An end user's token says that itself."""
@@ -39,8 +62,11 @@ async def _read_headers(
     x_openwebui_user_id: Annotated[
         str | None, Header(max_length=256, description="Names the user, if the body has no `user`.")
     ] = None,
+    x_openwebui_task: Annotated[
+        str | None, Header(description="If not empty, the request is a side task, which is no part of the chat.")
+    ] = None,
 ) -> OpenWebUiChat:
-    return OpenWebUiChat(x_openwebui_chat_id, x_openwebui_user_id)
+    return OpenWebUiChat(x_openwebui_chat_id, x_openwebui_user_id, x_openwebui_task)
 
 
 OpenWebUiChatDep = Annotated[OpenWebUiChat, Depends(_read_headers)]

@@ -12,6 +12,8 @@ from everloop.protocols.pieces import Piece, ReplyEnded, Text, TextFinished, Tex
 
 Cut = Literal["length", "content_filter"]
 """The two ways in which OpenAI's clients know a reply to be unfinished."""
+Approvals = Literal["item", "text", "error"]
+"""How a client is told of an approval."""
 
 _CUTS: dict[str | None, Cut | None] = {
     None: None,
@@ -29,8 +31,8 @@ class Reader:
     streams: bool
     expects_data: bool
     """Whether the request asked for JSON or for a call, so that prose is no answer."""
-    approvals: Literal["item", "text", "error"]
-    """How the client is told of an approval."""
+    approvals: Approvals
+    knows_session: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,13 +124,15 @@ class PlainReply:
 
     def _notice(self, call: ToolCalled) -> str | None:
         """Say in words what a call waits for, unless the client is shown the call itself."""
+        # Someone has to answer in that session. Its id also keeps the notices of two such chats from being the same.
+        where = "" if self._reader.knows_session else f" in session {self._send.public_session_id}"
         match call.waits:
             case "question":
                 return call.question
             case "approval" if self._reader.approvals != "item":
-                return f"[Waiting for approval to run {call.name}.]"
+                return f"[Waiting for approval to run {call.name}{where}.]"
             case "operator":
-                return "[Waiting for approval from an operator.]"
+                return f"[Waiting for approval from an operator{where}.]"
         return None
 
     def _refuses(self, call: ToolCalled) -> bool:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from everloop.domain.call import Answer
 from everloop.domain.caller import IdempotencyKey
-from everloop.domain.errors import NotFound
+from everloop.domain.errors import Invalid, NotFound
 from everloop.domain.jsontext import Json
 from everloop.features.chats.request import ChatRequest, fingerprint
 from everloop.protocols.options import ChatOptions
@@ -22,18 +22,50 @@ _TAGGED = re.compile(r"(call_[0-9a-f]{24})-([A-Za-z0-9_-]{1,128})")
 class OutputFormat(ExternalModel):
     type: Literal["text", "json_object", "json_schema"] = "text"
     schema_: Json | None = Field(None, alias="schema")
+    description: str | None = None
 
     @property
     def output_schema(self) -> Json | None:
-        return None if self.type == "text" else self.schema_ or {"type": "object"}
+        return None if self.type == "text" else self.described_schema
+
+    @property
+    def described_schema(self) -> Json:
+        """The schema, with the format's description in it, since the model is shown only the schema."""
+        schema = self.schema_ or {"type": "object"}
+        return schema | {"description": self.description} if self.description else schema
+
+
+class Unsupported(NamedTuple):
+    """A field that would change the result, and that the service cannot follow."""
+
+    advice: str
+    harmless: tuple[object, ...] = ()
+    """The values that ask for nothing."""
+
+
+NO_LOGPROBS = Unsupported("a reply is made of several model calls, and has no log probabilities", (False, 0))
 
 
 class ModelRequest(ChatOptions):
-    """The fields that both APIs share. Sampling fields, such as `temperature`, are ignored: the agent sets them."""
+    """The fields that both APIs share."""
+
+    unsupported: ClassVar[dict[str, Unsupported]] = {}
+    """The fields to refuse, each by its dotted path."""
 
     model: str = Field(description="An agent's name, or `name@version`.")
     stream: bool | None = None
     metadata: Json | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unsupported(cls, body: Any) -> Any:
+        if refused := [
+            (path, f"this is not supported: {field.advice}")
+            for path, field in cls.unsupported.items()
+            if _at(body, path) not in (None, *field.harmless)
+        ]:
+            raise Invalid(*refused)
+        return body
 
     def complete(self, chat: ChatRequest, key: IdempotencyKey | None) -> ChatRequest:
         """Return `chat` with the fields that both APIs share filled in.
@@ -54,6 +86,7 @@ class ModelRequest(ChatOptions):
             inputs=inputs,
             answers=answers,
             input_answers_questions=True,
+            restates_tools=True,
             metadata=self.metadata or {},
             repeat="append" if key else chat.repeat,
             key=key,
@@ -65,9 +98,21 @@ def tagged(call_id: str, session_id: str | None) -> str:
     return f"{call_id}-{session_id}" if session_id else call_id
 
 
+def session_in(id_: object) -> str | None:
+    """Return the session id that `tagged` put in the id of a call, or of its item."""
+    found = _TAGGED.fullmatch(id_.removeprefix("mcp_")) if isinstance(id_, str) else None
+    return found[2] if found else None
+
+
 def only(given: Json, *fields: str) -> dict[str, Any]:
     """Return just these fields of a JSON object."""
     return {name: given[name] for name in fields if name in given}
+
+
+def _at(value: Any, path: str) -> Any:
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def _untagged(answers: Sequence[Answer]) -> tuple[list[Answer], str | None]:

@@ -11,6 +11,7 @@ from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
 from everloop.domain.usage import Usage
 from everloop.features.chats.logs import ChatReply
+from everloop.features.chats.recognition import Said
 from everloop.protocols.openai.plain_reply import Cut, Ending, PlainReply
 from everloop.protocols.openai.request import tagged
 from everloop.protocols.openai.response_request import SERVER_LABEL, NewResponse, response_id
@@ -40,7 +41,7 @@ class ResponseEncoder:
             "instructions": request.instructions,
             "metadata": request.metadata or {},
             "tools": [tool.echoed() for tool in request.tools or ()],
-            "tool_choice": request.tool_choice or "auto",
+            "tool_choice": request.model_dump(include={"tool_choice"})["tool_choice"] or "auto",
             "parallel_tool_calls": request.parallel_tool_calls is not False,
             "error": None,
             "incomplete_details": None,
@@ -79,6 +80,12 @@ class ResponseEncoder:
                 "stop_reason": end.send.stop_reason,
             }
         return response
+
+    def said(self) -> Said:
+        """Return the reply as the client will send it back."""
+        items = [item for position, item in enumerate(self._items) if position not in self._retracted]
+        texts = (part["text"] for item in items if item["type"] == "message" for part in item["content"])
+        return Said("assistant", "".join(texts), [item["call_id"] for item in items if "call_id" in item])
 
     def _encode_plain(self, piece: Piece | Ending) -> Iterator[Json]:
         match piece:

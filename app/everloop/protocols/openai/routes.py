@@ -2,58 +2,35 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends, Header, Query, Response
+from fastapi import Header, Response
 
 from everloop.api.authorization import Audience, allow
 from everloop.api.dependencies import (
     AgentServiceDep,
     CallerDep,
     IdempotencyKeyDep,
-    SseDep,
 )
 from everloop.api.examples import example_body
 from everloop.api.problems import documented
-from everloop.api.routing import v1_router
 from everloop.api.schemas.requests import SessionId
 from everloop.api.schemas.views import View
 from everloop.api.stream_limits import CountsAsStream
 from everloop.domain.agent import AgentVersion
-from everloop.domain.errors import Conflict, NotFound, Problem
-from everloop.domain.jsontext import dump
+from everloop.domain.errors import Conflict, NotFound
 from everloop.domain.page import Paging
-from everloop.features.chats.logs import ChatReply
-from everloop.protocols import translation, wire
-from everloop.protocols.dependencies import ChatLogsDep, ChatServiceDep
+from everloop.protocols import wire
+from everloop.protocols.dependencies import ChatServiceDep
 from everloop.protocols.openai.completion import CompletionEncoder
 from everloop.protocols.openai.completion_request import NewCompletion
+from everloop.protocols.openai.conversations import ConversationsDep
+from everloop.protocols.openai.exchange import ExchangeDep, NoReply, UnfinishedReply
 from everloop.protocols.openai.open_webui import OpenWebUiChatDep
-from everloop.protocols.openai.plain_reply import PlainReply, Reader
+from everloop.protocols.openai.plain_reply import Approvals, Reader
 from everloop.protocols.openai.response import ResponseEncoder
 from everloop.protocols.openai.response_request import NewResponse
-from everloop.protocols.pieces import ReplyEnded
+from everloop.protocols.openai.routing import openai_router
 
-
-async def _parameters_of_sdks(
-    api_version: Annotated[str | None, Query(alias="api-version", include_in_schema=False)] = None,
-    beta: Annotated[bool, Query(include_in_schema=False)] = False,
-) -> None:
-    """Accept what OpenAI's SDKs add to a URL: `AzureOpenAI` its version, and `client.beta.responses` a flag."""
-
-
-router = v1_router("OpenAI", Depends(_parameters_of_sdks))
-
-
-class NoReply(Problem):
-    """The input was stored, but its send failed or cannot be followed here. The code is that of the send's error."""
-
-    status = 502
-
-
-class UnfinishedReply(Problem):
-    """The send was aborted, waits for someone, or stopped before it had made the output that was asked for."""
-
-    # Some clients repeat a request that gets a 409 or a 5xx, which would run its tools again.
-    status = 424
+router = openai_router()
 
 
 class OpenAiModelView(View):
@@ -84,25 +61,28 @@ def _responses(description: str) -> dict[int | str, dict[str, Any]]:
 async def create_chat_completion(
     caller: CallerDep,
     chats: ChatServiceDep,
-    chat_logs: ChatLogsDep,
-    sse: SseDep,
+    exchange: ExchangeDep,
     key: IdempotencyKeyDep,
     body: NewCompletion,
     open_webui: OpenWebUiChatDep,
     everloop_session: Annotated[
-        SessionId | None, Header(description="The id of the session to use. By default, a new one.")
+        SessionId | None, Header(description="The id of the session to use. By default, it is found from the messages.")
     ] = None,
     x_stainless_retry_count: Annotated[int, Header(include_in_schema=False)] = 0,
 ) -> Response:
     """Create a chat completion. `model` names an agent."""
     body.user = body.user or open_webui.user_for(caller)
-    session_id = everloop_session or await open_webui.session_id(caller, chats, body.user)
-    chat = body.to_chat_request(session_id, x_stainless_retry_count > 0, key)
-    reply = await chats.handle(caller, chat)
-    reader = Reader(bool(body.stream), chat.expects_data, "text")
-    plain = PlainReply(reply.send, reader, await chat_logs.is_structured(reply.send))
-    encoder = CompletionEncoder(body, reply, bool(session_id), plain)
-    return wire.stream(sse, reply, encoder, wire.DONE) if body.stream else await _respond_at_end(reply, plain, encoder)
+    if open_webui.is_side_task(body.messages):
+        session_id, body.store, body.tool_choice = None, False, "none"
+    else:
+        session_id = everloop_session or await open_webui.session_id(caller, chats, body.user)
+    chat, is_named = body.to_chat_request(session_id, x_stainless_retry_count > 0, key), bool(session_id)
+    return await exchange.answer(
+        chat,
+        Reader(bool(body.stream), chat.expects_data, "text", is_named),
+        lambda reply, plain: CompletionEncoder(body, reply, is_named, plain),
+        holds_whole_history=not is_named,
+    )
 
 
 @router.post(
@@ -114,20 +94,23 @@ async def create_chat_completion(
 @allow(Audience.END_USERS, stream=CountsAsStream.FOR_END_USERS)
 async def create_response(
     caller: CallerDep,
-    chats: ChatServiceDep,
-    chat_logs: ChatLogsDep,
-    sse: SseDep,
+    conversations: ConversationsDep,
+    exchange: ExchangeDep,
     key: IdempotencyKeyDep,
     body: NewResponse,
     user_agent: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> Response:
     """Create a response. `model` names an agent, and `conversation` a session."""
-    chat = body.to_chat_request(key)
-    reply = await chats.handle(caller, chat)
-    reader = Reader(bool(body.stream), chat.expects_data, "item" if body.can_answer_approvals(user_agent) else "error")
-    plain = PlainReply(reply.send, reader, await chat_logs.is_structured(reply.send))
-    encoder = ResponseEncoder(body, reply, chat.answers, plain)
-    return wire.stream(sse, reply, encoder, named=True) if body.stream else await _respond_at_end(reply, plain, encoder)
+    async with conversations.as_input(caller, body.conversation_id) as stored:
+        body.input = [*stored, *body.input]
+        chat = body.to_chat_request(key)
+        approvals: Approvals = "item" if body.can_answer_approvals(user_agent) else "error"
+        return await exchange.answer(
+            chat,
+            Reader(bool(body.stream), chat.expects_data, approvals, bool(body.conversation)),
+            lambda reply, plain: ResponseEncoder(body, reply, chat.answers, plain),
+            body.holds_whole_history,
+        )
 
 
 @router.get("/models")
@@ -151,19 +134,3 @@ async def get_model(caller: CallerDep, agents: AgentServiceDep, name: str) -> Op
 
 def _model(agent: AgentVersion) -> OpenAiModelView:
     return OpenAiModelView(id=agent.name or "", created=int(agent.created_at.timestamp()))
-
-
-async def _respond_at_end(
-    reply: ChatReply, plain: PlainReply, encoder: CompletionEncoder | ResponseEncoder
-) -> Response:
-    """Wait for the whole reply, and respond with it as one JSON object."""
-    async for pieces in translation.live(reply):
-        for piece in pieces:
-            list(encoder.encode(piece))
-    assert plain.ending
-    send = plain.ending.send
-    if fault := plain.ending.fault:
-        problem = NoReply if isinstance(piece, ReplyEnded) and piece.fault else UnfinishedReply
-        raise problem(fault.code, fault.message, session_id=send.public_session_id, send_index=send.index)
-    headers = {wire.SESSION_HEADER: send.public_session_id}
-    return Response(dump(encoder.whole(plain.ending)), headers=headers, media_type="application/json")

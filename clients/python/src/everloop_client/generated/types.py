@@ -24,6 +24,7 @@ __all__ = [
     "ArchivedAgentInput",
     "ArchivedAgentOutput",
     "ArchivedAuditItem",
+    "ArchivedConversation",
     "ArchivedEdit",
     "ArchivedEntry",
     "ArchivedFile",
@@ -76,9 +77,12 @@ __all__ = [
     "ContextFoldedEvent",
     "ContextPolicy",
     "Conversation",
+    "ConversationItems",
+    "ConversationUpdate",
     "CreatedWebhook",
     "Credentials",
     "CredentialsPage",
+    "DeletedConversation",
     "Delivery",
     "DeliveryPage",
     "DeltaEvent",
@@ -96,6 +100,7 @@ __all__ = [
     "FilePart",
     "Fold",
     "FoldPage",
+    "ForcedCall",
     "ForeachNode",
     "Fork",
     "Grants",
@@ -127,8 +132,11 @@ __all__ = [
     "MissingSecret",
     "ModelCatalog",
     "ModelRetryingEvent",
+    "NamedChoice",
     "NamedTool",
     "NewCompletion",
+    "NewConversation",
+    "NewConversationItems",
     "NewCredentials",
     "NewEntryBody",
     "NewKey",
@@ -174,6 +182,7 @@ __all__ = [
     "RepeatNode",
     "ReplyLimits",
     "ResolvedApi",
+    "ResponseReasoning",
     "ResponseText",
     "ResponseTool",
     "Result",
@@ -535,6 +544,10 @@ class ArchivedAuditItem(TypedDict):
     role: str
     chars: int
     content: NotRequired[str | None]
+
+
+class ArchivedConversation(TypedDict):
+    id: str
 
 
 class ArchivedEdit(TypedDict):
@@ -1194,6 +1207,7 @@ class ClientToolSpecOutput(TypedDict):
 class CompletionFormat(TypedDict):
     type: NotRequired[Literal["text", "json_object", "json_schema"]]
     schema: NotRequired[dict[str, Any] | None]
+    description: NotRequired[str | None]
     json_schema: NotRequired[OutputFormat | None]
 
 
@@ -1238,6 +1252,21 @@ class ContextPolicy(TypedDict):
 
 class Conversation(TypedDict):
     id: str
+    object: Literal["conversation"]
+    created_at: int
+    metadata: dict[str, Any]
+
+
+class ConversationItems(TypedDict):
+    object: Literal["list"]
+    data: list[dict[str, Any]]
+    first_id: str | None
+    last_id: str | None
+    has_more: bool
+
+
+class ConversationUpdate(TypedDict):
+    metadata: dict[str, Any] | None
 
 
 class CreatedWebhook(TypedDict):
@@ -1265,6 +1294,12 @@ class Credentials(TypedDict):
 class CredentialsPage(TypedDict):
     data: list[Credentials]
     next_cursor: str | None
+
+
+class DeletedConversation(TypedDict):
+    id: str
+    object: Literal["conversation.deleted"]
+    deleted: bool
 
 
 class Delivery(TypedDict):
@@ -1433,6 +1468,12 @@ class Fold(TypedDict):
 class FoldPage(TypedDict):
     data: list[Fold]
     next_cursor: str | None
+
+
+class ForcedCall(TypedDict):
+    """A chat client's demand that the reply be a call to one of its own tools."""
+
+    name: NotRequired[str | None]
 
 
 ForeachNode = TypedDict(
@@ -1879,6 +1920,13 @@ class ModelRetryingEvent(TypedDict):
     delay_seconds: float
 
 
+class NamedChoice(TypedDict):
+    """A `tool_choice` that names a tool, as Responses, Chat Completions or the AI SDK writes it."""
+
+    type: Literal["function", "tool"]
+    name: str
+
+
 class NamedTool(TypedDict):
     description: NotRequired[str | None]
     parameters: NotRequired[dict[str, Any] | None]
@@ -1886,6 +1934,15 @@ class NamedTool(TypedDict):
 
 
 class NewCompletion(TypedDict):
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    top_k: NotRequired[int | None]
+    frequency_penalty: NotRequired[float | None]
+    presence_penalty: NotRequired[float | None]
+    seed: NotRequired[int | None]
+    logit_bias: NotRequired[dict[str, int] | None]
+    reasoning_effort: NotRequired[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None]
+    verbosity: NotRequired[Literal["low", "medium", "high"] | None]
     user: NotRequired[str | None]
     """A session is continued only for its own user."""
     replace_instructions: NotRequired[bool | None]
@@ -1898,7 +1955,7 @@ class NewCompletion(TypedDict):
     """The most tokens that one model call may write."""
     max_tool_calls: NotRequired[int | None]
     """The most calls that the reply may make to tools that the service runs."""
-    tool_choice: NotRequired[Literal["auto", "none"] | None]
+    tool_choice: NotRequired[Literal["auto", "none", "required"] | NamedChoice | None]
     function_call: NotRequired[Literal["auto", "none"] | None]
     """The older name of `tool_choice`."""
     parallel_tool_calls: NotRequired[bool | None]
@@ -1915,6 +1972,15 @@ class NewCompletion(TypedDict):
     response_format: NotRequired[CompletionFormat | None]
     stream_options: NotRequired[StreamOptions | None]
     n: NotRequired[Literal[1] | None]
+
+
+class NewConversation(TypedDict):
+    items: NotRequired[Sequence[dict[str, Any]] | None]
+    metadata: NotRequired[dict[str, Any] | None]
+
+
+class NewConversationItems(TypedDict):
+    items: Sequence[dict[str, Any]]
 
 
 class NewCredentials(TypedDict):
@@ -1950,6 +2016,15 @@ class NewKey(TypedDict):
 
 
 class NewResponse(TypedDict):
+    temperature: NotRequired[float | None]
+    top_p: NotRequired[float | None]
+    top_k: NotRequired[int | None]
+    frequency_penalty: NotRequired[float | None]
+    presence_penalty: NotRequired[float | None]
+    seed: NotRequired[int | None]
+    logit_bias: NotRequired[dict[str, int] | None]
+    reasoning_effort: NotRequired[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None]
+    verbosity: NotRequired[Literal["low", "medium", "high"] | None]
     user: NotRequired[str | None]
     """A session is continued only for its own user."""
     replace_instructions: NotRequired[bool | None]
@@ -1962,7 +2037,7 @@ class NewResponse(TypedDict):
     """The most tokens that one model call may write."""
     max_tool_calls: NotRequired[int | None]
     """The most calls that the reply may make to tools that the service runs."""
-    tool_choice: NotRequired[Literal["auto", "none"] | None]
+    tool_choice: NotRequired[Literal["auto", "none", "required"] | NamedChoice | None]
     function_call: NotRequired[Literal["auto", "none"] | None]
     """The older name of `tool_choice`."""
     parallel_tool_calls: NotRequired[bool | None]
@@ -1976,12 +2051,14 @@ class NewResponse(TypedDict):
     metadata: NotRequired[dict[str, Any] | None]
     input: str | Sequence[dict[str, Any]]
     instructions: NotRequired[str | None]
-    conversation: NotRequired[str | Conversation | None]
+    conversation: NotRequired[str | ArchivedConversation | None]
     """A session's id. It need not exist yet."""
     previous_response_id: NotRequired[str | None]
     tools: NotRequired[Sequence[ResponseTool] | None]
     text: NotRequired[ResponseText | None]
     background: NotRequired[Literal[False] | None]
+    reasoning: NotRequired[ResponseReasoning | None]
+    include: NotRequired[list[str] | None]
 
 
 class NewRun(TypedDict):
@@ -2241,6 +2318,7 @@ class Options(TypedDict):
     permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"] | None]
     agents: NotRequired[list[str] | None]
     client_tools: NotRequired[list[ToolDefinition]]
+    forced_call: NotRequired[ForcedCall | None]
     client_id: NotRequired[str | None]
     input_hash: NotRequired[str | None]
     model: NotRequired[str | None]
@@ -2261,6 +2339,7 @@ class Origin(TypedDict):
 class OutputFormat(TypedDict):
     type: NotRequired[Literal["text", "json_object", "json_schema"]]
     schema: NotRequired[dict[str, Any] | None]
+    description: NotRequired[str | None]
 
 
 class ParallelNode(TypedDict):
@@ -2554,20 +2633,30 @@ class ResolvedApi(TypedDict):
     operations: list[Operation]
 
 
+class ResponseReasoning(TypedDict):
+    effort: NotRequired[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None]
+
+
 class ResponseText(TypedDict):
     format: NotRequired[OutputFormat | None]
+    verbosity: NotRequired[Literal["low", "medium", "high"] | None]
 
 
-class ResponseTool(TypedDict):
-    """A function, or the MCP server `everloop`, which stands for the tools that the service runs."""
-
-    description: NotRequired[str | None]
-    parameters: NotRequired[dict[str, Any] | None]
-    name: NotRequired[str]
-    type: Literal["function", "mcp"]
-    server_label: NotRequired[str | None]
-    allowed_tools: NotRequired[Any]
-    require_approval: NotRequired[Any]
+ResponseTool = TypedDict(
+    "ResponseTool",
+    {
+        "description": NotRequired["str | None"],
+        "parameters": NotRequired["dict[str, Any] | None"],
+        "name": NotRequired["str"],
+        "type": "Literal['function', 'mcp']",
+        "server_label": NotRequired["str | None"],
+        "allowed_tools": NotRequired["Any"],
+        "require_approval": NotRequired["Any"],
+        "async": NotRequired["Literal[False] | None"],
+        "defer_loading": NotRequired["Literal[False] | None"],
+        "allowed_callers": NotRequired["Sequence[Literal['direct']] | None"],
+    },
+)
 
 
 class Result(TypedDict):
@@ -2692,6 +2781,15 @@ class RunError(TypedDict):
 class RunInput(TypedDict):
     """The request that AG-UI's `HttpAgent` posts."""
 
+    temperature: NotRequired[float | None]
+    topP: NotRequired[float | None]
+    topK: NotRequired[int | None]
+    frequencyPenalty: NotRequired[float | None]
+    presencePenalty: NotRequired[float | None]
+    seed: NotRequired[int | None]
+    logitBias: NotRequired[dict[str, int] | None]
+    reasoningEffort: NotRequired[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None]
+    verbosity: NotRequired[Literal["low", "medium", "high"] | None]
     user: NotRequired[str | None]
     """A session is continued only for its own user."""
     replaceInstructions: NotRequired[bool | None]
@@ -2704,7 +2802,7 @@ class RunInput(TypedDict):
     """The most tokens that one model call may write."""
     maxToolCalls: NotRequired[int | None]
     """The most calls that the reply may make to tools that the service runs."""
-    toolChoice: NotRequired[Literal["auto", "none"] | None]
+    toolChoice: NotRequired[Literal["auto", "none", "required"] | NamedChoice | None]
     functionCall: NotRequired[Literal["auto", "none"] | None]
     """The older name of `tool_choice`."""
     parallelToolCalls: NotRequired[bool | None]
@@ -3242,6 +3340,15 @@ class Transcript(TypedDict):
 class UiChat(TypedDict):
     """The request that `useChat` posts."""
 
+    temperature: NotRequired[float | None]
+    topP: NotRequired[float | None]
+    topK: NotRequired[int | None]
+    frequencyPenalty: NotRequired[float | None]
+    presencePenalty: NotRequired[float | None]
+    seed: NotRequired[int | None]
+    logitBias: NotRequired[dict[str, int] | None]
+    reasoningEffort: NotRequired[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None]
+    verbosity: NotRequired[Literal["low", "medium", "high"] | None]
     user: NotRequired[str | None]
     """A session is continued only for its own user."""
     replaceInstructions: NotRequired[bool | None]
@@ -3254,7 +3361,7 @@ class UiChat(TypedDict):
     """The most tokens that one model call may write."""
     maxToolCalls: NotRequired[int | None]
     """The most calls that the reply may make to tools that the service runs."""
-    toolChoice: NotRequired[Literal["auto", "none"] | None]
+    toolChoice: NotRequired[Literal["auto", "none", "required"] | NamedChoice | None]
     functionCall: NotRequired[Literal["auto", "none"] | None]
     """The older name of `tool_choice`."""
     parallelToolCalls: NotRequired[bool | None]

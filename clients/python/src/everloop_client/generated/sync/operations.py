@@ -415,6 +415,7 @@ class Operations:
         everloop_session: str | None = None,
         x_openwebui_chat_id: str | None = None,
         x_openwebui_user_id: str | None = None,
+        x_openwebui_task: str | None = None,
         idempotency_key: str | None = None,
     ) -> dict[str, Any]:
         """Create a chat completion. `model` names an agent."""
@@ -428,6 +429,7 @@ class Operations:
                         "everloop-session": everloop_session,
                         "x-openwebui-chat-id": x_openwebui_chat_id,
                         "x-openwebui-user-id": x_openwebui_user_id,
+                        "x-openwebui-task": x_openwebui_task,
                     },
                     body={**body, "stream": False},
                     key=idempotency_key,
@@ -443,6 +445,7 @@ class Operations:
         everloop_session: str | None = None,
         x_openwebui_chat_id: str | None = None,
         x_openwebui_user_id: str | None = None,
+        x_openwebui_task: str | None = None,
         idempotency_key: str | None = None,
     ) -> Generator[str, None]:
         """Create a chat completion. `model` names an agent."""
@@ -454,6 +457,7 @@ class Operations:
                     "everloop-session": everloop_session,
                     "x-openwebui-chat-id": x_openwebui_chat_id,
                     "x-openwebui-user-id": x_openwebui_user_id,
+                    "x-openwebui-task": x_openwebui_task,
                 },
                 body={**body, "stream": True},
                 key=idempotency_key,
@@ -484,6 +488,108 @@ class Operations:
     def get_model(self, name: str, /) -> t.OpenAiModel:
         """Get one agent as a model."""
         return cast(t.OpenAiModel, self._transport.json(build("GET", "/v1/models/{name}", name)))
+
+    def create_conversation(
+        self, body: t.NewConversation | dict[str, Any], /, *, idempotency_key: str | None = None
+    ) -> t.Conversation:
+        """Create a conversation. The first response that names it starts a session with its id and its items."""
+        return cast(
+            t.Conversation, self._transport.json(build("POST", "/v1/conversations", body=body, key=idempotency_key))
+        )
+
+    def get_conversation(self, conversation_id: Id, /) -> t.Conversation:
+        """Get a conversation."""
+        return cast(
+            t.Conversation, self._transport.json(build("GET", "/v1/conversations/{conversation_id}", conversation_id))
+        )
+
+    def update_conversation(
+        self, conversation_id: Id, body: t.ConversationUpdate | dict[str, Any], /, *, idempotency_key: str | None = None
+    ) -> t.Conversation:
+        """Replace a conversation's metadata."""
+        return cast(
+            t.Conversation,
+            self._transport.json(
+                build("POST", "/v1/conversations/{conversation_id}", conversation_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def delete_conversation(
+        self, conversation_id: Id, /, *, idempotency_key: str | None = None
+    ) -> t.DeletedConversation:
+        """Delete a conversation, and its session if it has one."""
+        return cast(
+            t.DeletedConversation,
+            self._transport.json(
+                build("DELETE", "/v1/conversations/{conversation_id}", conversation_id, key=idempotency_key)
+            ),
+        )
+
+    def create_conversation_items(
+        self,
+        conversation_id: Id,
+        body: t.NewConversationItems | dict[str, Any],
+        /,
+        *,
+        idempotency_key: str | None = None,
+    ) -> t.ConversationItems:
+        """Add items to a conversation that no response has named yet."""
+        return cast(
+            t.ConversationItems,
+            self._transport.json(
+                build(
+                    "POST", "/v1/conversations/{conversation_id}/items", conversation_id, body=body, key=idempotency_key
+                )
+            ),
+        )
+
+    def list_conversation_items(
+        self,
+        conversation_id: Id,
+        /,
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> t.ConversationItems:
+        """List a conversation's items."""
+        return cast(
+            t.ConversationItems,
+            self._transport.json(
+                build(
+                    "GET",
+                    "/v1/conversations/{conversation_id}/items",
+                    conversation_id,
+                    query={"after": after, "limit": limit, "order": order},
+                )
+            ),
+        )
+
+    def get_conversation_item(self, conversation_id: Id, item_id: Id, /) -> dict[str, Any]:
+        """Get one item of a conversation."""
+        return cast(
+            dict[str, Any],
+            self._transport.json(
+                build("GET", "/v1/conversations/{conversation_id}/items/{item_id}", conversation_id, item_id)
+            ),
+        )
+
+    def delete_conversation_item(
+        self, conversation_id: Id, item_id: Id, /, *, idempotency_key: str | None = None
+    ) -> t.Conversation:
+        """Delete an item from a conversation that no response has named yet."""
+        return cast(
+            t.Conversation,
+            self._transport.json(
+                build(
+                    "DELETE",
+                    "/v1/conversations/{conversation_id}/items/{item_id}",
+                    conversation_id,
+                    item_id,
+                    key=idempotency_key,
+                )
+            ),
+        )
 
     def get_caller(self, /) -> t.Caller:
         """Get the tenant and the name that your key stands for."""
