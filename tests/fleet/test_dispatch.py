@@ -9,7 +9,7 @@ from tests.support.model import calls, script, unique
 from tests.support.postgres import Connection, sql
 from tests.support.service import Service
 from tests.support.waiting import until
-from tests.workflows.runs import Run, does, sequence
+from tests.workflows.runs import Run, does, repeat, sequence, tool, wait
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,8 @@ ROOM = 2
 @pytest.fixture(scope="module", params=["postgres", "temporal"])
 def settings(request, postgres, usual_settings):
     engine = request.getfixturevalue("temporal").settings if request.param == "temporal" else {}
-    return usual_settings | engine | {"database_url": postgres.new_database(), "plugins": "tests.fleet.plugin"}
+    own = {"database_url": postgres.new_database(), "plugins": "tests.fleet.plugin", "tool_retry_seconds": 0.1}
+    return usual_settings | engine | own
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +117,17 @@ def test_each_leaf_of_a_workflow_runs_in_its_agents_pool(api):
     assert run.wait()["status"] == "completed"
     found = [place for child in Session(api, run.id).children() for place in places(child)]
     assert sorted(found) == ["default", "sandbox,gpu", "sandbox,gpu"]
+
+
+def test_a_workflows_tools_retries_and_waits_are_dispatched(api, model):
+    down = model.endpoint(status=503)
+    body = sequence(wait(seconds=0.1), tool(WHERE, agent={"tools": [WHERE], "pool": "gpu"}, id="place"))
+    steps = repeat(body, "place", 2, on_limit="complete"), wait(question="Go?"), tool(down.tool(), retries=1)
+    run = Run(api, sequence(*steps))
+    until(lambda: [call["kind"] for call in run.get()["pending"]] == ["question"])
+    run.answer(output="Yes.")
+    assert run.end()["error"]["code"] == "tool_failed" and len(down.calls()) == 2
+    assert [leaf["output"] for leaf in run.leaves() if leaf["id"] == "place"] == ["sandbox,gpu"] * 2
 
 
 def test_a_worker_takes_only_what_it_has_room_for_and_the_rest_when_it_can(api, model):

@@ -166,3 +166,16 @@ def test_a_client_tool_is_a_pending_call(api):
     assert run.pending()[0]["kind"] == "client_tool"
     run.answer(output={"picked": 1})
     assert run.end()["output"] == [{"picked": 1}]
+
+
+@pytest.mark.slow
+def test_a_retry_that_is_not_due_outlasts_a_restart_and_can_be_aborted(launch, model):
+    service, act = launch(tool_retry_seconds=60), model.endpoint(status=503)
+    run = Run(service.api, tool(act.tool(), retries=1))
+    until(lambda: run.leaves()[0]["attempts"] == 2)
+    service.kill()
+    service.start()
+    assert Run(service.api, add(1, 1)).end()["output"] == 2 and run.statuses() == ["running"]
+    assert ok(run.post("/abort"))["status"] == "aborted" and len(act.calls()) == 1
+    ok(run.post("/resume"))
+    act.wait_for_call(2)
