@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from tests.chaos.plan import GUARDED, MAY_REPEAT
+from tests.chaos.plan import GUARDED, ITERATIONS, MAY_REPEAT
 from tests.chaos.record import Stored
 from tests.support.client import replies
 
@@ -148,7 +148,7 @@ def _is_excused(script, tag, result):
 
 
 def _repeated_effects(record, by_name):
-    for script in (*record.scripts, *record.deleted):
+    for script in record.callers:
         results = [text for stored in by_name[script.name] for text in stored.texts("tool")]
         for call in script.calls:
             keys = [headers["idempotency-key"] for headers in record.effects.get(call.tag, ())]
@@ -163,7 +163,7 @@ def _repeated_effects(record, by_name):
 
 def _unapproved_effects(record):
     guarded = {event["arguments"]["tag"] for event in record.hook_events if event["point"] == "tool.before"}
-    for call in (call for script in (*record.scripts, *record.deleted) for call in script.calls):
+    for call in (call for script in record.callers for call in script.calls):
         for headers in record.effects.get(call.tag, ()):
             if call.tool == "refund" and (call.refused or "everloop-approved-by" not in headers):
                 yield f"{call.tag} ran without approval"
@@ -213,11 +213,17 @@ def _wrong_sessions(record, by_name):
 
 
 def _wrong_workflows(record, by_name):
-    for leaves, run in record.workflows:
+    for leaves, steps, run in record.workflows:
         answers = [text for leaf in leaves for stored in by_name[leaf.name] for text in stored.texts("assistant")[-1:]]
-        outputs = run.get("output") or []
-        if not len(outputs) == len(answers) == len(leaves) or not all(map(str.endswith, outputs, answers)):
-            yield f"the workflow of {leaves[0].name} is {run.get('status')} with {outputs}"
+        *outputs, looped = run.get("output") or [None]
+        is_whole = looped == ITERATIONS and len(outputs) == len(answers) == len(leaves)
+        if not (is_whole and all(map(str.endswith, outputs, answers))):
+            yield f"the workflow of {leaves[0].name} is {run.get('status')} with {run.get('output')}"
+            continue
+        for call, node in zip(steps.calls, (node for node in run["nodes"] if node["type"] == "tool"), strict=True):
+            result = node["error"]["message"] if node["error"] else node["output"]
+            if not (record.effects.get(call.tag) if result == "done" else _is_excused(steps, call.tag, result)):
+                yield f"the node of {call.tag} ended as {result!r}, after {len(record.effects.get(call.tag, ()))} calls"
 
 
 def _missed_deliveries(record):

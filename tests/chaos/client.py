@@ -5,6 +5,7 @@ import json
 from contextlib import aclosing
 
 from tests.chaos.connection import LOST
+from tests.chaos.plan import ITERATIONS, STEP_TOOLS
 from tests.chaos.record import Witness
 
 AGENT = "clerk"
@@ -94,12 +95,17 @@ class Client:
             await asyncio.sleep(_POLL_SECONDS)
         self._last_index = wake["index"]
 
-    async def _run_workflow(self, *scripts):
-        leaves = [{"type": "agent", "agent": AGENT, "input": script.input} for script in scripts]
-        body = {"spec": {"root": {"type": "parallel", "branches": leaves}}}
-        self._record.workflows.append((scripts, outcome := {}))
-        run = await self._connection.change("POST", "/workflows/runs", scripts[0].name, body)
-        while (run := await self._connection.get(f"/workflows/runs/{run['id']}"))["status"] == "running":  # noqa: ASYNC110
+    async def _run_workflow(self, first, second, steps):
+        """Run two agents beside a loop of `tool` and `wait` nodes."""
+        leaves = [{"type": "agent", "agent": AGENT, "input": script.input} for script in (first, second)]
+        body = {"spec": {"root": {"type": "parallel", "branches": [*leaves, _loop(steps.name)]}}}
+        self._record.workflows.append(((first, second), steps, outcome := {}))
+        path = f"/workflows/runs/{(await self._connection.change('POST', '/workflows/runs', first.name, body))['id']}"
+        while not (run := await self._connection.get(path))["ended_at"]:
+            if pending := [call for call in run["pending"] if call["kind"] != "timer"]:
+                answers = [{"tool_call_id": call["tool_call_id"], **_decision(call, ())} for call in pending]
+                key = f"answer {steps.name} {self._dice.random()}"
+                await self._connection.change("POST", f"{path}/resume", key, {"answers": answers}, unless=_STALE_ANSWER)
             await asyncio.sleep(_POLL_SECONDS)
         outcome |= run
 
@@ -168,7 +174,24 @@ class Client:
                 self._record.reruns.update({_tag(call) for call in pending if call["repeats"]} - refused)
 
 
+def _loop(name):
+    """Return a loop whose iterations are numbered by the answer to the question that ends the one before."""
+    calls = [
+        {"type": "tool", "id": tool, "agent": AGENT, "tool": tool, "arguments": {"tag": name + tool + "{{previous}}"}}
+        for tool in STEP_TOOLS
+    ]
+    steps = [
+        {"type": "parallel", "branches": calls, "on_error": "continue"},
+        {"type": "wait", "seconds": 0.2},
+        {"type": "wait", "id": "next", "question": "{{previous}}"},
+    ]
+    bounds = {"initial": 0, "until": "next", "equals": ITERATIONS, "max_iterations": ITERATIONS}
+    return {"type": "repeat", "body": {"type": "sequence", "steps": steps}, **bounds}
+
+
 def _decision(call, refused):
+    if call["kind"] == "question":
+        return {"output": int(json.loads(call["arguments"])["question"]) + 1}
     if call["kind"] == "approval":
         return {"approve": _tag(call) not in refused}
     return {"output": "Its outcome is unknown. Go on.", "interruption": call["interruption"]}

@@ -36,6 +36,9 @@ KINDS = {
 }
 """How likely each kind of turn is."""
 
+STEP_TOOLS, ITERATIONS = ("sync", "charge", "ship", "refund"), 2
+"""The tools that a workflow's `tool` nodes call in each iteration of its loop, and how many iterations there are."""
+
 _TURNS_IN_A_CONVERSATION = 5
 _NEVER_WAIT = ["look", "sync", "charge"]
 _WORDS = ("oak", "fjord", "naïve", "東京", "🙂", 'a"b', "x\\y", "line\n")
@@ -126,7 +129,10 @@ def _turn(dice, kind, name):
         return Turn(kind, [script])
     _call(dice, second := Script(f"{name}b"), [dice.choice(_NEVER_WAIT)])
     _say(dice, second)
-    return Turn(kind, [script, second])
+    if kind != "workflow":
+        return Turn(kind, [script, second])
+    calls = [Call(tool, f"{name}s{tool}{number}") for number in range(ITERATIONS) for tool in STEP_TOOLS]
+    return Turn(kind, [script, second, Script(f"{name}s", calls=calls)])
 
 
 def _call(dice, script, tools):

@@ -115,8 +115,8 @@ class Record:
     """How often a person let a repeated call run, by its tag."""
     tasks: Counter = field(default_factory=Counter)
     """How many background tasks each session started."""
-    workflows: list[tuple[list[Script], dict]] = field(default_factory=list)
-    """The leaves of each workflow, and its run as the client last read it."""
+    workflows: list[tuple[tuple[Script, ...], Script, dict]] = field(default_factory=list)
+    """The agents of each workflow, the calls of its `tool` nodes, and its run as the client last read it."""
     mishaps: list[str] = field(default_factory=list)
     """The errors that stopped a client or a fault."""
     crash: str | None = None
@@ -149,7 +149,12 @@ class Record:
     def scripts(self):
         """Every script that should be in the log."""
         followed = (script for witness in self.witnesses for script in witness.script.family())
-        return [*followed, *(leaf for leaves, _ in self.workflows for leaf in leaves)]
+        return [*followed, *(leaf for leaves, _, _ in self.workflows for leaf in leaves)]
+
+    @property
+    def callers(self):
+        """Every script whose calls may have run."""
+        return [*self.scripts, *self.deleted, *(steps for _, steps, _ in self.workflows)]
 
     def collect(self, cluster, tools, hook, webhook):
         api = cluster.replicas[0].api

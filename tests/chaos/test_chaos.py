@@ -90,7 +90,8 @@ def a_call(record, wanted):
 
 
 def a_send(record):
-    return next(stored for stored in record.stored if "done" in stored.texts("tool"))
+    """Return a client's send that ran a tool. A `tool` node's send has no script, and is checked by its effects."""
+    return next(each for each in record.stored if each.send["source"] == "user" and "done" in each.texts("tool"))
 
 
 def lose_a_send(record):
@@ -163,7 +164,16 @@ def ignore_an_edit(record):
 
 
 def swap_two_leaves(record):
-    record.workflows[0][1]["output"].reverse()
+    output = record.workflows[0][2]["output"]
+    output[:2] = output[1], output[0]
+
+
+def skip_a_step(record):
+    del record.effects[record.workflows[0][1].calls[0].tag]
+
+
+def run_a_step_under_a_new_key(record):
+    record.effects[record.workflows[0][1].calls[0].tag].append({"idempotency-key": "other"})
 
 
 def skip_the_guard(record):
@@ -212,6 +222,8 @@ def log_an_error(record):
         (repeat_a_delete, "no acknowledged write is lost"),
         (ignore_an_edit, "sessions are as clients left them"),
         (swap_two_leaves, "a workflow returns its leaves' answers"),
+        (skip_a_step, "a workflow returns its leaves' answers"),
+        (run_a_step_under_a_new_key, "no effect repeats"),
         (skip_the_guard, "nothing runs unapproved"),
         (lose_the_webhooks, "hooks and webhooks hear of everything"),
         (fold_twice, "a fold is stored once"),
