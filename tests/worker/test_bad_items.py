@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -194,6 +195,25 @@ def test_a_pause_of_the_process_sets_no_item_aside(postgres, monkeypatch):
             return results, (await service.page(None, None, Paging())).data
 
     assert asyncio.run(scenario(postgres.migrated_database())) == (["fine", None], [])
+
+
+@pytest.mark.parametrize(("is_paused", "set_aside"), [(True, 0), (False, 1)])
+def test_only_failures_that_follow_each_other_closely_add_up(postgres, monkeypatch, is_paused, set_aside):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr("everloop.services.worklist.time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    async def work(_):
+        raise DatabaseUnavailable("the server closed the connection")
+
+    async def scenario(url):
+        async with Database(url, 2, 60) as db:
+            service = SetAsideService(db, Metrics().item_failures, Masker())
+            worklist = service.worklist("test")
+            for clock.now in (0, 30) if is_paused else range(12):
+                await worklist.start(Item(0, "lost", "lost"), work)
+            return (await service.page(None, None, Paging())).data
+
+    assert len(asyncio.run(scenario(postgres.migrated_database()))) == set_aside
 
 
 def test_an_item_is_not_blamed_for_the_time_that_it_waits_for_a_connection(postgres):

@@ -74,8 +74,7 @@ class Worklist:
     @property
     def skip(self) -> list[str]:
         """The keys of the items that the job's query must leave out, besides those that are set aside."""
-        now = time.monotonic()
-        self._busy = {key: busy for key, busy in self._busy.items() if now < busy.skip_until + _FORGET_BUSY_SECONDS}
+        self._forget_stale_busy(now := time.monotonic())
         return [*(item.key for item in self._slow), *(key for key, busy in self._busy.items() if now < busy.skip_until)]
 
     @property
@@ -137,6 +136,10 @@ class Worklist:
     def _database_works(self) -> bool:
         return not (self._db.is_down or self._db.has_just_recovered)
 
+    def _forget_stale_busy(self, now: float) -> None:
+        """Forget the items that have not been found busy lately. The process may have been paused since."""
+        self._busy = {key: busy for key, busy in self._busy.items() if now < busy.skip_until + _FORGET_BUSY_SECONDS}
+
     def _may_start(self, item: Item) -> bool:
         return item not in self._running and not self._is_stalled(item.tenant_id)
 
@@ -195,8 +198,11 @@ class Worklist:
 
     async def _on_busy(self, item: Item, started_at: float, error: NoSession | DatabaseUnavailable) -> None:
         now, is_locked = time.monotonic(), isinstance(error, NoSession)
+        self._forget_stale_busy(now)
         # One lost connection says nothing about the item, however long that try took.
         busy = self._busy.setdefault(item.key, _Busy(started_at if is_locked else now, started_at))
+        if not (is_locked or self._database_works):
+            busy.since = now
         pause = min(max(now - busy.since, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
         busy.skip_until = now + (pause if is_locked else _LONGEST_PAUSE_SECONDS)
         if is_locked and pause == _LONGEST_PAUSE_SECONDS:
