@@ -65,6 +65,18 @@ def test_regenerating_asks_first_only_if_a_tool_could_run_again(tab, api, model)
     expect(page.locator(".turn footer").last).to_contain_text("#4")
 
 
+def test_a_picked_model_answers_until_it_is_changed_and_also_regenerates(tab, api):
+    (page := tab.open()).get_by_label("Model for this chat").select_option("demo")
+    for index in (1, 2):
+        say(page, "Hello.")
+        expect(button(page, "Regenerate the reply")).to_have_count(index)
+    page.get_by_label("Model for this chat").select_option("Agent's model")
+    button(page, "Regenerate the reply").last.click()
+    expect(page.locator(".turn footer").last).to_contain_text("#3")
+    session = Session(api, page.url.rpartition("/")[2])
+    assert [session.get(f"/sends/{n}/rounds")["data"][0]["model"] for n in (1, 2, 3)] == ["demo", "demo", "scripted"]
+
+
 def test_files_are_attached_pasted_removed_and_downloaded(tab, api):
     page = tab.open()
     attach(page, RECEIPT, RECEIPT | {"name": "wrong.txt"})

@@ -16,7 +16,7 @@ IS_ASKED = "!dispatchEvent(new Event('beforeunload', {cancelable: true}))"
 
 def test_the_agent_that_was_picked_survives_a_reload_with_the_text(tab, api):
     ok(api.put(f"/agents/{(name := unique('agent'))}", json={}))
-    (page := tab.open()).get_by_label("Agent").select_option(name)
+    (page := tab.open()).get_by_label("Agent", exact=True).select_option(name)
     message_box(page).fill("Hello.")
     page.reload()
     expect(message_box(page)).to_have_value("Hello.")

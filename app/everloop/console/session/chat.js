@@ -4,6 +4,7 @@ import { compact, count, dollars } from "../lib/format.js";
 import { useList } from "../lib/resource.js";
 import { html, useState } from "../lib/ui.js";
 import { Composer, toInput } from "../parts/composer.js";
+import { ModelPicker, usePickedModel } from "../parts/model_picker.js";
 import { SessionLink } from "../parts/session_link.js";
 import { useConversation } from "./conversation.js";
 import { usePlace } from "./place.js";
@@ -15,6 +16,7 @@ export function Chat({ session, header }) {
   const route = path`/sessions/${session.id}`;
   const conversation = useConversation(session.id);
   const place = usePlace(route, conversation);
+  const model = usePickedModel();
   const [round, setRound] = useState(null);
   // Load every send that has a message on the page. The limit is rounded up so that it seldom changes.
   const span = (session.last_send?.index ?? 0) - (conversation.messages?.[0]?.send_index ?? Infinity);
@@ -32,6 +34,7 @@ export function Chat({ session, header }) {
     input: await toInput(api, route, message),
     on_busy: message.onBusy,
     background: true,
+    ...model.optionsOf(route),
   });
   async function send(api, body) {
     await api.post(`${route}/sends`, body);
@@ -54,12 +57,13 @@ export function Chat({ session, header }) {
             onSend=${send}
             onStop=${(api) => api.post(`${route}/abort`, { reason: "stopped from the console", queued: true })}
           >
-            <span class="meta">
+            <${ModelPicker} route=${route} />
+            <span class="meta wide-only">
               <span class="name"
                 >${session.agent ?? "inline agent"}${session.agent_version && `@${session.agent_version}`}</span
               >
-              <span class="wide-only" title=${count(tokens, "token")}>${compact(tokens)} tokens</span>
-              ${usage.cost > 0 && html`<span class="wide-only">${dollars(usage.cost)}</span>`}
+              <span title=${count(tokens, "token")}>${compact(tokens)} tokens</span>
+              ${usage.cost > 0 && html`<span>${dollars(usage.cost)}</span>`}
             </span>
           <//>`
         }

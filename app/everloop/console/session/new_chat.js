@@ -2,6 +2,7 @@
 import { path } from "../lib/api.js";
 import { html } from "../lib/ui.js";
 import { Composer, toInput } from "../parts/composer.js";
+import { ModelPicker, usePickedModel } from "../parts/model_picker.js";
 
 /** Run `work`, and delete the new session if that is refused, so that no empty one is left. */
 async function orDelete(api, id, work) {
@@ -25,12 +26,16 @@ export async function prepareFirstSend(api, agent, message, options) {
 
 export const sendFirst = (api, { id, body }) => orDelete(api, id, () => api.post(path`/sessions/${id}/sends`, body));
 
-/** `agent` is a name or `name@version`, and `options` are fields of the send. `onStarted` gets the session's id. */
-export function NewChat({ name, agent, options, onStarted, children }) {
+/** `agent` is a name or `name@version`. `onStarted` gets the session's id. */
+export function NewChat({ name, agent, onStarted, children }) {
+  const model = usePickedModel();
   async function send(api, request) {
     await sendFirst(api, request);
+    model.copy(name, path`/sessions/${request.id}`);
     onStarted(request.id);
   }
-  const prepare = (api, message) => prepareFirstSend(api, agent, message, options);
-  return html`<${Composer} name=${name} prepare=${prepare} onSend=${send}>${children}<//>`;
+  const prepare = (api, message) => prepareFirstSend(api, agent, message, model.optionsOf(name));
+  return html`<${Composer} name=${name} prepare=${prepare} onSend=${send}
+    >${children}<${ModelPicker} route=${name}
+  /><//>`;
 }

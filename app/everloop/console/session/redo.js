@@ -5,6 +5,7 @@ import { useDraft } from "../lib/drafts.js";
 import { html, useState } from "../lib/ui.js";
 import { Field, IconButton } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
+import { usePickedModel } from "../parts/model_picker.js";
 
 export function Redo({ session, send, log }) {
   const route = path`/sessions/${session.id}`;
@@ -14,13 +15,20 @@ export function Redo({ session, send, log }) {
     .flatMap(({ content }) => content);
   const { text: texts = [], media = [] } = Object.groupBy(parts, ({ type }) => (type === "text" ? "text" : "media"));
   const draft = useDraft(`${route}/sends/${send.index}`, { text: texts.map(({ text }) => text).join("\n\n") });
+  const model = usePickedModel();
   const [run, busy] = useAction();
   const [dialog, setDialog] = useState(null);
   const hasLater = session.last_send?.index > send.index;
   const hasCalls = log.some(({ tool_calls }) => tool_calls.length);
 
   const replace = (api, input) =>
-    api.post(`${route}/sends`, { input, after_send: send.index - 1, on_busy: "interrupt", background: true });
+    api.post(`${route}/sends`, {
+      input,
+      after_send: send.index - 1,
+      on_busy: "interrupt",
+      background: true,
+      ...model.optionsOf(route),
+    });
   const edit = (api, { text }) => replace(api, [...(text.trim() ? [{ type: "text", text }] : []), ...media]);
   const regenerate = (api) => replace(api, parts);
   const close = () => setDialog(null);
