@@ -31,6 +31,40 @@ def test_bad_project(everloop):
     everloop.configure(plugins=["no_such_module"])
     everloop.create_session()
 """
+LATE_TESTS = """
+import threading, time
+from everloop import Agent, tool
+from everloop.testing import call
+
+paid, has_ended = [], threading.Event()
+
+def pay():
+    paid.append("the bank")
+
+@tool(timeout_seconds=0.05)
+def refund() -> None:
+    time.sleep(1)
+    pay()
+    has_ended.set()
+
+def test_a_timeout(everloop, monkeypatch):
+    monkeypatch.setitem(globals(), "pay", lambda: paid.append("the patch"))
+    everloop.configure(agents=[Agent("slow", tools=[refund])])
+    everloop.model.script(call(refund), "Sorry.")
+    everloop.send(everloop.create_session(agent="slow"), "Refund.")
+
+def test_who_was_paid():
+    assert has_ended.wait(60) and paid == ["the patch"]
+
+def test_a_clock_that_is_patched(everloop, monkeypatch):
+    everloop.model.always("Hello.")
+    everloop.start()
+    with monkeypatch.context() as patch:
+        # This is what freezegun does.
+        patch.setattr(time, "monotonic", lambda: 1.6e9)
+        everloop.send(everloop.create_session(), "Hi.")
+        time.sleep(0.3)
+"""
 
 
 def run(folder, *arguments, **variables):
@@ -81,6 +115,12 @@ def test_a_fault_in_the_service_is_the_tests_failure(tmp_path):
     assert "Never said." in unused
     assert re.search(r"agent\.py:\d+: NotImplementedError", raised) and "The tool refund raised this" in raised
     assert "no_such_module" in bad
+
+
+def test_a_patch_outlasts_a_tools_thread_and_cannot_stop_the_services_clock(tmp_path):
+    (tmp_path / "test_late.py").write_text(LATE_TESTS)
+    output = run(tmp_path, "pytest", "-p", "no:schemathesis")
+    assert "= 3 passed in" in output, output
 
 
 def test_a_suite_that_does_not_use_the_fixture_imports_nothing_of_everloop(tmp_path):

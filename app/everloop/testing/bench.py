@@ -43,7 +43,8 @@ class Bench:
 @contextmanager
 def open_bench(postgres_url: str) -> Iterator[Bench]:
     postgres = ScratchServer(postgres_url)
-    with start_blocking_portal() as portal:
+    # The service runs on uvloop in production. Its timers also go on when a test has patched `time.monotonic`.
+    with start_blocking_portal(backend_options={"use_uvloop": True}) as portal:
         portal.call(_migrate, postgres.template_url)
         with portal.wrap_async_context_manager(open_port()) as port:
             yield Bench(portal, port, postgres, full_api())

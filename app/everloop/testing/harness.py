@@ -3,6 +3,8 @@
 import asyncio
 import secrets
 import threading
+import time
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
 from functools import partial
@@ -24,9 +26,12 @@ from everloop.testing.bench import Bench, open_port
 from everloop.testing.faults import Faults
 from everloop.testing.model import ScriptedModel
 from everloop.testing.services import Choices, create_setup, find_config
+from everloop.tools.plugin_calls import THREAD_NAME
 from everloop.tools.plugins import Plugins
 
 T = TypeVar("T")
+
+_THREADS_SECONDS = 5
 
 
 class Harness:
@@ -44,6 +49,7 @@ class Harness:
         self._provided: dict[Any, object] = {}
         # The provided values are taken away last, so that no tool ever runs without them.
         self._replacements = self.stack.enter_context(ExitStack())
+        self.stack.callback(_wait_for_plugins, _plugin_threads())
         self._starting = threading.Lock()
         self._service: Service | None = None
         self._plugins: Plugins | None = None
@@ -107,3 +113,17 @@ class Harness:
 
     def _enter(self, manager: AbstractAsyncContextManager[T]) -> T:
         return self.stack.enter_context(self._bench.portal.wrap_async_context_manager(manager))
+
+
+def _plugin_threads() -> set[threading.Thread]:
+    return {thread for thread in threading.enumerate() if thread.name == THREAD_NAME}
+
+
+def _wait_for_plugins(earlier: set[threading.Thread]) -> None:
+    """Wait for this test's plain tools and hooks. A thread cannot be stopped, and would go on without the patches."""
+    deadline = time.monotonic() + _THREADS_SECONDS
+    for thread in _plugin_threads() - earlier:
+        thread.join(deadline - time.monotonic())
+        if thread.is_alive():
+            message = "A tool or a hook is still running after its test, and no longer has the test's patches."
+            return warnings.warn(message, stacklevel=1)

@@ -13,6 +13,8 @@ from everloop.tools.callables import is_async
 
 T = TypeVar("T")
 
+THREAD_NAME = "everloop plugin"
+
 
 async def call_plugin(function: Callable[[], Any]) -> Any:
     """Call a function of any kind, and return its result."""
@@ -68,7 +70,7 @@ def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
         except BaseException as error:  # noqa: BLE001
             future.set_exception(_catchable(error))
 
-    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    threading.Thread(target=copy_context().run, args=(work,), name=THREAD_NAME, daemon=True).start()
     return asyncio.wrap_future(future)
 
 
