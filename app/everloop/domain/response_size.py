@@ -37,11 +37,6 @@ def responding(budget: Budget, caller: Caller) -> Iterator[Share]:
         share.release()
 
 
-def detach_from_response() -> None:
-    """Call this in a task that a request starts and does not wait for, since a task inherits the request's share."""
-    _share.set(None)
-
-
 def try_to_make_room(size: int) -> bool:
     """Return True if this request may hold `size` bytes now."""
     return size <= SMALL_BYTES or not (share := _share.get()) or share.try_take(size)

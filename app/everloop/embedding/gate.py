@@ -17,6 +17,9 @@ from everloop.embedding.identity import Identity, caller_of
 from everloop.embedding.login import Login
 from everloop.embedding.service import HOST_LOGIN, Service
 
+# A shared cache leaves out the answer to a request with `Authorization`, but may keep the answer to one with a cookie.
+_PRIVATE = (b"cache-control", b"private")
+
 
 class Gate:
     """Checks each request with the host's login, unless it needs none or has one of Everloop's own keys or tokens."""
@@ -42,13 +45,13 @@ class Gate:
                 await send(message)
             return
 
-        async def send_with_cookies(message: Message) -> None:
+        async def send_as_private(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *verdict.cookies]
+                message["headers"] = [*message.get("headers", ()), *verdict.cookies, _PRIVATE]
             await send(message)
 
         login = _RequestLogin(verdict.identity, partial(self._identify_again, scope))
-        await service({**scope, HOST_LOGIN: login}, receive, send_with_cookies)
+        await service({**scope, HOST_LOGIN: login}, receive, send_as_private)
 
     async def _identify_again(self, scope: Scope) -> Identity | None:
         return (await self._recheck.check(scope)).identity

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 
 import structlog
 
@@ -16,7 +17,6 @@ from everloop.domain.errors import describe_error
 from everloop.domain.log import log
 from everloop.domain.party import Party, working_for
 from everloop.domain.priority import LANES, Lane, Lanes, lane_of
-from everloop.domain.response_size import detach_from_response
 from everloop.domain.send import Notice
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
@@ -57,6 +57,7 @@ class Runner:
         self._is_paused = False
         self._tasks: dict[Run, asyncio.Task[None]] = {}
         self._reserved = 0
+        self._context = copy_context()
         runtime.committer.bus.on_abort = self.abort
 
     @property
@@ -181,7 +182,10 @@ class Runner:
         if earlier := self.runs.get(run.session_id):
             self.fence(earlier)
         self.runs[run.session_id] = run
-        task = self._tasks[run] = asyncio.create_task(self._drive(run))
+        # The request that starts a run may be someone else's, and a host may keep its login in a context variable.
+        context = self._context.copy()
+        context.run(structlog.contextvars.bind_contextvars, **structlog.contextvars.get_contextvars())
+        task = self._tasks[run] = asyncio.create_task(self._drive(run), context=context)
         task.add_done_callback(lambda _: self._on_run_done(run, lane))
 
     def _on_run_done(self, run: Run, lane: Lane) -> None:
@@ -202,7 +206,6 @@ class Runner:
     async def _drive(self, run: Run) -> None:
         session = run.state.session.public_id
         structlog.contextvars.bind_contextvars(session=session)
-        detach_from_response()
         try:
             with working_for(Party(run.state.session.tenant_id)):
                 await _advance_or_fail(run)
