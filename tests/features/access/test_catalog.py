@@ -22,6 +22,10 @@ def test_a_tenant_is_shown_only_the_tools_that_it_may_use_and_can_store_them_all
     tenant.agent(*({"type": kind, "name": each["name"]} for kind in ("builtin", "python") for each in listed[kind]))
 
 
+def test_the_defaults_are_what_an_empty_spec_is_stored_as(tenant):
+    assert ok(tenant.api.get("/catalog/defaults")) == ok(tenant.api.put("/agents/empty", json={}))["spec"]
+
+
 @pytest.mark.slow
 def test_each_provider_s_models_are_listed_under_names_that_reach_it_and_the_list_is_kept(launch):
     vllm, down = Vendor(), Vendor()

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from everloop.api.dependencies import CallerDep, service
 from everloop.api.routing import v1_router
+from everloop.domain.agent import AgentSpec
 from everloop.features.catalog.schemas import ModelCatalogView, ToolCatalogView
 from everloop.features.catalog.service import CatalogService, ModelCatalog, ToolCatalog
 
@@ -22,3 +23,9 @@ async def get_model_catalog(caller: CallerDep, catalog: CatalogServiceDep) -> Mo
 async def get_tool_catalog(caller: CallerDep, catalog: CatalogServiceDep) -> ToolCatalog:
     """List the built-in tool sets, Python tools and local MCP servers that the tenant may use."""
     return await catalog.tools(caller)
+
+
+@router.get("/catalog/defaults")
+async def get_agent_defaults() -> AgentSpec:
+    """Get the value that each field of an agent's spec has if it is left out."""
+    return AgentSpec()

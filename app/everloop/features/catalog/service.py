@@ -38,7 +38,7 @@ class CatalogService:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._known = TTLCache[None, list[str]](1, _KEEP_SECONDS)
+        self._known: TTLCache[None, list[str]] = TTLCache(1, _KEEP_SECONDS)
         self._asking = asyncio.Lock()
 
     async def models(self, caller: Caller) -> ModelCatalog:

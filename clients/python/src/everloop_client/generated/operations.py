@@ -1279,6 +1279,10 @@ class AsyncOperations:
         """List the built-in tool sets, Python tools and local MCP servers that the tenant may use."""
         return cast(t.ToolCatalog, await self._transport.json(build("GET", "/v1/catalog/tools")))
 
+    async def get_agent_defaults(self, /) -> t.AgentSpecOutput:
+        """Get the value that each field of an agent's spec has if it is left out."""
+        return cast(t.AgentSpecOutput, await self._transport.json(build("GET", "/v1/catalog/defaults")))
+
     async def create_timer(
         self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewTimer]
     ) -> t.Timer:

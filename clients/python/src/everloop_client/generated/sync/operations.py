@@ -1255,6 +1255,10 @@ class Operations:
         """List the built-in tool sets, Python tools and local MCP servers that the tenant may use."""
         return cast(t.ToolCatalog, self._transport.json(build("GET", "/v1/catalog/tools")))
 
+    def get_agent_defaults(self, /) -> t.AgentSpecOutput:
+        """Get the value that each field of an agent's spec has if it is left out."""
+        return cast(t.AgentSpecOutput, self._transport.json(build("GET", "/v1/catalog/defaults")))
+
     def create_timer(
         self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewTimer]
     ) -> t.Timer:
