@@ -97,7 +97,7 @@ def test_handlers_answer_what_they_can_and_leave_the_rest(client, shop):
     }
     send = client.send(shop.id, script(step, DONE), on_question=lambda call: "The red one.", on_approval=lambda _: True)
     (left,) = send["pending"]
-    assert client.resume(shop.id, answers=[answer(left, "Oslo")])["output_text"] == "Done."
+    assert client.resume(shop.id, answers=[answer(left["tool_call_id"], "Oslo")])["output_text"] == "Done."
     assert {"The red one.", "Oslo"} <= set(shop.texts("tool"))
 
 
@@ -105,16 +105,41 @@ def test_client_tools_run_with_their_arguments_in_every_round(client, shop):
     def locate(city):
         if city == "Atlantis":
             raise LookupError("no such city")
-        return {"Oslo": {"since": date(1040, 1, 2)}, "Rome": None, "Ur": {1}}[city]
+        return results[city]
 
-    rounds = [calls("locate", city=city) for city in ("Oslo", "Rome", "Ur", "Atlantis")]
+    results = {
+        "Oslo": {"since": date(1040, 1, 2)},
+        "Rome": None,
+        "Ur": {date(2020, 1, 2): {float("nan")}},
+        "Troy": {1: "a", "1": "b"},
+        "Babel": [object()],
+    }
+    rounds = [calls("locate", city=city) for city in (*results, "Atlantis")]
     assert client.send(shop.id, script(*rounds, DONE), client_tools=[locate])["output_text"] == "Done."
     assert [(message["text"], message["is_error"]) for message in shop.messages("tool")] == [
         ('{"since":"1040-01-02"}', False),
         ("null", False),
-        ("{1}", False),
+        ('{"2020-01-02":["NaN"]}', False),
+        ('[[1,"a"],["1","b"]]', False),
+        ("The tool ran, but its result cannot be sent: object has no JSON form", False),
         ("LookupError: no such city", True),
     ]
+
+
+def test_a_client_tool_that_needs_an_approval_runs_once_it_has_one(client, api):
+    session = api.session(LOCATE | {"approval": True})
+    handlers = {"on_approval": lambda _: True, "client_tools": {"locate": lambda: "Oslo"}}
+    assert client.send(session.id, script(calls("locate"), DONE), **handlers)["status"] == "completed"
+    assert session.texts("tool") == ["Oslo"]
+
+
+@pytest.mark.slow
+def test_an_end_users_handler_is_not_asked_about_a_call_that_is_hidden_from_them(connect, launch, pay):
+    client = connect(launch(api_key=(key := "sesame-0123456789"), outbound_allow="127.0.0.1").url, api_key=key)
+    client.put_agent("shop", {"tools": [pay.tool(approval=True)]})
+    ann = client.with_options(api_key=client.create_token(user="ann", agents=["shop"])["token"])
+    send = ann.send(ann.create_session(agent="shop"), script(calls("pay"), DONE), on_approval=lambda _: True)
+    assert send["status"] == "waiting" and not pay.calls()
 
 
 def test_a_sub_agents_calls_are_answered_through_its_parent(client, api, pay):
@@ -144,12 +169,11 @@ def test_a_tool_runs_once_although_its_result_cannot_be_delivered_at_first(conne
         network.silence()
         return "Oslo"
 
-    with pytest.raises(Unreachable):
-        client.send(shop.id, script(calls("locate"), DONE), client_tools=[locate])
+    with pytest.raises(Unreachable) as raised:
+        client.send(shop.id, question := script(calls("locate"), DONE), client_tools=[locate])
     network.is_black_hole = False
-    assert (
-        client.with_options(patience=30).stream_send(shop.id, 1, client_tools=[locate]).wait()["status"] == "completed"
-    )
+    again = {"client_tools": [locate], "idempotency_key": raised.value.idempotency_key}
+    assert client.with_options(patience=30).send(shop.id, question, **again)["status"] == "completed"
     assert runs == [1] and shop.texts("tool") == ["Oslo"]
 
 
@@ -197,6 +221,8 @@ def test_an_async_tool_that_is_cancelled_is_reported_and_not_run_again(service, 
         {"client_tools": [asyncio.sleep]},
         {"client_tools": [lambda: 1]},
         {"client_tools": [json.dumps, json.dumps]},
+        {"client_tools": json.dumps},
+        {"client_tools": {"locate": lambda: (yield)}},
         {"on_approval": True},
         {"on_approval": print, "background": True},
     ],

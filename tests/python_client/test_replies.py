@@ -5,7 +5,16 @@ import threading
 
 import pytest
 
-from everloop_client import AsyncEverloop, Everloop, NotFound, SendAborted, SendFailed, Unreachable, approve
+from everloop_client import (
+    AsyncEverloop,
+    Everloop,
+    NotFound,
+    SendAborted,
+    SendFailed,
+    ServerError,
+    Unreachable,
+    approve,
+)
 from tests.support.client import Session
 from tests.support.model import calls, chunk, script, unique, words
 from tests.support.waiting import until
@@ -63,6 +72,14 @@ def test_the_text_is_each_reply_in_turn_and_drops_a_withdrawn_draft(client, api,
     shown = list(reply.texts())
     assert "Let me look." in shown and "" in shown and shown[-1] == reply.send["output_text"] == "We have tea."
     assert all("Let me look.".startswith(text) or "We have tea.".startswith(text) for text in shown)
+
+
+def test_a_tools_progress_and_every_kind_of_line_end_arrive_whole(client, api):
+    text = "🦊 one\u2028two\x85three\x0c\r\n\ndata: four"
+    session = api.session({"type": "python", "name": "count_up"})
+    events = list(client.stream(session.id, script(calls("count_up"), {"text": text})))
+    assert [event["data"] for event in events if event["type"] == "tool.progress"] == [{"done": 1}, {"done": 2}]
+    assert "".join(event["text"] for event in events if event["type"] == "text.delta") == text
 
 
 def test_reasoning_is_kept_apart_from_the_text(client):
@@ -194,6 +211,14 @@ def test_the_events_and_fields_of_a_newer_service_pass_through(connect, canned, 
         "/v1/sessions/s/sends/1/events",
         "b",
     )
+
+
+def test_an_error_in_the_middle_of_a_reply_has_the_key_that_began_it(connect, canned):
+    canned.add_events(a={"type": "text.delta", "text": "H"})
+    canned.add_problem(500, "internal")
+    with pytest.raises(ServerError) as raised:
+        connect(canned.url).send("s", "Hello")
+    assert raised.value.idempotency_key == canned.requests[0].headers["Idempotency-Key"]
 
 
 def test_a_stream_that_always_closes_at_once_is_given_up(connect, canned):

@@ -5,12 +5,14 @@ import json
 import pickle
 import socket
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import pytest
 
 from everloop_client import (
     ApiError,
     Conflict,
+    Everloop,
     InvalidArgument,
     InvalidRequest,
     NotFound,
@@ -24,14 +26,15 @@ from tests.support.model import script, unique
 
 def test_what_may_pass_is_retried_under_one_key(connect, canned):
     delays = []
-    canned.add(502)
+    canned.add(408)
     canned.add_problem(503, "session_locked", Retry_After="0.3")
     canned.add_problem(429, "rate_limited", Retry_After="Thu, 01 Jan 2015 00:00:00 GMT")
+    canned.add(502)
     canned.add_json({"id": "s"})
     client = connect(canned.url, on_retry=lambda _, delay: delays.append(delay))
     assert client.create_session() == client.create_session() == {"id": "s"}
     keys = [request.headers["Idempotency-Key"] for request in canned.requests]
-    assert len(set(keys[:4])) == 1 and keys[4] != keys[0] and delays[1] >= 0.3
+    assert len(set(keys[:5])) == 1 and keys[5] != keys[0] and delays[1] >= 0.3
 
 
 @pytest.mark.parametrize(
@@ -89,6 +92,29 @@ def test_the_key_is_asked_for_at_each_attempt_and_never_shown_or_given_to_a_prox
     with pytest.raises(InvalidArgument) as raised:
         client.with_options(api_key="sec\nret").get_session("s")
     assert "sec" not in str(raised.value)
+
+
+def test_the_environments_key_is_not_sent_in_place_of_a_missing_token(canned, monkeypatch):
+    monkeypatch.setenv("EVERLOOP_API_KEY", "hush")
+    canned.add_json({})
+    for options in ({}, {"api_key": None}):
+        with Everloop(canned.url, **options) as client:
+            client.get_session("s")
+    assert [request.headers["Authorization"] for request in canned.requests] == ["Bearer hush", None]
+
+
+def test_a_jobs_id_can_be_the_key(client):
+    job = uuid4()
+    assert client.create_session(idempotency_key=job) == client.create_session(idempotency_key=str(job))
+
+
+def test_a_stored_workflow_is_run_by_name_and_no_other_route_passes_for_one(client):
+    client.put_workflow(name := unique("flow"), {"root": {"type": "agent", "input": script({"text": "Done."})}})
+    list(client.stream_run(run := client.create_run(workflow=name)))
+    assert (client.get_run(run)["output"], len(client.list_workflow_versions(name).all())) == ("Done.", 1)
+    for stray in ("runs", "schema"):
+        with pytest.raises(InvalidArgument):
+            client.get_workflow(stray)
 
 
 def test_an_error_carries_the_problem(client):

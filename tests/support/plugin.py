@@ -149,3 +149,11 @@ async def pay_in_group(url: str, context: ToolContext) -> None:
 
     async with aiohttp.ClientSession(raise_for_status=True) as client, asyncio.TaskGroup() as group:
         group.create_task(client.post(url, headers={"Idempotency-Key": context.idempotency_key}))
+
+
+@tool(read_only=True)
+def count_up():
+    """Report progress twice."""
+    yield {"done": 1}
+    yield {"done": 2}
+    return "Counted."

@@ -1,5 +1,6 @@
 """How the terminal's commands use the Python client: when it retries, and how its errors are worded."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ _SAME_OUTAGE_SECONDS = 10
 def connect(url: str, key: str | None = None) -> Iterator[Everloop]:
     """Yield a client whose errors end the command with a message. It does not retry, so a wrong URL shows at once."""
     try:
-        yield Everloop(url, api_key=key, patience=0)
+        yield Everloop(url, api_key=key or os.environ.get("EVERLOOP_API_KEY"), patience=0)
     except EverloopError as error:
         raise CommandError(explain(error)) from None
 

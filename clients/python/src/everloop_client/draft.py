@@ -9,7 +9,8 @@ class Draft:
     def __init__(self) -> None:
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        self._is_stored = False
+        self.is_stored = False
+        """Whether the reply has been stored. The next delta then begins a new one."""
 
     @property
     def text(self) -> str:
@@ -22,16 +23,16 @@ class Draft:
     def apply(self, event: Event) -> None:
         """Take the next event. Events that carry no reply are ignored."""
         if event["type"] == "text.delta" or event["type"] == "reasoning.delta":
-            if self._is_stored:
+            if self.is_stored:
                 self._replace("", "", is_stored=False)
             (self._text if event["type"] == "text.delta" else self._reasoning).append(event["text"])
-        elif event["type"] == "draft.reset" and not self._is_stored:
+        elif event["type"] == "draft.reset" and not self.is_stored:
             self._replace("", "", is_stored=False)
         elif event["type"] == "message.created" and event["message"]["role"] == "assistant":
             self._replace(event["message"]["text"], event["message"]["reasoning"] or "", is_stored=True)
 
     def _replace(self, text: str, reasoning: str, is_stored: bool) -> None:
-        self._text, self._reasoning, self._is_stored = [text], [reasoning], is_stored
+        self._text, self._reasoning, self.is_stored = [text], [reasoning], is_stored
 
 
 def _joined(pieces: list[str]) -> str:

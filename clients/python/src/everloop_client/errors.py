@@ -15,16 +15,22 @@ UNEXPECTED_RESPONSE = "unexpected_response"
 class EverloopError(Exception):
     """The base of the client's errors."""
 
+    code: str
+    """A stable code that programs may branch on."""
     idempotency_key: str | None = None
-    """The key of the request that failed. Repeating the request with it can never make the change twice."""
+    """The key of the call that failed. Repeating the call with it can never make the change twice."""
 
 
 class InvalidArgument(EverloopError, ValueError):
     """The client refused an argument, and made no request."""
 
+    code = "invalid_argument"
+
 
 class Unreachable(EverloopError):
     """The connection failed, and the client's patience has run out. The request may have taken effect."""
+
+    code = "unreachable"
 
 
 class ApiError(EverloopError):

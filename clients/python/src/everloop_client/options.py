@@ -21,7 +21,7 @@ class OptionChanges(TypedDict, total=False):
     """The options that a client is made with, and that `with_options` can change."""
 
     api_key: ApiKey | None
-    """By default, `EVERLOOP_API_KEY`. A function is called before each request, so it can renew a token."""
+    """By default `EVERLOOP_API_KEY`, and None sends no key. A function is called before each request."""
     tenant: str | None
     """The tenant in which the admin's key acts."""
     patience: float

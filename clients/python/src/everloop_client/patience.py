@@ -47,7 +47,7 @@ def _may_pass(error: EverloopError) -> bool:
     """Return whether the same request may succeed later."""
     if isinstance(error, ApiError):
         # The service's own 502 reports a send that failed, and a repeat would only report it again.
-        return error.status in (429, 503) or (error.status in (502, 504) and error.code == UNEXPECTED_RESPONSE)
+        return error.status in (408, 429, 503) or (error.status in (502, 504) and error.code == UNEXPECTED_RESPONSE)
     return isinstance(error, Unreachable) and not _is_bad_certificate(error)
 
 

@@ -1,19 +1,17 @@
 """A request that is ready to be sent any number of times, and the encoding of its path, query and body."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, is_dataclass
+from dataclasses import dataclass, field
 from datetime import date
-from decimal import Decimal
-from enum import Enum
 from pathlib import Path
 from typing import IO, Any, TypedDict
 from urllib.parse import quote
 from uuid import UUID, uuid4
 
 from everloop_client.errors import InvalidArgument
+from everloop_client.json_forms import encode
 
 
 class HasId(TypedDict):
@@ -27,7 +25,11 @@ FileContent = bytes | os.PathLike[str] | IO[bytes]
 
 # The service decodes a path before it routes it, so only these parameters can hold a slash.
 _MAY_HOLD_SLASHES = ("user", "path")
-_OTHER_ROUTE_OF_A_USER = re.compile(r"/(credentials|entries)/[^/]+$")
+_IDS_OF_OTHER_ROUTES = {
+    "/v1/users/{user}": re.compile(r".+/(credentials|entries)/[^/]+"),
+    "/v1/workflows/{name}": re.compile("runs|schema"),
+    "/v1/workflows/{name}/versions": re.compile("runs"),
+}
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,9 @@ def build(
     if body is not None:
         content, given["Content-Type"] = encode(body).encode(), "application/json"
     if method != "GET":
-        key = given["Idempotency-Key"] = str(uuid4()) if key is None else key
+        key = given["Idempotency-Key"] = str(uuid4() if key is None else key)
     parameters = {name: _in_query(value) for name, value in (query or {}).items() if value is not None}
     return Request(method, _path(template, ids), parameters, given, content, key)
-
-
-def encode(value: Any) -> str:
-    """Write a value as JSON, with times, dataclasses and Pydantic models in their usual forms."""
-    try:
-        return json.dumps(value, allow_nan=False, separators=(",", ":"), default=_as_json)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidArgument(f"The value cannot be sent as JSON: {error}") from None
 
 
 def id_of(thing: Id | int) -> str:
@@ -97,7 +91,7 @@ def _path(template: str, ids: tuple[Id | int, ...]) -> str:
     values = dict(zip(re.findall(r"{(\w+)}", template), map(id_of, ids), strict=True))
     for name, value in values.items():
         has_stray_slash = "/" in value and name not in _MAY_HOLD_SLASHES
-        is_other_route = template.endswith("{user}") and _OTHER_ROUTE_OF_A_USER.search(value)
+        is_other_route = template in _IDS_OF_OTHER_ROUTES and _IDS_OF_OTHER_ROUTES[template].fullmatch(value)
         if value in ("", ".", "..") or "\n" in value or has_stray_slash or is_other_route:
             raise InvalidArgument(f"{value!r} cannot be used as the {name.replace('_', ' ')}.")
     return template.format_map({name: quote(value, safe="", errors="surrogatepass") for name, value in values.items()})
@@ -105,19 +99,3 @@ def _path(template: str, ids: tuple[Id | int, ...]) -> str:
 
 def _in_query(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else value
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, UUID | Decimal | Path):
-        return str(value)
-    if isinstance(value, Enum):
-        return value.value
-    if isinstance(value, Mapping):
-        return dict(value)
-    if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    raise TypeError(f"{type(value).__name__} has no JSON form")

@@ -9,7 +9,7 @@ from everloop_client.aio.events import AsyncEventStream, cursor_at_end
 from everloop_client.aio.responder import AsyncResponder, read_send
 from everloop_client.aio.transport import AsyncTransport
 from everloop_client.draft import Draft
-from everloop_client.errors import checked
+from everloop_client.errors import EverloopError, checked
 from everloop_client.request import Request, build
 from everloop_client.types import Event, Send
 
@@ -46,6 +46,8 @@ class AsyncReply:
         self._index = start if isinstance(start, int) else 0
         self._resuming = start if isinstance(start, Resuming) else None
         self._is_at_rest = False
+        first = start.request if isinstance(start, Resuming) else start
+        self._key = first.idempotency_key if isinstance(first, Request) else None
         request = start if isinstance(start, Request) else self._rejoin()
         self._events = AsyncEventStream(transport, request, session_id, after, settles=True)
 
@@ -65,18 +67,23 @@ class AsyncReply:
         return self._events.cursor
 
     async def __aiter__(self) -> AsyncGenerator[Event, None]:
-        if self._resuming:
-            await self._resume(self._resuming.request)
-        while True:
-            async with aclosing(self._events.__aiter__()) as events:
-                async for event in events:
-                    self._note(event)
-                    yield event
-            self.send = send = self._events.settled or await read_send(self._transport, self._session_id, self._index)
-            self._is_at_rest = send["status"] == "waiting" or send["ended_at"] is not None
-            checked(send)
-            if self._is_at_rest and not await self._responder.answer_calls(send):
-                return
+        try:
+            if self._resuming:
+                await self._resume(self._resuming.request)
+            while True:
+                async with aclosing(self._events.__aiter__()) as events:
+                    async for event in events:
+                        self._note(event)
+                        yield event
+                send = self._events.settled or await read_send(self._transport, self._session_id, self._index)
+                self.send, self._is_at_rest = send, send["status"] == "waiting" or send["ended_at"] is not None
+                checked(send)
+                if self._is_at_rest and not await self._responder.answer_calls(send):
+                    return
+        except EverloopError as error:
+            # A rejoin or an answer may be what failed, but the caller repeats the call that began the reply.
+            error.idempotency_key = self._key
+            raise
 
     async def texts(self) -> AsyncGenerator[str, None]:
         """Yield the whole of `text` each time that it changes. Show each in place of the one before."""

@@ -1,5 +1,6 @@
 """Answers a waiting send's calls with the caller's handlers."""
 
+import inspect
 import json
 import logging
 import threading
@@ -12,12 +13,15 @@ from weakref import WeakValueDictionary
 from everloop_client.aio.transport import AsyncTransport
 from everloop_client.answers import answer, approve, deny
 from everloop_client.errors import Conflict, InvalidArgument, InvalidRequest
+from everloop_client.json_forms import whole_json
 from everloop_client.primitives import AsyncLock, async_invoke, async_require_usable, async_sleep
-from everloop_client.request import build, encode
+from everloop_client.request import build
 from everloop_client.types import Answer, Pending, Send
 
 _EXPIRY_POLL_SECONDS = 0.25
 _INTERRUPTED = "The tool was interrupted, and was not run again. It may have taken effect."
+_HIDDEN = "<private>"
+logger = logging.getLogger("everloop_client")
 
 
 async def read_send(transport: AsyncTransport, session_id: str, index: int) -> Send:
@@ -56,9 +60,11 @@ class AsyncResponder:
         self._on_outage = on_outage
         self._tools = _by_name(handlers.get("client_tools", ()))
         self._askers = {kind: handlers[f"on_{kind}"] for kind in ("approval", "question") if f"on_{kind}" in handlers}
-        self._asked: set[tuple[str, str]] = set()
+        self._asked: set[tuple[str, ...]] = set()
         for function in (*self._tools.values(), *self._askers.values()):
             async_require_usable(function)
+            if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+                raise InvalidArgument("A handler or a client tool must return its result, and not yield it.")
 
     async def answer_calls(self, send: Send) -> bool:
         """Answer the calls that have a handler. Return True if the send may have moved on."""
@@ -74,13 +80,12 @@ class AsyncResponder:
                     await self._submit(send, call, given)
                     has_moved = True
                 self._book.undelivered.pop(key, None)
-            # A hook may rewrite an approver's edit, and the call then comes back. Only new arguments are asked about.
-            self._asked.add((call["tool_call_id"], call["arguments"]))
+            self._asked.add(_identity(call))
         return has_moved
 
     def _has_handler(self, call: Pending) -> bool:
-        # A handler that approves everything must not repeat a call that may have taken effect.
-        if call["repeats"] or (call["tool_call_id"], call["arguments"]) in self._asked:
+        # A blanket yes must not repeat a call that may have taken effect, and a hidden call is for an operator.
+        if call["repeats"] or call["name"] == _HIDDEN or _identity(call) in self._asked:
             return False
         return call["name"] in self._tools if call["kind"] == "client_tool" else call["kind"] in self._askers
 
@@ -107,10 +112,10 @@ class AsyncResponder:
             try:
                 output = await async_invoke(self._tools[call["name"]], **json.loads(call["arguments"]))
             except Exception as error:
-                logging.getLogger("everloop_client").exception("The client tool %s failed.", call["name"])
+                logger.exception("The client tool %s failed.", call["name"])
                 results[key] = answer(call, f"{type(error).__name__}: {error}", is_error=True)
             else:
-                results[key] = answer(call, _sendable(output))
+                results[key] = answer(call, _sendable(call, output))
         return results[key]
 
     async def _submit(self, send: Send, call: Pending, given: Answer) -> None:
@@ -128,22 +133,25 @@ class AsyncResponder:
 
 
 def _identity(call: Pending) -> tuple[str, ...]:
-    """A call keeps its id when it is edited or interrupted, but it is then another thing to answer."""
+    """A call keeps its id when it is approved, edited or interrupted, but it is then another thing to answer."""
     return call["tool_call_id"], call["kind"], call["arguments"]
 
 
 def _by_name(tools: Any) -> dict[str, Callable[..., Any]]:
     if isinstance(tools, Mapping):
         return dict(tools)
+    if callable(tools):
+        raise InvalidArgument("client_tools takes a list of functions, or a dictionary of them by name.")
     named = [(getattr(tool, "__name__", ""), tool) for tool in tools]
     if len(dict(named)) < len(named) or not all(name.isidentifier() for name, _ in named):
         raise InvalidArgument('Each client tool needs a name of its own. Give them as {"name": function}.')
     return dict(named)
 
 
-def _sendable(output: Any) -> Any:
-    """Return an output as JSON, or else as text. A tool that did its work must not be reported as failed."""
+def _sendable(call: Pending, output: Any) -> Any:
+    """Return an output as JSON, or say why it has none. A tool that did its work must not be reported as failed."""
     try:
-        return json.loads(encode(output))
-    except InvalidArgument:
-        return repr(output)
+        return whole_json(output)
+    except (TypeError, ValueError, RecursionError) as error:
+        logger.error("The result of the client tool %s cannot be sent: %s", call["name"], error)
+        return f"The tool ran, but its result cannot be sent: {error}"

@@ -29,7 +29,8 @@ class Everloop(Operations):
         self, url: str | None = None, *, http_client: httpx2.Client | None = None, **options: Unpack[OptionChanges]
     ) -> None:
         """The `url` is by default `EVERLOOP_URL`, or port 8000 of this machine. An `http_client` is left open."""
-        if options.get("api_key") is None:
+        # An end user's token that turns out to be None must not be replaced by the operator's key.
+        if "api_key" not in options:
             options["api_key"] = os.environ.get("EVERLOOP_API_KEY")
         address, settled = service_url(url), Options(**options)
         self._transport = Transport(http_client or new_http_client(address), address, settled)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from everloop_client.draft import Draft
-from everloop_client.errors import checked
+from everloop_client.errors import EverloopError, checked
 from everloop_client.generated.sync.events import EventStream, cursor_at_end
 from everloop_client.generated.sync.responder import Responder, read_send
 from everloop_client.generated.sync.transport import Transport
@@ -47,6 +47,8 @@ class Reply:
         self._index = start if isinstance(start, int) else 0
         self._resuming = start if isinstance(start, Resuming) else None
         self._is_at_rest = False
+        first = start.request if isinstance(start, Resuming) else start
+        self._key = first.idempotency_key if isinstance(first, Request) else None
         request = start if isinstance(start, Request) else self._rejoin()
         self._events = EventStream(transport, request, session_id, after, settles=True)
 
@@ -66,18 +68,23 @@ class Reply:
         return self._events.cursor
 
     def __iter__(self) -> Generator[Event, None]:
-        if self._resuming:
-            self._resume(self._resuming.request)
-        while True:
-            with closing(self._events.__iter__()) as events:
-                for event in events:
-                    self._note(event)
-                    yield event
-            self.send = send = self._events.settled or read_send(self._transport, self._session_id, self._index)
-            self._is_at_rest = send["status"] == "waiting" or send["ended_at"] is not None
-            checked(send)
-            if self._is_at_rest and not self._responder.answer_calls(send):
-                return
+        try:
+            if self._resuming:
+                self._resume(self._resuming.request)
+            while True:
+                with closing(self._events.__iter__()) as events:
+                    for event in events:
+                        self._note(event)
+                        yield event
+                send = self._events.settled or read_send(self._transport, self._session_id, self._index)
+                self.send, self._is_at_rest = send, send["status"] == "waiting" or send["ended_at"] is not None
+                checked(send)
+                if self._is_at_rest and not self._responder.answer_calls(send):
+                    return
+        except EverloopError as error:
+            # A rejoin or an answer may be what failed, but the caller repeats the call that began the reply.
+            error.idempotency_key = self._key
+            raise
 
     def texts(self) -> Generator[str, None]:
         """Yield the whole of `text` each time that it changes. Show each in place of the one before."""
