@@ -1,5 +1,5 @@
 // The client.
-import { requireSuccess } from "./errors.js";
+import { InvalidArgument, requireSuccess } from "./errors.js";
 import { readEvents, settles, type SessionEvent } from "./events.js";
 import { Operations } from "./generated/operations.js";
 import type { NewSend, Resume, Send } from "./generated/schema.js";
@@ -71,10 +71,12 @@ export class Everloop extends Operations {
   }
 
   async #outcome(operation: Call["operation"], session: Id, options: ResumeOptions & Partial<NewSend>): Promise<Send> {
-    if (!options.background) return this.#reply(operation, session, options).wait();
+    // This caller cannot be told that the send waits for a provider, which may take hours.
+    const on_outage = options.on_outage ?? "fail";
+    if (!options.background) return this.#reply(operation, session, { ...options, on_outage }).wait();
     const { handlers, request, fields } = split(options);
     if (Object.values(handlers).some(Boolean)) {
-      throw new TypeError("Nothing would call the handlers of a background send. Give them to streamSend.");
+      throw new InvalidArgument("Nothing would call the handlers of a background send. Give them to streamSend.");
     }
     return requireSuccess(await this.callForJson({ operation, ids: [session], body: fields, options: request }));
   }
@@ -124,7 +126,7 @@ export class Everloop extends Operations {
     for await (const event of readEvents(this.#settings, rejoin, follow)) {
       query.after = event.cursor;
       yield event;
-      if (call.operation !== "stream_session" && settles(event)) return;
+      if (call.operation !== "stream_session" && settles(event)) return void requireSuccess(event.send);
     }
   }
 }

@@ -1,5 +1,5 @@
 // One attempt at a request.
-import { errorOf, Unreachable } from "./errors.js";
+import { errorOf, InvalidArgument, Unreachable } from "./errors.js";
 import type { ApiRequest } from "./requests.js";
 import type { Settings } from "./settings.js";
 import { after, unlessAborted } from "./waiting.js";
@@ -95,7 +95,9 @@ export class Connection {
       if (this.fellSilent) throw new Unreachable(`${origin} was silent for ${seconds.toFixed(1)} seconds.`);
       // A browser does not tell a page that it was CORS that refused the request.
       const hint = globalThis.location ? ` Is ${location.origin} in its EVERLOOP_CORS_ORIGINS?` : "";
-      throw new Unreachable(`The connection to ${origin} failed.${hint}`, error);
+      // Node gives the reason, such as a refusal or a bad certificate, only in the cause.
+      const reason = (error as { cause?: Error } | undefined)?.cause?.message;
+      throw new Unreachable(`The connection to ${origin} failed${reason ? ` (${reason})` : ""}.${hint}`, error);
     } finally {
       clearTimeout(timer);
     }
@@ -110,7 +112,7 @@ async function authorized({ apiKey }: Settings, request: ApiRequest, refresh: bo
   }
   const [headers, key] = [new Headers(request.headers), credential.key.trim()];
   // The error that `Headers` throws for a bad value would quote the key.
-  if (/[^ -~]/.test(key)) throw new TypeError("The apiKey has a character that a header cannot hold.");
+  if (/[^ -~]/.test(key)) throw new InvalidArgument("The apiKey has a character that a header cannot hold.");
   if (key) headers.set("authorization", `Bearer ${key}`);
   return headers;
 }

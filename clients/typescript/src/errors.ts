@@ -4,7 +4,7 @@ import type { Problem, Send } from "./generated/schema.js";
 /** The base of all the client's errors. */
 export class EverloopError extends Error {
   override name = "EverloopError";
-  /** The key of the request that failed, if it had one. A repeat with this key cannot take effect twice. */
+  /** The key of the call that failed, if it had one. A repeat with this key cannot take effect twice. */
   idempotencyKey: string | undefined;
 
   constructor(
@@ -14,6 +14,15 @@ export class EverloopError extends Error {
     options?: { cause?: unknown },
   ) {
     super(message, options);
+  }
+}
+
+/** The client refused an argument, and made no request. */
+export class InvalidArgument extends EverloopError {
+  override name = "InvalidArgument";
+
+  constructor(message: string) {
+    super("invalid_argument", message);
   }
 }
 
@@ -71,10 +80,15 @@ export class ServerError extends ApiError {
 /** A send ended without completing. */
 export class SendError extends EverloopError {
   override name = "SendError";
+  readonly detail: string;
+  /** Whether a resume may succeed with nothing changed. */
+  readonly retryable: boolean;
 
   constructor(readonly send: Send) {
-    const why = send.error?.message || send.abort_reason;
-    super(send.error?.code ?? send.status, `Send ${send.index} ended as ${send.status}${why ? `: ${why}` : "."}`);
+    const detail = send.error?.message || send.abort_reason || "No reason was given.";
+    super(send.error?.code ?? send.status, `Send ${send.index} ended as ${send.status}: ${detail}`);
+    this.detail = detail;
+    this.retryable = send.error?.retryable ?? false;
   }
 }
 
@@ -91,6 +105,7 @@ const BY_STATUS: Partial<Record<number, typeof ApiError>> = {
   403: Forbidden,
   404: NotFound,
   409: Conflict,
+  413: InvalidRequest,
   422: InvalidRequest,
   429: RateLimited,
 };
@@ -98,22 +113,23 @@ const BY_STATUS: Partial<Record<number, typeof ApiError>> = {
 /** Make the error for a response that is not what was asked for. `text` is its body. */
 export function errorOf(response: Response, text: string): ApiError {
   const { status, headers } = response;
-  const problem = problemIn(text) ?? {
+  const own = problemIn(text);
+  const problem = own ?? {
     type: "about:blank",
     title: response.statusText,
     status,
     code: "unexpected_response",
     detail: `${response.url} did not answer as Everloop does. ${describe(response, text)}`,
   };
-  const kind = status >= 500 ? ServerError : (BY_STATUS[status] ?? ApiError);
+  // A proxy's 404 does not say that a session is gone, so it must not be a `NotFound`.
+  const kind = status >= 500 ? ServerError : ((own || status === 429) && BY_STATUS[status]) || ApiError;
   return new kind(problem, secondsIn(headers.get("retry-after")));
 }
 
 /** Return the send, unless it has ended without completing. */
 export function requireSuccess(send: Send): Send {
-  if (send.status === "failed") throw new SendFailed(send);
   if (send.status === "aborted") throw new SendAborted(send);
-  if (send.ended_at && send.status !== "completed") throw new SendError(send);
+  if (send.status === "failed" || (send.ended_at && send.status !== "completed")) throw new SendFailed(send);
   return send;
 }
 

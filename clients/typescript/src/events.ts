@@ -4,7 +4,7 @@ import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { Connection } from "./connection.js";
 import { errorOf, Unreachable } from "./errors.js";
 import { EVENT_TYPES } from "./generated/operations.js";
-import type { KnownEvent } from "./generated/schema.js";
+import type { KnownEvent, Send } from "./generated/schema.js";
 import type { ApiRequest } from "./requests.js";
 import { Patience } from "./retries.js";
 import type { Settings } from "./settings.js";
@@ -23,8 +23,8 @@ export type SessionEvent = (KnownEvent | UnknownEvent) & { cursor: string };
 const WORKING_AFTER_MS = 5000;
 
 /** Return whether a send has begun to wait or has ended, which is where its own stream closes. */
-export function settles({ type }: SessionEvent): boolean {
-  return ["send.waiting", "send.completed", "send.failed", "send.aborted"].includes(type);
+export function settles(event: SessionEvent): event is SessionEvent & { send: Send } {
+  return ["send.waiting", "send.completed", "send.failed", "send.aborted"].includes(event.type);
 }
 
 /**

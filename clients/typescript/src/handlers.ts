@@ -1,5 +1,6 @@
 // Answering a waiting send with the caller's functions.
 import { answer, approve, deny } from "./answers.js";
+import { InvalidArgument } from "./errors.js";
 import type { Answer, Pending, Send } from "./generated/schema.js";
 
 type Awaitable<T> = T | PromiseLike<T>;
@@ -39,13 +40,21 @@ export class Answerer {
   constructor(
     private readonly handlers: Handlers,
     private readonly results: ToolResults,
-  ) {}
+  ) {
+    const { clientTools = {}, onApproval, onQuestion } = handlers;
+    if (typeof clientTools !== "object" || Symbol.iterator in clientTools) {
+      throw new InvalidArgument("clientTools must be an object that has each function under its tool's name.");
+    }
+    if ([onApproval, onQuestion, ...Object.values(clientTools)].some((given) => given && typeof given !== "function")) {
+      throw new InvalidArgument("A handler or a client tool must be a function.");
+    }
+  }
 
-  /** Return the calls to answer next: all the client's tools, or else one call that is for a person. */
-  next({ pending }: Send): Pending[] {
+  /** Return the call to answer next. The client's tools come first, since a person may take long. */
+  next({ status, pending }: Send): Pending | undefined {
+    if (status !== "waiting") return undefined;
     const open = pending.filter((call) => this.#decided.get(keyOf(call)) || !this.#decided.has(keyOf(call)));
-    const tools = open.filter((call) => this.#toolFor(call));
-    return tools.length ? tools : open.filter((call) => this.#isForHandler(call)).slice(0, 1);
+    return open.find((call) => this.#toolFor(call)) ?? open.find((call) => this.#isForHandler(call));
   }
 
   async decide(call: Pending, send: Send): Promise<Answer | undefined> {
@@ -54,9 +63,9 @@ export class Answerer {
     return decision;
   }
 
-  /** Note that the service has taken or refused the answers to these calls. */
-  close(calls: Pending[]): void {
-    for (const call of calls) this.#decided.set(keyOf(call), undefined);
+  /** Note that the service has taken or refused the answer to a call. */
+  close(call: Pending): void {
+    this.#decided.set(keyOf(call), undefined);
   }
 
   async #ask(call: Pending, send: Send): Promise<Answer | undefined> {
@@ -69,7 +78,9 @@ export class Answerer {
     }
     const decision = await this.handlers.onApproval?.(call);
     if (typeof decision === "boolean") return decision ? approve(call) : deny(call);
-    return decision ?? undefined;
+    if (decision === undefined || decision === null) return undefined;
+    if (decision.tool_call_id === call.tool_call_id) return decision;
+    throw new InvalidArgument("onApproval must return true, false, nothing, or what approve or deny makes.");
   }
 
   #toolFor({ kind, name }: Pending): ClientTool | undefined {
@@ -91,10 +102,27 @@ export function keyOf(call: Pending): string {
 
 async function run(tool: ClientTool, call: Pending): Promise<Answer> {
   try {
-    const output = await tool(JSON.parse(call.arguments), call);
-    // An output that JSON cannot hold fails here, so that the model hears of it.
-    return answer(call, JSON.parse(JSON.stringify(output) ?? "null"));
+    return answer(call, sendable(await tool(JSON.parse(call.arguments), call)));
   } catch (error) {
-    return answer(call, error instanceof Error ? error.message : String(error), { is_error: true });
+    return answer(call, messageOf(error), { is_error: true });
   }
+}
+
+/** Return an output as JSON, or say why it has none. A tool that did its work must not be reported as failed. */
+function sendable(output: unknown): unknown {
+  try {
+    return JSON.parse(JSON.stringify(output, (_, value) => whole(value)) ?? "null");
+  } catch (error) {
+    return `The tool ran, but its result cannot be sent: ${messageOf(error)}`;
+  }
+}
+
+/** `JSON.stringify` would write a map or a set as `{}` and NaN as null, and it refuses a bigint. */
+function whole(value: unknown): unknown {
+  if (value instanceof Map || value instanceof Set) return [...value];
+  return typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value)) ? String(value) : value;
+}
+
+function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
 }

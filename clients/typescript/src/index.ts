@@ -7,6 +7,7 @@ export {
   Conflict,
   EverloopError,
   Forbidden,
+  InvalidArgument,
   InvalidRequest,
   NotFound,
   RateLimited,

@@ -33,7 +33,8 @@ export class Pages<P extends { data: unknown[]; next_cursor?: string | null }> i
       const page = await this.#fetch({ limit, cursor });
       for (const item of page.data) yield item as Awaited<P["data"][number]>;
       cursor = page.next_cursor;
-      limit &&= limit - page.data.length;
+      // A chat's history counts its limit in sends, so its page can hold more items than were asked for.
+      limit &&= Math.max(limit - page.data.length, 0);
     } while (cursor && limit !== 0);
   }
 

@@ -1,5 +1,5 @@
 // Putting ids into the path of a route.
-import { EverloopError } from "./errors.js";
+import { InvalidArgument } from "./errors.js";
 import { ROUTES } from "./generated/operations.js";
 
 export type Operation = keyof typeof ROUTES;
@@ -36,6 +36,6 @@ function patternOf(template: string): RegExp {
   );
 }
 
-function invalidId(text: unknown): EverloopError {
-  return new EverloopError("invalid_id", `${JSON.stringify(text)} cannot be used as an id or a name here.`);
+function invalidId(text: unknown): InvalidArgument {
+  return new InvalidArgument(`${JSON.stringify(text)} cannot be used as an id or a name here.`);
 }

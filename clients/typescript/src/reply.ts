@@ -1,13 +1,15 @@
 // Following one send to its end.
 import { Draft } from "./draft.js";
-import { Conflict, InvalidRequest, requireSuccess } from "./errors.js";
+import { Conflict, EverloopError, InvalidArgument, InvalidRequest, requireSuccess } from "./errors.js";
 import { readEvents, settles, type SessionEvent } from "./events.js";
 import type { Answer, Pending, Resume, Send } from "./generated/schema.js";
 import { keyOf, type Answerer } from "./handlers.js";
 import { prepare, type ApiRequest, type Call, type RequestOptions } from "./requests.js";
 import { retrying } from "./retries.js";
 import type { Settings } from "./settings.js";
-import { unlessAborted } from "./waiting.js";
+import { sleep, unlessAborted } from "./waiting.js";
+
+const EXPIRY_POLL_SECONDS = 0.25;
 
 /**
  * A send as it happens. Nothing is sent until you read the reply, by iterating it or `texts()`, or with `wait()`.
@@ -62,12 +64,16 @@ export class Reply implements AsyncIterable<SessionEvent> {
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<SessionEvent, void> {
-    if (this.#isBeingRead) throw new TypeError("This reply is already being read. Let that loop end first.");
+    if (this.#isBeingRead) throw new InvalidArgument("This reply is already being read. Let that loop end first.");
     this.#isBeingRead = true;
     try {
       do {
         while (!this.#hasSettled) yield* this.#follow();
       } while (await this.#answer(requireSuccess(this.send!)));
+    } catch (error) {
+      // A rejoin or an answer may be what failed, but the caller repeats the call that began the reply.
+      if (error instanceof EverloopError) error.idempotencyKey = this.#opening.idempotencyKey;
+      throw error;
     } finally {
       this.#isBeingRead = false;
     }
@@ -80,7 +86,7 @@ export class Reply implements AsyncIterable<SessionEvent> {
       if (!this.send && this.#opening.method === "POST") this.#early.add(event.cursor);
       this.cursor = event.cursor;
       this.#draft.apply(event);
-      if (settles(event)) this.#settle(this.send!);
+      if (settles(event)) this.#settle(event.send);
       yield event;
       if (this.#hasSettled) return;
     }
@@ -96,43 +102,36 @@ export class Reply implements AsyncIterable<SessionEvent> {
 
   #rejoin(): ApiRequest {
     if (!this.send && this.#opening.method === "POST") return this.#opening;
-    const request = this.#request("stream_send", { after: this.cursor });
-    return { ...request, idempotencyKey: this.#opening.idempotencyKey };
+    return this.#request("stream_send", { after: this.cursor });
   }
 
-  /** Put the calls of a waiting send to the handlers. Return false if they have nothing more to do. */
+  /** Put the next call of a waiting send to its handler. Return false if the handlers have nothing more to do. */
   async #answer(settled: Send): Promise<boolean> {
-    if (settled.status !== "waiting" || !this.#answerer.next(settled).length) return false;
-    // The reader may have been slow, and a tool must not run for a call that was aborted or answered meanwhile.
+    if (!this.#answerer.next(settled)) return false;
+    // The event may be old, and a tool must not run for a call that was aborted or answered since.
     const send = await this.#current();
-    const calls = send.status === "waiting" ? this.#answerer.next(send) : [];
-    const answers = [];
-    for (const call of calls) {
-      answers.push(await unlessAborted(this.#opening.signal, () => this.#answerer.decide(call, send)));
-    }
-    await this.#deliver(
-      calls,
-      answers.filter((given) => given !== undefined),
-    );
+    const call = this.#answerer.next(send);
+    const given = call && (await unlessAborted(this.#opening.signal, () => this.#answerer.decide(call, send)));
+    if (given) await this.#deliver(call, given);
     this.#hasSettled = false;
     return true;
   }
 
-  async #deliver(calls: Pending[], answers: Answer[]): Promise<void> {
-    if (!answers.length) return;
+  async #deliver(call: Pending, given: Answer): Promise<void> {
     const on_outage = (this.#call.body as Resume | undefined)?.on_outage ?? null;
-    const body: Resume = { answers, send_index: this.send!.index, background: true, on_outage };
+    const body: Resume = { answers: [given], send_index: this.send!.index, background: true, on_outage };
     try {
       await retrying(this.#settings, this.#request("resume", {}, body), (connection) => connection.json());
     } catch (error) {
       if (!(error instanceof Conflict || error instanceof InvalidRequest)) throw error;
       // If someone else was first, or the approval has expired, the stream will show what happened.
-      const stillPending = new Set((await this.#current()).pending.map(keyOf));
-      if (!calls.every((call) => stillPending.has(keyOf(call)))) return;
-      this.#answerer.close(calls);
+      if (!(await this.#current()).pending.some((each) => keyOf(each) === keyOf(call))) return;
+      // A worker closes an expired approval a moment after its time, so the answer is given again until then.
+      if (error.code === "approval_expired") return sleep(EXPIRY_POLL_SECONDS, this.#opening.signal);
+      this.#answerer.close(call);
       throw error;
     }
-    this.#answerer.close(calls);
+    this.#answerer.close(call);
   }
 
   #current(): Promise<Send> {

@@ -1,4 +1,5 @@
 // Turning a call of a method into an HTTP request that can be sent any number of times.
+import { InvalidArgument } from "./errors.js";
 import { ROUTES } from "./generated/operations.js";
 import type { operations } from "./generated/schema.js";
 import { pathOf, type Id, type Operation } from "./paths.js";
@@ -76,7 +77,7 @@ function bodyOf(call: Call): Blob | null {
   if (typeof bytes === "string" || bytes instanceof ArrayBuffer || ArrayBuffer.isView(bytes)) {
     return new Blob([bytes as BlobPart]);
   }
-  throw new TypeError("A file's contents must be a Blob, a File, a buffer or a string.");
+  throw new InvalidArgument("A file's contents must be a Blob, a File, a buffer or a string.");
 }
 
 /** Unknown names are passed on, so that the service refuses a misspelt filter. */

@@ -6,7 +6,8 @@ import type { Settings } from "./settings.js";
 import { sleep } from "./waiting.js";
 
 const FIRST_DELAY_SECONDS = 0.1;
-const LONGEST_DELAY_SECONDS = 3;
+const LONGEST_DELAY_SECONDS = 2;
+const FAILURES_BEFORE_WARNING = 4;
 
 /** Times a run of failures, and gives up once it has lasted for `patienceSeconds`. */
 export class Patience {
@@ -21,22 +22,22 @@ export class Patience {
   }
 
   /** Wait until it is time for the next attempt, or throw the error if there is to be none. */
-  async waitOrThrow(failure: unknown, request: ApiRequest): Promise<void> {
-    if (!(failure instanceof EverloopError)) throw failure;
-    const error = isFromGateway(failure) ? new Unreachable(failure.message, failure) : failure;
+  async waitOrThrow(error: unknown, request: ApiRequest): Promise<void> {
+    if (!(error instanceof EverloopError)) throw error;
     error.idempotencyKey = request.idempotencyKey;
     if (!request.isRetried || !mayPass(error)) throw error;
 
     const now = performance.now() / 1000;
     if (this.#failures === 0) this.#deadline = now + this.settings.patienceSeconds;
     const left = this.#deadline - now;
-    const asked = (failure instanceof ApiError && failure.retryAfter) || 0;
+    const asked = (error instanceof ApiError && error.retryAfter) || 0;
     if (asked >= left) throw error;
     // The jitter keeps the clients of a restarted service from all returning at once.
     const backoff =
       Math.min(FIRST_DELAY_SECONDS * 2 ** this.#failures++, LONGEST_DELAY_SECONDS) * (1 - Math.random() / 2);
     const delay = Math.min(asked + backoff, left);
-    this.settings.onRetry?.(error, delay);
+    if (this.settings.onRetry) this.settings.onRetry(error, delay);
+    else if (this.#failures === FAILURES_BEFORE_WARNING) console.warn(`${error.message} Trying again.`);
     await sleep(delay, request.signal);
   }
 }
@@ -59,11 +60,9 @@ export async function retrying<T>(
   }
 }
 
-/** A proxy answers like this while the service behind it is down. The service's own 502 is a model's final failure. */
-function isFromGateway(error: EverloopError): boolean {
-  return error instanceof ApiError && error.code === "unexpected_response" && [502, 503, 504].includes(error.status);
-}
-
 function mayPass(error: EverloopError): boolean {
-  return error instanceof Unreachable || (error instanceof ApiError && [408, 429, 503, 504].includes(error.status));
+  if (!(error instanceof ApiError)) return error instanceof Unreachable;
+  // A proxy answers 502 or 504 while the service is down. The service's own 502 is a model's final failure.
+  const isFromProxy = error.code === "unexpected_response";
+  return [408, 429, 503].includes(error.status) || (isFromProxy && [502, 504].includes(error.status));
 }

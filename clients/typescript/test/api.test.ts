@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Everloop, InvalidRequest, NotFound } from "everloop-client";
+import { Everloop, InvalidArgument, InvalidRequest, NotFound, SendFailed } from "everloop-client";
 
 import { collect, everloop, script, stored, unique, unreliable } from "./support.ts";
 
@@ -38,6 +38,12 @@ test("a list is read across its pages, and limit caps the total", async () => {
   assert.deepEqual(await listed({ cursor, limit: 2 }), ["m2", "m3"]);
 });
 
+test("a list whose limit counts sends ends at that limit", async () => {
+  const session = await everloop.createSession();
+  for (const input of ["One", "Two"]) await everloop.send(session, input);
+  assert.equal((await everloop.listUiMessages("default", session, { limit: 1 }).all()).length, 2);
+});
+
 test("an error has the problem's class, code and fields", async () => {
   await assert.rejects(everloop.getSession("nobody"), NotFound);
   await assert.rejects(everloop.getSession("nobody"), { status: 404, code: "session_not_found" });
@@ -58,10 +64,10 @@ test("an id stays text, or is refused before anything is sent", async () => {
   await assert.rejects(everloop.getSession(`${id}?x`), { code: "session_not_found" });
   const offline = everloop.withOptions({ fetch: () => assert.fail(), patienceSeconds: 0 });
   for (const bad of ["", ".", "..", `${id}/sends`, `${id}/`, "\ud800", undefined as never, {} as never]) {
-    await assert.rejects(offline.getSession(bad), { code: "invalid_id" });
-    await assert.rejects(offline.forgetApproval(id, bad), { code: "invalid_id" });
+    await assert.rejects(offline.getSession(bad), InvalidArgument);
+    await assert.rejects(offline.forgetApproval(id, bad), InvalidArgument);
   }
-  await assert.rejects(offline.deleteUser("ann/credentials/github"), { code: "invalid_id" });
+  await assert.rejects(offline.deleteUser("ann/credentials/github"), InvalidArgument);
 });
 
 test("a file goes up once in any form, and comes down the same", async () => {
@@ -72,7 +78,7 @@ test("a file goes up once in any form, and comes down the same", async () => {
     assert.equal(file.filename, "é ü.bin");
     assert.deepEqual(new Uint8Array(await (await everloop.downloadFile(session, file)).arrayBuffer()), bytes);
   }
-  await assert.rejects(everloop.uploadFile(session, new ReadableStream() as never), TypeError);
+  await assert.rejects(everloop.uploadFile(session, new ReadableStream() as never), InvalidArgument);
 });
 
 test("an export can be imported", async () => {
@@ -98,4 +104,13 @@ test("a workflow run is followed to its end", async () => {
     "send.completed",
   ]);
   assert.deepEqual(await collect(everloop.streamRun(run, { after: "now" })), []);
+});
+
+test("a stored workflow is run by name, and its stream throws if the run fails", async () => {
+  const workflow = unique();
+  await everloop.putWorkflow(workflow, { root: { type: "agent" } });
+  assert.equal((await everloop.listWorkflowVersions(workflow).all()).length, 1);
+  const run = await everloop.createRun({ workflow, input: script({ fail: [{ status: 400, body: {} }] }) });
+  await assert.rejects(collect(everloop.streamRun(run)), SendFailed);
+  await assert.rejects(everloop.getWorkflow("runs"), InvalidArgument);
 });

@@ -1,8 +1,9 @@
 // Approvals, questions and client tools, against the real service.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 
-import { answer, approve, deny, InvalidRequest, SendAborted, type Pending } from "everloop-client";
+import { answer, approve, deny, InvalidArgument, InvalidRequest, SendAborted, type Pending } from "everloop-client";
 
 import { call, collect, everloop, script, sessionWith, stored, unreliable } from "./support.ts";
 
@@ -47,8 +48,10 @@ test("a result that could not be delivered is kept for the next reader", async (
     patienceSeconds: 0,
     fetch: (url, init) => (url.endsWith("/resume") ? Promise.reject(new TypeError()) : fetch(url, init)),
   });
-  await assert.rejects(cutOff.send(session, script(call("pick"), DONE), { clientTools }), { code: "unreachable" });
-  await everloop.streamSend(session, 1, { clientTools }).wait();
+  const input = script(call("pick"), DONE);
+  const { code, idempotencyKey } = await cutOff.send(session, input, { clientTools }).catch((error) => error);
+  assert.equal(code, "unreachable");
+  assert.equal((await everloop.send(session, input, { clientTools, idempotencyKey })).index, 1);
   assert.deepEqual([runs, await stored(session, "tool")], [1, ["1"]]);
 });
 
@@ -62,17 +65,56 @@ test("a tool does not run for a send that was aborted while its reader lagged", 
   assert.equal(runs, 0);
 });
 
-test("the model hears of a tool that throws or returns what JSON cannot hold", async () => {
-  const names = ["throws", "huge", "silent"];
+test("a tool does not run if the send was aborted while the one before it ran", async () => {
+  const session = await sessionWith(PICK);
+  let runs = 0;
+  const clientTools = { pick: () => (runs++, everloop.abort(session)) };
+  const tools = [1, 2].flatMap((n) => call("pick", { n }).tools);
+  await assert.rejects(everloop.send(session, script({ tools }, DONE), { clientTools }), SendAborted);
+  assert.equal(runs, 1);
+});
+
+test("the model gets a tool's whole result, and an error only if the tool throws", async () => {
+  const circle: unknown[] = [];
+  circle.push(circle);
+  const clientTools = {
+    throws: () => Promise.reject(new Error("No file.")),
+    odd: () => [2n ** 64n, NaN, new Set([1]), new Map([["a", 2]])],
+    circular: () => circle,
+    silent() {},
+  };
+  const names = Object.keys(clientTools);
   const session = await sessionWith(...names.map((name) => ({ ...PICK, name })));
-  const clientTools = { throws: () => Promise.reject(new Error("No file.")), huge: () => 1n, silent() {} };
   await everloop.send(session, script({ tools: names.map((name) => ({ name, args: {} })) }, DONE), { clientTools });
   const results = (await everloop.listMessages(session).all()).filter(({ role }) => role === "tool");
   assert.deepEqual(
-    results.map(({ is_error }) => is_error),
-    [true, true, false],
+    results.map(({ is_error, text }) => [is_error, text.split(":")[0]]),
+    [
+      [true, "No file."],
+      [false, '["18446744073709551616","NaN",[1],[["a",2]]]'],
+      [false, "The tool ran, but its result cannot be sent"],
+      [false, "null"],
+    ],
   );
-  assert.match(results[0]!.text, /No file\./);
+});
+
+test("only a real yes approves, and a handler that could not work is refused", async () => {
+  const session = await sessionWith(ADD);
+  for (const handlers of [{ clientTools: [() => 1] }, { clientTools: new Map() }, { onApproval: true }]) {
+    await assert.rejects(everloop.send(session, "Unsent", handlers as never), InvalidArgument);
+  }
+  const onApproval = () => "no" as never;
+  await assert.rejects(everloop.send(session, script(adding(1), DONE), { onApproval }), InvalidArgument);
+  assert.equal((await everloop.getSend(session, 1)).status, "waiting");
+});
+
+test("an approval that has just expired is no error", async () => {
+  const session = await sessionWith({ ...ADD, approval: { expires_seconds: 1 } });
+  async function onApproval({ expires_at }: Pending) {
+    await setTimeout(Date.parse(expires_at!) - Date.now() + 1);
+    return true;
+  }
+  assert.equal((await everloop.send(session, script(adding(1), DONE), { onApproval })).output_text, "Done.");
 });
 
 test("a call that no handler answers is left waiting, and is asked about once", async () => {

@@ -27,6 +27,28 @@ test("a reply that breaks after every event gives each event once, and the store
   );
 });
 
+test("a tool's progress arrives once, however often the stream breaks", async () => {
+  const session = await sessionWith({ type: "python", name: "count_up" });
+  const events = await collect(unreliable().stream(session, script(call("count_up"), { text: "Done." })));
+  assert.deepEqual(
+    events.flatMap((event) => (event.type === "tool.progress" ? [event.data] : [])),
+    [{ done: 1 }, { done: 2 }],
+  );
+});
+
+test("only a caller who can be told of a provider's outage waits it out", async () => {
+  const asked: unknown[] = [];
+  async function recording(url: string, init: RequestInit) {
+    asked.push(JSON.parse(await new Response(init.body).text()).on_outage);
+    return fetch(url, init);
+  }
+  const [session, client] = [await everloop.createSession(), everloop.withOptions({ fetch: recording })];
+  await client.send(session, "Hello");
+  await client.send(session, "Hello", { on_outage: "wait" });
+  await client.stream(session, "Hello").wait();
+  assert.deepEqual(asked, ["fail", "wait", undefined]);
+});
+
 test("the text and reasoning of an attempt that fails are taken back", async () => {
   const [session, name] = [await everloop.createSession(), unique()];
   const reply = everloop.stream(
@@ -47,9 +69,9 @@ test("the text and reasoning of an attempt that fails are taken back", async () 
 
 test("a failed send throws however it is read, and can be resumed", async () => {
   const [session, input, idempotencyKey] = [await everloop.createSession(), script(REFUSED), unique()];
-  const reply = everloop.stream(session, input, { idempotencyKey });
+  const reply = everloop.stream(session, input, { idempotencyKey, on_outage: "fail" });
   await assert.rejects(collect(reply.texts()), SendFailed);
-  await assert.rejects(reply.wait(), { code: "invalid_request" });
+  await assert.rejects(reply.wait(), { code: "invalid_request", retryable: false });
   await assert.rejects(everloop.send(session, input, { idempotencyKey }), SendFailed);
   await assert.rejects(everloop.streamSend(session, 1).wait(), SendFailed);
   await assert.rejects(everloop.streamSend(session, 1, { after: reply.cursor }).wait(), SendFailed);

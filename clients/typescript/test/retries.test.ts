@@ -4,7 +4,7 @@ import { getEventListeners } from "node:events";
 import { test } from "node:test";
 import { inspect } from "node:util";
 
-import { Everloop, RateLimited, ServerError, Unauthorized, Unreachable } from "everloop-client";
+import { Everloop, InvalidArgument, RateLimited, ServerError, Unauthorized, Unreachable } from "everloop-client";
 
 import { collect, serving, type Step } from "./support.ts";
 
@@ -83,15 +83,21 @@ test("the patience runs out, and the error has the key", async (t) => {
     const { url, requests } = await serving(t, failure);
     const everloop = new Everloop({ url, patienceSeconds: 0.3, streamTimeoutSeconds: 0.2 });
     const error = await everloop.send("s", "Hello").catch((thrown: unknown) => thrown);
-    assert.ok(error instanceof Unreachable && requests.length < 8);
+    assert.ok((error instanceof Unreachable || error instanceof ServerError) && requests.length < 8);
     assert.equal(error.idempotencyKey, requests[0]!.headers["idempotency-key"]);
   }
+});
+
+test("a program that sets no onRetry is told once why it waits", async (t) => {
+  const warn = t.mock.method(console, "warn", () => {});
+  await new Everloop(await serving(t, drop, drop, drop, drop, json({}))).getSession("s");
+  assert.match(warn.mock.calls.map((call) => call.arguments).join("\n"), /^The connection to .* failed \(.+\)\. .*$/);
 });
 
 test("a redirect or another site's page is never a success", async (t) => {
   for (const other of [page(301, { location: "/v1/sessions" }), page(200), page(404)]) {
     const { url, requests } = await serving(t, other, other, json({ data: [] }));
-    await assert.rejects(new Everloop({ url }).createSession(), { code: "unexpected_response" });
+    await assert.rejects(new Everloop({ url }).createSession(), { name: "ApiError", code: "unexpected_response" });
     await assert.rejects(new Everloop({ url }).send("s", "Hello"), { code: "unexpected_response" });
     assert.equal(requests.length, 2);
   }
@@ -104,7 +110,7 @@ test("a stream that falls silent or closes early is rejoined from its last whole
     closed(": ping\n\n"),
     closed(frames(["3", delta(" there")], ["4", COMPLETED])),
   );
-  const reply = new Everloop({ url: `${url}/mounted/`, streamTimeoutSeconds: 2 }).stream("s", "Hello");
+  const reply = new Everloop({ url: `${url}/mounted/v1/`, streamTimeoutSeconds: 2 }).stream("s", "Hello");
   assert.deepEqual(await collect(reply.texts()), ["Hi", "Hi there"]);
   const rejoin = "/mounted/v1/sessions/s/sends/1/events?after=2";
   assert.deepEqual(
@@ -127,7 +133,7 @@ test("the events and fields of a later release do no harm", async (t) => {
   assert.deepEqual([events.length, reply.text], [3, "Hi there"]);
 
   const expired = await serving(t, page(204), json({ ...SEND, status: "expired", ended_at: "2026" }));
-  await assert.rejects(new Everloop(expired).streamSend("s", 1).wait(), { name: "SendError", code: "expired" });
+  await assert.rejects(new Everloop(expired).streamSend("s", 1).wait(), { name: "SendFailed", code: "expired" });
 });
 
 test("a token is kept through retries, and refreshed once when it is refused", async (t) => {
@@ -165,7 +171,7 @@ test("the environment's key is not sent in place of a missing token, and no key 
     .withOptions({ apiKey: "hush\nhush" })
     .getSession("s")
     .catch((thrown) => thrown);
-  assert.ok(error instanceof TypeError);
+  assert.ok(error instanceof InvalidArgument);
   assert.doesNotMatch(
     inspect([operator, operator.stream("s", "Hi"), operator.listAgents(), error], { depth: 9 }),
     /hush/,
@@ -185,8 +191,8 @@ test("a signal ends a request or a wait for a retry, and keeps no listener", asy
 });
 
 test("options that could never work are refused at once", () => {
-  for (const url of ["localhost:8000", "", "/agents", "http://ann:secret@localhost", "http://localhost?x"]) {
-    assert.throws(() => new Everloop({ url }), TypeError);
+  for (const url of ["localhost:8000", "", "/agents", "http://ann:secret@localhost", "http://localhost?x", "http://"]) {
+    assert.throws(() => new Everloop({ url }), InvalidArgument);
   }
-  assert.throws(() => new Everloop({ patienceSeconds: NaN }), TypeError);
+  assert.throws(() => new Everloop({ patienceSeconds: NaN }), InvalidArgument);
 });
