@@ -159,7 +159,7 @@ def _add_file(signature: _Signature) -> None:
 
 
 def _identifier(name: str) -> str:
-    name = name.replace("-", "_")
+    name = name.replace("-", "_").lower()
     return f"{name}_" if keyword.iskeyword(name) else name
 
 

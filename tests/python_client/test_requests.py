@@ -16,6 +16,7 @@ from everloop_client import (
     InvalidArgument,
     InvalidRequest,
     NotFound,
+    PreconditionFailed,
     RateLimited,
     ServerError,
     Unauthorized,
@@ -115,6 +116,20 @@ def test_a_stored_workflow_is_run_by_name_and_no_other_route_passes_for_one(clie
     for stray in ("runs", "schema"):
         with pytest.raises(InvalidArgument):
             client.get_workflow(stray)
+
+
+def test_a_change_from_an_old_copy_is_refused(client):
+    agent = client.put_agent(name := unique("agent"), {"instructions": "One"}, if_none_match="*")
+    client.put_agent(name, {"instructions": "Two"}, if_match=agent["etag"])
+    for condition in ({"if_match": agent["etag"]}, {"if_none_match": "*"}):
+        with pytest.raises(PreconditionFailed):
+            client.put_agent(name, {"instructions": "Three"}, **condition)
+    assert client.get_agent(name)["spec"]["instructions"] == "Two"
+
+    entry = client.put_entry(session := client.create_session(), path="notes", body="One")
+    client.update_entry(session, entry, body="Two", if_match=entry["etag"])
+    with pytest.raises(PreconditionFailed):
+        client.delete_entry(session, entry, if_match=entry["etag"])
 
 
 def test_an_error_carries_the_problem(client):

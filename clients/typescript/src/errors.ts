@@ -67,6 +67,9 @@ export class NotFound extends ApiError {
 export class Conflict extends ApiError {
   override name = "Conflict";
 }
+export class PreconditionFailed extends ApiError {
+  override name = "PreconditionFailed";
+}
 export class InvalidRequest extends ApiError {
   override name = "InvalidRequest";
 }
@@ -105,6 +108,7 @@ const BY_STATUS: Partial<Record<number, typeof ApiError>> = {
   403: Forbidden,
   404: NotFound,
   409: Conflict,
+  412: PreconditionFailed,
   413: InvalidRequest,
   422: InvalidRequest,
   429: RateLimited,

@@ -10,6 +10,7 @@ export {
   InvalidArgument,
   InvalidRequest,
   NotFound,
+  PreconditionFailed,
   RateLimited,
   SendAborted,
   SendError,
@@ -23,5 +24,5 @@ export type { Answer, Message, Pending, Problem, Send, Session } from "./generat
 export type { ClientTool, Handlers } from "./handlers.js";
 export type { Pages } from "./pages.js";
 export type { Reply } from "./reply.js";
-export type { Bytes, Id, RequestOptions } from "./requests.js";
+export type { Bytes, Conditions, Id, RequestOptions } from "./requests.js";
 export type { ClientOptions } from "./settings.js";

@@ -15,18 +15,28 @@ export interface RequestOptions {
   headers?: Record<string, string> | undefined;
 }
 
+/** The options of a change that can be refused if it would overwrite another. */
+export interface Conditions {
+  /** The `etag` that you read. If the agent or entry has changed since, the method throws `PreconditionFailed`. */
+  ifMatch?: string | undefined;
+  /** With `*`, the method throws `PreconditionFailed` if the agent or entry exists. */
+  ifNoneMatch?: string | undefined;
+}
+
 /** The contents of a file. */
 export type Bytes = Blob | ArrayBuffer | ArrayBufferView | string;
 
 type JsonIn<T> = T extends { content: { "application/json": infer Json } } ? Json : never;
 type Query<O extends Operation> = operations[O]["parameters"]["query"];
+type HeaderNames<T> = T extends object ? keyof T : never;
 type Responses<O extends Operation> = operations[O]["responses"];
 
 export type Body<O extends Operation> = JsonIn<operations[O]["requestBody"]>;
 export type Result<O extends Operation> = JsonIn<Responses<O>[keyof Responses<O> & (200 | 201 | 202)]>;
-/** An operation's query parameters, and the options that every request has. */
+/** An operation's query parameters and conditions, and the options that every request has. */
 export type Options<O extends Operation> = RequestOptions &
-  ([Query<O>] extends [undefined] ? {} : NonNullable<Query<O>>);
+  ([Query<O>] extends [undefined] ? {} : NonNullable<Query<O>>) &
+  ("If-Match" extends HeaderNames<operations[O]["parameters"]["header"]> ? Conditions : {});
 
 /** The arguments of a method. */
 export interface Call {
@@ -52,12 +62,15 @@ export interface ApiRequest {
 }
 
 export function prepare(settings: Settings, call: Call): ApiRequest {
-  const { signal, idempotencyKey: givenKey, headers: ownHeaders, ...query } = call.options ?? {};
+  const options: RequestOptions & Conditions = call.options ?? {};
+  const { signal, idempotencyKey: givenKey, headers: ownHeaders, ifMatch, ifNoneMatch, ...query } = options;
   const [method] = ROUTES[call.operation];
   const path = pathOf(call.operation, call.ids);
   const headers = new Headers(settings.headers);
   new Headers(ownHeaders).forEach((value, name) => headers.set(name, value));
   if (settings.tenant !== undefined) headers.set("everloop-tenant", settings.tenant);
+  if (ifMatch !== undefined) headers.set("if-match", ifMatch);
+  if (ifNoneMatch !== undefined) headers.set("if-none-match", ifNoneMatch);
   const idempotencyKey = method === "GET" ? undefined : (givenKey ?? headers.get("idempotency-key") ?? randomKey());
   if (idempotencyKey !== undefined) headers.set("idempotency-key", idempotencyKey);
   const filename = call.takesFilename ? (call.bytes as Partial<File> | undefined)?.name : undefined;

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Everloop, InvalidArgument, InvalidRequest, NotFound, SendFailed } from "everloop-client";
+import { Everloop, InvalidArgument, InvalidRequest, NotFound, PreconditionFailed, SendFailed } from "everloop-client";
 
 import { collect, everloop, script, stored, unique, unreliable } from "./support.ts";
 
@@ -42,6 +42,17 @@ test("a list whose limit counts sends ends at that limit", async () => {
   const session = await everloop.createSession();
   for (const input of ["One", "Two"]) await everloop.send(session, input);
   assert.equal((await everloop.listUiMessages("default", session, { limit: 1 }).all()).length, 2);
+});
+
+test("a change from an old copy is refused, and the retry of one from a new copy is not", async () => {
+  const [name, client] = [unique(), unreliable()];
+  const { etag } = await client.putAgent(name, { instructions: "One" }, { ifNoneMatch: "*" });
+  await client.putAgent(name, { instructions: "Two" }, { ifMatch: etag });
+  for (const conditions of [{ ifMatch: etag }, { ifNoneMatch: "*" }]) {
+    await assert.rejects(everloop.putAgent(name, { instructions: "Three" }, conditions), PreconditionFailed);
+  }
+  await assert.rejects(everloop.deleteAgent(name, { ifMatch: etag }), PreconditionFailed);
+  assert.equal((await everloop.getAgent(name)).spec.instructions, "Two");
 });
 
 test("an error has the problem's class, code and fields", async () => {

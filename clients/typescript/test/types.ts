@@ -15,6 +15,8 @@ everloop.createSession({ titel: "Hello" });
 everloop.listSessions({ usr: "ann" });
 // @ts-expect-error: this route has no query.
 everloop.getSession("s", { limit: 1 });
+// @ts-expect-error: this route takes no condition.
+everloop.deleteSession("s", { ifMatch: "*" });
 // @ts-expect-error: a search needs its query.
 everloop.searchMessages("s");
 // @ts-expect-error: a timer needs a body.

@@ -67,6 +67,10 @@ class Conflict(ApiError):
     """409: the request does not fit the present state, as when the session waits for an answer."""
 
 
+class PreconditionFailed(ApiError):
+    """412: `if_match` or `if_none_match` does not hold, so nothing was changed."""
+
+
 class InvalidRequest(ApiError):
     """413 or 422: the request is too large, or a field is wrong. `problem["errors"]` names the fields."""
 
@@ -108,6 +112,7 @@ _BY_STATUS = {
     403: Forbidden,
     404: NotFound,
     409: Conflict,
+    412: PreconditionFailed,
     413: InvalidRequest,
     422: InvalidRequest,
     429: RateLimited,

@@ -199,8 +199,8 @@ class AsyncOperations:
         body: t.AgentSpecInput | t.AgentSpecOutput,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> t.Agent:
         """Store an agent's spec. A spec that has changed becomes a new version."""
@@ -211,7 +211,7 @@ class AsyncOperations:
                     "PUT",
                     "/v1/agents/{name}",
                     name,
-                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    headers={"If-Match": if_match, "If-None-Match": if_none_match},
                     body=body,
                     key=idempotency_key,
                 )
@@ -227,8 +227,8 @@ class AsyncOperations:
         name: str,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> None:
         """Delete an agent's name and secrets, and abort its queued sends. Deleting `default` restores the built-in
@@ -242,7 +242,7 @@ class AsyncOperations:
                 "DELETE",
                 "/v1/agents/{name}",
                 name,
-                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                headers={"If-Match": if_match, "If-None-Match": if_none_match},
                 key=idempotency_key,
             )
         )
@@ -970,8 +970,8 @@ class AsyncOperations:
         session_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
         **body: Unpack[t.NewEntryBody],
     ) -> t.Entry:
@@ -983,7 +983,7 @@ class AsyncOperations:
                     "POST",
                     "/v1/sessions/{session_id}/entries",
                     session_id,
-                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    headers={"If-Match": if_match, "If-None-Match": if_none_match},
                     body=body,
                     key=idempotency_key,
                 )
@@ -996,8 +996,8 @@ class AsyncOperations:
         entry_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
         **body: Unpack[t.EntryEditBody],
     ) -> t.Entry:
@@ -1010,7 +1010,7 @@ class AsyncOperations:
                     "/v1/sessions/{session_id}/entries/{entry_id}",
                     session_id,
                     entry_id,
-                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    headers={"If-Match": if_match, "If-None-Match": if_none_match},
                     body=body,
                     key=idempotency_key,
                 )
@@ -1023,8 +1023,8 @@ class AsyncOperations:
         entry_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> None:
         """Delete an entry that the session can see."""
@@ -1034,7 +1034,7 @@ class AsyncOperations:
                 "/v1/sessions/{session_id}/entries/{entry_id}",
                 session_id,
                 entry_id,
-                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                headers={"If-Match": if_match, "If-None-Match": if_none_match},
                 key=idempotency_key,
             )
         )
@@ -1068,8 +1068,8 @@ class AsyncOperations:
         entry_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
         **body: Unpack[t.EntryEditBody],
     ) -> t.Entry:
@@ -1082,7 +1082,7 @@ class AsyncOperations:
                     "/v1/users/{user}/entries/{entry_id}",
                     user,
                     entry_id,
-                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    headers={"If-Match": if_match, "If-None-Match": if_none_match},
                     body=body,
                     key=idempotency_key,
                 )
@@ -1095,8 +1095,8 @@ class AsyncOperations:
         entry_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> None:
         """Delete one of a user's entries."""
@@ -1106,7 +1106,7 @@ class AsyncOperations:
                 "/v1/users/{user}/entries/{entry_id}",
                 user,
                 entry_id,
-                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                headers={"If-Match": if_match, "If-None-Match": if_none_match},
                 key=idempotency_key,
             )
         )

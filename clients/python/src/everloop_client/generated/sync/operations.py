@@ -192,8 +192,8 @@ class Operations:
         body: t.AgentSpecInput | t.AgentSpecOutput,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> t.Agent:
         """Store an agent's spec. A spec that has changed becomes a new version."""
@@ -204,7 +204,7 @@ class Operations:
                     "PUT",
                     "/v1/agents/{name}",
                     name,
-                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    headers={"If-Match": if_match, "If-None-Match": if_none_match},
                     body=body,
                     key=idempotency_key,
                 )
@@ -220,8 +220,8 @@ class Operations:
         name: str,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> None:
         """Delete an agent's name and secrets, and abort its queued sends. Deleting `default` restores the built-in
@@ -235,7 +235,7 @@ class Operations:
                 "DELETE",
                 "/v1/agents/{name}",
                 name,
-                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                headers={"If-Match": if_match, "If-None-Match": if_none_match},
                 key=idempotency_key,
             )
         )
@@ -948,8 +948,8 @@ class Operations:
         session_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
         **body: Unpack[t.NewEntryBody],
     ) -> t.Entry:
@@ -961,7 +961,7 @@ class Operations:
                     "POST",
                     "/v1/sessions/{session_id}/entries",
                     session_id,
-                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    headers={"If-Match": if_match, "If-None-Match": if_none_match},
                     body=body,
                     key=idempotency_key,
                 )
@@ -974,8 +974,8 @@ class Operations:
         entry_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
         **body: Unpack[t.EntryEditBody],
     ) -> t.Entry:
@@ -988,7 +988,7 @@ class Operations:
                     "/v1/sessions/{session_id}/entries/{entry_id}",
                     session_id,
                     entry_id,
-                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    headers={"If-Match": if_match, "If-None-Match": if_none_match},
                     body=body,
                     key=idempotency_key,
                 )
@@ -1001,8 +1001,8 @@ class Operations:
         entry_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> None:
         """Delete an entry that the session can see."""
@@ -1012,7 +1012,7 @@ class Operations:
                 "/v1/sessions/{session_id}/entries/{entry_id}",
                 session_id,
                 entry_id,
-                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                headers={"If-Match": if_match, "If-None-Match": if_none_match},
                 key=idempotency_key,
             )
         )
@@ -1046,8 +1046,8 @@ class Operations:
         entry_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
         **body: Unpack[t.EntryEditBody],
     ) -> t.Entry:
@@ -1060,7 +1060,7 @@ class Operations:
                     "/v1/users/{user}/entries/{entry_id}",
                     user,
                     entry_id,
-                    headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                    headers={"If-Match": if_match, "If-None-Match": if_none_match},
                     body=body,
                     key=idempotency_key,
                 )
@@ -1073,8 +1073,8 @@ class Operations:
         entry_id: Id,
         /,
         *,
-        If_Match: str | None = None,
-        If_None_Match: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> None:
         """Delete one of a user's entries."""
@@ -1084,7 +1084,7 @@ class Operations:
                 "/v1/users/{user}/entries/{entry_id}",
                 user,
                 entry_id,
-                headers={"If-Match": If_Match, "If-None-Match": If_None_Match},
+                headers={"If-Match": if_match, "If-None-Match": if_none_match},
                 key=idempotency_key,
             )
         )
