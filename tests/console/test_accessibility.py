@@ -3,7 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.steps import GUARDED, REFUSED, button, panel, replies
+from tests.console.agents import card, one_of_each_kind, stored
+from tests.console.steps import GUARDED, REFUSED, button, panel, reload_data, replies, say
 from tests.support.client import ok
 from tests.support.frontends import require
 from tests.support.model import calls, script
@@ -112,6 +113,33 @@ def test_a_session_with_its_panels_and_dialogs(tab, shop, check):
     for name in ("Hooks", "Children", "Tasks"):
         panel(page, name)
         check(name)
+
+
+def test_the_agent_editor(tab, api, model, check):
+    tools = [*one_of_each_kind(model), GUARDED]
+    agent = stored(api, instructions="Help the shop's customers. Be brief.", tools=tools[:1])
+    ok(api.put(agent, json={"instructions": "Help the shop's customers. Be kind.", "tools": tools}))
+    button(page := tab.open(agent), "Add a tool").press("Enter")
+    check("kinds")
+    page.keyboard.press("Escape")
+    for tool in tools:
+        (summary := card(page, tool["name"]).locator("summary")).first.press("Enter")
+        summary.last.press("Enter")
+        summary.first.evaluate("(one) => one.scrollIntoView()")
+        check(tool["type"])
+        summary.first.press("Enter")
+    page.get_by_label("Version", exact=True).select_option("1")
+    check("old")
+    page.get_by_label("Instructions", exact=True).fill("Mine.")
+    ok(api.put(agent, json={"instructions": "Theirs.", "tools": tools}))
+    reload_data(page)
+    page.get_by_role("region", name="Conflict").scroll_into_view_if_needed()
+    check("conflict")
+    button(page, "Chat").press("Enter")
+    check("new-chat")
+    say(page, script({"text": REPLY}))
+    expect(replies(page)).to_contain_text(["plan"])
+    check("chat")
 
 
 def test_the_page_that_asks_for_a_key(tab, check):

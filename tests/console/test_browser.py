@@ -273,41 +273,6 @@ def test_a_parked_send_is_shown_and_tried_at_once(tab, api):
     expect(button(page, "Try now")).to_be_hidden()
 
 
-def test_the_editor_stores_versions_keeps_secrets_and_names_faults(tab, api, model):
-    tab.expect_error("status of 422")
-    name, endpoint = unique("agent"), model.endpoint()
-    page = tab.open("/agents")
-    page.get_by_role("link", name="New agent").click()
-    page.get_by_label("Name").fill(name)
-    for text, fault in (("{", "not JSON"), ('{"limits": {"max_rounds": 0}}', "Limits, max rounds")):
-        page.get_by_label("Tools, limits").fill(text)
-        button(page, "Save").click()
-        expect(page.get_by_role("alert")).to_contain_text(fault)
-    page.get_by_label("Tools, limits").fill(json.dumps({"tools": [endpoint.tool(headers={"X-Key": "hunter2"})]}))
-    button(page, "Save").click()
-    expect(page.get_by_label("Version")).to_have_value("1")
-    page.get_by_label("Instructions").fill("Be brief.")
-    button(page, "Save").click()
-    expect(page.get_by_label("Version")).to_have_value("2")
-    assert ok(api.get(f"/agents/{name}"))["spec"]["instructions"] == "Be brief."
-    page.get_by_role("link", name="Chat").click()
-    say(page, script(calls("act"), {"text": "Done."}))
-    expect(replies(page)).to_have_text(["Done."])
-    assert endpoint.calls()[0]["headers"]["x-key"] == "hunter2"
-    page.get_by_role("link", name="Usage").click()
-    expect(page.get_by_role("row", name=name).get_by_role("cell").nth(1)).to_have_text("2")
-
-
-def test_a_session_says_that_its_agent_is_paused_until_the_editor_unpauses_it(tab, api):
-    ok(api.put(f"/agents/{(name := unique('agent'))}", json={}))
-    button(page := tab.open(f"/agents/{name}"), "Pause").click()
-    expect(button(page, "Unpause")).to_be_visible()
-    (session := api.session(session={"agent": name})).start("Hello.")
-    tab.open(session.path).get_by_text("The queue waits").get_by_role("link").click()
-    button(page, "Unpause").click()
-    assert session.wait()["status"] == "completed"
-
-
 def test_a_client_tool_is_answered_a_task_cancelled_and_a_timer_fired(tab, api):
     pick = {"type": "client", "name": "pick", "description": "Pick one."}
     session = api.session(pick, GUARDED | {"approval": {"background": True}})

@@ -1,129 +1,133 @@
-// The form for an agent. Common fields have their own inputs, and the rest of the spec is edited as JSON.
+// The page on which an agent is made, changed and tried.
+import { faultProps } from "../agents/faults.js";
+import { toForm } from "../agents/spec.js";
+import { SpecForm } from "../agents/spec_form.js";
+import { NAME, NAME_HINT } from "../agents/tool_fields.js";
+import { Trial } from "../agents/trial.js";
+import { VersionChanges, VersionChoice } from "../agents/versions.js";
 import { useAction } from "../lib/action.js";
 import { path } from "../lib/api.js";
-import { parseJsonObject } from "../lib/json.js";
-import { useList } from "../lib/resource.js";
-import { link, navigate } from "../lib/route.js";
-import { html, useState } from "../lib/ui.js";
-import { Button, Field, IconButton, submitTo } from "../parts/controls.js";
+import { useChoice, useDraft, useDrafts } from "../lib/drafts.js";
+import { useList, useResource } from "../lib/resource.js";
+import { navigate } from "../lib/route.js";
+import { html, useMemo, useState } from "../lib/ui.js";
+import { Button, Field, IconButton } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
-import { Icon } from "../parts/icon.js";
 import { ErrorMessage, Loaded } from "../parts/states.js";
-import { useToast } from "../parts/toasts.js";
 import { TopBar } from "../parts/top_bar.js";
 
 /** The name in the URL of the page for a new agent. No real agent can have it. */
 export const NEW = "~new";
 
-const EXAMPLE_SPEC = { tools: [{ type: "builtin", name: "timers" }], limits: { max_rounds: 24 } };
+const Waiting = ({ title, error }) => html`
+  <${TopBar} title=${title} />
+  <div class="page slim"><${Loaded} resource=${{ error }} /></div>
+`;
 
 export function AgentEditor({ name }) {
-  if (name !== NEW) return html`<${ExistingAgent} name=${name} />`;
-  return html`<${TopBar} title="New agent" />
-    <div class="page slim"><${SpecForm} spec=${EXAMPLE_SPEC} /></div>`;
+  const { data: defaults, error } = useResource((api) => api.get("/catalog/defaults"), [], { onlyInputs: true });
+  if (!defaults) return html`<${Waiting} title=${name === NEW ? "New agent" : name} error=${error} />`;
+  return html`<${name === NEW ? NewAgent : StoredAgent} name=${name} defaults=${defaults} />`;
 }
 
-function ExistingAgent({ name }) {
-  const versions = useList(path`/agents/${name}/versions`, { order: "desc", limit: 200 });
-  const [chosen, setChosen] = useState(null);
-  const [deleting, setDeleting] = useState(false);
-  const remove = (api) => api.delete(path`/agents/${name}`).then(() => navigate("agents"));
+function NewAgent({ defaults }) {
+  const draft = useDraft(`/agents/${NEW}/spec`, { name: "", ...toForm(defaults, defaults) });
+  const nameField = (faults) =>
+    html`<${Field}
+      placeholder="support"
+      ...${NAME}
+      ...${draft.field("name")}
+      ...${faultProps(faults, "name", NAME_HINT)}
+    />`;
+  return html`
+    <${TopBar} title="New agent" />
+    <div class="editor">
+      <${SpecForm}
+        ...${{ draft, defaults }}
+        versions=${[]}
+        action="Save"
+        lead=${nameField}
+        onSaved=${({ name }) => navigate("agents", name)}
+      />
+    </div>
+  `;
+}
+
+function StoredAgent({ name, defaults }) {
+  const { data, error, more } = useList(path`/agents/${name}/versions`, { order: "desc" });
+  // The version that was just saved is shown at once, so that the next edit does not start from the one before it.
+  const [saved, setSaved] = useState(null);
+  if (!data) return html`<${Waiting} title=${name} error=${error} />`;
+  const isAhead = saved && new Date(saved.created_at) > new Date(data[0].created_at);
+  const versions = isAhead ? [saved, ...data] : data;
+  return html`<${Versions} ...${{ name, defaults, versions, error, more }} onSaved=${setSaved} />`;
+}
+
+function Versions({ name, defaults, versions, error, more, onSaved }) {
+  const [route, drafts, [current]] = [path`/agents/${name}`, useDrafts(), versions];
+  const [chosen, setChosen] = useChoice(`${route}/version`, null);
+  const [isChatting, setIsChatting] = useChoice(`${route}/chatting`, false);
+  const [isDeleting, setIsDeleting] = useState(false);
   const [run, busy] = useAction();
-  const paused = versions.data?.[0].paused;
-  const toggle = () => run((api) => api.post(path`/agents/${name}/${paused ? "unpause" : "pause"}`));
-  function form(found) {
-    const shown = found.find(({ version }) => version === chosen) ?? found[0];
-    return html`
-      <${SpecForm} key=${shown.version} name=${name} spec=${shown.spec} onSaved=${() => setChosen(null)}>
-        <${Field}
-          label="Version"
-          as="select"
-          value=${shown.version}
-          onChange=${(event) => setChosen(Number(event.target.value))}
-        >
-          ${found.map(({ version, created_at }) => html`<option value=${version}>${version} · ${new Date(created_at).toLocaleString()}</option>`)}
-        <//>
-      <//>
-    `;
+
+  const shown = versions.find(({ version }) => version === chosen) ?? current;
+  // The draft of the current version has no number in its name, so it stays on the screen when someone saves another.
+  const draftName = (one) => `${route}/spec/${one === current ? "current" : one.version}`;
+  const stored = useMemo(() => toForm(shown.spec, defaults), [shown]);
+  const draft = useDraft(draftName(shown), { name, etag: current.etag, ...stored });
+  const trial = useMemo(
+    () => html`<${Trial} agent=${shown} hasChanges=${draft.isChanged} />`,
+    [shown, draft.isChanged],
+  );
+
+  const versionChoice = () => html`
+    <${VersionChoice}
+      ...${{ versions, shown }}
+      hasDraft=${(one) => drafts.get(draftName(one)).value}
+      onChoose=${(version) => setChosen(version === current.version ? null : version)}
+      onMore=${more}
+    />
+  `;
+  function showSaved(agent) {
+    onSaved(agent);
+    setChosen(null);
   }
+  const togglePause = () => run((api) => api.post(`${route}/${current.paused ? "unpause" : "pause"}`));
   return html`
     <${TopBar} title=${name}>
-      ${versions.data && html`<${Button} busy=${busy} onClick=${toggle}>${paused ? "Unpause" : "Pause"}<//>`}
-      <a class="button" href=${link("new", name)}><${Icon} name="chat" />Chat</a>
-      <${IconButton} icon="trash" label="Delete the agent" onClick=${() => setDeleting(true)} />
+      <${Button} busy=${busy} onClick=${togglePause}>${current.paused ? "Unpause" : "Pause"}<//>
+      <${Button} icon="chat" aria-expanded=${isChatting} onClick=${() => setIsChatting(!isChatting)}>Chat<//>
+      <${IconButton} icon="trash" label="Delete the agent" onClick=${() => setIsDeleting(true)} />
     <//>
-    <div class="page slim"><${Loaded} resource=${versions}>${form}<//></div>
-    ${
-      deleting &&
-      html`<${FormDialog}
-        title="Delete ${name}?"
-        action="Delete"
-        kind="danger"
-        onSubmit=${remove}
-        onClose=${() => setDeleting(false)}
+    <div class="editor ${isChatting ? "chatting" : ""}">
+      <${SpecForm}
+        ...${{ draft, defaults, versions }}
+        action=${shown === current || draft.isChanged ? "Save" : "Restore"}
+        lead=${versionChoice}
+        onSaved=${showSaved}
       >
-        <p>
-          Its secrets are dropped, its queued sends are aborted, and no new session can name it.
-          ${paused ? " It is paused, so it never runs again." : " Its sessions go on, but make no call that needs a secret."}
-        </p>
-      <//>`
-    }
+        <${ErrorMessage} error=${error} />
+        <${VersionChanges} ...${{ versions, shown }} />
+      <//>
+      ${isChatting && trial}
+    </div>
+    ${isDeleting && html`<${Delete} agent=${current} route=${route} onClose=${() => setIsDeleting(false)} />`}
   `;
 }
 
-function SpecForm({ name, spec: { model, instructions, ...rest }, onSaved, children }) {
-  const [run, busy, error] = useAction({ inline: true });
-  const toast = useToast();
-
-  const save = (fields) =>
-    run(async (api) => {
-      const spec = {
-        model: fields.model.trim() || null,
-        instructions: fields.instructions || null,
-        ...parseJsonObject(fields.rest, "The rest of the spec"),
-      };
-      const target = name ?? (await requireFreeName(api, fields.name.trim()));
-      const stored = await api.put(path`/agents/${target}`, spec);
-      toast(`${target} is at version ${stored.version}.`);
-      if (name) onSaved();
-      else navigate("agents", target);
-    });
-
+function Delete({ agent: { name, paused, etag }, route, onClose }) {
+  const drafts = useDrafts();
+  async function remove(api) {
+    await api.delete(route, { "If-Match": etag });
+    drafts.discardUnder(route);
+    navigate("agents");
+  }
   return html`
-    <form class="stack" onSubmit=${submitTo(save)}>
-      <div class="pair">
-        ${children ?? html`<${Field} label="Name" name="name" required pattern="\\s*[A-Za-z0-9_\\-]{1,64}\\s*" hint="Letters, digits, _ and -." />`}
-        <${Field}
-          label="Model"
-          name="model"
-          defaultValue=${model ?? ""}
-          placeholder="The service's default"
-          autocomplete="off"
-        />
-      </div>
-      <${Field} label="Instructions" as="textarea" name="instructions" rows="6" defaultValue=${instructions ?? ""} />
-      <${Field}
-        label="Tools, limits and context"
-        as="textarea"
-        class="code"
-        name="rest"
-        rows="16"
-        spellcheck=${false}
-        defaultValue=${JSON.stringify(rest, null, 2)}
-        hint="The rest of the spec, as JSON. A masked secret keeps its value."
-      />
-      <${ErrorMessage} error=${error} />
-      <div class="actions">
-        <${Button} type="submit" kind="primary" busy=${busy}>Save<//>
-        <span class="hint">A change makes a new version. Running sends keep theirs.</span>
-      </div>
-    </form>
+    <${FormDialog} title="Delete ${name}?" action="Delete" kind="danger" onSubmit=${remove} onClose=${onClose}>
+      <p>
+        Its secrets are dropped, its queued sends are aborted, and no new session can name it.
+        ${paused ? " It is paused, so it never runs again." : " Its sessions go on, but make no call that needs a secret."}
+      </p>
+    <//>
   `;
-}
-
-/** Return the name, or throw if an agent has it already, since a PUT would replace that agent. */
-async function requireFreeName(api, name) {
-  const { data } = await api.list("/agents");
-  if (data.some((agent) => agent.name === name)) throw new Error(`There is an agent named ${name} already.`);
-  return name;
 }

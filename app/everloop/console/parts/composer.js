@@ -38,7 +38,7 @@ export function Composer({ name, status = "idle", prepare, onSend, onStop, child
   const isSendable = ({ text, files }) => (text.trim() !== "" || files.length > 0) && status !== "waiting";
 
   useLayoutEffect(() => {
-    if (hasKeyboard && !document.activeElement.matches("textarea, input")) textarea.current.focus();
+    if (hasKeyboard && !document.activeElement.matches("textarea, input, select")) textarea.current.focus();
   }, []);
   useLayoutEffect(() => {
     textarea.current.style.height = "auto";
