@@ -146,6 +146,23 @@ def abort_send(w):
     )
 
 
+@recipe
+def dismiss_send(w):
+    w.s.send(script(DOWN))
+    return Case("/sessions/s/sends/1/dismiss", lambda: w.column("/sessions/s/sends", "dismissed"), change=w.s.resume)
+
+
+@recipe
+def withdraw_steers(w):
+    def steer():
+        w.s.start("Shorter.", on_busy="steer")
+
+    w.s.start(script({"words": 4, "hold": [unique(), 2]}))
+    until(lambda: w.s.texts("user"))
+    steer()
+    return Case("/sessions/s/sends/1/inbox", lambda: w.column("/sessions/s/sends", "inbox"), change=steer)
+
+
 def remembering(w):
     w.agent(w.model.endpoint().tool(approval={"remember": True}))
 
