@@ -88,14 +88,27 @@ def test_a_background_call_is_waiting_and_its_task_has_the_outcome(api, model):
     )
     session.woken()
     assert outcomes(session) == ["waiting"]
-    assert [task["result"]["outcome"] for task in session.get("/tasks")["data"]] == ["denied"]
+    assert [task["outcome"] for task in session.get("/tasks")["data"]] == ["denied"]
+
+
+def test_a_task_that_is_cancelled_is_of_unknown_outcome_once_its_call_has_started(api, model):
+    started = api.session((slow := model.endpoint(hold=1)).tool(background=True))
+    unapproved = api.session(model.endpoint().tool(approval={"background": True}))
+    for session in (started, unapproved):
+        session.send(ACT)
+    slow.wait_for_call()
+    for session, outcome in ((started, "unknown"), (unapproved, "cancelled")):
+        [task] = session.get("/tasks")["data"]
+        assert task["outcome"] is None
+        assert ok(session.post(f"/tasks/{task['id']}/abort"))["outcome"] == outcome
+    slow.release()
 
 
 def test_results_that_were_stored_without_an_outcome_are_told_apart_by_their_text(api, model):
     session = api.session(
         model.endpoint("lost", drop=1).tool(),
         model.endpoint("broken", status=400).tool(),
-        model.endpoint("fine").tool(),
+        model.endpoint("fine", reply='{"task_id":"of a to-do list"}').tool(),
         model.endpoint("guarded").tool(approval=True),
     )
     session.approve(session.send(script(calls("lost", "broken", "fine", "guarded")))["pending"][0], approve=False)

@@ -100,6 +100,7 @@ class ArchivedSend(Archived):
     output: Any
     usage: Usage
     superseded_at: Count | None
+    dismissed: bool = False
     created_at: Timestamp
     started_at: Timestamp | None
     ended_at: Timestamp | None

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from everloop.domain.call_outcome import DENIED, NOT_APPROVED_IN_TIME, NOT_RUN, UNKNOWN_OUTCOME, Outcome
+from everloop.domain.call_outcome import DENIED, NO_RESULT, NOT_APPROVED_IN_TIME, NOT_RUN, UNKNOWN_OUTCOME, Outcome
 from everloop.domain.clock import now
 from everloop.domain.edit import Edit
 from everloop.domain.fields import StrictModel
@@ -206,7 +206,7 @@ class Call:
         if not self.attempts and self.kind not in ("client_tool", "question"):
             return Result.error(f"{label} {NOT_RUN}", "cancelled")
         if self.read_only:
-            return Result.error(f"{label} No result came.", "cancelled")
+            return Result.error(f"{label} {NO_RESULT}", "cancelled")
         return Result.interrupted(label, read_only=False)
 
 

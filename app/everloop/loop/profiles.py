@@ -146,4 +146,4 @@ def profile_of(session: Session) -> SessionProfile:
 
 async def _use_result_as_output(point: SendFinishingPoint) -> None:
     result = (await point.context.log())[-1]
-    point.output = {"text": result.text, "is_error": result.is_error, "ends_send": False, "outcome": result.outcome}
+    point.output = {"text": result.text, "is_error": result.is_error, "ends_send": False}

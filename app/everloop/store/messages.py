@@ -1,6 +1,6 @@
 """Queries for the messages in a session's log."""
 
-from sqlalchemy import ARRAY, Integer, and_, any_, bindparam, select
+from sqlalchemy import ARRAY, BigInteger, Integer, and_, any_, bindparam, select
 
 from everloop.domain.fields import MAX_INDEX
 from everloop.domain.message import Message
@@ -29,6 +29,11 @@ _SUPERSEDED = select(sends.c.index).where(
 )
 _CONVERSATION = Query(_RANGE.where(messages.c.send_index.not_in(_SUPERSEDED)).order_by(messages.c.seq))
 _BY_SEQS = Query(_MESSAGES.where(_of_session, messages.c.seq == any_(bindparam("seqs", type_=ARRAY(Integer)))))
+_RESULTS = Query(
+    select(messages).where(
+        messages.c.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))), messages.c.role == "tool"
+    )
+)
 _SIZES = Query(
     select(messages.c.seq, full_size(messages.c)).where(
         _of_session, messages.c.seq == any_(bindparam("seqs", type_=ARRAY(Integer)))
@@ -70,6 +75,12 @@ async def conversation(db: Executor, session_id: int, after: int, until: int, as
 async def by_seqs(db: Executor, session_id: int, seqs: list[int]) -> list[Message]:
     """Return the messages with the given `seq` values, in no particular order."""
     return [read_message(row) for row in await db.all(_BY_SEQS, session=session_id, seqs=seqs)]
+
+
+async def results_of_tasks(db: Executor, task_ids: list[int]) -> dict[int, Message]:
+    """Return the result of each of these sessions, which make one call each, by the session's id."""
+    rows = await db.all(_RESULTS, sessions=task_ids) if task_ids else []
+    return {row["session_id"]: read_message(row) for row in rows}
 
 
 async def page(db: Executor, session_id: int, last_seq: int, with_superseded: bool, paging: Paging) -> Page[Message]:

@@ -92,6 +92,8 @@ def test_a_dismissed_failure_is_neither_listed_nor_resumed_in_bulk_until_it_fail
     assert ok(session.post("/sends/1/dismiss"))["dismissed"] is True
     assert api.all("/sends", agent=name) == [] and len(api.all("/sends", agent=name, dismissed=True)) == 1
     assert ok(api.post("/sends/resume", json={"filter": {"agent": name}}))["resumed"] == []
+    imported = ok(api.post("/sessions/import", json=session.get("/export")), 201)
+    assert imported["last_send"]["dismissed"] is True
     session.resume()
     assert [send["status"] for send in api.all("/sends", agent=name)] == ["failed"]
     session.resume()

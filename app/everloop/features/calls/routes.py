@@ -23,7 +23,8 @@ class CallProgressView(View):
     id: str = at("call", "id")
     name: str = at("call", "name")
     send_index: int = at("call", "send_index")
-    is_pending: bool = Field(description="Whether it waits for an answer.")
+    is_pending: bool = Field(description="Whether it, or a child that does its work, waits for an answer.")
+    is_running: bool
     approved_by: str | None = at("call", "approved_by")
     outcome: str | None = one_of(Outcome)
 

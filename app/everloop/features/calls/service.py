@@ -17,7 +17,11 @@ class CallProgress:
 
     @property
     def is_pending(self) -> bool:
-        return self.call.state == "pending"
+        return self.call.state == "pending" or bool(self.call.relayed)
+
+    @property
+    def is_running(self) -> bool:
+        return self.call.state in ("started", "awaiting") and not self.is_pending
 
 
 class CallService:

@@ -12,7 +12,6 @@ from everloop.domain.send import Status
 class TaskResultView(View):
     text: str
     is_error: bool
-    outcome: Annotated[str, one_of(Outcome)] = at("shown_outcome")
 
 
 class TaskView(View):
@@ -20,6 +19,7 @@ class TaskView(View):
     kind: Annotated[str, one_of(ChildKind)] = at("session", "lineage", "kind")
     title: str | None = at("session", "title")
     status: Annotated[str, one_of(Status)] = at("send", "status")
+    outcome: str | None = one_of(Outcome)
     send_index: int = at("session", "lineage", "send_index", description="The index of the send that started the task.")
     tool_call_id: str = at("session", "lineage", "call_id")
     result: TaskResultView | None

@@ -6,6 +6,7 @@ Because the task is a session, approvals, aborts and crash recovery work for it 
 from dataclasses import replace
 
 from everloop.domain.call import CallDecision, Result
+from everloop.domain.call_outcome import TOLD_LATER
 from everloop.domain.file import upload_id
 from everloop.domain.jsontext import Json
 from everloop.domain.lineage import ChildReport
@@ -58,5 +59,4 @@ async def copy_images(tx: Transaction, result: Message, task_id: int, parent_id:
 
 def receipt(task_id: str, status: str) -> Result:
     """Return the result that tells the model the id of its background task. `status` is the note's first sentence."""
-    note = f"{status}. Do not wait for it: you will be told the outcome."
-    return replace(Result.of({"task_id": task_id, "note": note}), outcome="waiting")
+    return replace(Result.of({"task_id": task_id, "note": f"{status}. {TOLD_LATER}"}), outcome="waiting")
