@@ -134,3 +134,47 @@ def test_a_timer_whose_answer_was_lost_is_added_once_after_a_reload(tab, api):
     button(page, "Add").click()
     expect(page.get_by_role("dialog")).to_be_hidden()
     assert len(session.get("/timers")["data"]) == 1
+
+
+def test_stop_ends_a_later_reply_after_an_earlier_stop_s_answer_was_lost(tab, api):
+    page = tab.open((session := api.session()).path)
+    tab.lose_answer("**/abort")
+    for index in (1, 2):
+        session.start(script({"words": 40, "hold": [unique(), 4]}))
+        button(page, "Stop").click()
+        expect(page.get_by_text("Aborted: stopped from the console")).to_have_count(index)
+        expect(button(page, "Stop")).to_be_hidden()
+
+
+def test_a_repeat_that_changed_nothing_says_so(tab, api):
+    ok((session := api.session()).post("/timers", input=script({"text": "Tick."}), every_seconds=9000), 201)
+    fire = button(panel(page := tab.open(session.path), "Timers"), "Fire now")
+    tab.lose_answer("**/fire")
+    fire.click()
+    expect(replies(page)).to_have_text(["Tick."])
+    fire.click()
+    expect(page.locator(".toast")).to_contain_text("it was not done again")
+    assert session.get()["last_send"]["index"] == 1
+    fire.click()
+    expect(replies(page)).to_have_text(["Tick.", "Tick."])
+
+
+def test_a_call_whose_edit_is_turned_down_can_be_answered_again(tab, api, model):
+    undo = model.answering(action="continue", arguments={"order": 1}).hook("tool.before")
+    session = api.session((refund := model.endpoint()).tool(approval=True), hooks=[undo])
+    session.send(script(refunds(1), {"text": "Settled."}))
+    button(page := tab.open("/inbox"), "Edit arguments").click()
+    page.get_by_label("Edited arguments").fill('{"order": 2}')
+
+    def answer_once_asked_again(route):
+        response = route.fetch()
+        session.wait()
+        route.fulfill(response=response)
+
+    page.route("**/resume", answer_once_asked_again, times=1)
+    button(page, "Approve with changes").click()
+    expect(page.locator(".decision")).to_contain_text("it is asked again")
+    expect(page.get_by_label("Preview")).to_contain_text("A hook changed the edited arguments")
+    button(page, "Approve").click()
+    session.wait(status=["completed"])
+    assert len(refund.calls()) == 1

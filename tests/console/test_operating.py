@@ -46,8 +46,30 @@ def test_a_failed_send_is_resumed_on_its_fixed_agent(tab, api):
     assert [each.wait(status=["completed"])["agent_version"] for each in (listed, opened, together)] == [2, 2, 2]
 
 
-def test_a_failure_that_a_later_send_has_passed_offers_only_dismiss(tab, api):
+def test_a_send_that_failed_after_a_message_was_taken_off_the_queue_can_be_resumed(tab, api, model):
+    slow = model.endpoint(hold=1)
+    (session := api.session(slow.tool())).start(script(calls("act"), {"fail": [REFUSED], "text": "Back."}))
+    session.start("Later", on_busy="queue")
+    ok(session.post("/sends/2/abort"))
+    slow.wait_for_call()
+    slow.release()
+    button(page := tab.open(session.path), "Resume").click()
+    expect(replies(page)).to_have_text(["Back."])
+
+
+def test_a_message_that_failed_before_it_was_delivered_is_still_shown(tab, api, model):
+    session = api.session(hooks=[model.endpoint(status=400).hook("send.start", on_error="fail")])
+    assert session.send("A long letter")["status"] == "failed"
+    expect(tab.open(session.path).locator(".turn .bubble")).to_have_text("A long letter")
+    ok(session.post("/sends/1/dismiss"))
+
+
+@pytest.mark.parametrize("then_a_timer", [False, True])
+def test_a_failure_that_a_later_send_has_passed_offers_only_dismiss(tab, api, then_a_timer):
     (session := failed_session(api)).send("Never mind.")
+    if then_a_timer:
+        ok(session.post("/timers", input="Wake.", delay_seconds=0), 201)
+        session.woken(3)
     expect(failure := row(page := tab.open("/failed"), session.get()["title"])).to_contain_text("has gone on")
     expect(failure.get_by_role("button")).to_have_text(["Dismiss"])
     button(failure, "Dismiss").click()

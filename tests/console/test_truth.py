@@ -55,6 +55,36 @@ def test_a_background_approval_is_waiting_and_then_denied_everywhere(tab, api):
     expect(listed).to_be_hidden()
 
 
+def test_a_task_that_was_cancelled_during_its_call_is_of_unknown_outcome_everywhere(tab, api, model):
+    (session := api.session((slow := model.endpoint(hold=1)).tool(background=True))).send(ACT)
+    slow.wait_for_call()
+    button(panel(page := tab.open(session.path), "Tasks"), "Cancel").click()
+    expect(call_statuses(page)).to_have_text(["outcome unknown"])
+    for name in ("Tasks", "Children"):
+        expect(panel(page, name).locator(".status")).to_have_text(["outcome unknown"])
+    slow.release()
+
+
+def test_a_sub_agent_s_call_says_whether_it_waits_or_runs(tab, api, model):
+    slow = model.endpoint(hold=1)
+    session = api.session(GUARDED, slow.tool(), {"type": "builtin", "name": "subagents"})
+    spawns = [{"name": "spawn_agent", "args": {"task": script(calls(name))}} for name in ("guarded", "act")]
+    session.start(script({"tools": spawns}))
+    expect(button(page := tab.open(session.path), "Approve")).to_be_visible()
+    expect(call_statuses(page)).to_have_text(["waiting", "running"])
+    button(page, "Stop").click()
+    expect(page.locator(".decision")).to_have_text("It was stopped, and did not run.")
+    slow.release()
+
+
+def test_a_denial_whose_answer_was_lost_is_not_put_down_to_someone_else(tab, api):
+    (session := api.session(GUARDED)).send(script(calls("guarded")))
+    page = tab.open(session.path)
+    tab.lose_answer("**/resume")
+    button(page, "Deny").click()
+    expect(page.locator(".decision")).to_have_text("It was denied.")
+
+
 def test_each_call_of_a_reply_shows_its_own_answer_while_another_waits(tab, api, model):
     (session := api.session(model.endpoint().tool(approval=True))).send(script(refunds(1, 2, 3), {"text": "Settled."}))
     button(page := tab.open(session.path), "Approve").first.click()

@@ -16,8 +16,11 @@ const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
  * Until `work` succeeds, a request that it repeats has the same idempotency key, so it takes effect once. With a
  * `draft`, the keys are kept with that draft, and so survive a reload. If `work` has undone its earlier requests, it
  * sets `startsOver` on the error that it throws.
+ *
+ * An action that only brings about a state, such as Stop, sets `isSafeToRepeat` and gets new keys each time. With its
+ * old key, it would do nothing to whatever has started since.
  */
-export function useAction({ draft, inline } = {}) {
+export function useAction({ draft, inline, isSafeToRepeat } = {}) {
   const [api, drafts, toast] = [useApi(), useDrafts(), useToast()];
   const [running, ownKeys, dismiss] = [useRef(false), useRef({}), useRef()];
   const [busy, setBusy] = useState(false);
@@ -46,10 +49,13 @@ export function useAction({ draft, inline } = {}) {
   async function run(work) {
     if (running.current) return;
     setBusy((running.current = true));
+    if (isSafeToRepeat) setKeys({});
+    let wasReplayed;
     try {
-      await work(api.withKeys(keyFor));
+      await work(api.withKeys({ keyFor, onAnswer: (isReplay) => (wasReplayed = isReplay) }));
       if (Object.keys(keys()).length) setKeys({});
       report(null);
+      if (wasReplayed) toast("The earlier try had worked, so it was not done again.");
     } catch (failure) {
       if (failure.startsOver) setKeys({});
       report(failure);

@@ -23,21 +23,24 @@ const unreachable = () => {
 export class Api {
   #key;
   #onUnauthorized;
-  #idempotencyKeyFor;
+  #idempotency;
   #tenant;
 
-  constructor(key, onUnauthorized, idempotencyKeyFor, tenant) {
+  constructor(key, onUnauthorized, idempotency, tenant) {
     this.#key = key;
     this.#onUnauthorized = onUnauthorized;
-    this.#idempotencyKeyFor = idempotencyKeyFor;
+    this.#idempotency = idempotency;
     this.#tenant = tenant;
   }
 
-  /** Return a client that gives each change the idempotency key `keyFor(text)`, where the text identifies the request. */
-  withKeys = (keyFor) => new Api(this.#key, this.#onUnauthorized, keyFor, this.#tenant);
+  /**
+   * Return a client that gives each change the idempotency key `keyFor(text)`, where the text identifies the request.
+   * `onAnswer(isReplay)` is told whether an earlier request with that key had made the change.
+   */
+  withKeys = (idempotency) => new Api(this.#key, this.#onUnauthorized, idempotency, this.#tenant);
 
   /** Return a client with which the admin acts for another tenant. With no tenant, it acts for the caller's own. */
-  forTenant = (tenant) => new Api(this.#key, this.#onUnauthorized, this.#idempotencyKeyFor, tenant);
+  forTenant = (tenant) => new Api(this.#key, this.#onUnauthorized, this.#idempotency, tenant);
 
   get = (route, query = {}) => {
     const params = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
@@ -87,9 +90,10 @@ export class Api {
   }
 
   async #json(route, options, content) {
-    const key = content && this.#idempotencyKeyFor?.(JSON.stringify([options.method, route, content]));
+    const key = content && this.#idempotency?.keyFor(JSON.stringify([options.method, route, content]));
     const headers = { ...options.headers, ...(key && { "Idempotency-Key": key }) };
     const response = await this.open(route, { ...options, headers });
+    if (key) this.#idempotency.onAnswer(response.headers.has("Idempotent-Replayed"));
     return response.status === 204 ? null : parseJson(await response.text().catch(unreachable));
   }
 }

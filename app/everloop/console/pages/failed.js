@@ -6,7 +6,7 @@ import { useHasTenants, useList, useResource } from "../lib/resource.js";
 import { html, useState } from "../lib/ui.js";
 import { Button, Checkbox } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
-import { ResumeRun, ResumeSend } from "../parts/resume.js";
+import { ResumeRun, ResumeSend, wasTried } from "../parts/resume.js";
 import { linkTo } from "../parts/session_link.js";
 import { Empty, Loaded, RelativeTime } from "../parts/states.js";
 import { useToast } from "../parts/toasts.js";
@@ -18,6 +18,7 @@ const ERROR_CODES =
   too_large tool_failed`.split(/\s+/);
 const RETRYABLE = "retryable";
 const POLL_MS = 5000;
+const MAX_LATER_SENDS = 200;
 
 export function Failed() {
   const [cause, setCause] = useState("");
@@ -91,6 +92,15 @@ export function Failed() {
 /** Return the id of the workflow run that a session is, or is a step of. */
 const runOf = ({ id, parent, lineage }) => (lineage?.kind === "workflow" ? id : lineage?.node && parent);
 
+/** Return true if a later send has taken a failed one's place. A user's is not replaced by a timer's or a task's. */
+async function hasGoneOn(api, route, failed, last) {
+  const replaces = (send) =>
+    send.index > failed.index && wasTried(send) && (send.source === "user" || failed.source !== "user");
+  if (last.index === failed.index || replaces(last)) return replaces(last);
+  const limit = Math.min(last.index - failed.index, MAX_LATER_SENDS);
+  return (await api.list(`${route}/sends`, { order: "desc", limit })).data.some(replaces);
+}
+
 function Row({ send, hasTenants, versions }) {
   const [run, busy] = useAction();
   const tenant = send.tenant === useCaller().tenant ? undefined : send.tenant;
@@ -98,12 +108,10 @@ function Row({ send, hasTenants, versions }) {
   async function load(own) {
     const api = own.forTenant(tenant);
     const session = await api.get(route);
-    return { session, workflow: runOf(session) && (await api.get(path`/workflows/runs/${runOf(session)}`)) };
+    const workflow = runOf(session) && (await api.get(path`/workflows/runs/${runOf(session)}`));
+    return { session, workflow, isPassed: await hasGoneOn(api, route, send, session.last_send) };
   }
-  const { session, workflow } = useResource(load, [route, send.ended_at]).data ?? {};
-  const later = session?.last_send;
-  // A user's send can still be resumed after timers and tasks have run.
-  const isPassed = later?.index > send.index && later.started_at && (later.source === "user" || send.source !== "user");
+  const { session, workflow, isPassed } = useResource(load, [route, send.ended_at]).data ?? {};
 
   function resume() {
     if (workflow)

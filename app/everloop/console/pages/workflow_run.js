@@ -22,7 +22,7 @@ export function WorkflowRun({ id }) {
   const [pollMs, setPollMs] = useState(LIVE_POLL_MS);
   const [pages, setPages] = useState(1);
   const [deleting, setDeleting] = useState(false);
-  const [act, busy] = useAction();
+  const [act, busy] = useAction({ isSafeToRepeat: true });
   async function load(api) {
     const run = await api.get(route);
     if (pages === 1) return run;

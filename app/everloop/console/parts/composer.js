@@ -31,7 +31,7 @@ export async function toInput(api, route, { text, files }) {
 export function Composer({ name, status = "idle", prepare, onSend, onStop, children }) {
   const [drafts, draft] = [useDrafts(), useDraft(name, BLANK)];
   const [run, busy] = useAction({ draft });
-  const [stop, stopping] = useAction();
+  const [stop, stopping] = useAction({ isSafeToRepeat: true });
   const [textarea, picker] = [useRef(), useRef()];
   const { text, files } = draft.value;
   const hasKeyboard = !matchMedia("(pointer: coarse)").matches;

@@ -3,7 +3,7 @@ import { useAction } from "../lib/action.js";
 import { path } from "../lib/api.js";
 import { useDraft } from "../lib/drafts.js";
 import { humanize } from "../lib/format.js";
-import { useResource } from "../lib/resource.js";
+import { announceChange, useResource } from "../lib/resource.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../lib/ui.js";
 import { BLANK_ANSWER, FORMS, Subject } from "./answers.js";
 import { SessionLink } from "./session_link.js";
@@ -16,6 +16,8 @@ const HEADINGS = {
   interrupted: "Interrupted",
   timer: "Waiting for a time",
 };
+
+const CHECK_MS = 1000;
 
 // A call that is asked again with other arguments, or after another interruption, is a new question.
 const identify = (call) =>
@@ -41,25 +43,47 @@ function ownDecision(call, { approve, rerun, arguments: edited, output }) {
   return call.kind === "timer" ? "You ended the wait." : `You answered: ${output}`;
 }
 
-function othersDecision(call, { is_pending, approved_by, outcome }) {
+/** `mayBeMine` is set if this person's answer was sent and never confirmed. */
+function othersDecision(call, { is_pending, approved_by, outcome }, mayBeMine) {
+  const [refused, elsewhere] = [call.kind === "approval" ? "denied" : "declined", mayBeMine ? "" : " elsewhere"];
   if (is_pending) return "It has changed, and is asked again.";
-  if (outcome === "denied") return `Someone else ${call.kind === "approval" ? "denied" : "declined"} it.`;
+  if (outcome === "denied") return mayBeMine ? `It was ${refused}.` : `Someone else ${refused} it.`;
   if (outcome === "expired") return "It expired before anyone answered.";
   if (outcome === "cancelled") return "It was stopped, and did not run.";
-  if (call.kind === "approval" && approved_by) return `It was approved elsewhere, by ${approved_by}.`;
-  return call.kind === "timer" ? "The wait is over." : "It was answered or stopped elsewhere.";
+  if (call.kind === "approval" && approved_by) return `It was approved${elsewhere}, by ${approved_by}.`;
+  return call.kind === "timer" ? "The wait is over." : `It was answered or stopped${elsewhere}.`;
+}
+
+/**
+ * Return true once the service has turned an edit down. It then asks the same question again, perhaps too soon for any
+ * list to have been without it, so the card is given up here and the call gets a new one.
+ */
+function useIsAskedAgain(card, route, wasEdited) {
+  const [verdict, setVerdict] = useState(null);
+  async function check(api) {
+    if (!wasEdited || verdict) return;
+    const { is_pending, approved_by, outcome } = await api.get(route);
+    if (is_pending || approved_by || outcome) setVerdict({ is_pending });
+    if (!is_pending) return;
+    card.isGone = true;
+    announceChange();
+  }
+  useResource(check, [wasEdited, verdict], { pollMs: wasEdited && !verdict ? CHECK_MS : undefined });
+  return verdict?.is_pending;
 }
 
 /** `origin` names the child that made the call, in place of that session's title. */
-export function Pending({ sessionId, card: { call, isGone }, origin, children }) {
+export function Pending({ sessionId, card, origin, children }) {
+  const { call, isGone } = card;
   const route = path`/sessions/${call.child_id ?? sessionId}/calls/${call.tool_call_id}`;
   const draft = useDraft(route, BLANK_ANSWER);
-  const [run, busy] = useAction({ draft });
+  const [run, busy, failure] = useAction({ draft });
   const [mine, setMine] = useState(null);
-  const verdict = useRef();
+  const [verdict, mayBeMine] = [useRef(), useRef(false)];
   const isClosed = Boolean(mine || (isGone && !busy));
   const isOthers = isClosed && !mine?.decision;
   const progress = useResource(async (api) => isOthers && api.get(route), [isOthers], { onlyInputs: true });
+  const isAskedAgain = useIsAskedAgain(card, route, Boolean(mine?.edited));
 
   useEffect(() => void (isClosed && draft.discard()), [isClosed]);
   // The control that had the focus is hidden now.
@@ -79,8 +103,10 @@ export function Pending({ sessionId, card: { call, isGone }, origin, children })
       }
     });
 
-  const others = progress.data ? othersDecision(call, progress.data) : "It no longer waits.";
-  const decision = mine?.decision ?? (mine ? `Your answer came too late. ${others}` : others);
+  mayBeMine.current ||= failure?.isOutage;
+  const others = progress.data ? othersDecision(call, progress.data, mayBeMine.current) : "It no longer waits.";
+  const own = isAskedAgain ? "Your changes were not taken as they were, so it is asked again." : mine?.decision;
+  const decision = own ?? (mine ? `Your answer came too late. ${others}` : others);
   const heading = call.repeats ? "Repeat of an interrupted call" : (HEADINGS[call.kind] ?? humanize(call.kind));
   const deadline =
     call.expires_at &&

@@ -11,6 +11,9 @@ import { useToast } from "./toasts.js";
 
 const [CHECKS, CHECK_EVERY_MS] = [6, 500];
 
+/** A send that still waits its turn, or was withdrawn before it, has not taken the place of an earlier one. */
+export const wasTried = (send) => Boolean(send.started_at) || send.status === "failed";
+
 /** Return a function that watches resumed work for a moment. If it fails again at once, the page would look unchanged. */
 function useVerdict() {
   const toast = useToast();
@@ -31,7 +34,7 @@ function useVerdict() {
 
 /** `latest` is the newest version of the send's agent, and `tenant` is given if it is not the caller's own. */
 export function ResumeSend({ send, latest, tenant }) {
-  const [run, busy, error] = useAction();
+  const [run, busy, error] = useAction({ isSafeToRepeat: true });
   const watch = useVerdict();
   const route = path`/sessions/${send.session_id}`;
   const resume = (fields) =>
@@ -50,7 +53,7 @@ export function ResumeSend({ send, latest, tenant }) {
 
 /** A run that has used up its budget asks for a new one first. `code` is that of the run's error. */
 export function ResumeRun({ id, code, tenant, children }) {
-  const [run, busy] = useAction();
+  const [run, busy] = useAction({ isSafeToRepeat: true });
   const [isAsking, setIsAsking] = useState(false);
   const watch = useVerdict();
   const route = path`/workflows/runs/${id}`;

@@ -24,7 +24,7 @@ export function statusOf({ status, pending, last_send }) {
 }
 
 /** Return how a background task ended, or else what it is doing. A task whose call was denied has still completed. */
-export const statusOfTask = ({ status, result }) => result?.outcome ?? (status === "aborted" ? "cancelled" : status);
+export const statusOfTask = ({ status, outcome }) => outcome ?? status;
 
 export function Status({ value }) {
   const label = LABELS[value] ?? humanize(value);

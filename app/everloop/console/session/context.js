@@ -48,7 +48,7 @@ function Rounds({ rounds, onPrompt }) {
 }
 
 function RememberedApprovals({ names, route }) {
-  const [run, busy] = useAction();
+  const [run, busy] = useAction({ isSafeToRepeat: true });
   return html`
     <section>
       <div class="actions spread">

@@ -8,7 +8,7 @@ import { Icon } from "../parts/icon.js";
 import { RelativeTime } from "../parts/states.js";
 
 export function Parked({ send }) {
-  const [run, busy] = useAction();
+  const [run, busy] = useAction({ isSafeToRepeat: true });
   const { error, model, deadline } = send.parked;
   const tryNow = (api) =>
     api.post(path`/sessions/${send.session_id}/resume`, { send_index: send.index, background: true });

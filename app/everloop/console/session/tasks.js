@@ -35,7 +35,7 @@ function Row({ route, task }) {
         ${
           task.result &&
           html`<details class="extra">
-            <summary>${task.result.outcome === "failed" ? "Error" : "Result"}</summary>
+            <summary>${task.outcome === "failed" ? "Error" : "Result"}</summary>
             <pre tabindex="0">${formatJson(task.result.text)}</pre>
           </details>`
         }

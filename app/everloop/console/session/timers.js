@@ -35,7 +35,8 @@ export function Timers({ route }) {
 }
 
 function Row({ route, timer }) {
-  const [run] = useAction();
+  const [run] = useAction({ isSafeToRepeat: true });
+  const [fire] = useAction();
   const timerRoute = route + path`/timers/${timer.id}`;
   const repeats = timer.cron
     ? `${timer.cron} (${timer.timezone})`
@@ -57,7 +58,7 @@ function Row({ route, timer }) {
         label=${timer.paused ? "Unpause the timer" : "Pause the timer"}
         onClick=${() => run((api) => api.post(`${timerRoute}/${timer.paused ? "unpause" : "pause"}`))}
       />
-      <${IconButton} icon="play" label="Fire now" onClick=${() => run((api) => api.post(`${timerRoute}/fire`))} />
+      <${IconButton} icon="play" label="Fire now" onClick=${() => fire((api) => api.post(`${timerRoute}/fire`))} />
       <${IconButton} icon="trash" label="Delete the timer" onClick=${() => run((api) => api.delete(timerRoute))} />
     </li>
   `;

@@ -8,20 +8,23 @@ import { Status, statusOfTask } from "../parts/states.js";
 
 const PREVIEW_CHARS = 160;
 
-/** The status of a call that has its answer, and whose message waits for the other calls of its reply. */
+/** The status of an unfinished call while another waits: its child's, or one that its reply also made. */
 function HeldStatus({ sessionId, call }) {
   const { data } = useResource((api) => api.get(path`/sessions/${sessionId}/calls/${call.id}`), [call.id]);
   if (!data || data.is_pending) return html`<${Status} value="waiting" />`;
-  return html`<${Status} value=${data.outcome ?? (data.approved_by ? "approved" : "queued")} />`;
+  const status = data.outcome ?? (data.is_running ? "running" : data.approved_by ? "approved" : "queued");
+  return html`<${Status} value=${status} />`;
 }
 
 function CallStatus({ session, send, call, result, task }) {
+  // A fork or an import has the receipt, and its task stays with the original.
   if (result?.outcome === "waiting")
-    return html`<${Status} value=${task ? statusOfTask(task) : "in_the_background"} />`;
+    return html`<${Status} value=${task ? statusOfTask(task) : "sent_to_the_background"} />`;
   if (result) return html`<${Status} value=${result.outcome} />`;
   if (session.pending.some(({ tool_call_id }) => tool_call_id === call.id)) return html`<${Status} value="waiting" />`;
   if (send?.ended_at) return html`<${Status} value="not_finished" />`;
-  if (send?.status === "waiting") return html`<${HeldStatus} sessionId=${session.id} call=${call} />`;
+  if (send?.status === "waiting" || send?.pending.length)
+    return html`<${HeldStatus} sessionId=${session.id} call=${call} />`;
   return html`<${Status} value="running" />`;
 }
 

@@ -8,6 +8,7 @@ import { html, useMemo } from "../lib/ui.js";
 import { Button } from "../parts/controls.js";
 import { Icon } from "../parts/icon.js";
 import { Pending, useCards } from "../parts/pending.js";
+import { wasTried } from "../parts/resume.js";
 import { Empty, ErrorMessage } from "../parts/states.js";
 import { Reply } from "./messages.js";
 import { Parked } from "./parked.js";
@@ -59,17 +60,18 @@ export function Transcript({ session, conversation, sends = NONE, place, takesIn
     const logs = Map.groupBy(shown, (message) => message.send_index);
     const placed = placeCards(cards, shown);
     const draw = (card) => html`<${Pending} key=${card.key} sessionId=${session.id} card=${card} />`;
+    const tried = sends.filter(wasTried);
     // A user's failed send can still be resumed after timers and tasks have run.
-    const lastFromUser = sends.find((send) => send.source === "user")?.index;
+    const resumable = [tried[0]?.index, tried.find((send) => send.source === "user")?.index];
     // A send can fail before its input is in the log.
-    if (sends[0]?.status === "failed" && !logs.has(sends[0].index)) logs.set(sends[0].index, []);
+    if (tried[0]?.status === "failed" && !logs.has(tried[0].index)) logs.set(tried[0].index, []);
     const drawn = [...logs].map(
       ([index, log]) => html`
         <${Turn}
           key=${index}
           ...${{ index, session, log, tasks, progress, takesInput, onPrompt }}
           send=${byIndex.get(index)}
-          isLast=${index === session.last_send?.index || index === lastFromUser}
+          isLast=${resumable.includes(index)}
           fold=${folds.find((fold) => fold.through_send === index && !fold.discarded)}
           cardsAfter=${(message) => placed.get(message.seq)?.map(draw) ?? []}
         />

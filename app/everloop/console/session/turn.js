@@ -19,6 +19,7 @@ const MAX_TITLE_CHARS = 1000;
 export function Turn({ index, session, log, send, tasks, progress, isLast, takesInput, fold, cardsAfter, onPrompt }) {
   const results = new Map(log.map((message) => [message.tool_call_id, message]));
   const callIds = new Set(log.flatMap((message) => message.tool_calls.map((call) => call.id)));
+  const undelivered = send?.ended_at && !log.length ? send.inbox : [];
   const canRedo = takesInput && send?.source === "user" && log[0]?.role === "user";
 
   const toolCall = (id, call) => html`
@@ -46,6 +47,7 @@ export function Turn({ index, session, log, send, tasks, progress, isLast, takes
   return html`
     <article class="turn" data-send=${index}>
       ${log.flatMap((message) => [show(message), ...cardsAfter(message)])}
+      ${undelivered.map(({ content }) => html`<${Input} sessionId=${session.id} message=${{ content, source: send.source }} />`)}
       ${send?.warnings.map((warning) => html`<p class="aside"><${Icon} name="alert" />${warning.message}</p>`)}
       ${send?.ended_at && html`<${Ending} send=${send} isLast=${isLast} />`}
       ${

@@ -6,7 +6,7 @@ import { IconButton } from "../parts/controls.js";
 import { Input } from "./messages.js";
 
 export function Unheard({ send }) {
-  const [run, busy] = useAction();
+  const [run, busy] = useAction({ isSafeToRepeat: true });
   const route = path`/sessions/${send.session_id}/sends/${send.index}`;
   const isQueued = send.status === "queued";
   const withdraw = (api) =>
