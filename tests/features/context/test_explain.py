@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.client import Session, ok, problem
 from tests.support.model import calls, script, unique
+from tests.support.waiting import until
 
 
 @pytest.mark.slow
@@ -57,6 +58,27 @@ def test_a_round_that_failed_keeps_its_prompt_until_a_resume_answers_it(api, mod
     assert [each["error"] for each in session.get("/sends/1/rounds", include_unanswered=True)["data"]] == ["auth"]
     assert session.resume()["status"] == "completed"
     assert [each["error"] for each in session.get("/sends/1/rounds", include_unanswered=True)["data"]] == [None]
+
+
+def round_errors(session):
+    return [each["error"] for each in session.get("/sends/1/rounds", include_unanswered=True)["data"]]
+
+
+def test_a_round_has_one_record_after_retries_and_a_fallback(api):
+    session = api.session(fallback_models=["scripted-8k"])
+    assert session.send(script({"fail": [{"cut": 1}, {"status": 401}], "text": "Back."}))["output_text"] == "Back."
+    prompt = session.prompt(1)
+    assert (round_errors(session), prompt["model"], prompt["exact"]) == ([None], "scripted-8k", True)
+
+
+def test_a_parked_round_s_prompt_is_exported_and_replaced_when_the_model_is_back(api):
+    session = api.session()
+    session.start(script({"fail": [{"status": 503, "headers": {"retry-after": 600}}], "text": "Back."}))
+    until(lambda: session.get("/sends/1")["phase"] == "parked")
+    imported = Session(api, ok(api.post("/sessions/import", json=session.get("/export")), 201)["id"])
+    assert round_errors(session) == round_errors(imported) == ["server"]
+    assert imported.prompt(1)["request"] == session.prompt(1)["request"]
+    assert session.resume()["status"] == "completed" and round_errors(session) == [None]
 
 
 def test_an_unanswered_prompt_is_rebuilt_with_the_shortening_that_only_it_had(api, model):
