@@ -34,6 +34,21 @@ def test_clicking_again_where_approve_was_runs_no_other_call(tab, api, model, pl
     session.abort()
 
 
+def test_a_double_tap_on_approve_runs_one_call(tab, api, model):
+    session, _, (_, second) = waiting(api, model, 1, 2)
+    tab.page.set_viewport_size({"width": 390, "height": 700})
+    expect(button(page := tab.open(session.path), "Approve")).to_have_count(2)
+    button(page, "Approve").first.scroll_into_view_if_needed()
+    x, y = centre_of(button(page, "Approve").first)
+    finger = page.context.new_cdp_session(page)
+    for kind, points in [("touchStart", [{"x": x, "y": y}]), ("touchEnd", [])] * 2:
+        finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    expect(page.get_by_text("You approved it.")).to_have_count(1)
+    expect(page.locator(".pending[aria-busy=true]")).to_have_count(0)
+    assert arguments(session) == [second["arguments"]]
+    session.abort()
+
+
 def test_a_card_that_someone_else_answered_keeps_its_place(tab, api, model):
     session, _, (first, second) = waiting(api, model, 1, 2)
     page = tab.open("/inbox")

@@ -7,7 +7,7 @@ from tests.console.conftest import KEY
 from tests.console.steps import button, message_box, panel, replies
 from tests.features.access.people import Tenant
 from tests.support.client import ok
-from tests.support.model import unique
+from tests.support.model import calls, script, unique
 
 pytestmark = pytest.mark.slow
 
@@ -49,6 +49,14 @@ def test_escape_keeps_a_dialog_s_text_and_discard_drops_it(tab, api):
     button(page, "Discard").click()
     add.click()
     expect(page.get_by_label("Body")).to_have_value("")
+
+
+def test_an_answer_that_was_being_typed_can_be_read_after_its_question_has_gone(tab, api):
+    (session := api.session({"type": "builtin", "name": "ask_user"})).send(script(calls("ask_user", question="Why?")))
+    (page := tab.open(session.path)).get_by_label("Your answer").fill("A long answer")
+    session.abort()
+    page.get_by_text("What you had written").click()
+    expect(page.get_by_text("A long answer")).to_be_visible()
 
 
 def test_an_entry_saved_from_a_stale_form_is_a_conflict(tab, api):

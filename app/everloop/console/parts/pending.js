@@ -31,7 +31,10 @@ export function useCards(calls, place) {
   const cards = useRef([]).current;
   if (!calls) return cards;
   const fresh = new Map(calls.map((call) => [identify(call), call]));
-  for (const card of cards) card.isGone ||= !fresh.delete(card.identity);
+  for (const card of cards.filter(({ isGone }) => !isGone)) {
+    card.call = fresh.get(card.identity) ?? card.call;
+    card.isGone = !fresh.delete(card.identity);
+  }
   for (const [identity, call] of fresh) cards.push({ key: `card ${cards.length}`, identity, call, place });
   return cards;
 }
@@ -79,13 +82,18 @@ export function Pending({ sessionId, card, origin, children }) {
   const draft = useDraft(route, BLANK_ANSWER);
   const [run, busy, failure] = useAction({ draft });
   const [mine, setMine] = useState(null);
+  const [unsent, setUnsent] = useState("");
   const [verdict, mayBeMine] = [useRef(), useRef(false)];
   const isClosed = Boolean(mine || (isGone && !busy));
   const isOthers = isClosed && !mine?.decision;
   const progress = useResource(async (api) => isOthers && api.get(route), [isOthers], { onlyInputs: true });
   const isAskedAgain = useIsAskedAgain(card, route, Boolean(mine?.edited));
 
-  useEffect(() => void (isClosed && draft.discard()), [isClosed]);
+  useEffect(() => {
+    if (!isClosed) return;
+    if (isOthers) setUnsent([draft.value.arguments, draft.value.text].filter(Boolean).join("\n\n"));
+    draft.discard();
+  }, [isClosed]);
   // The control that had the focus is hidden now.
   useLayoutEffect(() => void (mine && verdict.current.focus({ preventScroll: true })), [mine]);
 
@@ -129,6 +137,13 @@ export function Pending({ sessionId, card, origin, children }) {
         </div>
         ${isClosed && html`<p ref=${verdict} class="decision" role="status" tabindex="-1">${decision}</p>`}
       </div>
+      ${
+        unsent &&
+        html`<details class="extra">
+          <summary>What you had written</summary>
+          <pre tabindex="0">${unsent}</pre>
+        </details>`
+      }
     </section>
   `;
 }

@@ -713,6 +713,7 @@ class ArchivedSendInput(TypedDict):
     output: Any
     usage: ArchivedUsage
     superseded_at: int | None
+    dismissed: NotRequired[bool]
     created_at: str | datetime
     started_at: str | datetime | None
     ended_at: str | datetime | None
@@ -735,6 +736,7 @@ class ArchivedSendOutput(TypedDict):
     output: Any
     usage: ArchivedUsage
     superseded_at: int | None
+    dismissed: NotRequired[bool]
     created_at: str
     started_at: str | None
     ended_at: str | None
@@ -1020,7 +1022,8 @@ class CallProgress(TypedDict):
     name: str
     send_index: int
     is_pending: bool
-    """Whether it waits for an answer."""
+    """Whether it, or a child that does its work, waits for an answer."""
+    is_running: bool
     approved_by: str | None
     outcome: str | None
     """One of `done`, `failed`, `denied`, `expired`, `cancelled`, `unknown`, `waiting`."""
@@ -3097,6 +3100,8 @@ class Task(TypedDict):
     kind: str
     title: str | None
     status: str
+    outcome: str | None
+    """One of `done`, `failed`, `denied`, `expired`, `cancelled`, `unknown`, `waiting`."""
     send_index: int
     """The index of the send that started the task."""
     tool_call_id: str
@@ -3116,7 +3121,6 @@ class TaskPage(TypedDict):
 class TaskResult(TypedDict):
     text: str
     is_error: bool
-    outcome: str
 
 
 class Tenant(TypedDict):
