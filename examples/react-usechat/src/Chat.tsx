@@ -1,71 +1,74 @@
-import { useChat } from "@ai-sdk/react";
-import { lastAssistantMessageIsCompleteWithApprovalResponses } from "ai";
+import type { UIMessage } from "ai";
 import { useEffect, useState } from "react";
 
-import { abort, loadHistory, transport, watch, type History } from "./everloop";
+import type { Opened } from "./everloop";
+import { Failure, isGone } from "./Failure";
 import { Part } from "./Part";
+import { useSession } from "./useSession";
 
-export function Chat({ id, loaded }: { id: string; loaded: History }) {
-  const [failure, setFailure] = useState<Error>();
-  const { messages, setMessages, sendMessage, resumeStream, addToolApprovalResponse, status } = useChat({
-    id,
-    transport,
-    messages: loaded.messages,
-    resume: true,
-    onError: setFailure,
-    sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
-  });
-  const busy = status === "submitted" || status === "streaming";
-  const [input, setInput] = useState("");
-
-  // A timer, another tab or an operator may move the session on. Catch up whenever this tab is idle.
-  const [changes, setChanges] = useState(0);
-  const [shown, setShown] = useState(0);
-  useEffect(() => watch(id, loaded.cursor, () => setChanges((count) => count + 1), setFailure), [id, loaded]);
-  useEffect(() => {
-    if (busy || shown === changes) return;
-    let wanted = true;
-    loadHistory(id).then((history) => {
-      if (!wanted) return;
-      setMessages(history.messages);
-      setShown(changes);
-      resumeStream();
-    }, setFailure);
-    return () => void (wanted = false);
-  }, [id, busy, changes, shown, setMessages, resumeStream]);
+export function Chat({ opened }: { opened: Opened }) {
+  const session = useSession(opened);
+  const { send, outcomes, draft, busy, waiting, question, failure, lost, decide, showEarlier } = session;
+  const pending = send?.pending ?? [];
+  const isUnderWay = send?.status === "running" || send?.status === "waiting";
+  const canSend = !busy && !lost && (question || !(isUnderWay || waiting.length));
+  // When the cards change, a click that is on its way, or the second of a double click, is meant for another call.
+  const canDecide = useHasSettled(JSON.stringify([waiting.map((call) => call.toolCallId), pending])) && !lost;
 
   function submit(event: React.SyntheticEvent) {
     event.preventDefault();
-    if (busy || !input.trim()) return;
-    sendMessage({ text: input });
-    setInput("");
-    setFailure(undefined);
+    if (canSend && draft.text.trim()) session.say();
   }
 
+  if (isGone(failure)) return <Failure error={failure} />;
   return (
     <main>
       <div className="log">
         <div role="log">
-          {messages.map((message) => (
+          {showEarlier && <button onClick={showEarlier}>Show earlier messages</button>}
+          {session.messages.map((message) => (
             <article key={message.id} className={message.role}>
               {message.parts.map((part, position) => (
-                <Part key={position} part={part} decide={addToolApprovalResponse} />
+                <Part key={position} part={part} calls={{ pending, outcomes, canDecide, decide }} />
               ))}
+              {wasStopped(message) && <em>Stopped.</em>}
             </article>
           ))}
-          {failure && <p role="alert">{failure.message}</p>}
+          {send?.status === "failed" && <p role="alert">The reply failed: {send.error?.message}</p>}
+          {lost && <p role="alert">Reconnecting… {lost.message}</p>}
+          {!lost && failure && <Failure error={failure} />}
+          {!lost && !failure && draft.unsent && <p role="alert">Your message has not arrived. Send it again.</p>}
         </div>
       </div>
       <form onSubmit={submit}>
-        <input aria-label="Message" placeholder="Message" value={input} onChange={(e) => setInput(e.target.value)} autoFocus />
-        {busy ? (
-          <button key="stop" type="button" onClick={() => abort(id).catch(setFailure)}>
-            Stop
-          </button>
-        ) : (
-          <button key="send">Send</button>
-        )}
+        <input
+          aria-label="Message"
+          placeholder={question ? "Your answer" : waiting.length ? "Approve or deny first" : "Message"}
+          value={draft.text}
+          onChange={(event) => draft.type(event.target.value)}
+          autoComplete="off"
+          autoFocus
+        />
+        {/* Each button keeps its place, so that a double click on Send cannot land on Stop. */}
+        <button disabled={!canSend}>Send</button>
+        <button type="button" disabled={!isUnderWay} onClick={({ detail }) => detail > 1 || session.stop()}>
+          Stop
+        </button>
       </form>
     </main>
   );
+}
+
+function wasStopped({ metadata }: UIMessage): boolean {
+  return (metadata as { status?: string } | undefined)?.status === "aborted";
+}
+
+/** Return whether a value has stayed the same for longer than a double click takes. */
+function useHasSettled(value: string): boolean {
+  const [settled, setSettled] = useState<string>();
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(value), 600);
+    return () => clearTimeout(timer);
+  }, [value]);
+  return settled === value;
 }

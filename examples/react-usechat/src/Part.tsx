@@ -1,25 +1,68 @@
-import { getToolName, isToolUIPart, type ChatAddToolApproveResponseFunction, type UIMessage } from "ai";
+import { getToolName, isToolUIPart, type DynamicToolUIPart, type ToolUIPart, type UIMessage } from "ai";
+import type { Pending } from "everloop-client";
 
-type Props = { part: UIMessage["parts"][number]; decide: ChatAddToolApproveResponseFunction };
+import type { Outcomes } from "./everloop";
 
-export function Part({ part, decide }: Props) {
+const OUTCOMES: Record<string, string> = {
+  done: "Done",
+  failed: "Failed",
+  denied: "Denied",
+  expired: "Expired",
+  cancelled: "Cancelled",
+  unknown: "Outcome unknown",
+  waiting: "Handed to a background task",
+};
+
+type MessagePart = UIMessage["parts"][number];
+type Call = ToolUIPart | DynamicToolUIPart;
+type Calls = {
+  pending: Pending[];
+  outcomes: Outcomes;
+  canDecide: boolean;
+  decide(approvalId: string, approved: boolean): void;
+};
+
+export function isOpenQuestion(part: MessagePart): boolean {
+  return isToolUIPart(part) && getToolName(part) === "ask_user" && part.state === "input-available";
+}
+
+export function Part({ part, calls }: { part: MessagePart; calls: Calls }) {
   if (part.type === "text") return <p>{part.text}</p>;
   if (part.type === "reasoning") return <p className="reasoning">{part.text}</p>;
   if (!isToolUIPart(part)) return null;
+  if (!isOpenQuestion(part)) return <Card call={part} {...calls} />;
+  const { question, options } = part.input as { question: string; options?: string[] };
+  return <p>{[question, ...(options ?? [])].join("\n– ")}</p>;
+}
+
+/** A tool call. Its card stays in its place, and says what has become of it. */
+function Card({ call, pending, outcomes, canDecide, decide }: { call: Call } & Calls) {
+  const waiting = pending.find(({ tool_call_id }) => tool_call_id === call.toolCallId);
   return (
-    <div className="tool">
+    <div className="call" role="group" aria-label={getToolName(call)}>
+      {/* The pending call has exactly what will run. Parsing it would round a long number. */}
       <code>
-        {getToolName(part)} {JSON.stringify(part.input)}
+        {getToolName(call)} {waiting?.arguments ?? JSON.stringify(call.input)}
       </code>
-      {part.state === "approval-requested" && (
-        <div>
-          <button onClick={() => decide({ id: part.approval.id, approved: true })}>Approve</button>{" "}
-          <button onClick={() => decide({ id: part.approval.id, approved: false })}>Deny</button>
-        </div>
+      <strong>{statusOf(call, waiting, outcomes[call.toolCallId])}</strong>
+      {waiting?.repeats && <p>The same call was interrupted earlier, and may have taken effect.</p>}
+      {call.state === "approval-requested" && waiting && (
+        <fieldset disabled={!canDecide}>
+          <button onClick={() => decide(call.approval.id, true)}>Approve</button>{" "}
+          <button onClick={() => decide(call.approval.id, false)}>Deny</button>
+        </fieldset>
       )}
-      {part.state === "output-available" && <samp>{JSON.stringify(part.output)}</samp>}
-      {part.state === "output-error" && <samp>{part.errorText}</samp>}
-      {part.state === "output-denied" && <samp>Denied.</samp>}
+      {call.state === "output-available" && <samp>{JSON.stringify(call.output)}</samp>}
+      {call.state === "output-error" && <samp>{call.errorText}</samp>}
     </div>
   );
+}
+
+/** What the service has stored comes before what was clicked here, since someone else may have answered first. */
+function statusOf(call: Call, waiting: Pending | undefined, outcome: string | null | undefined): string {
+  if (outcome) return OUTCOMES[outcome] ?? outcome;
+  if (!waiting) return "No result yet";
+  if (waiting.kind === "interrupted") return "Outcome unknown. It may have taken effect. Press Stop to go on.";
+  if (call.state === "approval-responded") return call.approval.approved ? "Approved" : "Denied";
+  return "Waiting";
 }

@@ -3,19 +3,21 @@ import { createRoot } from "react-dom/client";
 
 import { Chat } from "./Chat";
 import { openChat } from "./everloop";
+import { Failure } from "./Failure";
 import "./style.css";
 
-// The chat's id lives in the address, so a reload or a second tab finds the same session.
-const id = location.hash.slice(1) || crypto.randomUUID();
-history.replaceState(null, "", `#${id}`);
-
 const root = createRoot(document.getElementById("root")!);
-openChat(id).then(
-  (loaded) =>
+
+// The chat's id lives in the address, so a reload or a second tab finds the same session.
+addEventListener("hashchange", () => location.reload());
+openChat(location.hash.slice(1), (error) => root.render(<p role="alert">Reconnecting… {error.message}</p>)).then(
+  (opened) => {
+    history.replaceState(null, "", `#${opened.id}`);
     root.render(
       <StrictMode>
-        <Chat id={id} loaded={loaded} />
+        <Chat opened={opened} />
       </StrictMode>,
-    ),
-  (error) => root.render(<p role="alert">{String(error)}</p>),
+    );
+  },
+  (error) => root.render(<Failure error={error} />),
 );
