@@ -127,6 +127,7 @@ def test_a_request_that_answers_a_call_with_other_tools_leaves_nothing_of_the_fi
     last = model.requests(text)[-1]
     assert "save" in own_tools(last) and "pick" not in own_tools(last)
     assert "Triage." not in str(last) and "temperature" not in last
+    assert "no longer applies" in str(last["messages"][-1])
     assert chat.prompt(1, 1)["exact"] and chat.prompt(1, 2)["exact"]
 
 

@@ -18,6 +18,7 @@ MAX_CORRECTIONS = 2
 """How many times the model is asked again after a reply that does not fit the schema."""
 
 _ANSWER_AS_JSON = "For this request only, give your final answer as JSON alone, fitting the latest JSON Schema."
+_ANSWER_AS_TEXT = "The JSON Schema no longer applies to this request. Answer as you usually would."
 _NO_VALUE = "it does not end with one whole JSON value"
 _SCALARS = ("string", "number", "integer", "boolean", "null")
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
@@ -41,14 +42,23 @@ def is_silent_wakeup(send: Send) -> bool:
     return send.source in ("timer", "task") and send.output_seq != send.last_seq
 
 
-def ask_for_output(point: ModelBeforePoint) -> None:
-    """Tell the model the schema that its final answer has to fit."""
+async def ask_for_output(point: ModelBeforePoint) -> None:
+    """Tell the model the schema that its final answer has to fit, or that a client's handoff has withdrawn it."""
     if (schema := schema_of(point.context)) is not None:
         # A server that enforces a schema need not show it to the model, so the prompt always does.
         stated = f"JSON Schema:\n{jsontext.dump(schema)}"
         point.reminders.append(Reminder("output_schema", "schema", stated))
         point.remind("output_schema", _ANSWER_AS_JSON)
         point.output_schema = schema
+    elif await _was_asked_for_output(point.context):
+        point.remind("output_schema", _ANSWER_AS_TEXT)
+
+
+async def _was_asked_for_output(context: SendContext) -> bool:
+    # Only a chat client changes the schema of a send that has begun.
+    if not (context.send.options.input_hash and context.send.rounds):
+        return False
+    return any(each.name == "output_schema" for message in await context.log() for each in message.reminders or ())
 
 
 async def check_output(point: SendFinishingPoint) -> None:
