@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from everloop.api.paths import route_path
 from everloop.api.problems import respond
 from everloop.domain.caller import Caller
-from everloop.domain.errors import DatabaseUnavailable, Forbidden, Problem, Unauthorized
+from everloop.domain.errors import DatabaseUnavailable, Forbidden, NotReady, Problem, Unauthorized
 from everloop.domain.party import Party, working_for
 
 _OPEN_PATHS = ("/", "/healthz", "/readyz", "/docs", "/openapi.json")
@@ -60,17 +60,19 @@ class AccessCheck:
         self._authenticate = authenticate
         self._checked_at = time.monotonic()
 
-    async def is_revoked(self) -> bool:
+    async def refusal(self) -> Unauthorized | None:
+        """Return the error that the caller would get now, if a check is due and the caller fails it."""
         if time.monotonic() - self._checked_at <= _RECHECK_SECONDS:
-            return False
+            return None
         try:
             # An outage revokes nobody, so the response goes on.
-            with suppress(DatabaseUnavailable):
+            with suppress(DatabaseUnavailable, NotReady):
                 await self._authenticate()
-        except Unauthorized:
-            return True
-        self._checked_at = time.monotonic()
-        return False
+        except Unauthorized as error:
+            return error
+        finally:
+            self._checked_at = time.monotonic()
+        return None
 
 
 class AuthMiddleware:

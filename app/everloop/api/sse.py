@@ -10,6 +10,7 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from everloop.api.auth import AccessCheck
 from everloop.api.schemas.views import MessageView, SendView
 from everloop.domain import offload
+from everloop.domain.errors import Unauthorized
 from everloop.domain.event import Cursor, Event
 from everloop.domain.jsontext import Json
 from everloop.domain.response_size import LONG_STEP_BYTES, SMALL_BYTES, room_held
@@ -27,8 +28,8 @@ PING_SECONDS = 15
 class SseResponder:
     """Makes the streaming response of one request.
 
-    The stream ends if `access_check` finds that the caller's key or token has been revoked, and `StreamGuard` drops it
-    if the client stops reading. The send that it shows goes on, and a client can rejoin it by cursor.
+    A stream of events ends if the caller's key or token is no longer valid, and `StreamGuard` drops any stream whose
+    client stops reading. The send that it shows goes on, and a client can rejoin it by cursor.
     """
 
     def __init__(self, access_check: AccessCheck | None) -> None:
@@ -39,29 +40,34 @@ class SseResponder:
 
         async def chunks() -> AsyncGenerator[bytes, None]:
             async for batch in stream.batches(follow):
+                if await self.refusal():
+                    return
                 yield await _encode_batch(stream.tag, batch)
 
         return self.frames(chunks())
 
+    async def refusal(self) -> Unauthorized | None:
+        """Return the error for a caller whose key or token is no longer valid. Ask before each chunk."""
+        return await self._access_check.refusal() if self._access_check else None
+
     def frames(self, chunks: AsyncGenerator[bytes, None], headers: dict[str, str] | None = None) -> EventSourceResponse:
         """Stream bytes that are already formatted as SSE. Each chunk holds whole frames, and takes one write."""
         return EventSourceResponse(
-            self._while_allowed(chunks),
+            _without_holding(chunks),
             headers=headers,
             ping=PING_SECONDS,
             ping_message_factory=lambda: ServerSentEvent(comment="ping", sep="\n"),
         )
 
-    async def _while_allowed(self, chunks: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
-        async with aclosing(chunks):
-            async for chunk in chunks:
-                if self._access_check and await self._access_check.is_revoked():
-                    return
-                if chunk:
-                    yield chunk
-                if len(chunk) > SMALL_BYTES:
-                    # sse-starlette keeps what it last sent for as long as the stream is idle.
-                    yield (chunk := b"")
+
+async def _without_holding(chunks: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+    """Follow each large chunk with an empty one. sse-starlette keeps what it last sent while the stream is idle."""
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            if chunk:
+                yield chunk
+            if len(chunk) > SMALL_BYTES:
+                yield (chunk := b"")
 
 
 def frame(value: Json, fields: str = "") -> bytes:

@@ -44,7 +44,7 @@ class StreamGuard:
                 is_sse = Headers(raw=message["headers"]).get("content-type", "").startswith("text/event-stream")
             has_more = message.get("more_body", False)
             is_streamed |= has_more
-            if has_more and not is_sse and access_check and await access_check.is_revoked():
+            if has_more and not is_sse and access_check and await access_check.refusal():
                 raise _DropResponse
             is_large = len(message.get("body", b"")) > SMALL_BYTES
             if not (is_large or is_streamed):

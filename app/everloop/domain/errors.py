@@ -86,6 +86,10 @@ class Unauthorized(Problem):
     status = 401
 
 
+class JwtExpired(Unauthorized):
+    """The JWT has expired, and nothing else is wrong with it."""
+
+
 class Forbidden(Problem):
     """The caller may not do this."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,7 @@ from everloop.domain.fields import Name, StrictModel
 
 Patterns = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=1000, fail_fast=True)]
 Count = Annotated[int, Field(ge=1, le=10**7)]
+_Audience = Annotated[str, Field(min_length=1, max_length=500)]
 
 
 def is_granted(name: str, patterns: list[str]) -> bool:
@@ -85,12 +86,25 @@ class JwtIssuer(StrictModel):
     """An identity provider whose JWTs are accepted from end users."""
 
     issuer: str = Field(min_length=1, max_length=500, description="The exact value of the `iss` claim.")
-    audience: str = Field(min_length=1, max_length=500)
+    audience: _Audience | Annotated[list[_Audience], Field(min_length=1, max_length=100)] = Field(
+        description="The application that a JWT must have been made for, or a list of them."
+    )
+    audience_claim: Literal["aud", "azp", "client_id"] = Field(
+        "aud", description="The claim that names the application: `azp` for Clerk, and `client_id` for Cognito."
+    )
     jwks_url: WebUrl
     agents: list[Name] = Field(
         min_length=1, max_length=100, description="The agents that the issuer's users may talk to."
     )
     user_claim: str = Field("sub", min_length=1, max_length=200)
+    allow_anonymous: bool = Field(False, description="Whether the anonymous users of Supabase or Firebase may call.")
+
+    @property
+    def audiences(self) -> list[str]:
+        return self.audience if isinstance(self.audience, list) else [self.audience]
+
+    def shares_audience(self, other: "JwtIssuer") -> bool:
+        return not set(self.audiences).isdisjoint(other.audiences)
 
 
 class TenantSpec(StrictModel):

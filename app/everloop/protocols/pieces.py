@@ -102,12 +102,14 @@ class ReplyEnded:
     send: Send
     """The send as it was last seen. It is still running if the stream ended first."""
     waiting: list[ToolCalled]
+    detached_by: Notice = _DETACHED
+    """Why the stream ended, if it ended before the send."""
 
     @property
     def fault(self) -> Notice | None:
         """The error to report to the client, if there is one."""
         if self.send.status in ("queued", "running"):
-            return _DETACHED
+            return self.detached_by
         if names := ", ".join(call.name for call in self.waiting if call.waits == "interrupted"):
             path = f"/v1/sessions/{self.send.public_session_id}"
             return Notice("interrupted", f"{names} may have taken effect. POST {path}/resume or {path}/abort.")

@@ -1,16 +1,19 @@
 """Streaming a reply as SSE, in the format of whichever protocol's encoder is given."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
+from dataclasses import replace
 from typing import Any, Protocol
 
 from fastapi import Response
 
 from everloop.api import sse
 from everloop.api.sse import SseResponder
+from everloop.domain.errors import JwtExpired
 from everloop.domain.jsontext import Json
+from everloop.domain.send import Notice
 from everloop.features.chats.logs import ChatReply
 from everloop.protocols import translation
-from everloop.protocols.pieces import Piece, ReplyEnded
+from everloop.protocols.pieces import Piece, ReplyEnded, TextFinished
 
 SESSION_HEADER = "Everloop-Session"
 DONE = b"data: [DONE]\n\n"
@@ -42,7 +45,7 @@ def stream(
 
     async def chunks() -> AsyncGenerator[bytes, None]:
         yield frames(encoder.opening(), named)
-        async for pieces in translation.live(reply):
+        async for pieces in _while_allowed(responder, reply):
             encoded = frames((event for piece in pieces for event in encoder.encode(piece)), named)
             if before_end and isinstance(pieces[-1], ReplyEnded):
                 await before_end()
@@ -50,6 +53,19 @@ def stream(
         yield closing
 
     return responder.frames(chunks(), {SESSION_HEADER: reply.send.public_session_id, **(headers or {})})
+
+
+async def _while_allowed(responder: SseResponder, reply: ChatReply) -> AsyncIterator[list[Piece]]:
+    """Yield a reply's pieces, and end it with an error if its caller loses access.
+
+    A JWT may last only a minute, and a chat client cannot change its token in mid-reply. So a reply outlasts its JWT.
+    """
+    async for pieces in translation.live(reply):
+        if (refusal := await responder.refusal()) and not isinstance(refusal, JwtExpired):
+            cause = Notice(refusal.code, f"{refusal.detail} The reply goes on, and can be joined again.")
+            yield [TextFinished(), ReplyEnded(replace(reply.send, status="running"), [], cause)]
+            return
+        yield pieces
 
 
 def frames(events: Iterable[Json], named: bool = False) -> bytes:

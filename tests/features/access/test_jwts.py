@@ -22,6 +22,8 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.issuer, self.fetches = f"https://{unique()}.example/", 0
         self.keys = {"first": ec.generate_private_key(ec.SECP256R1())}
+        self.answer = None
+        """A status and a body to answer with, in place of the keys. With no status, the connection closes."""
         Thread(target=self.serve_forever, daemon=True).start()
 
     def setting(self):
@@ -38,13 +40,17 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.fetches += 1
         keys = [
-            jwt.get_algorithm_by_name("ES256" if kid == "first" else "RS256").to_jwk(key.public_key(), True)
+            jwt.get_algorithm_by_name("RS256" if isinstance(key, rsa.RSAPrivateKey) else "ES256").to_jwk(
+                key.public_key(), True
+            )
             | {"kid": kid}
             for kid, key in self.server.keys.items()
         ]
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps({"keys": keys}).encode())
+        status, body = self.server.answer or (200, json.dumps({"keys": keys}))
+        if status:
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body.encode())
 
     def log_message(self, *_):
         pass
@@ -72,22 +78,42 @@ def test_a_jwt_is_an_end_user_of_its_issuers_tenant_also_after_a_rotation(guarde
     problem(taken, 409, "issuer_taken")
 
 
-def test_a_jwt_that_is_not_right_in_every_way_is_refused(guarded, provider):
+def test_a_jwt_that_is_not_right_in_every_way_is_refused_with_its_cause(guarded, provider):
     ok(Api(guarded.url).get("/sessions", headers={"Authorization": f"Bearer {provider.sign()}"}))
-    for token in (
-        provider.sign(exp=time.time() - 60),
-        provider.sign(exp=None),
-        provider.sign(nbf=time.time() + 600),
-        provider.sign(aud="other"),
-        provider.sign(aud=None),
-        provider.sign(iss="https://other.example/"),
-        provider.sign(sub=None),
-        provider.sign(sub="a" * 257),
-        provider.sign(key=ec.generate_private_key(ec.SECP256R1())),
-        provider.sign(key="a secret that anybody could have chosen", algorithm="HS256"),
-        provider.sign(key=rsa.generate_private_key(65537, 2048), algorithm="RS256"),
-        provider.sign(key="", algorithm="none"),
-        provider.sign("unknown", key=provider.keys["first"]),
-        "a.b.c",
+    for token, cause in (
+        (provider.sign(exp=time.time() - 60), "expired"),
+        (provider.sign(exp=None), "exp"),
+        (provider.sign(nbf=time.time() + 600), "not yet valid"),
+        (provider.sign(aud="other"), "`aud` is 'other'"),
+        (provider.sign(aud={"shop": 1}), "`aud` is"),
+        (provider.sign(aud=None), "no `aud`"),
+        (provider.sign(aud=None, azp="shop"), "`audience_claim` is not `azp`"),
+        (provider.sign(iss="https://other.example/"), "`iss` is 'https://other.example/'"),
+        (provider.sign(sub=None), "`sub`"),
+        (provider.sign(sub="a" * 257), "`sub`"),
+        (provider.sign(client_id="ann"), "machine"),
+        (provider.sign(key=ec.generate_private_key(ec.SECP256R1())), "Signature"),
+        (provider.sign(key="a secret that anybody could have chosen", algorithm="HS256"), "'HS256'"),
+        (provider.sign(key=rsa.generate_private_key(65537, 2048), algorithm="RS256"), "Not an RSA key"),
+        (provider.sign(key="", algorithm="none"), "'none'"),
+        (provider.sign("unknown", key=provider.keys["first"]), "key 'unknown'"),
+        ("a.b.c", "cannot be decoded"),
+        ("undefined", "not the admin key"),
     ):
-        problem(guarded.api.get("/sessions", headers={"Authorization": f"Bearer {token}"}), 401, "unauthorized")
+        refused = guarded.api.get("/sessions", headers={"Authorization": f"Bearer {token}"})
+        assert cause in problem(refused, 401, "unauthorized")["detail"]
+
+
+def test_a_key_set_that_cannot_be_read_is_an_outage_and_not_a_bad_login(guarded, tenant, provider):
+    ann = Api(guarded.url, provider.sign())
+    for provider.answer, cause in (
+        ((None, ""), "could not be reached"),
+        ((404, '{"keys": []}'), "status 404"),
+        ((200, "<html>"), "not a key set"),
+        ((200, '{"issuer": "a discovery document"}'), "not a key set"),
+    ):
+        tenant.set(jwt=provider.setting())
+        refused = ann.get("/sessions")
+        assert cause in problem(refused, 503, "key_set_unavailable")["detail"] and "retry-after" in refused.headers
+    provider.answer = None
+    until(lambda: ann.get("/sessions").status_code == 200)

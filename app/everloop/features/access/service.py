@@ -2,7 +2,7 @@
 
 import hmac
 import secrets
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +13,7 @@ from everloop.domain.keyed_request import response_erased
 from everloop.domain.page import Page, Paging
 from everloop.domain.tenant import Key, Tenant, TenantSpec
 from everloop.features.access import queries
-from everloop.features.access.jwts import JwtVerifier
+from everloop.features.access.jwts import JwtVerifier, UnknownIssuer
 from everloop.services.agents import AgentService
 from everloop.services.session_writer import SessionWriter
 from everloop.store import idempotency, keyed_requests
@@ -88,10 +88,14 @@ class AccessService:
             if caller := await self._callers.get(queries.digest(secret), partial(find, self._db, secret)):
                 return caller
             raise Unauthorized("unauthorized", "The key or token is unknown, revoked or expired.")
-        if secret.count(".") == 2 and (caller := await self._jwts.caller(secret)):
-            return caller
+        if secret.count(".") == 2:
+            # A service with no key takes any secret, because many clients insist on sending one.
+            with suppress(UnknownIssuer) if self.is_open else nullcontext():
+                return await self._jwts.caller(secret)
         if self.is_open:
             return _ADMIN
+        if secret:
+            raise Unauthorized("unauthorized", "The bearer secret is not the admin key, a key, a token or a JWT.")
         raise Unauthorized("unauthorized", "Send a key, a token or a tenant's JWT as `Authorization: Bearer …`.")
 
     async def tenant(self, tenant_id: str) -> Tenant:
@@ -105,7 +109,7 @@ class AccessService:
     async def put_tenant(self, tenant_id: str, spec: TenantSpec) -> Tenant:
         """Create or change a tenant. A field that is left out keeps its value."""
         for other in await self._tenants.of_issuer(spec.jwt.issuer) if spec.jwt else ():
-            if other.id != tenant_id and other.spec.jwt and spec.jwt and other.spec.jwt.audience == spec.jwt.audience:
+            if other.id != tenant_id and other.spec.jwt and spec.jwt and spec.jwt.shares_audience(other.spec.jwt):
                 raise Conflict("issuer_taken", f"The tenant {other.id} already uses that JWT issuer and audience.")
         spec = _merged(await self._tenants.spec(tenant_id), spec)
         await self._tenants.put(tenant_id, spec)
