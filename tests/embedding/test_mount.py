@@ -123,7 +123,8 @@ def test_the_console_and_the_reference_are_below_the_prefix(http):
     page = http.get(PREFIX, follow_redirects=True)
     assert page.url.path == f"{PREFIX}/" and 'src="console/main.js"' in page.text
     assert http.get(page.url.join("console/main.js")).status_code == 200
-    assert f"{PREFIX}/openapi.json" in http.get(f"{PREFIX}/docs").text
+    reference, viewer = http.get(f"{PREFIX}/docs").text, f"{PREFIX}/docs/static/swagger-ui-bundle.js"
+    assert f"{PREFIX}/openapi.json" in reference and viewer in reference and http.get(viewer).status_code == 200
     assert ok(http.get(f"{PREFIX}/openapi.json"))["servers"] == [{"url": PREFIX}]
     assert set(ok(http.get("/openapi.json"))["paths"]) == {"/state", "/logout/{name}", "/relay"}
 

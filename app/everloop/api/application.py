@@ -6,6 +6,7 @@ from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
+from fastapi_offline import FastAPIOffline
 from starlette.datastructures import State
 from starlette.types import ASGIApp
 
@@ -36,11 +37,12 @@ CORE_ROUTERS = (
 
 def create_api(routers: Iterable[APIRouter], error_codes: Iterable[ErrorCodes] = ()) -> FastAPI:
     """Make the application from its routers. It can describe itself, and `with_services` makes it ready to serve."""
-    api = FastAPI(
+    api = FastAPIOffline(
         title="Everloop",
         summary="Durable agent sessions over REST and SSE.",
         version=version("everloop"),
         redoc_url=None,
+        static_url="/docs/static",
         # Traces and metrics are our own, and FastAPI would look for a global provider on every request.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         separate_input_output_schemas=True,

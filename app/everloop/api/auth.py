@@ -16,7 +16,7 @@ from everloop.domain.errors import DatabaseUnavailable, Forbidden, NotReady, Pro
 from everloop.domain.party import Party, working_for
 
 _OPEN_PATHS = ("/", "/healthz", "/readyz", "/docs", "/openapi.json")
-_OPEN_PREFIX = "/console/"
+_OPEN_PREFIXES = ("/console/", "/docs/static/")
 _RECHECK_SECONDS = 1
 
 
@@ -50,7 +50,7 @@ def bearer_secret(connection: HTTPConnection) -> str:
 
 def is_open_path(path: str) -> bool:
     """Return whether a path holds no data, and is served to anyone."""
-    return path in _OPEN_PATHS or path.startswith(_OPEN_PREFIX)
+    return path in _OPEN_PATHS or path.startswith(_OPEN_PREFIXES)
 
 
 class AccessCheck:

@@ -79,4 +79,7 @@ def _with_public_names(spec: Json) -> Json:
     text = re.sub(r"(?<=[a-z])View(?![a-z])", "", text)
     text = re.sub(r'(?<=["/])Page[_\[](\w+)[_\]](?=")', r"\1Page", text)
     named: Json = json.loads(re.sub(r'(?<=[a-z])-(Input|Output)(?=")', r"\1", text))
+    # Some generators name a class by its schema's title, which an input and an output would otherwise share.
+    for name, schema in named["components"]["schemas"].items():
+        schema["title"] = name
     return named

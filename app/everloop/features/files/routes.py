@@ -28,6 +28,8 @@ FileServiceDep = Annotated[FileService, service(FileService)]
 _BYTES = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": _BYTES}, "required": ["file"]}
 _BODY = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}, "*/*": {"schema": _BYTES}}}
+# Some generators of clients know bytes only by the first of these types.
+_DOWNLOAD = {"application/octet-stream": {"schema": _BYTES}, "*/*": {"schema": _BYTES}}
 
 
 @router.post(
@@ -58,7 +60,7 @@ async def upload_file(
 @router.get(
     "/sessions/{session_id}/files/{file_id}",
     response_class=Response,
-    responses={200: {"content": {"*/*": {"schema": _BYTES}}}, **documented(NotFound)},
+    responses={200: {"content": _DOWNLOAD}, **documented(NotFound)},
 )
 @allow(Audience.READERS)
 async def download_file(caller: CallerDep, files: FileServiceDep, session_id: str, file_id: str) -> Response:
