@@ -26,9 +26,9 @@ send = resume.sync(session.id, client=client, body=models.Resume(answers=[answer
 print(send.status, send.output_text)
 print(*(message.role for message in list_messages.sync(session.id, client=client).data))
 
-form = models.UploadFileBody(File(BytesIO(b"tea"), "order.txt", "text/plain"))
+form = models.UploadFileFilesBody(File(BytesIO(b"tea"), "order.txt", "text/plain"))
 upload = upload_file.sync(session.id, client=client, body=form)
 print(download_file.sync(session.id, upload.id, client=client).payload.read())
 
-print(len(export_session.sync(session.id, client=client).sessions), "exported")
+print(len(export_session.sync(session.id, client=client).sends), "exported")
 print(get_session.sync("missing", client=client).code)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.client import ok
-from tests.support.model import calls, chunk, script, unique, words
+from tests.support.model import calls, chunk, chunk, script, unique, words
 from tests.support.postgres import Connection, sql
 from tests.support.waiting import until
 
@@ -121,6 +121,19 @@ def test_a_pipe_gets_only_the_stored_reply(run):
     done = run("chat", script({"fail": [{"cut": 4}], "words": 8}))
     assert (done.returncode, done.stdout) == (0, words(8) + "\n")
     assert "Trying the model again" in done.stderr
+
+
+CUT = {"raw": [chunk({"content": "Take two"}), chunk(finish="length")]}
+
+
+@pytest.mark.slow
+def test_a_reply_that_was_cut_is_no_success_even_if_a_later_line_is(api, run):
+    done = run("chat", script(CUT))
+    assert (done.returncode, done.stdout) == (4, "Take two\n") and "Ended early: length" in done.stderr
+    assert run("chat", typed=f"{script(CUT)}\nThanks\n").returncode == 4
+    session = api.session(GUARDED)
+    [call] = session.send(script(calls("guarded"), CUT))["pending"]
+    assert run("sessions", "resume", session.id, "--approve", call["tool_call_id"]).returncode == 4
 
 
 @pytest.mark.slow

@@ -49,6 +49,11 @@ def by_ag_ui(chat, data):
     return chat.ag_ui({"id": unique(), "role": "user", "content": [part]})
 
 
+def by_ag_ui_binary(chat, data):
+    part = {"type": "binary", "mimeType": EXCEL, "data": encoded(data), "filename": "a.csv"}
+    return chat.ag_ui({"id": unique(), "role": "user", "content": [part]})
+
+
 def by_completion(chat, data):
     return chat.completion({"role": "user", "content": parts(data)})
 
@@ -58,7 +63,8 @@ def by_response(chat, data):
 
 
 every_way = pytest.mark.parametrize(
-    "way", [by_upload, by_send, by_timer, by_history, by_use_chat, by_ag_ui, by_completion, by_response]
+    "way",
+    [by_upload, by_send, by_timer, by_history, by_use_chat, by_ag_ui, by_ag_ui_binary, by_completion, by_response],
 )
 
 

@@ -8,7 +8,7 @@ from typing import cast
 from everloop.cli.client import explain, patient
 from everloop.cli.keyboard import Keyboard
 from everloop.cli.screen import Screen
-from everloop.cli.transcript import Transcript
+from everloop.cli.transcript import Transcript, status_of
 from everloop_client import Everloop, EverloopError
 from everloop_client.types import Answer, Event, Pending, Send, SendEvent
 
@@ -32,10 +32,14 @@ class Chat:
         self._keyboard = Keyboard(notes)
         self._stopped_sends: SimpleQueue[Send | EverloopError | OSError] = SimpleQueue()
         self._status = "completed"
+        self._earlier_failure: str | None = None
         self._send_is_running = False
 
     def run(self, message: str | None) -> str:
-        """Chat until the user leaves, or send only `message` if it is given. Return the status of the last send."""
+        """Chat until the user leaves, or send only `message` if it is given.
+
+        Return the status of the last send, or of an earlier line's from a file if that one did not complete.
+        """
         page = self._client.list_messages(self._id, order="desc", limit=_HISTORY_MESSAGES).page()
         self._transcript.note(f"Session {self._id}" + ("" if message else ". Ctrl-C stops a reply, Ctrl-D leaves."))
         if message is None and not self._as_json:
@@ -56,7 +60,7 @@ class Chat:
                 # The one message that was asked for may not even have been sent.
                 self._status = "aborted"
             self._transcript.note(f"\nCome back with: everloop chat --session {self._id}")
-        return self._status
+        return self._earlier_failure or self._status
 
     def _read_and_send_lines(self) -> None:
         while (line := self._next_input()).lower() not in _EXIT_COMMANDS:
@@ -67,6 +71,8 @@ class Chat:
             if self._keyboard.is_interactive:
                 # The user has seen how the send ended, so leaving the chat afterwards is not a failure.
                 self._status = "completed"
+            elif line and self._status != "completed":
+                self._earlier_failure = self._earlier_failure or self._status
 
     def _next_input(self) -> str:
         if self._keyboard.is_interactive and self._pending():
@@ -135,7 +141,7 @@ class Chat:
                 # The event may be old, and its calls answered by someone else.
                 self._answer_calls(_calls_also_in(self._pending(), send["pending"]))
             elif send["index"] == index:
-                self._status = send["status"]
+                self._status = status_of(send)
                 return
 
     def _answer_calls(self, pending: list[Pending]) -> None:

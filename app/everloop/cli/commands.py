@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from everloop_client.types import Answer
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-_EXIT_CODES = {"completed": 0, "waiting": 3}
+_EXIT_CODES = {"completed": 0, "waiting": 3, "ended_early": 4}
 
 Url = Annotated[
     str, typer.Option(envvar="EVERLOOP_URL", help="The URL of the service. The key is read from EVERLOOP_API_KEY.")

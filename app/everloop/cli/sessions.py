@@ -6,7 +6,7 @@ from typing import Any
 
 from everloop.cli.client import patient
 from everloop.cli.screen import Screen, one_line
-from everloop.cli.transcript import Transcript
+from everloop.cli.transcript import Transcript, status_of
 from everloop_client import Everloop, SendError
 from everloop_client.types import Answer, Session
 
@@ -77,7 +77,7 @@ class Sessions:
         else:
             for call in send["pending"]:
                 transcript.pending(call)
-        return send["status"]
+        return status_of(send)
 
     def abort(self, session_id: str, reason: str | None, queued: bool) -> None:
         session = self._client.abort(session_id, reason=reason, queued=queued)

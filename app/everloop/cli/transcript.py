@@ -8,6 +8,11 @@ from everloop_client.types import Event, Message, Parking, Pending, Send
 _WIDTH = 160
 
 
+def status_of(send: Send) -> str:
+    """Return a send's status, or `ended_early` if it completed before its work was done."""
+    return send["status"] if send["stop_reason"] in (None, "end_turn") else "ended_early"
+
+
 class Transcript:
     """Writes replies to `out` and everything else to `notes`, so that a pipe receives only the replies."""
 
@@ -92,7 +97,7 @@ class Transcript:
             self.note(f"Try again with: everloop sessions resume {send['session_id']}")
         elif send["status"] == "aborted":
             self.note(f"[Stopped: {send['abort_reason']}]", "yellow")
-        elif send["stop_reason"] not in (None, "end_turn"):
+        elif status_of(send) == "ended_early":
             self.note(f"[Ended early: {send['stop_reason']}]", "yellow")
 
     def pending(self, call: Pending) -> None:

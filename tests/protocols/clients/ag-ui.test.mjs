@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { HttpAgent } from "@ag-ui/client";
+import { PROTOCOL_VERSION } from "@ag-ui/core";
 
-import { AGENT, API, DELEGATING, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
+import { AGENT, API, CUT, DELEGATING, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
 
 const tools = [{ name: "pick", ...PICK }];
 
@@ -97,6 +98,22 @@ test("a failed run says why, and the next one carries on without running its too
   await agent.runAgent();
   assert.deepEqual(codes, ["auth"]);
   assert.deepEqual(outline(agent), [["assistant", "add"], ["tool", "3"], ["assistant", "Three."]]);
+});
+
+test("a run declares the protocol's version, also when it only loads a thread", async () => {
+  const declared = [];
+  const subscriber = { onRunStartedEvent: ({ event }) => void declared.push(event.protocolVersion) };
+  await open("Hello").runAgent({}, subscriber);
+  await open().runAgent({}, subscriber);
+  assert.deepEqual(declared, [PROTOCOL_VERSION, PROTOCOL_VERSION]);
+});
+
+test("a reply that the output cap cut keeps its text, and is an error", async () => {
+  const agent = open(script(CUT));
+  const ends = [];
+  const record = ({ event }) => void ends.push(event.code ?? event.type);
+  await agent.runAgent({}, { onRunErrorEvent: record, onRunFinishedEvent: record });
+  assert.deepEqual([ends, outline(agent)], [["length"], [["assistant", "Take two"]]]);
 });
 
 for (const [name, delegate] of Object.entries(DELEGATING)) {

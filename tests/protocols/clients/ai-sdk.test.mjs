@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { AGENT, API, DELEGATING, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
+import { AGENT, API, CUT, DELEGATING, PICK, call, held, native, script, stored, thinking, unique, until } from "./scripted.mjs";
 
 const SDK = process.env.SDK;
 const ai = await import(`ai${SDK}`);
@@ -170,4 +170,12 @@ test("a sub-agent's question is answered in the chat", async () => {
   await chat.sendMessage({ text: script(asks, { text: "Done." }) });
   await said(chat, "Done.");
   assert.deepEqual([chat.ran, chat.requests, tool(chat, "spawn_agent").output], [["ask_user"], 2, "That one."]);
+});
+
+test("a reply that the output cap cut says so, also in the history", async () => {
+  const reasons = [];
+  const chat = open({ onFinish: ({ finishReason }) => reasons.push(finishReason) });
+  await chat.sendMessage({ text: script(CUT) });
+  assert.deepEqual([reasons, texts(chat)], [["length"], ["Take two"]]);
+  assert.deepEqual([chat.lastMessage, (await history(chat.id))[1]].map((each) => each.metadata.stopReason), ["length", "length"]);
 });

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { HttpAgent } from "@ag-ui/client";
 import OpenAI from "openai";
 
-import { AGENT, API, PICK, call, thinking, unique, until } from "./scripted.mjs";
+import { AGENT, API, PICK, call, native, thinking, unique, until } from "./scripted.mjs";
 
 const headers = { Authorization: `Bearer ${process.env.TOKEN}` };
 const openai = new OpenAI({ baseURL: API, apiKey: process.env.TOKEN });
@@ -31,7 +31,7 @@ async function approveAsOperator(id) {
   assert.equal((await fetch(`${API}/sessions/${session.id}/resume`, { method: "POST", body })).status, 200);
 }
 
-async function openChat(sdk) {
+async function openChat(sdk, as = headers) {
   const ai = await import(`ai${sdk}`);
   const state = {
     status: "ready",
@@ -43,7 +43,7 @@ async function openChat(sdk) {
   };
   const chat = new ai.AbstractChat({
     state,
-    transport: new ai.DefaultChatTransport({ api: `${API}/ai-sdk/${AGENT}?sdk=${sdk}`, headers }),
+    transport: new ai.DefaultChatTransport({ api: `${API}/ai-sdk/${AGENT}?sdk=${sdk}`, headers: as }),
     sendAutomaticallyWhen: (given) =>
       ai.lastAssistantMessageIsCompleteWithToolCalls(given) || ai.lastAssistantMessageIsCompleteWithApprovalResponses(given),
     onToolCall: ({ toolCall }) => void chat.addToolOutput({ tool: "pick", toolCallId: toolCall.toolCallId, output: "a.txt" }),
@@ -105,11 +105,42 @@ test("AG-UI is interrupted for its own approval only, and gets the rest once an 
   agent.addMessage({ id: unique(), role: "user", content: await saying([BOTH, DONE]) });
   await agent.runAgent();
   assert.deepEqual(agent.pendingInterrupts.map((each) => each.message), ["Run share?"]);
-  await agent.runAgent({ resume: [{ interruptId: agent.pendingInterrupts[0].id, status: "resolved", payload: { approved: true } }] });
-  assert.deepEqual(agent.pendingInterrupts, []);
+  const codes = [];
+  const resume = [{ interruptId: agent.pendingInterrupts[0].id, status: "resolved", payload: { approved: true } }];
+  await agent.runAgent({ resume }, { onRunErrorEvent: ({ event }) => void codes.push(event.code) });
+  assert.deepEqual([codes, agent.pendingInterrupts], [["session_waiting"], []]);
   await approveAsOperator(agent.threadId);
   await agent.runAgent();
   assert.equal(agent.messages.at(-1).content, "Done.");
+});
+
+/** A new user's headers, an input whose reply takes a minute, and a function that revokes the user's token. */
+async function revocable() {
+  const user = unique();
+  const { token } = await native("/tokens", { user, agents: [AGENT] });
+  const revoke = () => fetch(`${API}/tokens?user=${user}`, { method: "DELETE" });
+  return [{ Authorization: `Bearer ${token}` }, await saying([{ words: 240, delay_ms: 250 }]), revoke];
+}
+
+for (const sdk of [6, 7]) {
+  test(`useChat ${sdk} gets an error if its token stops working in mid-reply`, async () => {
+    const [own, text, revoke] = await revocable();
+    const { chat } = await openChat(sdk, own);
+    const sent = chat.sendMessage({ text });
+    await until(() => chat.messages[1]?.parts.at(-1)?.text);
+    await revoke();
+    await sent;
+    assert.match(chat.error.message, /^unauthorized: /);
+  });
+}
+
+test("AG-UI gets an error if its token stops working in mid-reply", async () => {
+  const [own, content, revoke] = await revocable();
+  const agent = new HttpAgent({ url: `${API}/ag-ui/${AGENT}`, headers: own });
+  agent.addMessage({ id: unique(), role: "user", content });
+  const codes = [];
+  await agent.runAgent({}, { onTextMessageStartEvent: () => void revoke(), onRunErrorEvent: ({ event }) => void codes.push(event.code) });
+  assert.deepEqual(codes, ["unauthorized"]);
 });
 
 test("Responses carries a function and an approval, beside a hidden call", async () => {

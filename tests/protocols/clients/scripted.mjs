@@ -26,8 +26,12 @@ export function held(text, retry) {
   return { step, release: () => fetch(`${process.env.MODEL}/_release/${name}`, { method: "POST" }) };
 }
 
+const chunk = (delta, finish_reason = null) => ({ choices: [{ index: 0, delta, finish_reason }] });
+
+/** A reply that the output cap cuts. */
+export const CUT = { raw: [chunk({ content: "Take two" }), chunk({}, "length")] };
+
 export function thinking(reasoning, content) {
-  const chunk = (delta, finish_reason = null) => ({ choices: [{ index: 0, delta, finish_reason }] });
   return { raw: [chunk({ reasoning_content: reasoning }), chunk({ content }), chunk({}, "stop")] };
 }
 

@@ -5,11 +5,13 @@ from dataclasses import asdict
 
 from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
+from everloop.domain.send import Notice
 from everloop.features.chats.logs import ChatReply
 from everloop.protocols import relayed
 from everloop.protocols.ag_ui.held_messages import HeldMessages
 from everloop.protocols.ag_ui.request import QUESTION_PREFIX, RunInput
 from everloop.protocols.ag_ui.thread import Thread, round_of
+from everloop.protocols.early_ends import early_end
 from everloop.protocols.pieces import (
     Piece,
     ReplyEnded,
@@ -21,6 +23,8 @@ from everloop.protocols.pieces import (
     ToolReturned,
 )
 
+_PROTOCOL_VERSION = "1.0"
+_AWAITS_OPERATOR = Notice("session_waiting", "The reply waits for an operator's approval. Run again to get the rest.")
 _APPROVAL_SCHEMA = {
     "type": "object",
     "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
@@ -48,7 +52,7 @@ class EventEncoder:
         ]
 
     def opening(self) -> Iterator[Json]:
-        yield {"type": "RUN_STARTED", **self._run_ids}
+        yield _started(self._run_ids)
         if self._needs_snapshot:
             yield self._snapshot()
         for result in self._stand_in_results:
@@ -85,7 +89,7 @@ class EventEncoder:
                 yield self._ended(piece)
 
     def _ended(self, end: ReplyEnded) -> Json:
-        if fault := end.fault:
+        if fault := _fault(end):
             return {"type": "RUN_ERROR", "code": fault.code, "message": fault.message}
         finished = {"type": "RUN_FINISHED", **self._run_ids}
         waiting = [call for call in end.waiting if call.waits != "operator"]
@@ -131,7 +135,7 @@ class EventEncoder:
 
 def idle_run(run: RunInput, loaded: list[Json] | None) -> Iterator[Json]:
     """Yield the events of a run in which the model says nothing. It may still load the thread."""
-    yield {"type": "RUN_STARTED", **_ids_of(run)}
+    yield _started(_ids_of(run))
     if loaded is not None:
         yield {"type": "MESSAGES_SNAPSHOT", "messages": loaded}
     yield {"type": "RUN_FINISHED", **_ids_of(run), "outcome": {"type": "success"}}
@@ -139,6 +143,16 @@ def idle_run(run: RunInput, loaded: list[Json] | None) -> Iterator[Json]:
 
 def _ids_of(run: RunInput) -> Json:
     return {"threadId": run.thread_id, "runId": run.run_id}
+
+
+def _started(run_ids: Json) -> Json:
+    return {"type": "RUN_STARTED", **run_ids, "protocolVersion": _PROTOCOL_VERSION}
+
+
+def _fault(end: ReplyEnded) -> Notice | None:
+    """Return the error that ends a run. Unfinished work is one, unless it was stopped or the client can continue it."""
+    awaits_operator = {call.waits for call in end.waiting} == {"operator"}
+    return end.fault or early_end(end.send) or (_AWAITS_OPERATOR if awaits_operator else None)
 
 
 def _without_reply(messages: list[Json], send_index: int, after_round: int) -> list[Json]:

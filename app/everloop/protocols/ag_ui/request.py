@@ -9,7 +9,8 @@ from everloop.api.schemas.requests import SessionId
 from everloop.domain.call import Answer
 from everloop.domain.content import text_of
 from everloop.domain.errors import Invalid
-from everloop.domain.jsontext import Json
+from everloop.domain.instructions import paragraphs
+from everloop.domain.jsontext import Json, dump
 from everloop.features.chats.request import ChatRequest, send_index_of
 from everloop.features.histories.transcript import ChatFunction
 from everloop.protocols.media import media_part
@@ -30,17 +31,35 @@ class _Part(CamelCased):
     text: str = ""
     source: _Source | None = None
     metadata: Any = None
+    # A `binary` part has these in place of `source` and `metadata`.
+    mime_type: str | None = None
+    data: str | None = None
+    url: str | None = None
+    id: str | None = None
+    filename: str | None = None
+
+    @property
+    def file(self) -> _Source | None:
+        """Where the part's file is, if it has one."""
+        if self.type != "binary":
+            return self.source
+        places = {"data": self.data, "url": self.url, "file": self.id}
+        given = (
+            {"type": type_, "value": value, "mimeType": self.mime_type} for type_, value in places.items() if value
+        )
+        return next(map(_Source.model_validate, given), None)
 
     def as_chat(self) -> Json:
         if self.type == "text":
             return {"type": "text", "text": self.text}
-        if not (source := self.source):
-            raise ValueError(f"a part of type {self.type} needs a source")
+        if not (source := self.file):
+            needed = "data, a url or an id" if self.type == "binary" else "a source"
+            raise ValueError(f"a part of type {self.type} needs {needed}")
         if source.type == "file":
             return {"type": "file", "file": {"file_id": source.value}}
         media_type = (source.mime_type or f"{self.type}/*").partition(";")[0].strip()
         url = f"data:{media_type};base64,{source.value}" if source.type == "data" else source.value
-        filename = self.metadata.get("filename") if isinstance(self.metadata, dict) else None
+        filename = self.metadata.get("filename") if isinstance(self.metadata, dict) else self.filename
         return media_part(media_type, url, filename if isinstance(filename, str) else None)
 
 
@@ -59,9 +78,19 @@ class _Message(CamelCased):
 
     @property
     def parts(self) -> list[Json]:
-        if isinstance(self.content, list):
-            return [part.as_chat() for part in self.content]
-        return [{"type": "text", "text": self.content or ""}]
+        if not isinstance(self.content, list):
+            return [{"type": "text", "text": self.content or ""}]
+        # A client may give a file in both forms, so that servers of either version of the protocol find it.
+        sources = {part.source.value for part in self.content if part.source and part.type != "binary"}
+        kept = (part for part in self.content if not (part.type == "binary" and (part.data or part.url) in sources))
+        return [part.as_chat() for part in kept]
+
+    @property
+    def result(self) -> str:
+        """The text of a tool's message. A tool that failed may have both a partial result and an error."""
+        if any(part["type"] != "text" for part in self.parts):
+            raise ValueError("a front-end tool's result can hold only text; attach a file to a user's message")
+        return paragraphs(dict.fromkeys([text_of(self.parts), self.error]))
 
 
 class RunContext(CamelCased):
@@ -102,6 +131,7 @@ class RunInput(CamelCased, ChatOptions):
     messages: Messages = Field(default_factory=list, description="If there are none, the run loads the stored thread.")
     tools: Annotated[list[NamedTool], Field(max_length=MAX_TOOLS, fail_fast=True)] | None = None
     context: Annotated[list[RunContext], Field(fail_fast=True)] | None = None
+    state: Any = Field(None, description="The application's state. Unless it is empty, it is added to `context`.")
     resume: Annotated[list[RunResume], Field(fail_fast=True)] | None = None
     forwarded_props: Any = Field(None, description='`{"regenerate": true}` asks for another reply to the last input.')
 
@@ -129,10 +159,15 @@ class RunInput(CamelCased, ChatOptions):
             # A client that posts only its new message does not show which send it saw last.
             last_seen_send=next(filter(None, earlier), 0 if regenerates or len(self.messages) > 1 else None),
             instructions=transcript.instructions(),
-            context="\n\n".join(f"{entry.description}:\n{entry.value}" for entry in self.context or ()),
+            context=self._context(),
             tools=[tool.definition(tool.name) for tool in self.tools or ()],
         )
         return self.applied_to(chat)
+
+    def _context(self) -> str:
+        entries = [f"{entry.description}:\n{entry.value}" for entry in self.context or ()]
+        state = [] if self.state in (None, {}, [], "") else [f"The application's state:\n{dump(self.state)}"]
+        return "\n\n".join([*entries, *state])
 
 
 def _results(transcript: Transcript) -> Iterator[Answer]:
@@ -143,8 +178,7 @@ def _results(transcript: Transcript) -> Iterator[Answer]:
                 return
             message = _Message.model_validate(given)
             if message.tool_call_id and not send_index_of(message.id):
-                output = message.error or text_of(message.parts)
-                yield Answer(tool_call_id=message.tool_call_id, output=output, is_error=bool(message.error))
+                yield Answer(tool_call_id=message.tool_call_id, output=message.result, is_error=bool(message.error))
 
 
 def _as_chat(given: Json) -> list[Json]:
@@ -152,5 +186,5 @@ def _as_chat(given: Json) -> list[Json]:
         return []
     message = _Message.model_validate(given)
     calls = [chat_call(call.id, call.function.name, call.function.arguments) for call in message.tool_calls or ()]
-    content = message.error or message.parts
+    content = message.result if message.error else message.parts
     return [{"role": message.role, "content": content, "tool_calls": calls, "tool_call_id": message.tool_call_id}]

@@ -12,6 +12,7 @@ from everloop.features.chats.request import message_id
 from everloop.protocols import relayed
 from everloop.protocols.ai_sdk.steps import StepTracker
 from everloop.protocols.draft import RETRY_MARK
+from everloop.protocols.early_ends import early_end
 from everloop.protocols.pieces import (
     Piece,
     ReplyEnded,
@@ -23,7 +24,8 @@ from everloop.protocols.pieces import (
     ToolReturned,
 )
 
-_FINISH_REASONS: dict[str | None, str] = {"end_turn": "stop", "length": "length", "content_filter": "content-filter"}
+# The AI SDK has words for these early ends. Any other is an error.
+_FINISH_REASONS: dict[str | None, str] = {"length": "length", "content_filter": "content-filter"}
 
 
 class ChunkEncoder:
@@ -109,12 +111,12 @@ class ChunkEncoder:
         yield from self._end_step()
         yield from ({"type": "data-warning", "data": asdict(warning), "transient": True} for warning in send.warnings)
         yield {"type": "message-metadata", "messageMetadata": metadata(send)}
-        if fault := end.fault:
+        if fault := end.fault or (None if send.stop_reason in _FINISH_REASONS else early_end(send)):
             yield {"type": "error", "errorText": f"{fault.code}: {fault.message}"}
         elif send.status == "aborted":
             yield {"type": "abort", "reason": send.abort_reason or ""}
         else:
-            reason = "tool-calls" if end.waiting else _FINISH_REASONS.get(send.stop_reason, "other")
+            reason = "tool-calls" if end.waiting else _FINISH_REASONS.get(send.stop_reason, "stop")
             yield {"type": "finish", "finishReason": reason}
 
     def _close(self, **extra: Json) -> Iterator[Json]:
@@ -129,7 +131,7 @@ class ChunkEncoder:
 
 def metadata(send: Send) -> Json:
     """Return the metadata of the UI message that holds a send's reply."""
-    return {"sendIndex": send.index, "source": send.source, "status": send.status}
+    return {"sendIndex": send.index, "source": send.source, "status": send.status, "stopReason": send.stop_reason}
 
 
 def _output(call_id: str, value: object, is_error: bool) -> Json:
