@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.client import ok
-from tests.support.model import calls, chunk, chunk, script, unique, words
+from tests.support.model import calls, chunk, script, unique, words
 from tests.support.postgres import Connection, sql
 from tests.support.waiting import until
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.protocols.test_chats import PIXEL, Chat, chunks, ui
-from tests.protocols.test_users import said
+from tests.protocols.test_users import SAYS, said
 from tests.support.client import Api, ok, problem
 from tests.support.model import calls, script, unique
 
@@ -69,3 +69,31 @@ def test_no_part_of_a_front_end_tools_result_is_dropped(chat):
     assert "only text" in problem(chat.ag_ui(result | {"content": [IMAGE]}), 422, "invalid_request")["detail"]
     chunks(chat.ag_ui(result | {"content": "a.txt", "error": "The second file is locked."}, tools=PICK))
     assert chat.texts("tool") == ["a.txt\n\nThe second file is locked."]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "fields"),
+    [
+        ("ai_sdk", {"config": {"modelName": "other-8k"}, "callSettings": {"temperature": 0, "topP": 0.5}}),
+        ("ai_sdk", {"model": "other-8k", "temperature": 0, "top_p": 0.5}),
+        ("ag_ui", {"model": "other-8k", "temperature": 0, "topP": 0.5}),
+    ],
+)
+def test_a_front_end_chooses_the_model_and_its_settings(chat, model, protocol, fields):
+    chunks(SAYS[protocol](chat, text := unique(), **fields))
+    (request,) = model.requests(text)
+    assert (request["model"], request["temperature"], request["top_p"]) == ("other-8k", 0, 0.5)
+
+
+@pytest.mark.parametrize("protocol", ["ai_sdk", "ag_ui"])
+def test_an_end_user_chooses_only_a_model_that_the_agent_lists(api, users_chat, model, protocol):
+    ok(api.put(f"/agents/{users_chat.agent}", json={"models": ["other-8k"]}))
+    assert SAYS[protocol](users_chat, "Hello", model="dear-8k").status_code == 403
+    problem(SAYS[protocol](users_chat, "Hello", temperature=2), 403, "operators_only")
+    chunks(SAYS[protocol](users_chat, text := unique(), model="other-8k"))
+    assert model.requests(text)[0]["model"] == "other-8k"
+
+
+def test_a_choice_of_provider_is_refused(chat):
+    for fields in ({"providerOptions": {"openai": {}}}, {"config": {"baseUrl": "https://llm.example"}}, {"model": {}}):
+        problem(chat.ai_sdk(ui("user", "Hello"), **fields), 422, "invalid_request")

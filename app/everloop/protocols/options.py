@@ -4,7 +4,7 @@ The protocols ignore unknown fields, so every field that changes a reply is name
 """
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AliasChoices, AliasPath, Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -57,6 +57,9 @@ class Sampling(ExternalModel):
 class ChatOptions(Sampling):
     """The base of every protocol's request. Each option may be written in snake case or in camel case."""
 
+    refused: ClassVar[dict[str, str]] = _REFUSED
+    """The options that cannot be followed, each with what to do instead."""
+
     user: str | None = Field(None, max_length=256, description="A session is continued only for its own user.")
     replace_instructions: bool | None = Field(
         None, description="If true, the request's system messages replace the agent's and the session's instructions."
@@ -75,6 +78,11 @@ class ChatOptions(Sampling):
     store: bool | None = Field(None, description="If false, the session is deleted once its reply is over.")
 
     @classmethod
+    def option_names(cls) -> list[str]:
+        """Return the names of the fields that are options."""
+        return list(ChatOptions.model_fields)
+
+    @classmethod
     def options_in(cls, body: Json) -> Json:
         """Return the object of a request's body that holds its options."""
         return body
@@ -87,12 +95,12 @@ class ChatOptions(Sampling):
         source = cls.options_in(body)
         given = {
             name: source[spelling]
-            for name in (*ChatOptions.model_fields, *_REFUSED)
+            for name in (*cls.option_names(), *cls.refused)
             for spelling in (to_camel(name), name)
             if source.get(spelling) is not None
         }
-        if refused := [name for name in _REFUSED if name in given]:
-            raise Invalid(*((name, f"a chat request cannot apply this; {_REFUSED[name]}") for name in refused))
+        if refused := [name for name in cls.refused if name in given]:
+            raise Invalid(*((name, f"a chat request cannot apply this; {cls.refused[name]}") for name in refused))
         fields = cls.model_fields
         return body | {fields[name].alias or name: value for name, value in given.items() if name in fields}
 

@@ -69,6 +69,8 @@ class ChatRequest:
     replace_instructions: bool = False
     context: str | None = None
     """Text to append to the instructions."""
+    model: str | None = None
+    """The model for the send that the request starts, in place of the agent's."""
     limits: ReplyLimits = NO_LIMITS
     store: bool = True
     """Whether the conversation may be kept once the reply is over."""

@@ -246,6 +246,7 @@ class ChatService:
         options = Options(
             instructions=added.text if added else None,
             replace_instructions=bool(added and added.replaces),
+            model=chat.model,
             limits=chat.limits,
             after_send=after_send,
             metadata=chat.metadata,

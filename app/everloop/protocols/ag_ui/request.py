@@ -14,8 +14,8 @@ from everloop.domain.jsontext import Json, dump
 from everloop.features.chats.request import ChatRequest, send_index_of
 from everloop.features.histories.transcript import ChatFunction
 from everloop.protocols.media import media_part
-from everloop.protocols.options import ChatOptions
 from everloop.protocols.reading import MAX_TOOLS, CamelCased, ClientId, Messages, NamedTool, Transcript, chat_call
+from everloop.protocols.ui_options import UiOptions
 
 QUESTION_PREFIX = "question-"
 
@@ -123,7 +123,7 @@ class RunResume(CamelCased):
         return Answer(tool_call_id=call_id, approve=approved, reason=reason, arguments=edited)
 
 
-class RunInput(CamelCased, ChatOptions):
+class RunInput(CamelCased, UiOptions):
     """The request that AG-UI's `HttpAgent` posts."""
 
     thread_id: SessionId = Field(description="The session's id.")

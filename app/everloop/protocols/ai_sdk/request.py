@@ -13,8 +13,10 @@ from everloop.domain.instructions import paragraphs
 from everloop.domain.jsontext import Json, dump
 from everloop.features.chats.request import ChatRequest
 from everloop.protocols.media import media_part
-from everloop.protocols.options import ChatOptions
 from everloop.protocols.reading import MAX_TOOLS, CamelCased, ClientId, Messages, ToolShape, Transcript, chat_call
+from everloop.protocols.ui_options import UiOptions
+
+_ASSISTANT_UI_OPTIONS = ("callSettings", "config")
 
 
 class _Approval(CamelCased):
@@ -52,7 +54,7 @@ class _Message(CamelCased):
     parts: Annotated[list[_Part], Field(fail_fast=True)]
 
 
-class UiChat(CamelCased, ChatOptions):
+class UiChat(CamelCased, UiOptions):
     """The request that `useChat` posts."""
 
     id: SessionId = Field(description="The chat's id, which is the session's.")
@@ -64,9 +66,9 @@ class UiChat(CamelCased, ChatOptions):
 
     @classmethod
     def options_in(cls, body: Json) -> Json:
-        """Also read `callSettings`, where assistant-ui puts its limits."""
-        settings = body.get("callSettings")
-        return (settings if isinstance(settings, dict) else {}) | body
+        """Also read `callSettings` and `config`, where assistant-ui puts its limits and its choice of model."""
+        settings, config = (part if isinstance(part := body.get(name), dict) else {} for name in _ASSISTANT_UI_OPTIONS)
+        return {"model": config.get("modelName")} | config | settings | body
 
     def to_chat_request(self, agent: str) -> ChatRequest:
         transcript = Transcript("messages", self.messages, _as_chat)
