@@ -35,13 +35,14 @@ def test_the_viewer_needs_no_other_host_and_no_key(launch, chromium):  # noqa: F
     assert elsewhere == []
 
 
-def test_openapi_python_client_generates_a_client_that_works(service, tmp_path):
+def test_openapi_python_client_generates_a_client_that_works(api, service, tmp_path):
     def run(*command):
         done = subprocess.run(["uv", *WITH_GENERATOR, *command], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout + done.stderr
 
-    generate = f"generate --url {service.url}/openapi.json --meta none --output-path generated"
+    (tmp_path / "openapi.json").write_bytes(api.get(f"{service.url}/openapi.json").content)
+    generate = "generate --path openapi.json --meta none --output-path generated"
     warnings = re.findall(r"^(?:WARNING|Unable).*", run("openapi-python-client", *generate.split()), re.M)
     assert warnings == ["WARNING parsing POST /v1/sessions/{session_id}/files within files."]
     shutil.copy(Path(__file__).with_name("use_generated_client.py"), tmp_path)

@@ -26,7 +26,7 @@ def ending_by(reason, model):
         case "stuck":
             return {}, [ADD] * 20
         case "hook":
-            return {"hooks": [model.answering(stop="No.").hook("model.after")]}, [{"text": "Take two"}]
+            return {"hooks": [model.answering(action="stop").hook("model.after")]}, [{"text": "Take two"}]
 
 
 @pytest.mark.parametrize("reason", [reason for reason in get_args(StopReason) if reason != "end_turn"])

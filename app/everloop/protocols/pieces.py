@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from everloop.domain import jsontext
 from everloop.domain.call import PendingKind
+from everloop.domain.call_outcome import Outcome
 from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
 from everloop.domain.send import Notice, Send
@@ -80,6 +81,7 @@ class ToolReturned:
     call_id: str
     text: str
     is_error: bool
+    outcome: Outcome | None
 
     @property
     def output(self) -> Any:

@@ -99,7 +99,7 @@ class _Translation:
             # Imported history may hold a result that answers no call, which clients refuse.
             if call_id in self._running:
                 self._running.remove(call_id)
-                yield ToolReturned(call_id, message.text, message.is_error)
+                yield ToolReturned(call_id, message.text, message.is_error, message.outcome)
 
     def end(self, send: Send) -> Iterator[Piece]:
         """Yield the last pieces of the reply: the calls that still wait, and `ReplyEnded`."""

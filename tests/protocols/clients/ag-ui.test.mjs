@@ -116,6 +116,38 @@ test("a reply that the output cap cut keeps its text, and is an error", async ()
   assert.deepEqual([ends, outline(agent)], [["length"], [["assistant", "Take two"]]]);
 });
 
+test("a reply that is cut after an approval leaves no interrupt, so the thread takes the next message", async () => {
+  const agent = open(script(call("guarded"), CUT));
+  const codes = [];
+  agent.subscribe({ onRunErrorEvent: ({ event }) => void codes.push(event.code) });
+  await agent.runAgent();
+  await resolve(agent, true);
+  agent.addMessage({ id: unique(), role: "user", content: script({ text: "Tablets." }) });
+  await agent.runAgent();
+  assert.deepEqual([codes, agent.messages.at(-1).content], [["length"], "Tablets."]);
+});
+
+test("a tool's message says how its call ended, also after a reload", async () => {
+  const agent = open(script(call("add", { a: 1, b: 2 }), call("add", { a: "one" }), call("guarded"), { text: "No." }));
+  await agent.runAgent();
+  await resolve(agent, false);
+  const reloaded = open(null, { threadId: agent.threadId });
+  await reloaded.runAgent();
+  const results = ({ messages }) => messages.filter((message) => message.role === "tool");
+  for (const each of [agent, reloaded]) {
+    assert.deepEqual(results(each).map((result) => result.metadata.outcome), ["done", "failed", "denied"]);
+  }
+  assert.deepEqual(results(reloaded).map((result) => Boolean(result.error)), [false, true, true]);
+});
+
+test("a sub-agent's call that is denied is shown as denied", async () => {
+  const agent = open(script(DELEGATING.spawn_agent(call("guarded"), { text: "Could not." }), { text: "No." }));
+  await agent.runAgent();
+  const [{ toolCallId }] = agent.pendingInterrupts;
+  await resolve(agent, false);
+  assert.equal(agent.messages.find((message) => message.toolCallId === toolCallId).metadata.outcome, "denied");
+});
+
 for (const [name, delegate] of Object.entries(DELEGATING)) {
   test(`an approval and a question below ${name} are interrupts, also after a reload`, async () => {
     const below = delegate(call("guarded"), call("ask_user", { question: "Tea?" }), { text: "Did it." });

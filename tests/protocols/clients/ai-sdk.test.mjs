@@ -65,6 +65,7 @@ test("a browser tool beside an approval runs once and is posted once, and a deni
   await chat.addToolApprovalResponse({ id: tool(chat, "guarded").approval.id, approved: false, reason: "Too dear." });
   await said(chat, "Fine.");
   assert.equal(tool(chat, "guarded").state, "output-denied");
+  assert.equal(tool({ lastMessage: (await history(chat.id)).at(-1) }, "guarded").state, "output-denied");
   assert.match((await stored(chat.id, "tool")).join(), /a\.txt.*Too dear/);
   assert.deepEqual([chat.ran, chat.requests], [["pick"], 3]);
 });

@@ -80,7 +80,7 @@ class ChatOptionService:
         if unusual:
             caller.require_operator(f"set {', '.join(unusual)}")
         needed = unusual | ({"stop": chat.limits.stop} if chat.limits.stop else {})
-        for model in (spec.model or models.default, *spec.fallback_models):
+        for model in (chat.model or spec.model or models.default, *spec.fallback_models):
             _, dropped = adapt_settings(spec.model_settings | needed, models.describe(model), has_tools=False)
             if refused := [name for name in dropped if name in needed]:
                 raise Invalid(

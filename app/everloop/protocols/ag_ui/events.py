@@ -10,7 +10,7 @@ from everloop.features.chats.logs import ChatReply
 from everloop.protocols import relayed
 from everloop.protocols.ag_ui.held_messages import HeldMessages
 from everloop.protocols.ag_ui.request import QUESTION_PREFIX, RunInput
-from everloop.protocols.ag_ui.thread import Thread, round_of
+from everloop.protocols.ag_ui.thread import Thread, result_fields, round_of
 from everloop.protocols.early_ends import early_end
 from everloop.protocols.pieces import (
     Piece,
@@ -38,6 +38,7 @@ class EventEncoder:
     def __init__(self, run: RunInput, reply: ChatReply, loaded: list[Json] | None = None) -> None:
         """`loaded` is the stored thread, for a client that sent no messages. It replaces the client's list."""
         self._run_ids = _ids_of(run)
+        self._answers_interrupts = bool(run.resume)
         answered_round = reply.answered_message.round if reply.answered_message else 0
         self._thread = Thread(reply.send.index, answered_round)
         self._open_channel: Channel | None = None
@@ -79,17 +80,22 @@ class EventEncoder:
                 yield {"type": "TOOL_CALL_START", "toolCallId": id_, "toolCallName": name, "parentMessageId": parent}
                 yield {"type": "TOOL_CALL_ARGS", "toolCallId": id_, "delta": arguments or "{}"}
                 yield {"type": "TOOL_CALL_END", "toolCallId": id_}
-            case ToolReturned(id_, text):
-                result = {"messageId": self._thread.result_id(id_), "toolCallId": id_, "content": text, "role": "tool"}
-                yield {"type": "TOOL_CALL_RESULT", **result}
+            case ToolReturned(id_):
+                yield {"type": "TOOL_CALL_RESULT", "messageId": self._thread.result_id(id_), **result_fields(piece)}
             case SideEvent(type_, data):
                 yield {"type": "CUSTOM", "name": type_, "value": data}
             case ReplyEnded(send):
                 yield from ({"type": "CUSTOM", "name": "warning", "value": asdict(each)} for each in send.warnings)
-                yield self._ended(piece)
+                yield from self._end(piece)
+
+    def _end(self, end: ReplyEnded) -> Iterator[Json]:
+        # A client forgets its answered interrupts only at `RUN_FINISHED`. After a fault it needs them, to try again.
+        if self._answers_interrupts and not end.fault and _unfinished(end):
+            yield {"type": "RUN_FINISHED", **self._run_ids, "outcome": {"type": "cancelled"}}
+        yield self._ended(end)
 
     def _ended(self, end: ReplyEnded) -> Json:
-        if fault := _fault(end):
+        if fault := end.fault or _unfinished(end):
             return {"type": "RUN_ERROR", "code": fault.code, "message": fault.message}
         finished = {"type": "RUN_FINISHED", **self._run_ids}
         waiting = [call for call in end.waiting if call.waits != "operator"]
@@ -149,10 +155,10 @@ def _started(run_ids: Json) -> Json:
     return {"type": "RUN_STARTED", **run_ids, "protocolVersion": _PROTOCOL_VERSION}
 
 
-def _fault(end: ReplyEnded) -> Notice | None:
-    """Return the error that ends a run. Unfinished work is one, unless it was stopped or the client can continue it."""
+def _unfinished(end: ReplyEnded) -> Notice | None:
+    """Return the error for a send that has not failed, but whose work is not done and cannot go on from the client."""
     awaits_operator = {call.waits for call in end.waiting} == {"operator"}
-    return end.fault or early_end(end.send) or (_AWAITS_OPERATOR if awaits_operator else None)
+    return early_end(end.send) or (_AWAITS_OPERATOR if awaits_operator else None)
 
 
 def _without_reply(messages: list[Json], send_index: int, after_round: int) -> list[Json]:

@@ -43,11 +43,10 @@ class _Part(CamelCased):
         """Where the part's file is, if it has one."""
         if self.type != "binary":
             return self.source
-        places = {"data": self.data, "url": self.url, "file": self.id}
-        given = (
-            {"type": type_, "value": value, "mimeType": self.mime_type} for type_, value in places.items() if value
-        )
-        return next(map(_Source.model_validate, given), None)
+        for type_, value in (("data", self.data), ("url", self.url), ("file", self.id)):
+            if value is not None:
+                return _Source.model_validate({"type": type_, "value": value, "mimeType": self.mime_type})
+        return None
 
     def as_chat(self) -> Json:
         if self.type == "text":

@@ -46,7 +46,8 @@ class Thread:
                 self._message("text").setdefault("toolCalls", []).append(call)
             case ToolReturned():
                 id_ = self.result_id(piece.call_id)
-                self._messages[id_] = {"id": id_, "role": "tool", "toolCallId": piece.call_id, "content": piece.text}
+                error = {"error": piece.text} if piece.is_error else {}
+                self._messages[id_] = {"id": id_, **result_fields(piece), **error}
 
     def messages(self) -> list[Json]:
         return [
@@ -57,6 +58,12 @@ class Thread:
     def _message(self, channel: Channel) -> Json:
         role = "assistant" if channel == "text" else "reasoning"
         return self._messages.setdefault(self.id(channel), {"id": self.id(channel), "role": role})
+
+
+def result_fields(result: ToolReturned) -> Json:
+    """Return what a result's event and its message share. The event has no field for an error, so both get metadata."""
+    metadata = {"metadata": {"outcome": result.outcome}} if result.outcome else {}
+    return {"role": "tool", "toolCallId": result.call_id, "content": result.text, **metadata}
 
 
 def round_of(id_: object, send_index: int) -> int:

@@ -58,6 +58,9 @@ def _reply_parts(exchange: SendWithMessages) -> list[Json]:
                 if piece.waits == "approval":
                     part |= {"state": "approval-requested", "approval": {"id": piece.id}}
                 parts.append(part)
+            case ToolReturned(outcome="denied"):
+                approval = {"id": piece.call_id, "approved": False, "reason": piece.text}
+                calls[piece.call_id] |= {"state": "output-denied", "approval": approval}
             case ToolReturned(is_error=True):
                 calls[piece.call_id] |= {"state": "output-error", "errorText": piece.text}
             case ToolReturned():
