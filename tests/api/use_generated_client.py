@@ -19,10 +19,10 @@ print(put_agent.sync(agent, client=client, body=spec).spec.instructions)
 
 session = create_session.sync(client=client, body=models.NewSession(agent=agent))
 script = '@@[{"tools": [{"name": "guarded"}]}, {"text": "Done."}]'
-send = create_send.sync(session.id, client=client, body=models.NewSend(input_=script))
+send = create_send.sync(session.id, client=client, body=models.NewSend(input_=script, stream=False))
 print(send.status, send.pending[0].kind)
 answer = models.Answer(send.pending[0].tool_call_id, approve=True)
-send = resume.sync(session.id, client=client, body=models.Resume(answers=[answer]))
+send = resume.sync(session.id, client=client, body=models.Resume(answers=[answer], stream=False))
 print(send.status, send.output_text)
 print(*(message.role for message in list_messages.sync(session.id, client=client).data))
 

@@ -1715,11 +1715,16 @@ class JwtIssuer(TypedDict):
 
     issuer: str
     """The exact value of the `iss` claim."""
-    audience: str
+    audience: str | list[str]
+    """The application that a JWT must have been made for, or a list of them."""
+    audience_claim: NotRequired[Literal["aud", "azp", "client_id"]]
+    """The claim that names the application: `azp` for Clerk, and `client_id` for Cognito."""
     jwks_url: str
     agents: list[str]
     """The agents that the issuer's users may talk to."""
     user_claim: NotRequired[str]
+    allow_anonymous: NotRequired[bool]
+    """Whether the anonymous users of Supabase or Firebase may call."""
 
 
 class Key(TypedDict):
@@ -2813,6 +2818,8 @@ class RunInput(TypedDict):
     stopSequences: NotRequired[str | list[str] | None]
     store: NotRequired[bool | None]
     """If false, the session is deleted once its reply is over."""
+    model: NotRequired[str | None]
+    """A model to use in place of the agent's."""
     threadId: str
     """The session's id."""
     runId: str
@@ -2820,6 +2827,8 @@ class RunInput(TypedDict):
     """If there are none, the run loads the stored thread."""
     tools: NotRequired[Sequence[NamedTool] | None]
     context: NotRequired[Sequence[RunContext] | None]
+    state: NotRequired[Any]
+    """The application's state. Unless it is empty, it is added to `context`."""
     resume: NotRequired[Sequence[RunResume] | None]
     forwardedProps: NotRequired[Any]
     """`{"regenerate": true}` asks for another reply to the last input."""
@@ -3373,6 +3382,8 @@ class UiChat(TypedDict):
     stopSequences: NotRequired[str | list[str] | None]
     store: NotRequired[bool | None]
     """If false, the session is deleted once its reply is over."""
+    model: NotRequired[str | None]
+    """A model to use in place of the agent's."""
     id: str
     """The chat's id, which is the session's."""
     messages: Sequence[dict[str, Any]]
