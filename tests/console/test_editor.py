@@ -304,6 +304,7 @@ def test_older_versions_are_listed_on_request(tab, api):
         ok(api.put(agent, json={"instructions": str(number)}))
     button(page := tab.open(agent), "List older versions").click()
     expect(field(page, "Version").get_by_role("option")).to_have_count(51)
+    expect(field(page, "Version")).to_be_focused()
 
 
 def test_the_chat_survives_a_reload_starts_anew_and_says_that_it_lacks_unsaved_changes(tab, api):
@@ -335,6 +336,7 @@ def test_a_save_from_a_stale_form_is_a_conflict(tab, api):
     save(page, 3, "Save mine over version 2")
     assert spec_of(api, agent)["instructions"] == "Mine."
     expect(page.get_by_role("alert").or_(conflict)).to_have_count(0)
+    expect(button(page, "Save")).to_be_focused()
 
 
 def test_a_restore_from_a_stale_page_is_a_conflict(tab, api):

@@ -10,9 +10,11 @@ const MAX_EDITS = 400;
 /** Key the tools by name, so that adding one does not look like a change to each that follows it. */
 function comparable(spec, other) {
   const isInBoth = (name) => other.tools.some((tool) => tool.name === name);
+  // What was read from an OpenAPI document is long, and says nothing more if the whole entry is added or removed.
+  const fieldsOf = (tool) => withoutNulls(isInBoth(tool.name) ? tool : { ...tool, resolved: null });
   return {
     ...spec,
-    tools: Object.fromEntries(spec.tools.map((tool) => [tool.name, withoutNulls(tool)])),
+    tools: Object.fromEntries(spec.tools.map((tool) => [tool.name, fieldsOf(tool)])),
     order_of_tools: spec.tools
       .map(({ name }) => name)
       .filter(isInBoth)
@@ -43,9 +45,10 @@ export function Changes({ before, after }) {
     const found = differences(comparable(before, after), comparable(after, before), []);
     const row = ({ path: [first, ...rest], before, after }) => {
       const label = [humanize(first), ...rest].join(", ");
+      const whole = before == null ? "added" : after == null ? "removed" : null;
       return html`
-        <li>
-          <strong>${label}</strong>
+        <li class=${whole && "whole"}>
+          <span class="line"><strong>${label}</strong>${whole && html`<span class="tag">${whole}</span>`}</span>
           <pre tabindex="0" role="group" aria-label="Change to ${label}">${marked(before, after)}</pre>
         </li>
       `;

@@ -67,9 +67,15 @@ export function SpecForm({ draft, defaults, versions, action, lead, onSaved, chi
       toast(`${stored.name} is ${stored.etag === etag ? "still " : ""}at version ${stored.version}.`);
     });
 
+  // These two buttons go away when they have worked, so they hand the focus on.
+  const focusSave = () => element.current.querySelector("[type=submit]").focus();
   function discard() {
-    element.current.querySelector("[type=submit]").focus();
+    focusSave();
     draft.discard();
+  }
+  function replace() {
+    focusSave();
+    if (element.current.reportValidity()) save(current.etag);
   }
 
   const field = (name, hint, place = name) => ({ ...draft.field(name), ...faultProps(faults, place, hint) });
@@ -96,7 +102,7 @@ export function SpecForm({ draft, defaults, versions, action, lead, onSaved, chi
           html`<${Conflict}
             base=${versions.find(({ etag }) => etag === form.etag)}
             current=${current}
-            onReplace=${() => element.current.reportValidity() && save(current.etag)}
+            onReplace=${replace}
           />`
         }
         <div class="pair">

@@ -8,7 +8,7 @@ export const NAME_HINT = "Letters, digits, _ and -.";
 
 const FLAG = Object.entries({ "": "Default", true: "Yes", false: "No" });
 const APPROVERS = Object.entries({
-  "": "Only if the permissions or the tool ask for one",
+  "": "Only if something else asks for it",
   operator: "Always, by an operator",
   user: "Always, by the user or an operator",
 });
@@ -47,7 +47,10 @@ export const Approval = ({ tool }) =>
   html`<${Choice} label="Approval" options=${APPROVERS} ...${tool.field("approval")} />`;
 
 export const Policy = ({ tool }) => html`
-  <${Flag} label="Changes nothing" ...${tool.field("read_only", "It may then run in parallel, and twice.")} />
+  <${Flag}
+    label="Changes nothing"
+    ...${tool.field("read_only", "It may then run in parallel, and again after a crash.")}
+  />
   <${Choice} label="After a crash" options=${AFTER_A_CRASH} ...${tool.field("on_crash")} />
   <${Flag} label="Shown to end users" ...${tool.field("public")} />
   <${Flag} label="Hidden from end users" ...${tool.field("private", "Yes overrides whatever would show it.")} />

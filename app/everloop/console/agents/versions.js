@@ -15,6 +15,11 @@ export function VersionChoice({ versions, shown, hasDraft, onChoose, onMore }) {
       .filter(Boolean)
       .join(" · "),
   ];
+  function listOlder(event) {
+    // The button goes away after the last page.
+    event.currentTarget.parentElement.querySelector("select").focus();
+    onMore();
+  }
   return html`
     <div class="stack tight">
       <${Choice}
@@ -23,7 +28,7 @@ export function VersionChoice({ versions, shown, hasDraft, onChoose, onMore }) {
         value=${shown.version}
         onChange=${(event) => onChoose(Number(event.target.value))}
       />
-      ${onMore && html`<${Button} kind="quiet" onClick=${onMore}>List older versions<//>`}
+      ${onMore && html`<${Button} kind="quiet" onClick=${listOlder}>List older versions<//>`}
     </div>
   `;
 }
@@ -34,7 +39,7 @@ export function VersionChanges({ versions: [current, previous], shown }) {
     return html`
       <section class="callout">
         <h2>Version ${shown.version} is not the current one</h2>
-        <p>Restore saves it as version ${current.version + 1}, with these changes to version ${current.version}:</p>
+        <p>Saving it makes version ${current.version + 1}. This is how it differs from version ${current.version}:</p>
         <${Changes} before=${current.spec} after=${shown.spec} />
       </section>
     `;
