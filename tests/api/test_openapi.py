@@ -67,8 +67,8 @@ def test_every_error_is_a_problem_and_every_code_is_listed(operations):
         assert "{session_id}" not in path or "404" in errors, path
         described |= {code for answer in errors.values() for code in re.findall(r"`(\w+)`", answer["description"])}
     raised = set(re.findall(r'(?:BadRequest|Unauthorized|Forbidden|NotFound|Conflict|TooLarge)\(\s*"(\w+)"', SOURCE))
-    # A bulk call gives these two in its report, as reasons for a skip.
-    in_reports = {"not_failed", "already_ended"}
+    # A bulk call gives this one in its report, as a reason for a skip.
+    in_reports = {"already_ended"}
     to_the_model = {"bad_edit", "bad_patch", "bad_pattern", "file_exists", "no_sandbox", "not_read", "not_text"}
     assert raised - described == in_reports | to_the_model | {"past_the_end", "too_long"}, (
         "add the code to the feature's error_codes, or to CODES in app/everloop/api/problems.py"

@@ -16,10 +16,9 @@ AZURE = "https://shop.openai.azure.com"
 
 
 @pytest.fixture
-def models(monkeypatch):
+def models():
     def make(config=None, **variables):
-        monkeypatch.setattr("os.environ", variables)
-        return Models(Settings(), Config.model_validate(config or {}))
+        return Models(Settings(), Config.model_validate(config or {}), environment=variables)
 
     return make
 

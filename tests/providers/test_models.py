@@ -224,8 +224,7 @@ def test_cost_limits_stop_a_send_and_an_agents_day(many):
     assert "give other one" in problem(many.put("/agents/a", json=unpriced), 422, "invalid_request")["detail"]
 
 
-def test_a_mistyped_local_provider_is_not_sent_to_a_vendor(monkeypatch):
-    monkeypatch.setattr("os.environ", {"OPENAI_API_KEY": "k"})
-    models = Models(Settings(), Config())
+def test_a_mistyped_local_provider_is_not_sent_to_a_vendor():
+    models = Models(Settings(), Config(), environment={"OPENAI_API_KEY": "k"})
     assert "ollama" in models.missing_provider(models.describe("Ollama/qwen3"))
     assert "ANTHROPIC_API_KEY" in models.missing_provider(models.describe("anthropic/claude-x"))
