@@ -31,6 +31,7 @@ def document(app: FastAPI, error_codes: Sequence[ErrorCodes]) -> Json:
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     spec["security"] = [{"key": []}]
     spec = _with_public_names(spec)
+    _list_words_in_unions(spec["components"]["schemas"])
     for methods in spec["paths"].values():
         for method, operation in methods.items():
             if method != "get":
@@ -49,6 +50,14 @@ def _list_error_codes(responses: Json, error_codes: Sequence[ErrorCodes]) -> Non
         if MEDIA_TYPE in response.get("content", ()):
             codes = ", ".join(f"`{code}`" for by_status in error_codes for code in by_status.get(int(status), ()))
             response["description"] += f" Its `code` is one of: {codes}."
+
+
+def _list_words_in_unions(schemas: Json) -> None:
+    """Write a union's fixed string as an `enum`. With `const`, openapi-python-client refuses the other members."""
+    properties = (each for schema in schemas.values() for each in schema.get("properties", {}).values())
+    for member in (member for each in properties for member in each.get("anyOf", ())):
+        if isinstance(member.get("const"), str):
+            member["enum"] = [member.pop("const")]
 
 
 def _add_event_union(schemas: Json) -> None:
