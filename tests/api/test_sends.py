@@ -237,3 +237,20 @@ def test_a_withdrawn_steer_is_never_seen_and_its_send_goes_on(api, model):
     withdrawn = session.get("/sends/2")
     assert (withdrawn["abort_reason"], withdrawn["inbox"][0]["content"][0]["text"]) == ("withdrawn", "Not this.")
     session.assert_still_works()
+
+
+def test_a_send_takes_the_options_of_an_earlier_one_apart_from_those_given(api):
+    session = api.session(ADD)
+    session.send("Hello.", instructions="Be brief.", tools=[], metadata={"ticket": 7})
+    again = session.send("Again.", after_send=0, options_of=1, instructions=None)
+    assert again["metadata"] == {"ticket": 7} and session.sources(2) == ["current"]
+    problem(session.post("/sends", input="Hello.", options_of=9), 404, "send_not_found")
+
+
+def test_an_answer_can_be_tied_to_the_arguments_that_were_shown(api, model):
+    session = api.session((pay := model.endpoint()).tool(approval=True))
+    [call] = session.send(script(calls("act", amount=500), {"text": "Paid."}))["pending"]
+    answer = {"tool_call_id": call["tool_call_id"], "approve": True}
+    problem(session.post("/resume", answers=[answer | {"if_arguments": '{"amount":5}'}]), 409, "stale_answer")
+    assert pay.calls() == []
+    assert session.resume(answer | {"if_arguments": call["arguments"]})["output_text"] == "Paid."

@@ -11,6 +11,14 @@ KEY = "sesame-0123456789"
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 _PATIENCE_MS = 30_000
 _REPORT_VIOLATIONS = "addEventListener('securitypolicyviolation', (e) => console.error('CSP', e.violatedDirective))"
+# A page that is still loading can move a button between Playwright's look and its click. A person would click again.
+CLICK_AGAIN = """addEventListener("click", (event) => {
+    const button = event.target.closest("button");
+    if (!button || !event.isTrusted || event.detail !== 1 || !window.clicksAgain) return;
+    let hasArrived = false;
+    button.addEventListener("click", () => (hasArrived = true), {once: true});
+    setTimeout(() => hasArrived || button.click());
+}, true); window.clicksAgain = true"""
 _STOP = "preact.render(null, document.getElementById('console'))"
 _RESTART = f"""async ([key, place]) => {{
     {_STOP};
@@ -45,6 +53,7 @@ class Tab:
         self.page, self.faults, self.expected, self.deleted = page, [], [], []
         page.set_default_timeout(_PATIENCE_MS)
         page.add_init_script(_REPORT_VIOLATIONS)
+        page.add_init_script(CLICK_AGAIN)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", lambda line: line.type == "error" and self.faults.append(f"{line.text} {line.location}"))
         page.on("request", lambda r: (KEY in r.url or not r.url.startswith(url)) and self.faults.append(r.url))

@@ -65,6 +65,15 @@ def test_regenerating_asks_first_only_if_a_tool_could_run_again(tab, api, model)
     expect(page.locator(".turn footer").last).to_contain_text("#4")
 
 
+def test_a_regenerated_reply_keeps_the_restrictions_of_its_send(tab, api, model):
+    session = api.session((pay := model.endpoint()).tool())
+    session.send(script(calls("act"), {"text": "I may not."}), permissions="read_only")
+    button(page := tab.open(session.path), "Regenerate the reply").click()
+    button(page, "Regenerate").click()
+    expect(page.locator(".turn footer")).to_contain_text("#2")
+    assert pay.calls() == []
+
+
 def test_a_picked_model_answers_until_it_is_changed_and_also_regenerates(tab, api):
     (page := tab.open()).get_by_label("Model for this chat").select_option("demo")
     for index in (1, 2):
@@ -141,6 +150,7 @@ def test_a_steer_is_withdrawn_and_stop_ends_the_queue_too(tab, api):
     button(page, "Queue").click()
     expect(page.locator(".unheard")).to_contain_text("Later")
     button(page, "Stop").click()
+    expect(page.locator(".unheard")).to_have_text(re.compile(r"Later\s*Not sent"))
     assert [session.wait(n)["status"] for n in (1, 2, 3)] == ["aborted"] * 3
 
 

@@ -10,6 +10,11 @@ from tests.support.model import script, unique
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def ignored_clicks_stay_ignored(tab):
+    tab.page.evaluate("window.clicksAgain = false")
+
+
 def waiting(api, model, *orders):
     session = api.session((refund := model.endpoint()).tool(approval=True))
     return session, refund, session.send(script(refunds(*orders), {"text": "Settled."}))["pending"]

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.console.conftest import KEY
+from tests.console.conftest import CLICK_AGAIN, KEY
 from tests.console.steps import refunds
 from tests.support.client import ok
 from tests.support.frontends import require
@@ -23,6 +23,7 @@ def test_the_main_flows_pass(node, keyed, api, model):
     pick = {"type": "client", "name": "pick", "description": "Pick one.", "parameters": parameters}
     ok(api.put(f"/agents/{(name := unique('agent'))}", json={"tools": [pick]}))
     flows = {
+        "clickAgain": CLICK_AGAIN,
         "program": program,
         "url": keyed.url,
         "key": KEY,

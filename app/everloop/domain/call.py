@@ -234,6 +234,9 @@ class Answer(StrictModel):
     arguments: Json | None = Field(
         None, description="With `approve: true`, the arguments to run with, in place of all the pending ones."
     )
+    if_arguments: str | None = Field(
+        None, description="The pending call's `arguments`, as they were shown. If it has others now, this is a 409."
+    )
     rerun: bool | None = Field(None, description="Whether an interrupted call runs again.")
     interruption: int | None = Field(
         None, ge=1, description="The `interruption` of the pending call. Without it, `rerun` answers only the first."

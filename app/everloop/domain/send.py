@@ -1,6 +1,6 @@
 """Sends and rounds. A send is one input and all the work that it causes, and a round is one model call in it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -110,6 +110,11 @@ class Options:
             limits=self.all_limits.passed_on,
             metadata=dict(metadata),
         )
+
+    def filled_from(self, earlier: "Options", given: set[str]) -> "Options":
+        """Return the options for doing an earlier send again: its own, apart from the fields that are `given`."""
+        own = given | {"after_send", "forced_call", "client_id", "input_hash", "on_outage"}
+        return replace(earlier, **{each.name: getattr(self, each.name) for each in fields(self) if each.name in own})
 
     def are_met_by(self, running: "Options") -> bool:
         """Return whether a send with the `running` options does all that these ask, so that a steer may join it.

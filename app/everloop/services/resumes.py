@@ -201,6 +201,11 @@ async def _match_answers(
     pairs = match_answers(pending, answers, send.index)
     for call in (call for call, _ in pairs if not call.is_for_user):
         caller.require_operator(f"answer this {call.kind}")
+    for call, given in pairs:
+        if given.if_arguments is not None and call.private:
+            caller.require_operator("compare the arguments of a private call")
+        if given.if_arguments not in (None, call.arguments):
+            raise Conflict("stale_answer", f"The arguments of {call.name} have changed. Read the call again.")
     return [(call, await check_edit(locked, caller, call, given, at)) for at, (call, given) in enumerate(pairs)]
 
 

@@ -2,7 +2,9 @@
 import assert from "node:assert/strict";
 import puppeteer from "puppeteer-core";
 
-const { program, url, key, held, start, whole, release, instead, session, agent } = JSON.parse(process.env.FLOWS);
+const { clickAgain, program, url, key, held, start, whole, release, instead, session, agent } = JSON.parse(
+  process.env.FLOWS,
+);
 const browser = await puppeteer.launch({ browser: "firefox", executablePath: program, timeout: 90_000 });
 const page = await browser.newPage();
 const faults = [];
@@ -18,7 +20,11 @@ async function expectTexts(selector, texts) {
   while ((await page.evaluate(read)) !== JSON.stringify(texts) && Date.now() < deadline)
     await new Promise((done) => setTimeout(done, 100));
   const found = JSON.parse(await page.evaluate(read));
-  assert.deepEqual(found, texts, `${selector} has ${found}, in: ${await page.evaluate("document.body.innerText")} ${faults}`);
+  assert.deepEqual(
+    found,
+    texts,
+    `${selector} has ${found}, in: ${await page.evaluate("document.body.innerText")} ${faults}`,
+  );
 }
 
 async function click(name, options) {
@@ -36,6 +42,7 @@ async function fill(selector, text) {
 
 try {
   await page.setViewport({ width: 1360, height: 820 });
+  await page.evaluateOnNewDocument(clickAgain);
   await page.goto(url);
   await fill("input[type=password]", `${key}\n`);
 

@@ -68,6 +68,10 @@ async def create_send(
         replace_instructions=body.replace_instructions,
         on_outage=body.outage_choice,
     )
+    if body.options_of:
+        caller.require_operator("reuse the options of a send")
+        earlier = await sends.get(caller, session_id, body.options_of)
+        options = options.filled_from(earlier.options, given=body.model_fields_set)
     accepted = await sends.accept(caller, session_id, dump_parts(body.input), options, body.on_busy, key)
     return await _respond(caller, sends, sse, accepted, body)
 

@@ -67,6 +67,9 @@ class NewSend(Delivery):
     after_send: int | None = Field(
         None, ge=0, le=MAX_INDEX, description="Supersedes the sends after this index, to edit or regenerate."
     )
+    options_of: int | None = Field(
+        None, ge=1, le=MAX_INDEX, description="The index of a send whose options this one has, apart from those given."
+    )
     model: ModelName | None = Field(
         None, description="Replaces the agent's model. An end user may choose only one that the agent lists."
     )

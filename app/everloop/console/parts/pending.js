@@ -101,7 +101,7 @@ export function Pending({ sessionId, card, origin, children }) {
   const answer = (given) =>
     run(async (api) => {
       const fields = given instanceof Function ? given() : given;
-      const answers = [{ tool_call_id: call.tool_call_id, ...fields }];
+      const answers = [{ tool_call_id: call.tool_call_id, if_arguments: call.arguments, ...fields }];
       try {
         await api.post(path`/sessions/${sessionId}/resume`, { answers, background: true });
         setMine({ decision: ownDecision(call, fields), edited: fields.arguments });

@@ -10,6 +10,7 @@ import { useConversation } from "./conversation.js";
 import { usePlace } from "./place.js";
 import { PromptDialog } from "./prompt.js";
 import { Transcript } from "./transcript.js";
+import { STOP_REASON } from "./unheard.js";
 
 /** `header(isConnected)` renders what stands above the conversation. Give it a `key` that is new for each session. */
 export function Chat({ session, header }) {
@@ -55,7 +56,7 @@ export function Chat({ session, header }) {
             status=${session.status === "waiting" && isInterruptible ? "interruptible" : session.status}
             prepare=${prepare}
             onSend=${send}
-            onStop=${(api) => api.post(`${route}/abort`, { reason: "stopped from the console", queued: true })}
+            onStop=${(api) => api.post(`${route}/abort`, { reason: STOP_REASON, queued: true })}
           >
             <${ModelPicker} route=${route} />
             <span class="meta wide-only">

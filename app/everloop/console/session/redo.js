@@ -27,6 +27,8 @@ export function Redo({ session, send, log }) {
       after_send: send.index - 1,
       on_busy: "interrupt",
       background: true,
+      options_of: send.index,
+      model: null,
       ...model.optionsOf(route),
     });
   const edit = (api, { text }) => replace(api, [...(text.trim() ? [{ type: "text", text }] : []), ...media]);

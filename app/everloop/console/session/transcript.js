@@ -13,7 +13,7 @@ import { Empty, ErrorMessage } from "../parts/states.js";
 import { Reply } from "./messages.js";
 import { Parked } from "./parked.js";
 import { Turn } from "./turn.js";
-import { Unheard } from "./unheard.js";
+import { STOP_REASON, Unheard } from "./unheard.js";
 
 const POLL_MS = 10_000;
 const NONE = [];
@@ -83,7 +83,10 @@ export function Transcript({ session, conversation, sends = NONE, place, takesIn
 
   const isDrafting = Boolean(draft.text || draft.reasoning);
   const parked = sends.find((send) => send.parked);
-  const withInbox = sends.filter((send) => !send.ended_at && send.inbox.length).toReversed();
+  // What Stop took off the queue stays in view until the next send starts, so that it can be written again.
+  const lastStarted = sends.find((send) => send.started_at)?.index ?? 0;
+  const wasDropped = (send) => send.abort_reason === STOP_REASON && send.source === "user" && send.index > lastStarted;
+  const withInbox = sends.filter((send) => send.inbox.length && (!send.ended_at || wasDropped(send))).toReversed();
   return html`
     <div class="transcript" role="log" aria-label="Conversation" aria-busy=${isDrafting} tabindex="0" ...${place.props}>
       <div class="column">

@@ -5,6 +5,8 @@ import { html } from "../lib/ui.js";
 import { IconButton } from "../parts/controls.js";
 import { Input } from "./messages.js";
 
+export const STOP_REASON = "stopped from the console";
+
 export function Unheard({ send }) {
   const [run, busy] = useAction({ isSafeToRepeat: true });
   const route = path`/sessions/${send.session_id}/sends/${send.index}`;
@@ -16,13 +18,16 @@ export function Unheard({ send }) {
     <div class="unheard">
       ${send.inbox.map(({ content }) => html`<${Input} sessionId=${send.session_id} message=${{ content, source }} />`)}
       <span class="meta">
-        ${isQueued ? "Queued" : "Joins at the next round"}
-        <${IconButton}
-          icon="close"
-          label=${isQueued ? "Take it off the queue" : "Withdraw it"}
-          busy=${busy}
-          onClick=${() => run(withdraw)}
-        />
+        ${send.ended_at ? "Not sent, since you stopped" : isQueued ? "Queued" : "Joins at the next round"}
+        ${
+          !send.ended_at &&
+          html`<${IconButton}
+            icon="close"
+            label=${isQueued ? "Take it off the queue" : "Withdraw it"}
+            busy=${busy}
+            onClick=${() => run(withdraw)}
+          />`
+        }
       </span>
     </div>
   `;

@@ -441,6 +441,8 @@ class Answer(TypedDict):
     """Whether the call is approved. It never runs an interrupted call."""
     arguments: NotRequired[dict[str, Any] | None]
     """With `approve: true`, the arguments to run with, in place of all the pending ones."""
+    if_arguments: NotRequired[str | None]
+    """The pending call's `arguments`, as they were shown. If it has others now, this is a 409."""
     rerun: NotRequired[bool | None]
     """Whether an interrupted call runs again."""
     interruption: NotRequired[int | None]
@@ -2092,6 +2094,8 @@ class NewSend(TypedDict):
     on_busy: NotRequired[Literal["queue", "reject", "interrupt", "steer"]]
     after_send: NotRequired[int | None]
     """Supersedes the sends after this index, to edit or regenerate."""
+    options_of: NotRequired[int | None]
+    """The index of a send whose options this one has, apart from those given."""
     model: NotRequired[str | None]
     """Replaces the agent's model. An end user may choose only one that the agent lists."""
     model_settings: NotRequired[dict[str, Any] | None]
@@ -2924,6 +2928,8 @@ class SendFields(TypedDict):
     on_busy: NotRequired[Literal["queue", "reject", "interrupt", "steer"]]
     after_send: NotRequired[int | None]
     """Supersedes the sends after this index, to edit or regenerate."""
+    options_of: NotRequired[int | None]
+    """The index of a send whose options this one has, apart from those given."""
     model: NotRequired[str | None]
     """Replaces the agent's model. An end user may choose only one that the agent lists."""
     model_settings: NotRequired[dict[str, Any] | None]
