@@ -38,7 +38,11 @@ export function usePlace(route, { messages, earlier, loadEarlier }) {
   useLayoutEffect(() => void (messages && restore()), [earlier, Boolean(messages)]);
   // Scroll after a render and not on a resize, so that opening a tool call moves nothing.
   useLayoutEffect(() => {
-    if (follows.current) scroller.current.scrollTo(0, scroller.current.scrollHeight);
+    const element = scroller.current;
+    // The event of the reader's own scroll comes a frame later, and this render must not undo it first.
+    if (!follows.current || (element.scrollTop < lastTop.current && !isNearEnd(element))) return;
+    element.scrollTo(0, element.scrollHeight);
+    lastTop.current = element.scrollTop;
   });
 
   function onScroll({ currentTarget }) {
