@@ -14,7 +14,7 @@ from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
 from everloop.store.query import Query, RowReader
 from everloop.store.sizes import size_of_overview
-from everloop.store.tables import sessions
+from everloop.store.tables import conversations, sessions
 
 read_session = RowReader(Session)
 
@@ -66,6 +66,11 @@ _OF_USER = Query(
 _AGENT_ID = Query(select(sessions.c.agent_id).where(of_id))
 _EDIT = Query(update(sessions).where(of_id).values({name: bindparam(name) for name in _EDITABLE_COLUMNS}))
 _DELETE = Query(sessions.delete().where(of_id))
+_DELETE_CONVERSATION = Query(
+    conversations.delete().where(
+        conversations.c.tenant_id == bindparam("tenant"), conversations.c.public_id == bindparam("public")
+    )
+)
 _LAST_EVENTS = Query(
     select(sessions.c.id, sessions.c.last_event).where(sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))))
 )
@@ -130,9 +135,10 @@ async def edit(tx: Transaction, session: Session) -> None:
 
 
 async def delete(tx: Transaction, session: Session) -> None:
-    """Delete a session, its descendants, and the inline agents that no other session uses."""
+    """Delete a session, its descendants, its OpenAI conversation, and the inline agents that no other session uses."""
     used = await inline_agents.used_by_family(tx, session)
     await tx.all(_DELETE, session_id=session.id)
+    await tx.all(_DELETE_CONVERSATION, tenant=session.tenant_id, public=session.public_id)
     await inline_agents.collect(tx, used)
 
 

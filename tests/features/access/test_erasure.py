@@ -36,6 +36,22 @@ def test_deleting_a_user_leaves_no_row_that_names_them_or_holds_their_words(guar
     until(lambda: not rows_with(database, user))
 
 
+@pytest.mark.parametrize(("step", "status"), [({"text": "Done."}, 200), ({"fail": [{"status": 400, "body": {}}]}, 502)])
+def test_deleting_a_user_deletes_the_conversations_that_became_their_sessions(guarded, tenant, step, status):
+    user = unique("user")
+    items = [{"role": role, "content": user} for role in ("system", "user", "assistant")]
+    used = ok(tenant.api.post("/conversations", json={"items": items, "metadata": {"name": user}}))["id"]
+    unused = ok(tenant.api.post("/conversations", json={}))["id"]
+    tenant.agent()
+    body = {"model": "support", "conversation": used, "user": user, "input": script(step)}
+    assert tenant.api.post("/responses", json=body).status_code == status
+
+    ok(tenant.api.delete(f"/users/{user}"), 204)
+    problem(tenant.api.get(f"/conversations/{used}/items"), 404, "conversation_not_found")
+    ok(tenant.api.get(f"/conversations/{unused}"))
+    until(lambda: not rows_with(guarded.settings["database_url"], user))
+
+
 @pytest.mark.slow
 def test_sessions_that_have_been_unused_for_too_long_are_deleted(launch, database, model):
     service = launch(api_key=ADMIN_KEY, retention_days=5 / 86400)
