@@ -136,6 +136,21 @@ def test_a_tenant_may_let_anonymous_users_in(guarded, tenant, login, name):
     ok(login({"is_anonymous": True}).get("/sessions"))
 
 
+@pytest.mark.parametrize("name", ["Auth0"])
+def test_an_email_address_names_a_user_unless_it_is_unverified_or_a_machines(guarded, tenant, login, name):
+    ok(login({"email_verified": False}).get("/sessions"))
+    tenant.set(jwt=ok(guarded.api.get(f"/tenants/{tenant.id}"))["spec"]["jwt"] | {"user_claim": "email"})
+    ann = {"email": "ann@shop.example"}
+    for changes in ({}, {"email_verified": True}):
+        ok(login(ann | changes).get("/sessions"))
+    for changes, cause in [
+        ({"email_verified": False}, "not verified"),
+        ({"email_verified": "false"}, "not verified"),
+        ({"sub": "K1AUP@clients"}, "machine"),
+    ]:
+        assert cause in problem(login(ann | changes).get("/sessions"), 401, "unauthorized")["detail"]
+
+
 @pytest.mark.parametrize("name", ["Clerk"])
 def test_two_tenants_cannot_share_one_of_several_audiences(guarded, login, name):
     other = SAMPLES[name] | {"jwks_url": "http://127.0.0.1/unused", "audience": "https://www.shop.example"}

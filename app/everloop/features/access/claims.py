@@ -29,8 +29,11 @@ def login_fault(header: Json, claims: Json, issuer: JwtIssuer) -> str | None:
     user = claims.get(issuer.user_claim)
     if not _is_user_id(user):
         return f"its `{issuer.user_claim}` is not a user's id of 1 to 256 characters"
-    if _is_machine(str(user), claims):
+    if _is_machine(str(claims.get("sub", user)), claims):
         return "it was issued to a machine, and not to a user"
+    # Anyone can sign up with another person's email address or phone number. Cognito may write the flag as a string.
+    if claims.get(f"{issuer.user_claim}_verified") in (False, "false"):
+        return f"its `{issuer.user_claim}` is not verified, so it may be someone else's"
     if _is_anonymous(claims) and not issuer.allow_anonymous:
         return "its user is anonymous, and the tenant does not have `allow_anonymous`"
     if claims.get("sts") == "pending":
@@ -52,10 +55,10 @@ def _is_user_id(value: object) -> bool:
     return type(value) in (str, int) and 0 < len(text := str(value)) <= 256 and clean(text) == text
 
 
-def _is_machine(user: str, claims: Json) -> bool:
+def _is_machine(subject: str, claims: Json) -> bool:
     """Recognise a token from OAuth's client credentials grant, as Auth0, Cognito and RFC 9068 write one."""
     is_cognitos = claims.get("token_use") == "access" and "username" not in claims
-    return user.endswith("@clients") or is_cognitos or user == claims.get("client_id")
+    return subject.endswith("@clients") or is_cognitos or subject == claims.get("client_id")
 
 
 def _is_anonymous(claims: Json) -> bool:
