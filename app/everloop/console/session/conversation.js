@@ -71,12 +71,10 @@ export function useConversation(id) {
 
   useEffect(() => {
     const lifetime = new AbortController();
-    let wasLost = false;
     function onConnected(connected) {
       dispatch({ type: "connection", state: { connected } });
-      // The session may have been deleted, or replaced by another with its id, while nobody was listening.
-      if (connected && wasLost) announceChange();
-      wasLost = !connected;
+      // While nobody was listening, a send may have ended, or another session may have taken this one's id.
+      if (connected) announceChange();
     }
     function onEvent(event) {
       dispatch(event);
