@@ -60,6 +60,17 @@ def test_prose_never_takes_the_place_of_json(stopping, protocol):
     assert "stopped_early" in str(streamed[-1]) and "Half" not in str(streamed)
 
 
+@pytest.mark.parametrize("spec", [{}, {"output_schema": {"type": "object"}}])
+def test_a_reply_that_waits_for_an_approval_is_cut_short(chat_with, spec):
+    message = said(script(calls("guarded")))
+    for completion in (
+        ok(chat_with(**spec).completion(message)),
+        chunks(chat_with(**spec).completion(message, stream=True))[-1],
+    ):
+        (choice,) = completion["choices"]
+        assert (choice["finish_reason"], choice["stop_reason"]) == ("length", "waiting")
+
+
 def test_a_waiting_approval_is_not_given_as_json(chat_with):
     refusal = chat_with().completion(said(script(calls("guarded"))), **AS_JSON["completion"])
     assert "guarded" in problem(refusal, 424, "session_waiting")["detail"]

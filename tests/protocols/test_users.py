@@ -12,10 +12,10 @@ def said(text):
 
 
 SAYS = {
-    "completion": lambda chat, text, **body: chat.completion(said(text), **body),
-    "response": lambda chat, text, **body: chat.response(said(text), **body),
-    "ai_sdk": lambda chat, text, **body: chat.ai_sdk(ui("user", text), **body),
-    "ag_ui": lambda chat, text, **body: chat.ag_ui(said(text), forwardedProps=body),
+    "completion": lambda chat, text, /, **body: chat.completion(said(text), **body),
+    "response": lambda chat, text, /, **body: chat.response(said(text), **body),
+    "ai_sdk": lambda chat, text, /, **body: chat.ai_sdk(ui("user", text), **body),
+    "ag_ui": lambda chat, text, /, **body: chat.ag_ui(said(text), forwardedProps=body),
 }
 
 

@@ -14,6 +14,7 @@ class UiOptions(ChatOptions):
 
     refused: ClassVar = ChatOptions.refused | {
         "provider_options": "put them in the agent's model_settings",
+        "response_format": "give the agent an output_schema",
         "api_key": "give the service its providers' keys",
         "base_url": "give the service its providers' addresses",
     }

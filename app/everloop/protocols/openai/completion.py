@@ -86,7 +86,7 @@ class CompletionEncoder:
 
     def _finish(self, end: Ending) -> Json:
         if end.cut:
-            return {"finish_reason": end.cut, "stop_reason": end.send.stop_reason}
+            return {"finish_reason": end.cut, "stop_reason": end.stop_reason}
         return {"finish_reason": "tool_calls" if self._calls else "stop"}
 
     def _chunk(self, delta: Json, **finish: str) -> Json:

@@ -38,6 +38,8 @@ class NewCompletion(ModelRequest):
         "modalities": Unsupported("a reply is text", ([], ["text"])),
         "functions": Unsupported("declare them in tools", ([],)),
         "logprobs": NO_LOGPROBS,
+        "reasoning": Unsupported("give reasoning_effort", ({},)),
+        "text.format": Unsupported("give response_format"),
         "top_logprobs": NO_LOGPROBS,
         "web_search_options": Unsupported("give the agent a tool that searches"),
     }

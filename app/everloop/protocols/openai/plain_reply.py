@@ -41,11 +41,17 @@ class Ending:
 
     send: Send
     fault: Notice | None
+    is_held: bool = False
+    """Whether the send waits only for approvals that this client cannot give."""
+
+    @property
+    def stop_reason(self) -> str | None:
+        return "waiting" if self.is_held else self.send.stop_reason
 
     @property
     def cut(self) -> Cut | None:
         """How a reply that has no fault was cut short, or None if it was not."""
-        return _CUTS.get(self.send.stop_reason, "length")
+        return _CUTS.get(self.stop_reason, "length")
 
 
 class PlainReply:
@@ -101,7 +107,8 @@ class PlainReply:
         send, fault = end.send, end.fault or self._fault(end)
         if self._is_structured and send.status == "completed" and not fault:
             yield from (Text("text", send.output_text if send.output is None else dump(send.output)), TextFinished())
-        self.ending = Ending(send, fault)
+        held = [call for call in end.waiting if call.waits != "question" and self._notice(call)]
+        self.ending = Ending(send, fault, is_held=0 < len(held) == len(end.waiting))
         yield self.ending
 
     def _fault(self, end: ReplyEnded) -> Notice | None:

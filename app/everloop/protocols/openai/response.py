@@ -77,7 +77,7 @@ class ResponseEncoder:
             return response | {
                 "status": "incomplete",
                 "incomplete_details": details,
-                "stop_reason": end.send.stop_reason,
+                "stop_reason": end.stop_reason,
             }
         return response
 

@@ -86,6 +86,7 @@ class NewResponse(ModelRequest):
         "reasoning.context": Unsupported(_OF_THE_MODEL, ("auto",)),
         "reasoning.experimental": Unsupported(_OF_THE_MODEL),
         "reasoning.mode": Unsupported(_OF_THE_MODEL, ("standard",)),
+        "response_format": Unsupported("give text.format"),
         "top_logprobs": NO_LOGPROBS,
         "truncation": Unsupported(_FITS_ITSELF, ("auto",)),
     }
