@@ -217,6 +217,19 @@ def test_replicas_deliver_each_event_once_and_take_over_from_one_that_died(launc
 
 
 @pytest.mark.slow
+def test_a_delivery_that_a_stop_cut_short_does_not_wait_for_its_claim_to_expire(launch):
+    with Receiver(hangs=True) as target:
+        service = launch(lease_seconds=3600)
+        told = Hook(service.api, target)
+        service.api.session().send("Hello.")
+        until(lambda: target.posts)
+        service.stop()
+        target.open.set()
+        service.start()
+        assert [(d["status"], d["attempts"]) for d in told.settled()] == [("delivered", 2)]
+
+
+@pytest.mark.slow
 def test_the_guard_and_the_timeout_show_in_the_log_which_is_pruned_by_age(launch, database):
     with Receiver(hangs=True) as target:
         service = launch(api_key="the-key", webhook_retry_seconds="3600", webhook_timeout_seconds=1)

@@ -31,7 +31,7 @@ from everloop.tools.outbound import OutboundClient, OutboundError
 AT_ONCE, AT_ONCE_FOR_EACH = 512, 16
 """How many requests one process may have open: in all, and to any one webhook."""
 
-_CLOSE_SECONDS = 1
+_CLOSE_SECONDS, _RELEASE_SECONDS = 1, 2
 _ERROR_CHARS = 300
 _THROTTLE_SECONDS, _MAX_RETRY_AFTER_SECONDS = 5, 86400
 # Standard Webhooks reads these as signs of load. A 503 counts too if it says when to come back.
@@ -57,12 +57,20 @@ class WebhookSender:
         self._settings = settings
         self._counts = counts
         self._in_flight: dict[asyncio.Task[None], ClaimedDelivery] = {}
+        self._cancelled: list[ClaimedDelivery] = []
+        """The deliveries that a stop has cancelled with all other items of work, before `close`."""
+        self._claiming: asyncio.Task[bool] | None = None
         self._worklist = set_aside.worklist(queries.JOB, wake=self.has_room)
         # A burst of deliveries must not queue for the pool ahead of sends.
         self._connections = asyncio.Semaphore(max(1, settings.database_pool_size // 5))
 
     async def deliver_due(self) -> bool:
         """Claim a batch of the due deliveries that there is room for, and start them. Return True if it found any."""
+        # A stop cancels the job. A claim that Postgres stores all the same must be known to `close`.
+        self._claiming = asyncio.create_task(self._claim_and_start())
+        return await asyncio.shield(self._claiming)
+
+    async def _claim_and_start(self) -> bool:
         busy = list(self._in_flight.values())
         lease = self._settings.webhook_timeout_seconds + self._settings.lease_seconds
         batch = await queries.claim(self._db, AT_ONCE - len(busy), AT_ONCE_FOR_EACH, busy, lease)
@@ -76,11 +84,19 @@ class WebhookSender:
         return await queries.prune(self._db, timedelta(days=self._settings.webhook_log_days))
 
     async def close(self) -> None:
-        """Give requests a moment to finish. A delivery that is cut short is due again when its claim expires."""
+        """Give requests a moment to finish, and make the others due again. If that fails, their claims expire."""
+        if self._claiming:
+            await asyncio.wait([self._claiming], timeout=_CLOSE_SECONDS)
+            self._claiming.cancel()
         if self._in_flight:
             await asyncio.wait(self._in_flight, timeout=_CLOSE_SECONDS)
+        cut_short = [*self._cancelled, *self._in_flight.values()]
         for task in self._in_flight:
             task.cancel()
+        with suppress(DatabaseUnavailable, TimeoutError):
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                for claimed in cut_short:
+                    await queries.release(self._db, claimed, "The process stopped before an answer came.")
 
     @asynccontextmanager
     async def _database_turn(self) -> AsyncIterator[None]:
@@ -92,7 +108,9 @@ class WebhookSender:
             self._connections.release()
 
     def _on_request_done(self, task: asyncio.Task[None]) -> None:
-        del self._in_flight[task]
+        claimed = self._in_flight.pop(task)
+        if task.cancelled():
+            self._cancelled.append(claimed)
         self.has_room.set()
 
     async def _deliver(self, claimed: ClaimedDelivery) -> None:
