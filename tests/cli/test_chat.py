@@ -163,8 +163,7 @@ def test_a_call_that_waits_in_the_background_holds_up_no_message(api, run):
     done = run("chat", script({"text": "Meanwhile."}), "--session", session.id)
     assert (done.returncode, done.stdout) == (0, "Meanwhile.\n")
     assert run("sessions", "resume", session.id, "--approve", call["tool_call_id"]).returncode == 0
-    result = {"text": "done", "is_error": False, "outcome": "done"}
-    until(lambda: [task["result"] for task in session.get("/tasks")["data"]] == [result])
+    until(lambda: [task["result"] for task in session.get("/tasks")["data"]] == [{"text": "done", "is_error": False}])
 
 
 @pytest.mark.slow

@@ -204,7 +204,7 @@ def test_cost_is_kept_for_each_round_and_adds_up(many):
     for by, key in (("agent", name), ("user", name), ("session", session.id)):
         groups = many.all("/usage", group_by=by, limit=7)
         (own,) = (group for group in groups if group["key"] == key)
-        assert own == pytest.approx(send["usage"] | {"key": key, "calls": 2})
+        assert own == pytest.approx(send["usage"] | {"key": key, "calls": 2, "unpriced_calls": 0})
         assert (costs := [group["cost"] or 0 for group in groups]) == sorted(costs, reverse=True)
     for by, key in (("day", send["created_at"][:10]), ("model", "priced"), ("source", "user")):
         assert [(g["key"], g["calls"]) for g in many.all("/usage", group_by=by, since=send["created_at"])] == [(key, 2)]

@@ -33,7 +33,7 @@ def test_a_background_call_returns_at_once_and_its_result_wakes_the_session(api,
     act.release()
     woken = session.woken(3)
     assert (woken["source"], woken["metadata"]) == ("task", {"task_id": task}) and "report ready" in told(session)[0]
-    assert session.get(f"/tasks/{task}")["result"] == {"text": "report ready", "is_error": False, "outcome": "done"}
+    assert session.get(f"/tasks/{task}")["result"] == {"text": "report ready", "is_error": False}
     assert act.calls()[0]["headers"]["everloop-session"] == session.id
     assert [(body["session_id"], body["send_index"], body["output"]) for body in after.bodies()] == [
         (session.id, 1, "report ready")
