@@ -77,6 +77,14 @@ def test_strangers_whose_chats_begin_alike_never_get_each_others_session(api, ag
     assert not opened & {talk.say("More") for talk in talks}
 
 
+@pytest.mark.parametrize(("body", "is_continued"), [({}, False), ({"user": "ann"}, True)])
+def test_other_instructions_are_another_person_unless_the_user_is_named(api, agent, body, is_continued):
+    talk = Talk(api, agent, [{"role": "system", "content": "You speak to customer 1."}], **body)
+    opened = talk.say(adding())
+    talk.history[0] = {"role": "system", "content": "You speak to customer 2."}
+    assert (talk.say("More") == opened) == is_continued
+
+
 def test_only_one_of_several_requests_with_no_user_continues_a_session(api, agent):
     talk = Talk(api, agent)
     session = Session(api, talk.say(unique()))

@@ -81,7 +81,9 @@ def _digest(caller: Caller, chat: ChatRequest, said: Sequence[Said]) -> str:
     if len(said) > _MESSAGES_ON_LOOP:
         offload.leave_loop()
     user = caller.user.id if caller.user else chat.user
-    digest = sha256(dump([caller.tenant_id, caller.name, user, chat.agent]).encode())
+    # With no user, the instructions and the metadata may be all that tells two people apart.
+    person = user or [chat.instructions, chat.metadata]
+    digest = sha256(dump([caller.tenant_id, caller.name, person, chat.agent]).encode())
     for role, group in groupby(said, key=lambda message: message.role):
         messages = list(group)
         texts = [message.text for message in messages]
