@@ -12,7 +12,7 @@ from everloop.domain.set_aside import Item
 from everloop.store.database import Executor, Transaction
 from everloop.store.query import Query
 from everloop.store.set_aside import is_ready
-from everloop.store.tables import deleted_workspaces, sessions, signals, timers, tokens, tool_calls
+from everloop.store.tables import conversations, deleted_workspaces, sessions, signals, timers, tokens, tool_calls
 
 BATCH = 100
 """The most sessions that one query returns."""
@@ -41,6 +41,19 @@ _STALE = Query(
     .where(*_is_stale, is_ready(RETENTION_JOB, sessions.c.id, sessions.c.public_id))
     .order_by(sessions.c.active_at)
     .limit(_limit)
+)
+# A conversation that a response has started goes with its session.
+_its_session = sessions.c.tenant_id == conversations.c.tenant_id, sessions.c.public_id == conversations.c.public_id
+_unused_conversations = (
+    select(conversations.c.id)
+    .where(conversations.c.tenant_id == bindparam("tenant"), ~exists().where(*_its_session))
+    .where(conversations.c.used_at < func.now() - bindparam("age", type_=Interval))
+    .limit(_limit)
+    .with_for_update(skip_locked=True)
+    .cte("unused")
+)
+_DELETE_CONVERSATIONS = Query(
+    conversations.delete().where(conversations.c.id.in_(select(_unused_conversations))).returning(conversations.c.id)
 )
 _STILL_STALE = Query(select(sessions.c.id).where(sessions.c.id == bindparam("session"), *_is_stale))
 _OF_USER = Query(
@@ -102,6 +115,11 @@ async def leftover_workspaces(db: Executor, skip: list[str]) -> list[Item]:
 
 async def forget_deleted_workspace(db: Executor, name: str) -> None:
     await db.all(_FORGET_WORKSPACE, name=name)
+
+
+async def delete_stale_conversations(db: Executor, tenant_id: str, age: timedelta) -> bool:
+    """Delete a batch of the OpenAI conversations that only store items and are unused. Return True if more may be."""
+    return len(await db.all(_DELETE_CONVERSATIONS, tenant=tenant_id, age=age)) == BATCH
 
 
 async def stale_sessions(db: Executor, tenant_id: str, age: timedelta, skip: list[str]) -> list[Item]:

@@ -591,7 +591,9 @@ conversations = Table(
     required("public_id", Text),
     required("metadata", JSON),
     required("created_at", Time, "now()"),
+    required("used_at", Time, "now()"),
     UniqueConstraint("tenant_id", "public_id"),
+    Index("conversations_by_use", "tenant_id", "used_at"),
 )
 
 conversation_items = Table(

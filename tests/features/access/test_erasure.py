@@ -65,3 +65,16 @@ def test_sessions_that_have_been_unused_for_too_long_are_deleted(launch, databas
     sql(database, "UPDATE everloop.sessions SET active_at = now() - interval '2 days'")
     until(lambda: service.api.get(old.path).status_code == 404)
     assert all(session.get() for session in (kept, running, timed))
+
+
+@pytest.mark.slow
+def test_retention_deletes_a_list_of_items_that_nobody_adds_to(launch, database):
+    service = launch(api_key=ADMIN_KEY, retention_days=5 / 86400)
+    api, items = Tenant(service, retention_days=30).api, [{"role": "user", "content": "Hello"}]
+    old, added_to, started = (ok(api.post("/conversations", json={"items": items}))["id"] for _ in range(3))
+    ok(api.post("/responses", json={"model": "default", "conversation": started, "input": "Go on."}))
+    sql(database, "UPDATE everloop.conversations SET used_at = now() - interval '29 days'")
+    ok(api.post(f"/conversations/{added_to}/items", json={"items": items}))
+    sql(database, "UPDATE everloop.conversations SET used_at = used_at - interval '2 days'")
+    until(lambda: api.get(f"/conversations/{old}").status_code == 404)
+    assert [api.get(f"/conversations/{each}").status_code for each in (added_to, started)] == [200, 200]

@@ -39,6 +39,7 @@ _by_id = select(conversations).where(
 )
 _FIND, _LOCK = Query(_by_id), Query(_by_id.with_for_update())
 _SET_METADATA = Query(update(conversations).where(_this).values(metadata=bindparam("data")))
+_MARK_USED = Query(update(conversations).where(_this).values(used_at=func.now()))
 _DELETE = Query(conversations.delete().where(_this))
 _ADD_ITEM = Query(
     postgresql.insert(items)
@@ -67,6 +68,10 @@ async def find(db: Executor, tenant_id: str, public_id: str, lock: bool = False)
 
 async def set_metadata(db: Executor, conversation_id: int, metadata: Json) -> None:
     await db.all(_SET_METADATA, conversation=conversation_id, data=metadata)
+
+
+async def mark_used(db: Executor, conversation_id: int) -> None:
+    await db.all(_MARK_USED, conversation=conversation_id)
 
 
 async def delete(db: Executor, conversation_id: int) -> None:

@@ -65,7 +65,9 @@ class ConversationService:
         async with self._db.transaction() as tx:
             if (ids := await idempotency.reserve_or_get_outcome(tx, key)) is not None:
                 return [item | {"id": id_} for item, id_ in zip(items, ids, strict=True)]
-            added = await _add(tx, await _require_unstarted(tx, caller, public_id), items)
+            conversation = await _require_unstarted(tx, caller, public_id)
+            added = await _add(tx, conversation, items)
+            await queries.mark_used(tx, conversation.id)
             await idempotency.record(tx, key, None, [item["id"] for item in added])
         return added
 

@@ -65,6 +65,7 @@ class ErasureService:
         for tenant_id, own_days in await tenants.retention_days(self._db):
             if days := own_days or self._retention_days:
                 more |= await self._delete_stale(tenant_id, timedelta(days=days))
+                more |= await erasure.delete_stale_conversations(self._db, tenant_id, timedelta(days=days))
         return more
 
     async def _try_to_delete(self, caller: Caller, public_id: str, is_logged: bool) -> bool:
