@@ -14,9 +14,8 @@ from everloop.domain.jsontext import Json, dump
 from everloop.domain.page import Page, Paging
 from everloop.domain.prompt import Injection, Prompt, ToolDefinition
 from everloop.domain.response_size import PAGE_BYTES
-from everloop.domain.send import Round, Send
+from everloop.domain.send import Round
 from everloop.domain.session import Session
-from everloop.loop.agent import Agent
 from everloop.loop.prompt.media import with_media
 from everloop.loop.prompt.tool_list import default_tool_definitions
 from everloop.loop.run import Runtime
@@ -90,25 +89,21 @@ class ContextService:
         send = await require_send(self._db, session, index)
         if not (record := await windows.get_round(self._db, session.id, index, number)):
             raise NotFound("round_not_found", f"Send {index} has no record of a round {number}. It has {send.rounds}.")
-        request, parts = await self._rebuild(session, record)
+        request, parts, limits = await self._rebuild(session, record)
         changed = None
         if previous := await windows.round_before(self._db, session.id, record):
             changed = _first_change(parts, (await self._rebuild(session, previous))[1])
         is_exact = request_hash(request) == record.request_hash
-        limits = PromptLimits(record, (await self._agent_of(session, send, record)).spec.context)
         return ExplainedPrompt(from_json(request), is_exact, parts, changed, record, limits)
 
-    async def _agent_of(self, session: Session, send: Send, record: Round) -> Agent:
-        # An export holds only the version that a send ended with, though it may have begun with another.
-        stored_agent = await self._writer.agents.stored(self._db, send.agent_id, record.agent_version)
-        version = record.agent_version if stored_agent else send.agent_version or 0
-        return await self._writer.agents.version(self._db, session, send.agent_id, version)
-
-    async def _rebuild(self, session: Session, record: Round) -> tuple[bytes, list[PromptBlock]]:
-        """Rebuild a round's request from its stored plan. Return the body, and the blocks that it is made of."""
+    async def _rebuild(self, session: Session, record: Round) -> tuple[bytes, list[PromptBlock], PromptLimits]:
+        """Rebuild a round's request from its stored plan. Return the body, its blocks and the limits that shaped it."""
         db, plan = self._db, record.plan
         send = await require_send(db, session, record.send_index)
-        agent = await self._agent_of(session, send, record)
+        # An export holds only the version that a send ended with, though it may have begun with another.
+        stored_agent = await self._writer.agents.stored(db, send.agent_id, record.agent_version)
+        version = record.agent_version if stored_agent else send.agent_version or 0
+        agent = await self._writer.agents.version(db, session, send.agent_id, version)
         window = (await windows.load(db, session.id, send.index, plan, agent.projector, past=True)).window
         stored = await windows.texts(db, session.id, list(plan.texts.values()))
         stored_parts = {source: from_json(stored[hash_]) for source, hash_ in plan.texts.items() if hash_ in stored}
@@ -135,7 +130,7 @@ class ContextService:
         for block in (block for block in blocks if block.messages):
             content = "".join(f"{m.role}{m.text}{m.tool_calls or ''}" for m in block.messages)
             parts.append(PromptBlock(block.source, block.send_index, block.tokens, content, _readable(block)))
-        return (await self._runtime.models.request(call)).body, parts
+        return (await self._runtime.models.request(call)).body, parts, PromptLimits(record, agent.spec.context)
 
 
 def _readable(block: layout.Block) -> str:
