@@ -68,7 +68,7 @@ class ArchivedMessage(Archived):
     seq: Number
     round: Count
     role: Role
-    source: Literal["user", "timer", "task", "parent", "hook", "model", "tool"]
+    source: Literal["user", "timer", "task", "event", "parent", "hook", "model", "tool"]
     text: str
     parts: StoredParts | None
     tool_calls: FailFastList[ToolCall] | None

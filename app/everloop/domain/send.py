@@ -20,8 +20,9 @@ from everloop.domain.usage import Usage
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
 StopReason = Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
-Source = Literal["user", "timer", "task", "parent"]
-"""What caused a send: a request, a timer, a background task that ended, or a parent session."""
+Source = Literal["user", "timer", "task", "event", "parent"]
+"""What caused a send: a user, a timer, a background task that ended, the operator's system, or a parent session."""
+WAKE_UP_SOURCES: tuple[Source, ...] = ("timer", "task", "event")
 Phase = Literal["model", "tools", "children", "parked"]
 """What a running send is busy with. A parked send waits for its provider, and no worker holds it."""
 OnOutage = Literal["wait", "fail"]
@@ -225,6 +226,11 @@ class Send:
     @property
     def has_ended(self) -> bool:
         return self.status in ("completed", "failed", "aborted")
+
+    @property
+    def is_wake_up(self) -> bool:
+        """Whether a timer, a task or an event started the send, so that nobody asked for a reply."""
+        return self.source in WAKE_UP_SOURCES
 
     @property
     def queue_position(self) -> tuple[bool, int, int]:

@@ -49,7 +49,7 @@ class Agent:
                 tools.setdefault(declared.name, client_tool)
         if strictest(self.spec.permissions, send.options.permissions) == "read_only":
             tools = {name: tool for name, tool in tools.items() if tool.read_only}
-        return {**tools, PASS_TURN.name: PASS_TURN} if send.source in ("timer", "task") else tools
+        return {**tools, PASS_TURN.name: PASS_TURN} if send.is_wake_up else tools
 
     def unknown_tools_error(self, names: list[str]) -> str | None:
         """Return an error message if any of these names is neither a tool nor a tool set of the agent."""

@@ -208,8 +208,8 @@ async def _submit(
     """Start or queue the input as a new send."""
     state, current = locked.state, locked.state.send
     waits = current is not None and current.status == "waiting"
-    # Nobody may be watching the approval that a timer or a task led to, and it must not lock the user out.
-    interrupts = on_busy == "interrupt" or (waits and state.current.source in ("timer", "task"))
+    # Nobody may be watching the approval that a wake-up led to, and it must not lock the user out.
+    interrupts = on_busy == "interrupt" or (waits and state.current.is_wake_up)
     # An interrupt ends a hold if it aborts the only send that is held.
     if not (current and interrupts) or locked.session.queued or any(item.steer for item in current.inbox):
         refuse_if_held(locked.session.hold)

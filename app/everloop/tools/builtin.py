@@ -34,7 +34,7 @@ PASS_TURN = Tool(
     _pass_turn,
     read_only=True,
 )
-"""Lets the model end a wake-up, which is a send that a timer or a finished task started, without replying."""
+"""Lets the model end a wake-up, which is a send that a timer, a finished task or an event started, without replying."""
 
 CANNOT_PASS = replace(PASS_TURN, run=_refuse_to_pass)
 """The form of `pass_turn` for a send that is not a wake-up. It tells the model to reply."""

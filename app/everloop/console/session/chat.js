@@ -27,7 +27,7 @@ export function Chat({ session, header }) {
   const takesInput = !lineage || (lineage.kind === "agent" && !lineage.node);
   // A person's message interrupts a send that waits, if a timer or a task started it.
   const isInterruptible = sends?.some(
-    ({ status, source }) => status === "waiting" && ["timer", "task"].includes(source),
+    ({ status, source }) => status === "waiting" && ["timer", "task", "event"].includes(source),
   );
   const tokens = usage.input_tokens + usage.output_tokens;
 

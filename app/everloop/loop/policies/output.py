@@ -38,8 +38,8 @@ def schema_of(context: SendContext) -> Json | None:
 
 
 def is_silent_wakeup(send: Send) -> bool:
-    """Return whether a timer or a task started the send, and it ended with no reply, as after `pass_turn`."""
-    return send.source in ("timer", "task") and send.output_seq != send.last_seq
+    """Return whether the send is a wake-up that ended with no reply, as after `pass_turn`."""
+    return send.is_wake_up and send.output_seq != send.last_seq
 
 
 async def ask_for_output(point: ModelBeforePoint) -> None:

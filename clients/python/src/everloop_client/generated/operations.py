@@ -701,7 +701,7 @@ class AsyncOperations:
         | None = None,
         retryable: bool | None = None,
         agent: str | None = None,
-        source: Literal["user", "timer", "task", "parent"] | None = None,
+        source: Literal["user", "timer", "task", "event", "parent"] | None = None,
         since: str | datetime | None = None,
         until: str | datetime | None = None,
         parked: bool | None = None,

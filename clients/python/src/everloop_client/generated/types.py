@@ -619,7 +619,7 @@ class ArchivedMessageInput(TypedDict):
     seq: int
     round: int
     role: Literal["user", "assistant", "tool"]
-    source: Literal["user", "timer", "task", "parent", "hook", "model", "tool"]
+    source: Literal["user", "timer", "task", "event", "parent", "hook", "model", "tool"]
     text: str
     parts: str | Sequence[TextPart | ImagePart | AudioPart | FilePart] | None
     tool_calls: Sequence[ArchivedToolCall] | None
@@ -640,7 +640,7 @@ class ArchivedMessageOutput(TypedDict):
     seq: int
     round: int
     role: Literal["user", "assistant", "tool"]
-    source: Literal["user", "timer", "task", "parent", "hook", "model", "tool"]
+    source: Literal["user", "timer", "task", "event", "parent", "hook", "model", "tool"]
     text: str
     parts: list[TextPart | ImagePart | AudioPart | FilePart] | None
     tool_calls: list[ArchivedToolCall] | None
@@ -703,7 +703,7 @@ class ArchivedSendInput(TypedDict):
     index: int
     agent: int
     """The index of the send's agent in `agents`."""
-    source: Literal["user", "timer", "task", "parent"]
+    source: Literal["user", "timer", "task", "event", "parent"]
     status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
     ending: Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
     abort_reason: str | None
@@ -726,7 +726,7 @@ class ArchivedSendOutput(TypedDict):
     index: int
     agent: int
     """The index of the send's agent in `agents`."""
-    source: Literal["user", "timer", "task", "parent"]
+    source: Literal["user", "timer", "task", "event", "parent"]
     status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
     ending: Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
     abort_reason: str | None
@@ -963,7 +963,7 @@ class BulkFilter(TypedDict):
     retryable: NotRequired[bool | None]
     """Only sends that failed with this value of `error.retryable`."""
     agent: NotRequired[str | None]
-    source: NotRequired[Literal["user", "timer", "task", "parent"] | None]
+    source: NotRequired[Literal["user", "timer", "task", "event", "parent"] | None]
     since: NotRequired[str | datetime | None]
     """Only sends created at or after this time."""
     until: NotRequired[str | datetime | None]
@@ -2880,7 +2880,7 @@ class Send(TypedDict):
     stop_reason: str | None
     """One of `end_turn`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
     source: str
-    """One of `user`, `timer`, `task`, `parent`."""
+    """One of `user`, `timer`, `task`, `event`, `parent`."""
     agent: str | None
     agent_version: int | None
     output_text: str
@@ -3174,7 +3174,7 @@ class TenantSend(TypedDict):
     stop_reason: str | None
     """One of `end_turn`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
     source: str
-    """One of `user`, `timer`, `task`, `parent`."""
+    """One of `user`, `timer`, `task`, `event`, `parent`."""
     agent: str | None
     agent_version: int | None
     output_text: str

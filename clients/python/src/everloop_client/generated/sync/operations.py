@@ -685,7 +685,7 @@ class Operations:
         | None = None,
         retryable: bool | None = None,
         agent: str | None = None,
-        source: Literal["user", "timer", "task", "parent"] | None = None,
+        source: Literal["user", "timer", "task", "event", "parent"] | None = None,
         since: str | datetime | None = None,
         until: str | datetime | None = None,
         parked: bool | None = None,
