@@ -29,6 +29,7 @@ CODES: ErrorCodes = {
         "admin_only",
         "operators_only",
         "read_only_token",
+        "missing_scope",
         "not_granted",
     ),
     404: (

@@ -24,6 +24,8 @@ _SELF_ENCODING_ROUTES = frozenset(
         *("create_chat_completion", "create_response"),
         # From a file that has passed `shows_file`, and the names of the agents that the token lists.
         *("download_file", "list_models", "get_model"),
+        # From the caller's own token.
+        "get_caller",
     }
 )
 

@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from everloop.domain.errors import Forbidden
 from everloop.domain.jsontext import dump
+from everloop.domain.scopes import TokenScope
 from everloop.domain.session import Session
 
 DEFAULT_TENANT = "default"
@@ -25,6 +26,8 @@ class EndUser:
     expires_at: datetime | None = None
     token_hash: str | None = None
     """The hash of the stored token that the user came with. A JWT has none."""
+    scopes: tuple[TokenScope, ...] = ()
+    """The kinds of their own data that the user may reach, besides their conversations."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,12 @@ class Caller:
         """Raise `Forbidden` for an end user. `to` completes the message "An end user may not ..."."""
         if self.user:
             raise Forbidden("operators_only", f"An end user may not {to}. That takes a key.")
+
+    def require_scope(self, scope: TokenScope) -> None:
+        """Raise `Forbidden` for an end user who was not given the scope."""
+        if self.user and scope not in self.user.scopes:
+            detail = f"An end user needs the scope `{scope}` for this, and your token or login does not have it."
+            raise Forbidden("missing_scope", detail)
 
 
 def private_id(tenant_id: str, user: str, chosen: str) -> str:

@@ -11,6 +11,7 @@ from pydantic import Field
 from everloop.domain.agent import AgentSpec
 from everloop.domain.endpoint import WebUrl
 from everloop.domain.fields import Name, StrictModel
+from everloop.domain.scopes import TokenScope
 
 Patterns = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=1000, fail_fast=True)]
 Count = Annotated[int, Field(ge=1, le=10**7)]
@@ -95,6 +96,11 @@ class JwtIssuer(StrictModel):
     jwks_url: WebUrl
     agents: list[Name] = Field(
         min_length=1, max_length=100, description="The agents that the issuer's users may talk to."
+    )
+    scopes: list[TokenScope] = Field(
+        default_factory=list,
+        max_length=100,
+        description="The scopes that each of the issuer's users has. A JWT's own `scope` claim is never read.",
     )
     user_claim: str = Field("sub", min_length=1, max_length=200)
     allow_anonymous: bool = Field(False, description="Whether the anonymous users of Supabase or Firebase may call.")

@@ -88,7 +88,7 @@ _DETAILED_ERRORS = frozenset(
         *("session_exists", "session_busy", "session_waiting", "nothing_to_resume", "send_superseded"),
         "nothing_to_withdraw",
         *("agent_mismatch", "idempotency_conflict", "queue_full", "rate_limited", "database_unavailable", "detached"),
-        "session_held",
+        *("session_held", "missing_scope"),
     }
 )
 _ERROR_MEMBERS = ("errors", "session_id", "send_index")

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from everloop import Agent
 from everloop.domain.caller import DEFAULT_TENANT, Caller, EndUser
+from everloop.domain.scopes import TokenScope, in_order
 
 _MAX_NAME_CHARS = 256
 
@@ -17,12 +18,16 @@ class User:
     _: KW_ONLY
     agents: Sequence[Agent | str]
     read_only: bool = False
+    scopes: Sequence[TokenScope] = ()
     tenant: str = DEFAULT_TENANT
 
     def __post_init__(self) -> None:
         _check_names(id=self.id, tenant=self.tenant)
         if isinstance(self.agents, str | Agent):
             raise TypeError("User's agents is a list, as in agents=[support]")
+        if isinstance(self.scopes, str):
+            raise TypeError("User's scopes is a list, as in scopes=['timers']")
+        in_order(self.scopes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +50,8 @@ def caller_of(identity: Identity) -> Caller:
         # The prefix keeps an operator from sharing a name, and so idempotency keys, with a user, a key or the admin.
         return Caller(identity.tenant, f"operator:{identity.name}")
     agents = tuple(agent if isinstance(agent, str) else agent.name for agent in identity.agents)
-    return Caller.of_user(identity.tenant, EndUser(identity.id, agents, read_only=identity.read_only))
+    user = EndUser(identity.id, agents, read_only=identity.read_only, scopes=in_order(identity.scopes))
+    return Caller.of_user(identity.tenant, user)
 
 
 def _check_names(**names: object) -> None:

@@ -743,6 +743,7 @@ tokens = Table(
     required("agents", JSON),
     Column("session_id", Text),
     required("read_only", Boolean),
+    required("scopes", JSON, "'[]'"),
     required("expires_at", Time),
     Index("tokens_of_user", "tenant_id", "user_id"),
     Index("tokens_age", "expires_at"),

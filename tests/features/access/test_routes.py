@@ -16,12 +16,22 @@ FOR_ADMIN |= {"list_set_aside_items", "retry_set_aside_item"}
 FOR_READERS = {
     *("list_sessions", "get_session", "list_session_sends", "get_send", "list_messages", "download_file"),
     *("stream_session", "stream_send", "rejoin_ui_stream", "list_ui_messages", "list_models", "get_model"),
-    "list_approvals",
+    *("list_approvals", "get_caller"),
 }
 FOR_USERS = FOR_READERS | {
     *("create_session", "update_session", "delete_session", "upload_file"),
     *("create_send", "resume", "abort", "abort_send", "withdraw_steers", "forget_approvals", "forget_approval"),
     *("send_ui_message", "run_agent", "create_chat_completion", "create_response"),
+}
+# The routes that each scope opens. A read-only token gets those of them that only read.
+FOR_SCOPE = {
+    "timers": set(),
+    # A task is a child session, whose id is in the path.
+    "tasks": set(),
+    # The route for one session and the route for all of a user's.
+    "search": set(),
+    # The routes for one session's entries stay closed.
+    "memories": set(),
 }
 # To a chat client a session that is not there is an empty one.
 NOTHING_RUNS = {"rejoin_ui_stream"}
@@ -50,6 +60,8 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
     before = session.get("/export"), tenant.api.all("/users/ann/entries")
     nobody, stranger = Api(guarded.url), Tenant(guarded).api
     other_user, reader = tenant.user("bob"), tenant.user("ann", read_only=True)
+    with_scope = {scope: tenant.user("bob", scopes=[scope]) for scope in FOR_SCOPE}
+    reader_with_scopes = tenant.user("ann", read_only=True, scopes=list(FOR_SCOPE))
     with httpx.Client(base_url=guarded.url, trust_env=False, timeout=60) as http:
         document = ok(http.get("/openapi.json"))
     operations = [(path, *item) for path, methods in document["paths"].items() for item in methods.items()]
@@ -84,6 +96,22 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
         else:
             assert not is_owned or answer.status_code in refusal, (name, answer.text)
         assert (ask(reader).status_code == 403) == (name not in FOR_READERS), name
+
+        needed = next((scope for scope, names in FOR_SCOPE.items() if name in names), None)
+        assert operation.get("x-end-user-scope") == needed, name
+        if name in FOR_USERS:
+            continue
+        is_refused = ask(reader_with_scopes).status_code == 403
+        assert is_refused == (not needed or method != "get"), name
+        for scope, api in with_scope.items():
+            answer = ask(api)
+            assert "Of-the-owner" not in answer.text and answer.status_code < 500, name
+            if scope == needed:
+                assert answer.status_code in ({403, 404, 422} if "{user}" in template else {200, 404, 422}), name
+            elif needed:
+                assert f"`{needed}`" in problem(answer, 403, "missing_scope")["detail"], name
+            else:
+                assert answer.status_code == 403, name
 
     assert (session.get("/export"), tenant.api.all("/users/ann/entries")) == before
     assert tenant.api.all("/workflows/support/versions") == [workflow]

@@ -13,9 +13,12 @@ export function Unlock({ onUnlock }) {
   }, []);
 
   function check({ key, keep }) {
-    // The key is tried on an operators' route, because an end user's token could use almost none of the console.
+    // An end user's token could use almost none of the console.
     new Api(key.trim(), () => {}).get("/me").then(
-      () => onUnlock(key.trim(), Boolean(keep)),
+      (caller) =>
+        caller.user
+          ? setError(new Error("An end user may not open the console. That takes a key."))
+          : onUnlock(key.trim(), Boolean(keep)),
       (problem) => setError(problem.status === 401 ? new Error("The service does not know that key.") : problem),
     );
   }

@@ -6,6 +6,7 @@ from everloop.domain.caller import Caller, EndUser
 from everloop.domain.clock import now
 from everloop.domain.errors import JwtExpired, Unauthorized
 from everloop.domain.jsontext import Json
+from everloop.domain.scopes import in_order
 from everloop.domain.tenant import JwtIssuer
 from everloop.domain.text import clean
 from everloop.features.access.claims import audience_fault, login_fault, shown
@@ -49,7 +50,9 @@ class JwtVerifier:
             raise _refused(fault)
         if expires_at <= now():
             raise JwtExpired("unauthorized", "The JWT has expired. Get a new one.")
-        user = EndUser(str(claims[issuer.user_claim]), tuple(issuer.agents), expires_at=expires_at)
+        # The provider's own `scope` claim is not read, because its names were not chosen with this service in mind.
+        scopes = in_order(issuer.scopes)
+        user = EndUser(str(claims[issuer.user_claim]), tuple(issuer.agents), expires_at=expires_at, scopes=scopes)
         return Caller.of_user(tenant_id, user)
 
     async def _tenant_of(self, claims: Json) -> tuple[str, JwtIssuer]:

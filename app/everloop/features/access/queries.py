@@ -68,9 +68,9 @@ async def page(db: Executor, tenant_id: str | None, paging: Paging) -> Page[Key]
 
 
 async def add_token(db: Executor, issuer: Caller, user: EndUser, secret: str) -> None:
-    scope = {name: getattr(user, name) for name in ("agents", "session_id", "read_only", "expires_at")}
+    terms = {name: getattr(user, name) for name in ("agents", "session_id", "read_only", "scopes", "expires_at")}
     await db.all(
-        _ADD_TOKEN, hash=digest(secret), tenant_id=issuer.tenant_id, key_id=issuer.key_id, user_id=user.id, **scope
+        _ADD_TOKEN, hash=digest(secret), tenant_id=issuer.tenant_id, key_id=issuer.key_id, user_id=user.id, **terms
     )
 
 
@@ -79,7 +79,7 @@ async def find_token_holder(db: Executor, secret: str) -> Caller | None:
     if not (row := await db.first(_FIND_TOKEN, digest=digest(secret))):
         return None
     user = EndUser(row["user_id"], tuple(row["agents"]), row["session_id"], row["read_only"], row["expires_at"])
-    return Caller.of_user(row["tenant_id"], replace(user, token_hash=row["hash"]))
+    return Caller.of_user(row["tenant_id"], replace(user, token_hash=row["hash"], scopes=tuple(row["scopes"])))
 
 
 async def drop_tokens(db: Executor, tenant_id: str, user_id: str) -> None:

@@ -20,6 +20,7 @@ from everloop.domain.clock import now
 from everloop.domain.errors import Conflict, NotFound
 from everloop.domain.fields import Name
 from everloop.domain.page import Page, Paging
+from everloop.domain.scopes import in_order
 from everloop.domain.tenant import Key, Tenant, TenantSpec
 from everloop.features.access.schemas import (
     CallerView,
@@ -39,8 +40,9 @@ AccessServiceDep = Annotated[AccessService, service(AccessService)]
 
 
 @router.get("/me", response_model=CallerView)
+@allow(Audience.READERS)
 async def get_caller(caller: CallerDep) -> Caller:
-    """Get the tenant and the name that your key stands for."""
+    """Get the tenant and the name that your key or token stands for, and what an end user may reach."""
     return caller
 
 
@@ -104,7 +106,8 @@ async def create_token(
 ) -> TokenView:
     """Create a token for a browser. Its holder acts as that end user."""
     expires_at = now() + timedelta(seconds=body.ttl_seconds)
-    user = EndUser(body.user, tuple(body.agents), body.session_id, body.read_only, expires_at)
+    scopes = in_order(body.scopes)
+    user = EndUser(body.user, tuple(body.agents), body.session_id, body.read_only, expires_at, scopes=scopes)
     token = await access.issue_token(caller, user, key)
     return TokenView(token=token.secret, expires_at=token.user.expires_at or expires_at)
 

@@ -8,6 +8,7 @@ from everloop.api.schemas.requests import SessionId
 from everloop.api.schemas.views import View, at
 from everloop.domain.fields import Name, StrictModel
 from everloop.domain.page import Paging
+from everloop.domain.scopes import TokenScope
 from everloop.domain.tenant import TenantSpec
 
 
@@ -25,15 +26,32 @@ class NewToken(StrictModel):
     agents: list[Name] = Field(min_length=1, max_length=100)
     session_id: SessionId | None = Field(None, description="Limits the token to this one session.")
     read_only: bool = Field(False, description="Only a read-only token works as `?token=`, as `EventSource` needs.")
+    scopes: list[TokenScope] = Field(
+        default_factory=list,
+        max_length=100,
+        description="Opens the user's own timers, background tasks, search or memories to them.",
+    )
     ttl_seconds: float = Field(3600, gt=0, le=30 * 86400)
 
 
+class EndUserView(View):
+    """An end user, and what their token or login lets them reach."""
+
+    id: str
+    agents: list[str]
+    session_id: str | None
+    read_only: bool
+    scopes: list[TokenScope]
+    expires_at: datetime | None
+
+
 class CallerView(View):
-    """The operator who made the request."""
+    """The operator or end user who made the request."""
 
     tenant: str = at("tenant_id")
     name: str = Field(description="The name that is recorded on their approvals.")
     is_admin: bool
+    user: EndUserView | None = Field(description="Null for an operator, who needs no scopes.")
 
 
 class KeyView(View):

@@ -607,7 +607,7 @@ class AsyncOperations:
         )
 
     async def get_caller(self, /) -> t.Caller:
-        """Get the tenant and the name that your key stands for."""
+        """Get the tenant and the name that your key or token stands for, and what an end user may reach."""
         return cast(t.Caller, await self._transport.json(build("GET", "/v1/me")))
 
     async def create_key(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewKey]) -> t.IssuedKey:

@@ -89,6 +89,7 @@ __all__ = [
     "DraftResetEvent",
     "Edit",
     "Encoding",
+    "EndUser",
     "Entry",
     "EntryEditBody",
     "EntryPage",
@@ -1032,12 +1033,14 @@ class CallProgress(TypedDict):
 
 
 class Caller(TypedDict):
-    """The operator who made the request."""
+    """The operator or end user who made the request."""
 
     tenant: str
     name: str
     """The name that is recorded on their approvals."""
     is_admin: bool
+    user: EndUser | None
+    """Null for an operator, who needs no scopes."""
 
 
 class CatalogTool(TypedDict):
@@ -1366,6 +1369,17 @@ class Encoding(TypedDict):
         Literal["simple", "label", "matrix", "form", "spaceDelimited", "pipeDelimited", "deepObject", "json"]
     ]
     explode: NotRequired[bool]
+
+
+class EndUser(TypedDict):
+    """An end user, and what their token or login lets them reach."""
+
+    id: str
+    agents: list[str]
+    session_id: str | None
+    read_only: bool
+    scopes: list[Literal["timers", "tasks", "search", "memories"]]
+    expires_at: str | None
 
 
 class Entry(TypedDict):
@@ -1724,6 +1738,8 @@ class JwtIssuer(TypedDict):
     jwks_url: str
     agents: list[str]
     """The agents that the issuer's users may talk to."""
+    scopes: NotRequired[list[Literal["timers", "tasks", "search", "memories"]]]
+    """The scopes that each of the issuer's users has. A JWT's own `scope` claim is never read."""
     user_claim: NotRequired[str]
     allow_anonymous: NotRequired[bool]
     """Whether the anonymous users of Supabase or Firebase may call."""
@@ -2149,6 +2165,8 @@ class NewToken(TypedDict):
     """Limits the token to this one session."""
     read_only: NotRequired[bool]
     """Only a read-only token works as `?token=`, as `EventSource` needs."""
+    scopes: NotRequired[Sequence[Literal["timers", "tasks", "search", "memories"]]]
+    """Opens the user's own timers, background tasks, search or memories to them."""
     ttl_seconds: NotRequired[float]
 
 

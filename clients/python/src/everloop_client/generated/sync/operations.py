@@ -592,7 +592,7 @@ class Operations:
         )
 
     def get_caller(self, /) -> t.Caller:
-        """Get the tenant and the name that your key stands for."""
+        """Get the tenant and the name that your key or token stands for, and what an end user may reach."""
         return cast(t.Caller, self._transport.json(build("GET", "/v1/me")))
 
     def create_key(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewKey]) -> t.IssuedKey:
