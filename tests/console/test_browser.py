@@ -140,11 +140,11 @@ def test_steer_queue_and_stop_act_on_the_running_send(tab, api):
 
 
 def test_a_message_whose_answer_was_lost_is_kept_and_sent_once(tab, api):
-    tab.expect_error("ERR_FAILED")
     page = tab.open((session := api.session()).path)
-    page.route("**/sends", lambda route: (route.fetch(), route.abort()), times=1)
+    tab.lose_answer("**/sends")
     say(page, "Only once")
-    expect(page.get_by_text("The service cannot be reached.")).to_be_visible()
+    # The error itself lasts only until the page's next request is answered.
+    expect(page.locator(".toast")).to_contain_text("That was not confirmed")
     expect(box := page.get_by_role("textbox", name="Message")).to_have_value("Only once")
     box.press("Enter")
     expect(box).to_have_value("")

@@ -171,7 +171,8 @@ def test_the_reader_s_place_is_kept_when_earlier_messages_load_and_after_a_reloa
     page.get_by_role("log").evaluate("(log) => log.scrollTo(0, 0)")
     expect(button(page, "To the end")).to_be_visible()
     top = first.bounding_box()["y"]
-    button(page, "Show earlier messages").click()
+    # Playwright scrolls the page when it tries a click again, which a key press never needs.
+    button(page, "Show earlier messages").press("Enter")
     expect(button(page, "Fork from here")).to_have_count(100)
     assert first.bounding_box()["y"] == pytest.approx(top, abs=2)
     (earlier := page.get_by_text("user 30", exact=True)).evaluate("(one) => one.scrollIntoView({block: 'center'})")
