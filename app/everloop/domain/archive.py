@@ -23,6 +23,7 @@ from everloop.domain.outcomes import UnknownOutcome
 from everloop.domain.reminder import Reminder
 from everloop.domain.send import Notice, Options, Round, Source, Status, StopReason
 from everloop.domain.timer import Schedule
+from everloop.domain.timezones import Timezone
 from everloop.domain.usage import Usage
 from everloop.domain.workspace_copy import WorkspaceCopy
 
@@ -58,6 +59,7 @@ class ArchivedSession(Archived):
     instructions: str | None
     replace_instructions: bool = False
     title: str | None
+    timezone: Timezone | None = None
     user: str | None = Field(min_length=1, max_length=256)
     metadata: Json
     usage: Usage

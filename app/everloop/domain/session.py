@@ -93,6 +93,8 @@ class Session:
     """When a restore was noticed that brought back unfinished work of this session. None once that is settled."""
     awaited_sends: list[int] = field(default_factory=list)
     """The indexes of the unfinished sends that a person waits for. `domain.priority` explains them."""
+    timezone: str | None = None
+    """The IANA name of the user's time zone. None means UTC."""
 
     @property
     def hold(self) -> Hold | None:

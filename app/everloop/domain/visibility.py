@@ -33,7 +33,7 @@ HIDDEN = "<private>"
 _FIELDS: dict[type, tuple[str, ...]] = {
     Session: (
         *("public_id", "status", "title", "preview", "queued", "agent", "pinned_version", "user_id"),
-        *("created_at", "active_at", "restored_at"),
+        *("timezone", "created_at", "active_at", "restored_at"),
     ),
     Send: (
         *("public_session_id", "index", "source", "status", "ending", "phase", "rounds"),

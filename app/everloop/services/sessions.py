@@ -44,6 +44,7 @@ class SessionEdits(TypedDict, total=False):
     """The fields of a session that a request changes. A missing key keeps its value."""
 
     title: str | None
+    timezone: str | None
     metadata: Json | None
     """A JSON Merge Patch. None clears the metadata."""
     agent: str | AgentSpec
@@ -73,6 +74,7 @@ class SessionService:
         metadata: Json,
         replace_instructions: bool = False,
         keep_seconds: int | None = None,
+        timezone: str | None = None,
     ) -> SessionOverview:
         """Create a session, with a random id if none is given.
 
@@ -107,6 +109,7 @@ class SessionService:
                     metadata=metadata,
                     title=title,
                     keep_seconds=keep_seconds,
+                    timezone=timezone,
                 )
             if session is None or not caller.can_access(session):
                 raise session_exists_error(public_id)
@@ -122,16 +125,17 @@ class SessionService:
         return Page(await self.overviews(caller, page.data), page.next_cursor)
 
     async def edit(self, caller: Caller, public_id: str, edits: SessionEdits) -> SessionOverview:
-        """Change a session's title, metadata, instructions or agent.
+        """Change a session's title, time zone, metadata, instructions or agent.
 
-        An end user may change only the title. A change of agent also forgets the session's remembered approvals.
+        An end user may change only the first two. A change of agent also forgets the session's remembered approvals.
         """
-        if set(edits) - {"title"}:
-            caller.require_operator("change more of a session than its title")
+        if set(edits) - {"title", "timezone"}:
+            caller.require_operator("change more of a session than its title and time zone")
         agent = await self._agents.with_documents_read(caller, edits["agent"]) if "agent" in edits else None
         async with self._writer.lock(caller, public_id) as locked:
             session = locked.session
             session.title = edits.get("title", session.title)
+            session.timezone = edits.get("timezone", session.timezone)
             if "metadata" in edits:
                 session.metadata = _patched_metadata(session.metadata, edits["metadata"])
             if "instructions" in edits:

@@ -37,7 +37,7 @@ _CREATE_COLUMNS = (
     "metadata",
     "title",
 )
-_OPTIONAL_COLUMNS = ("parent_id", "root_id", "lineage", "keep_seconds")
+_OPTIONAL_COLUMNS = ("parent_id", "root_id", "lineage", "keep_seconds", "timezone")
 _EDITABLE_COLUMNS = (
     "agent_id",
     "agent",
@@ -46,6 +46,7 @@ _EDITABLE_COLUMNS = (
     "instructions",
     "replace_instructions",
     "lineage",
+    "timezone",
 )
 
 _CREATE = Query(
@@ -127,7 +128,7 @@ async def page(db: Executor, caller: Caller, wanted: SessionFilter, paging: Pagi
 
 
 async def edit(tx: Transaction, session: Session) -> None:
-    """Store the session's agent, metadata, instructions and lineage, which a normal commit does not write."""
+    """Store the session's columns that a normal commit does not write, such as its agent and its metadata."""
     [(old_agent_id,)] = await tx.all(_AGENT_ID, session_id=session.id)
     await tx.all(_EDIT, session_id=session.id, **{name: getattr(session, name) for name in _EDITABLE_COLUMNS})
     if old_agent_id != session.agent_id:

@@ -147,6 +147,7 @@ sessions = Table(
     Column("reported_usage", JSON),
     Column("keep_seconds", Integer),
     Column("restored_at", Time),
+    Column("timezone", Text),
     UniqueConstraint("tenant_id", "public_id"),
     Index(
         "sessions_due",

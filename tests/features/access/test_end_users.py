@@ -26,6 +26,7 @@ def test_a_user_has_their_own_sessions_with_the_agents_named(tenant):
     own.assert_still_works()
     assert (own.get()["user"], own.get()["agent"]) == ("ann", "support")
     assert ok(ann.patch(own.path, json={"title": "Mine"}))["title"] == "Mine"
+    assert ok(ann.patch(own.path, json={"timezone": "Asia/Tokyo"}))["timezone"] == "Asia/Tokyo"
     internal = tenant.api.session(session={"agent": "internal", "user": "ann"})
     tenant.user("bob").session()
     assert [found["id"] for found in ann.all("/sessions")] == [own.id] and ann.all("/sessions", user="bob") == []

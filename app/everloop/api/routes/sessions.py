@@ -46,6 +46,7 @@ async def create_session(
         replace_instructions=bool(body.replace_instructions),
         title=body.title,
         user=body.user,
+        timezone=body.timezone,
         metadata=body.metadata or {},
     )
 
@@ -83,6 +84,8 @@ async def update_session(
     edits = SessionEdits()
     if "title" in body.model_fields_set:
         edits["title"] = body.title
+    if "timezone" in body.model_fields_set:
+        edits["timezone"] = body.timezone
     if "metadata" in body.model_fields_set:
         edits["metadata"] = body.metadata
     if "instructions" in body.model_fields_set:

@@ -13,6 +13,7 @@ from everloop.domain.page import Paging
 from everloop.domain.permissions import Permissions
 from everloop.domain.send import OnBusy, OnOutage
 from everloop.domain.session import SessionFilter
+from everloop.domain.timezones import Timezone
 
 SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 Title = Annotated[str, Field(max_length=1000)]
@@ -34,11 +35,13 @@ class NewSession(StrictModel):
     replace_instructions: ReplaceInstructions | None = None
     title: Title | None = Field(None, description="By default, the start of the first input.")
     user: str | None = Field(None, min_length=1, max_length=256)
+    timezone: Timezone | None = Field(None, description="The IANA name of the user's time zone. By default, UTC.")
     metadata: Json | None = None
 
 
 class SessionEdit(StrictModel):
     title: Title | None = None
+    timezone: Timezone | None = Field(None, description="The IANA name of the user's time zone. A null means UTC.")
     metadata: Json | None = Field(None, description="Merged into the session's metadata. A null deletes.")
     agent: AgentChoice | None = None
     instructions: str | None = Field(None, description="The session's new instructions. A null clears them.")

@@ -184,6 +184,7 @@ class SessionView(View):
     instructions: str | None = at("session", "instructions")
     replace_instructions: bool = at("session", "replace_instructions")
     user: str | None = at("session", "user_id")
+    timezone: str | None = at("session", "timezone", description="The IANA name of its time zone. Null means UTC.")
     metadata: Json = at("session", "metadata")
     remembered_approvals: Annotated[list[str], BeforeValidator(list)] = at("session", "remembered")
     parent: str | None = at("session", "parent")

@@ -133,6 +133,7 @@ async def _head(tx: Transaction, session: Session, archived_agents: list[Archive
             instructions=session.instructions,
             replace_instructions=session.replace_instructions,
             title=session.title,
+            timezone=session.timezone,
             user=session.user_id,
             metadata=session.metadata,
             usage=session.usage,

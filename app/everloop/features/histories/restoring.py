@@ -166,6 +166,7 @@ async def _create(tx: Transaction, caller: Caller, archive: Archive, binding: Ag
             user_id=given.user,
             metadata=given.metadata,
             title=given.title,
+            timezone=given.timezone,
         ):
             return session
     raise session_exists_error(ids[-1])

@@ -15,6 +15,7 @@ from everloop.features.timers import queries
 from everloop.store import sends
 from everloop.store.database import Database
 from everloop.tools.builtin import object_schema
+from everloop.tools.current_time import CURRENT_TIME
 from everloop.tools.python_arguments import invalid_arguments
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.tool_set import ToolSet
@@ -62,7 +63,7 @@ class TimerToolSet(ToolSet):
                 object_schema("id", id={"type": "string"}),
                 partial(_cancel, self._db),
             ),
-            Tool("current_time", "The date and time now, in UTC.", object_schema(), _current_time, read_only=True),
+            CURRENT_TIME,
         ]
 
 
@@ -103,10 +104,6 @@ async def _cancel(db: Database, call: Invocation) -> Result:
     if timer_id in await _wakeups(db, call) and await queries.delete(db, call.session.id, timer_id):
         return Result("Cancelled.")
     return Result.error("You have no wake-up with that id. list_wakeups shows those you have.")
-
-
-async def _current_time(call: Invocation) -> Result:
-    return Result(f"{now():%Y-%m-%dT%H:%M:%SZ (%A)}")
 
 
 async def _wakeups(db: Database, call: Invocation) -> dict[str, Timer]:

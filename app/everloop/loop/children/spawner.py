@@ -161,6 +161,7 @@ class ChildSpawner:
             user_id=parent_session.user_id,
             metadata=parent_session.metadata,
             title=child_spec.title,
+            timezone=parent_session.timezone,
             parent_id=parent_session.id,
             root_id=parent_session.root_id or parent_session.id,
             lineage=lineage,

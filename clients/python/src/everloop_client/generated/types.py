@@ -754,6 +754,7 @@ class ArchivedSession(TypedDict):
     instructions: str | None
     replace_instructions: NotRequired[bool]
     title: str | None
+    timezone: NotRequired[str | None]
     user: str | None
     metadata: dict[str, Any]
     usage: ArchivedUsage
@@ -2139,6 +2140,8 @@ class NewSession(TypedDict):
     title: NotRequired[str | None]
     """By default, the start of the first input."""
     user: NotRequired[str | None]
+    timezone: NotRequired[str | None]
+    """The IANA name of the user's time zone. By default, UTC."""
     metadata: NotRequired[dict[str, Any] | None]
 
 
@@ -3015,6 +3018,8 @@ class Session(TypedDict):
     instructions: str | None
     replace_instructions: bool
     user: str | None
+    timezone: str | None
+    """The IANA name of its time zone. Null means UTC."""
     metadata: dict[str, Any]
     remembered_approvals: list[str]
     parent: str | None
@@ -3044,6 +3049,8 @@ class SessionCopy(TypedDict):
     instructions: str | None
     replace_instructions: bool
     user: str | None
+    timezone: str | None
+    """The IANA name of its time zone. Null means UTC."""
     metadata: dict[str, Any]
     remembered_approvals: list[str]
     parent: str | None
@@ -3058,6 +3065,8 @@ class SessionCopy(TypedDict):
 
 class SessionEdit(TypedDict):
     title: NotRequired[str | None]
+    timezone: NotRequired[str | None]
+    """The IANA name of the user's time zone. A null means UTC."""
     metadata: NotRequired[dict[str, Any] | None]
     """Merged into the session's metadata. A null deletes."""
     agent: NotRequired[str | AgentSpecInput | None]

@@ -1,0 +1,40 @@
+"""A session's time zone."""
+
+from datetime import datetime, timedelta
+
+import pytest
+
+from tests.support.client import ok, problem
+from tests.support.model import calls, script
+
+TIMERS = {"type": "builtin", "name": "timers"}
+
+
+def test_a_time_zone_is_set_changed_and_cleared_and_current_time_follows_it(api):
+    session = api.session(TIMERS, session={"timezone": " asia/tokyo"})
+    assert session.get()["timezone"] == "Asia/Tokyo"
+    session.send(script(calls("current_time")))
+    assert ok(api.patch(session.path, json={"title": "Kept"}))["timezone"] == "Asia/Tokyo"
+    assert ok(api.patch(session.path, json={"timezone": "America/New York"}))["timezone"] == "America/New_York"
+    assert ok(api.patch(session.path, json={"timezone": None}))["timezone"] is None
+    session.send(script(calls("current_time")))
+    in_tokyo, in_utc = (datetime.fromisoformat(text.split()[0]) for text in session.texts("tool"))
+    assert (in_tokyo.utcoffset(), in_utc.utcoffset()) == (timedelta(hours=9), timedelta(0))
+    assert session.texts("tool")[0].endswith(f"({in_tokyo:%A}, Asia/Tokyo)")
+
+
+@pytest.mark.parametrize("name", ["Tokyo", "+09:00", "", "Asia", "localtime", "../UTC"])
+def test_a_name_that_is_no_time_zone_is_refused(api, name):
+    for response in (
+        api.post("/sessions", json={"timezone": name}),
+        api.patch(api.session().path, json={"timezone": name}),
+    ):
+        [error] = problem(response, 422, "invalid_request")["errors"]
+        assert "timezone" in str(error) and f"{name!r} is no IANA time zone" in error["message"]
+
+
+def test_forks_and_exports_keep_the_time_zone(api):
+    session = api.session(session={"timezone": "Asia/Tokyo"})
+    session.send("Hello.")
+    for copy in (session.post("/fork"), api.post("/sessions/import", json=session.get("/export"))):
+        assert ok(copy, 201)["timezone"] == "Asia/Tokyo"
