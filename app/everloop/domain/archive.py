@@ -103,6 +103,7 @@ class ArchivedSend(Archived):
     usage: Usage
     superseded_at: Count | None
     dismissed: bool = False
+    silent: bool = False
     created_at: Timestamp
     started_at: Timestamp | None
     ended_at: Timestamp | None

@@ -40,7 +40,7 @@ class Result:
     text: str
     is_error: bool = False
     ends_send: bool = False
-    """Whether the send should complete without another model call."""
+    """Whether the send should complete as `passed`, without another model call."""
     parts: list[Json] | None = None
     """The images that go with the text, as content parts. The text has a label for each."""
     outcome_unknown: bool = False

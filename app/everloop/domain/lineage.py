@@ -7,7 +7,7 @@ from everloop.domain.call import Pending
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import Permissions
 from everloop.domain.reply_limits import NO_LIMITS, ReplyLimits
-from everloop.domain.send import Notice, Parking, Status, StopReason
+from everloop.domain.send import NORMAL_ENDINGS, Notice, Parking, Status, StopReason
 from everloop.domain.usage import Usage
 
 ChildKind = Literal["agent", "task", "workflow", "tool", "wait"]
@@ -94,7 +94,7 @@ class ChildSendState:
             return f"it failed with {self.error.code}: {self.error.message}"
         if self.status == "aborted":
             return f"it was aborted: {self.abort_reason}"
-        return None if self.stop_reason == "end_turn" else f"it stopped at {self.stop_reason}"
+        return None if self.stop_reason in NORMAL_ENDINGS else f"it stopped at {self.stop_reason}"
 
 
 @dataclass(frozen=True, slots=True)

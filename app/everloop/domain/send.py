@@ -19,7 +19,9 @@ from everloop.domain.text import clean
 from everloop.domain.usage import Usage
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
-StopReason = Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
+StopReason = Literal["end_turn", "passed", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
+NORMAL_ENDINGS: tuple[StopReason, ...] = ("end_turn", "passed")
+"""The stop reasons of a send that the model ended by itself. Any other means that it was cut short."""
 Source = Literal["user", "timer", "task", "event", "parent"]
 """What caused a send: a user, a timer, a background task that ended, the operator's system, or a parent session."""
 WAKE_UP_SOURCES: tuple[Source, ...] = ("timer", "task", "event")
@@ -211,6 +213,10 @@ class Send:
     """If an edit removed the send from the conversation, the log's last `seq` at that time."""
     dismissed: bool = False
     """Whether an operator has taken this failed send off the list of failures."""
+    quiet: bool = False
+    """Whether this is a wake-up that has said and done nothing so far. `domain.silence` has the rules."""
+    silent: bool = False
+    """Whether the send passed while it was quiet. Only operators see such a send."""
     phase: Phase | None = None
     parked: Parking | None = None
     """Set from the send's first parking until the model answers, and so also while a worker tries it again."""
@@ -244,6 +250,11 @@ class Send:
     @property
     def stop_reason(self) -> StopReason | None:
         return self.ending if self.status == "completed" else None
+
+    @property
+    def ended_without_reply(self) -> bool:
+        """For a send that is finishing, whether it is a wake-up that passed or was stopped before its reply."""
+        return self.is_wake_up and (self.ending == "passed" or self.output_seq != self.last_seq)
 
     def running_seconds(self) -> float:
         """Return the total time that the send has spent running."""

@@ -16,7 +16,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from everloop.domain import jsontext, outcomes
+from everloop.domain import jsontext, outcomes, silence
 from everloop.domain.call import EXPIRED_RESULTS, Call, CallDecision, CallState, Pending, PendingKind, Result
 from everloop.domain.charge import Charge
 from everloop.domain.clock import now
@@ -162,6 +162,7 @@ class SessionState:
         session.active_at = now()
         send = Send(session.public_id, session.last_send, source, session.agent_id, session.last_event + 1, options)
         send.inbox, send.urgent, send.agent = [first_input], urgent, session.agent
+        send.quiet = source in silence.QUIET_SOURCES
         session.queued += 1
         if source == "user":
             set_lane(session, send, "live")
@@ -235,8 +236,10 @@ class SessionState:
         self.writes.rounds.append(record)
         self.writes.prompt_texts |= texts
 
-    def reset_draft(self, reason: str) -> None:
-        """Tell subscribers to discard the text that has been streamed in this round."""
+    def reset_draft(self, reason: str, draft: Message | None = None) -> None:
+        """Tell subscribers to discard what has been streamed in this round. `draft` is that, if it is known."""
+        if draft is None or silence.is_broken_by(draft, self.current):
+            self._end_quiet()
         self.session.attempt += 1
         self._emit("draft.reset", self.current.index, {"reason": reason})
 
@@ -297,6 +300,8 @@ class SessionState:
         for call_id in call_ids:
             call = self.set_call_state(call_id, "started")
             call.attempts += 1
+            if not call.read_only:
+                self._end_quiet()
             call.key = call.key or outcomes.new_key(self.session, call)
             data = {"tool_call_id": call.id, "name": call.name, "public": call.public}
             self._emit("tool.started", call.send_index, data)
@@ -318,7 +323,7 @@ class SessionState:
             message.parts = [*text_parts(result.text), *images]
         self._append_message(message, self.current.rounds)
         if result.ends_send:
-            self._mark_changed(self.current).ending = "end_turn"
+            self._mark_changed(self.current).ending = "passed"
 
     def set_output(self, output: Any) -> None:
         """Give the current send an output before it ends, which it keeps even if it fails or is aborted."""
@@ -423,7 +428,7 @@ class SessionState:
         session.last_started = send.index
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         send.ending, send.error, send.ended_at, send.usage, send.rounds = None, None, None, Usage(), 0
-        send.output = None
+        send.output, send.quiet, send.silent = None, original.silent, False
         self._set_running(send, "send.started")
         yield
         send.ending, send.error, send.usage, send.rounds = (
@@ -621,6 +626,7 @@ class SessionState:
         self.writes.ran_since[self.session.last_event + 1] = send.running_since
         send.earlier_seconds, send.running_since = send.running_seconds(), None
         send.status, send.phase, send.worker = status, None, None
+        send.quiet = send.silent = send.quiet and send.stop_reason == "passed"
         self.session.active_at = now()
         if send.has_ended:
             set_lane(self.session, send, "background")
@@ -653,6 +659,8 @@ class SessionState:
         session.takeovers = 0
         is_from_user = message.source in ("user", "parent")
         message = replace(message, seq=session.last_seq, send_index=send.index, round=round_)
+        if silence.is_broken_by(message, send):
+            self._end_quiet()
         # End users see the title, so it must not come from a hidden input such as a timer's.
         if message.role == "user" and session.title is None and (is_from_user or not session.user_id):
             session.title = shorten(message.text, TITLE_LENGTH) or None
@@ -663,6 +671,10 @@ class SessionState:
             send.output_seq, send.output_text = message.seq, message.text
         self.writes.messages.append(message)
         self._emit("message.created", send.index, message=message)
+
+    def _end_quiet(self) -> None:
+        if self.current.quiet:
+            self._mark_changed(self.current).quiet = False
 
     def _emit_send_event(self, type_: str, send: Send) -> None:
         if type_ in STREAM_ENDING_EVENTS:

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from everloop.domain.call import Call, CallState
 from everloop.domain.clock import now
-from everloop.domain.send import Notice
+from everloop.domain.send import NORMAL_ENDINGS, Notice
 from everloop.domain.state import SessionState
 
 
@@ -118,7 +118,7 @@ def next_step(state: SessionState) -> Step:
         return GiveUp(send.parked.error)
     if state.calls:
         return _next_call_step(state)
-    if send.inbox and send.ending in (None, "end_turn"):
+    if send.inbox and send.ending in (None, *NORMAL_ENDINGS):
         return DeliverInput()
     return Finish() if send.ending else CallModel()
 

@@ -37,7 +37,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     ),
     Send: (
         *("public_session_id", "index", "source", "status", "ending", "phase", "rounds"),
-        *("agent_id", "first_event", "settled_event", "superseded_at", "dismissed"),
+        *("agent_id", "first_event", "settled_event", "superseded_at", "dismissed", "silent"),
         *("created_at", "started_at", "last_progress_at", "ended_at"),
     ),
     Parking: ("since", "retry_at", "deadline", "child_id"),

@@ -242,7 +242,7 @@ class SendFinishing(Event):
     stop_reason: str = _frozen(default="end_turn")
     output_text: str = _frozen(default="")
     feedback: str | None = None
-    """If a hook sets this and `stop_reason` is `end_turn`, the text enters the log and the send continues."""
+    """If a hook sets this and `stop_reason` is `end_turn` or `passed`, the model is told it and the send continues."""
 
 
 class SendEnd(Event):

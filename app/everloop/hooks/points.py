@@ -264,7 +264,7 @@ class SendFinishingPoint(SendPoint):
 
     name = "send.finishing"
     feedback: str | None = None
-    """A message for the model. If the send was ending with `end_turn`, it enters the log and the send goes on."""
+    """A message for the model. Unless the send was cut short, it enters the log and the send goes on."""
     corrects_output: bool = False
     """Whether the feedback asks the model to correct its structured output. Such corrections are limited."""
     output: Any = None

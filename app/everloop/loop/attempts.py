@@ -317,8 +317,8 @@ async def _before_next_attempt(
 
 
 def _reset_draft(run: Run, reason: str) -> None:
-    if run.take_draft():
-        run.stage(lambda state: state.reset_draft(reason))
+    if draft := run.take_draft():
+        run.stage(lambda state: state.reset_draft(reason, draft))
 
 
 def _warn(run: Run, code: str, message: str) -> None:

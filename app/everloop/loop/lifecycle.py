@@ -8,7 +8,7 @@ from everloop.domain.errors import SendFailed
 from everloop.domain.jsontext import Json
 from everloop.domain.log import log
 from everloop.domain.message import Message, Role
-from everloop.domain.send import InboxItem, Notice, Send, SendMarks
+from everloop.domain.send import NORMAL_ENDINGS, InboxItem, Notice, Send, SendMarks
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
 from everloop.domain.step import Finish
@@ -127,7 +127,7 @@ async def end_round_if_due(run: Run) -> None:
 async def finish(run: Run) -> None:
     """Run the `send.finishing` hooks. Complete the send, unless they give feedback for the model to act on."""
     await run.fire(point := SendFinishingPoint(run.context))
-    if point.feedback and run.state.current.ending == "end_turn":
+    if point.feedback and run.state.current.ending in NORMAL_ENDINGS:
         feedback = InboxItem(text_parts(clean(point.feedback)), "hook")
         return run.stage(lambda state: state.add_feedback(feedback, point.corrects_output))
     run.stage_step(Finish(), lambda state: state.complete(point.output))
@@ -159,8 +159,8 @@ async def fail(run: Run, error: Notice) -> None:
 
 async def hand_over(run: Run) -> None:
     """Release the session, so that another process can claim it at once."""
-    if run.take_draft():
-        run.stage(lambda state: state.reset_draft("handover"))
+    if draft := run.take_draft():
+        run.stage(lambda state: state.reset_draft("handover", draft))
     run.stage(SessionState.release)
     await run.commit()
 

@@ -88,6 +88,9 @@ async def _record_reply(run: Run, request: ModelBeforePoint, round_reply: RoundR
     run.draft = None
     kept_message = message if text or calls or message.reasoning else None
     finish = None if calls or reply.finish == "paused" else reply.finish
+    # The model's own empty reply never gets here, since it is retried as a fault. So a hook has left this one empty.
+    if finish == "end_turn" and run.state.current.is_wake_up and not (ending or text.strip() or after.reply.calls):
+        ending = "passed"
     run.stage(lambda state: state.record_reply(kept_message, record, ending or finish))
     withheld = tuple(name for name in run.active.tools if name not in request.tools)
     is_unfinished = finish != "end_turn" or bool(after.reply.calls)

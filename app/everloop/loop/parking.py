@@ -44,8 +44,8 @@ async def park_or_give_up(run: Run, outage: ProviderOutage) -> None:
 
     if not run.state.current.parked:
         log.warning("the provider is out", session=run.state.session.public_id, code=error.code, cause=error.message)
-    if run.take_draft():
-        run.stage(lambda state: state.reset_draft("retry"))
+    if draft := run.take_draft():
+        run.stage(lambda state: state.reset_draft("retry", draft))
     await run.refresh(park)
 
 

@@ -1,6 +1,6 @@
 """The errors for a send that completed before its work was done, for protocols that have no other way to say so."""
 
-from everloop.domain.send import Notice, Send, StopReason
+from everloop.domain.send import NORMAL_ENDINGS, Notice, Send, StopReason
 
 _CAUSES: dict[StopReason | None, str] = {
     "length": "it reached the limit on output tokens",
@@ -14,6 +14,6 @@ _CAUSES: dict[StopReason | None, str] = {
 
 def early_end(send: Send) -> Notice | None:
     """Return an error whose code is the send's stop reason, unless the send ended normally or has not completed."""
-    if send.stop_reason in (None, "end_turn"):
+    if send.stop_reason in (None, *NORMAL_ENDINGS):
         return None
     return Notice(str(send.stop_reason), f"The reply is unfinished, because {_CAUSES[send.stop_reason]}.")

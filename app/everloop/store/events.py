@@ -26,6 +26,7 @@ _EVENTS_PER_READ = 100
 _MUTABLE_FIELDS = {
     "status",
     "ending",
+    "silent",
     "error",
     "pending",
     "parked",

@@ -211,6 +211,8 @@ sends = Table(
     Column("last_seq", Integer),
     Column("superseded_at", Integer),
     required("dismissed", Boolean, "false"),
+    required("quiet", Boolean, "false"),
+    required("silent", Boolean, "false"),
     Column("phase", Text),
     Column("parked", JSON),
     Column("worker", Text),

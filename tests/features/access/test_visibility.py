@@ -37,7 +37,7 @@ SHOWN_AND_BLANK = {
     ),
     SendView: (
         "session_id index status stop_reason source agent agent_version output_text output pending error abort_reason "
-        "usage rounds superseded dismissed inbox created_at started_at ended_at phase parked last_progress_at",
+        "usage rounds superseded silent dismissed inbox created_at started_at ended_at phase parked last_progress_at",
         "warnings metadata worker",
     ),
     MessageView: (

@@ -33,7 +33,7 @@ def test_only_a_timers_send_may_pass_its_turn(api):
     session = api.session()
     fire(session, arm(session, input=script(calls("pass_turn")), at="2999-01-01T00:00:00Z"))
     passed = session.wait()
-    assert (passed["stop_reason"], passed["output_text"], passed["rounds"]) == ("end_turn", "", 1)
+    assert (passed["stop_reason"], passed["output_text"], passed["rounds"]) == ("passed", "", 1) and passed["silent"]
     session.send(script(calls("pass_turn")))
     assert [message["is_error"] for message in session.messages("tool")] == [False, True]
 

@@ -91,4 +91,4 @@ def test_a_wake_up_that_says_nothing_is_checked_only_if_it_changed_something(api
     text = script(calls(*before, "pass_turn"))
     session.post("/timers", input=text, delay_seconds=0)
     until(lambda: session.get()["last_send"])
-    assert session.wait()["stop_reason"] == "end_turn" and len(check.calls()) == checks
+    assert session.wait()["stop_reason"] == "passed" and len(check.calls()) == checks

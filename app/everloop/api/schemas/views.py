@@ -133,6 +133,7 @@ class SendView(View):
     usage: UsageView
     rounds: int
     superseded: bool = Field(description="True if a later send's `after_send` took it out of the conversation.")
+    silent: bool = Field(description="True if it is a wake-up that passed and did nothing else.")
     dismissed: bool = Field(description="True if it failed, and an operator took it off the list of failures.")
     inbox: list[InputView] = Field(description="Its inputs that are not among the messages yet. In events it is empty.")
     metadata: Json = at("options", "metadata")

@@ -18,6 +18,7 @@ export function Ending({ send, isLast }) {
       </div>
     `;
   }
+  if (send.stop_reason === "passed") return html`<p class="aside">Passed</p>`;
   const early = send.stop_reason && send.stop_reason !== "end_turn";
   return early && html`<p class="aside"><${Icon} name="alert" />Ended early: ${humanize(send.stop_reason)}</p>`;
 }

@@ -9,7 +9,6 @@ from everloop.domain import jsontext, offload
 from everloop.domain.errors import SendFailed
 from everloop.domain.jsontext import Json
 from everloop.domain.reminder import Reminder
-from everloop.domain.send import Send
 from everloop.hooks.points import ModelBeforePoint, SendContext, SendFinishingPoint
 from everloop.tools.arguments import SchemaCheck
 from everloop.tools.schema_limits import CHARS_ON_LOOP, CHECK_SECONDS
@@ -37,11 +36,6 @@ def schema_of(context: SendContext) -> Json | None:
     return context.agent.output_schema if of_send is None else of_send
 
 
-def is_silent_wakeup(send: Send) -> bool:
-    """Return whether the send is a wake-up that ended with no reply, as after `pass_turn`."""
-    return send.is_wake_up and send.output_seq != send.last_seq
-
-
 async def ask_for_output(point: ModelBeforePoint) -> None:
     """Tell the model the schema that its final answer has to fit, or that a client's handoff has withdrawn it."""
     if (schema := schema_of(point.context)) is not None:
@@ -64,7 +58,7 @@ async def _was_asked_for_output(context: SendContext) -> bool:
 async def check_output(point: SendFinishingPoint) -> None:
     """Make a valid answer the send's output. Otherwise ask the model again, or fail with `invalid_output`."""
     send, schema = point.context.send, schema_of(point.context)
-    if schema is None or is_silent_wakeup(send):
+    if schema is None or send.ended_without_reply:
         return
     value, faults = None, "it is not a finished answer"
     if not send.marks.unfinished_reply:

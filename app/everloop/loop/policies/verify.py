@@ -5,8 +5,8 @@ from everloop.domain import offload
 from everloop.domain.call import Result
 from everloop.domain.jsontext import dump
 from everloop.domain.permissions import strictest
+from everloop.domain.send import NORMAL_ENDINGS
 from everloop.hooks.points import SendFinishingPoint
-from everloop.loop.policies.output import is_silent_wakeup
 from everloop.tools.arguments import BadArguments
 from everloop.tools.tool import Invocation, Tool, invoke
 
@@ -19,11 +19,11 @@ async def run_verify_check(check: Tool, point: SendFinishingPoint) -> None:
     context, send, verify = point.context, point.context.send, point.context.agent.verify
     assert verify
     can_fix = strictest(context.agent.permissions, send.options.permissions) != "read_only"
-    if point.feedback or send.ending != "end_turn" or not can_fix:
+    if point.feedback or send.ending not in NORMAL_ENDINGS or not can_fix:
         return
     called = (context.tools.get(call.name) for message in await context.log() for call in message.tool_calls or ())
     # A wake-up that said nothing and changed nothing has left no work to check.
-    if is_silent_wakeup(send) and all(tool.read_only and not tool.delegate for tool in called if tool):
+    if send.ended_without_reply and all(tool.read_only and not tool.delegate for tool in called if tool):
         return
     arguments = {"command": verify.command} if verify.command else verify.arguments
     key = f"verify_{context.session.id}_{send.index}_{send.rounds}"

@@ -6,7 +6,7 @@ from typing import Literal
 
 from everloop.domain.event import Channel
 from everloop.domain.jsontext import dump
-from everloop.domain.send import Notice, Send
+from everloop.domain.send import NORMAL_ENDINGS, Notice, Send
 from everloop.protocols.draft import RETRY_MARK
 from everloop.protocols.pieces import Piece, ReplyEnded, Text, TextFinished, TextRetracted, ToolCalled
 
@@ -18,6 +18,7 @@ Approvals = Literal["item", "text", "error"]
 _CUTS: dict[str | None, Cut | None] = {
     None: None,
     "end_turn": None,
+    "passed": None,
     "content_filter": "content_filter",
     "hook": "content_filter",
 }
@@ -119,7 +120,7 @@ class PlainReply:
         if send.status == "aborted":
             return Notice("aborted", "The reply was stopped before it was finished.")
         lacks_data = (self._is_structured or self._reader.expects_data) and send.output is None
-        if lacks_data and send.stop_reason not in (None, "end_turn"):
+        if lacks_data and send.stop_reason not in (None, *NORMAL_ENDINGS):
             return Notice("stopped_early", f"The send ended by {send.stop_reason}, before it had made its output.")
         if end.waiting and all(map(self._refuses, end.waiting)):
             told = " ".join(self._notice(call) or "" for call in end.waiting)

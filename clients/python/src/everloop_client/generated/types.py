@@ -706,7 +706,7 @@ class ArchivedSendInput(TypedDict):
     """The index of the send's agent in `agents`."""
     source: Literal["user", "timer", "task", "event", "parent"]
     status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
-    ending: Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
+    ending: Literal["end_turn", "passed", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
     abort_reason: str | None
     error: Notice | None
     warnings: Sequence[Notice]
@@ -717,6 +717,7 @@ class ArchivedSendInput(TypedDict):
     usage: ArchivedUsage
     superseded_at: int | None
     dismissed: NotRequired[bool]
+    silent: NotRequired[bool]
     created_at: str | datetime
     started_at: str | datetime | None
     ended_at: str | datetime | None
@@ -729,7 +730,7 @@ class ArchivedSendOutput(TypedDict):
     """The index of the send's agent in `agents`."""
     source: Literal["user", "timer", "task", "event", "parent"]
     status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
-    ending: Literal["end_turn", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
+    ending: Literal["end_turn", "passed", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
     abort_reason: str | None
     error: Notice | None
     warnings: list[Notice]
@@ -740,6 +741,7 @@ class ArchivedSendOutput(TypedDict):
     usage: ArchivedUsage
     superseded_at: int | None
     dismissed: NotRequired[bool]
+    silent: NotRequired[bool]
     created_at: str
     started_at: str | None
     ended_at: str | None
@@ -2899,7 +2901,7 @@ class Send(TypedDict):
     status: str
     """One of `queued`, `running`, `waiting`, `completed`, `failed`, `aborted`."""
     stop_reason: str | None
-    """One of `end_turn`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
+    """One of `end_turn`, `passed`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
     source: str
     """One of `user`, `timer`, `task`, `event`, `parent`."""
     agent: str | None
@@ -2916,6 +2918,8 @@ class Send(TypedDict):
     rounds: int
     superseded: bool
     """True if a later send's `after_send` took it out of the conversation."""
+    silent: bool
+    """True if it is a wake-up that passed and did nothing else."""
     dismissed: bool
     """True if it failed, and an operator took it off the list of failures."""
     inbox: list[Input]
@@ -3199,7 +3203,7 @@ class TenantSend(TypedDict):
     status: str
     """One of `queued`, `running`, `waiting`, `completed`, `failed`, `aborted`."""
     stop_reason: str | None
-    """One of `end_turn`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
+    """One of `end_turn`, `passed`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
     source: str
     """One of `user`, `timer`, `task`, `event`, `parent`."""
     agent: str | None
@@ -3216,6 +3220,8 @@ class TenantSend(TypedDict):
     rounds: int
     superseded: bool
     """True if a later send's `after_send` took it out of the conversation."""
+    silent: bool
+    """True if it is a wake-up that passed and did nothing else."""
     dismissed: bool
     """True if it failed, and an operator took it off the list of failures."""
     inbox: list[Input]
