@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from everloop.context import event_data
 from everloop.context.digest import digest, head_and_tail
 from everloop.context.edits import as_run
 from everloop.domain.context import SPILL_CHARS, Projection
@@ -99,4 +100,5 @@ def shorten_message(message: Message, limit: int, known: str = "") -> str:
 def input_text(message: Message, limit: int) -> str:
     """Return an input's text with a label for each attachment. Text longer than `limit` loses its middle."""
     labels = [f" <{medium(part)}>" for part in message.parts or () if part["type"] != "text"]
-    return head_and_tail(message.text, limit, f"…{recall_pointer(message)}…") + "".join(labels)
+    text = head_and_tail(message.text, limit, f"…{recall_pointer(message)}…")
+    return (event_data.on_one_line(text) if message.source == "event" else text) + "".join(labels)

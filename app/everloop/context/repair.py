@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pydantic_core import from_json
 
+from everloop.context import event_data
 from everloop.domain import jsontext, lenient_json
 from everloop.domain.content import text_parts
 from everloop.domain.message import Message, ToolCall
@@ -27,7 +28,9 @@ def valid_history(log: Sequence[Message]) -> list[Message]:
 
 
 def _repair_message(message: Message, results: dict[str | None, Message]) -> Iterator[Message]:
-    if message.role == "user":
+    if message.source == "event":
+        yield from event_data.wrapped(message)
+    elif message.role == "user":
         message = message if message.parts or message.text.strip() else replace(message, text="(empty)")
         yield message if message.source in ("user", "parent") else _with_source_notice(message)
     elif message.tool_calls:

@@ -110,8 +110,8 @@ def _urls_by_source(
         yield "model", find("\n".join([message.text, *map(_arguments_text, message.tool_calls or ())]))
     elif message.source == "user":
         yield "person", find_from_person(message.text)
-    elif message.source == "timer":
-        # If the model set the timer, its call came first.
+    elif message.source in ("timer", "event"):
+        # If the model set the timer, its call came first. An event may quote a stranger, so it is no person's word.
         yield "result", find(message.text)
     elif call and call.name in tools.asking and not message.is_error:
         yield "person", find_from_person(message.text)

@@ -39,7 +39,7 @@ class Upload:
     id: str = field(default_factory=lambda: f"file_{secrets.token_hex(12)}")
     created_at: datetime = field(default_factory=now)
     hidden: bool = False
-    """Whether the file is part of a tool result that end users may not see."""
+    """Whether the file is part of an event, or of a tool result, that end users may not see."""
 
     @classmethod
     def from_bytes(cls, filename: str | None, declared_type: str, data: bytes) -> "Upload":

@@ -91,7 +91,7 @@ class SendStart(Event):
 
     point = "send.start"
     source: str = _frozen(default="user")
-    """What caused the send, such as a request or a timer."""
+    """What caused the send: `user`, `timer`, `task`, `event` or `parent`."""
     input: Content = ""
 
 

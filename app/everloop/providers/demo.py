@@ -109,6 +109,8 @@ def _canned_step(call: ModelCall, log: list[Message]) -> Step:
         text = f"The tool answered: {shorten(last.text, 300)}"
     elif last.source == "timer":
         text = f"A timer woke me: {shorten(last.text.partition('<notice')[0], 300)}"
+    elif last.source == "event":
+        text = f"An event woke me: {shorten(last.text.partition('</event>')[0], 300)}"
     elif use := _written_call(last.text, offered):
         return Step(text=f"I will call {use.name}.", tools=[use], delay_ms=_PACE_MS)
     elif re.search(r"\bslow", last.text, re.IGNORECASE):

@@ -18,10 +18,11 @@ from everloop.loop.model_choice import model_of, settings_of, with_model
 from everloop.services.aborts import AbortService
 from everloop.services.attachments import check_media
 from everloop.services.continuations import continue_in_new_send, passed_send
+from everloop.services.quotas import QuotaTicket
 from everloop.services.session_writer import LockedSession, SessionWriter, require_send
 from everloop.services.streams import SessionStream
 from everloop.services.unparking import try_now
-from everloop.store import idempotency, sends
+from everloop.store import files, idempotency, sends
 from everloop.tools.arguments import schema_fault
 
 # Each commit rewrites the send's inbox, so past this many, further steers queue as sends of their own.
@@ -74,7 +75,7 @@ class SendService:
                     await _check_options(locked, caller, options)
                     options = replace(options, agents=_agents_of_token(caller)) if caller.user else options
                     await check_media(locked, content, "input", options.model)
-                    self._check_queue(locked)
+                    await self._check_queue(locked)
                     joins = on_busy == "steer" and await _can_join(locked, options)
                     replaces = on_busy == "interrupt" and locked.state.send is not None
                     await ticket.take(locked.tx, not (joins or replaces))
@@ -95,6 +96,39 @@ class SendService:
             await self._aborts.wait_for_abort(session, current.index)
         return AcceptedSend(send, stream if is_new else stream.replaying()).shown_to(caller)
 
+    async def accept_event(
+        self, caller: Caller, public_id: str, content: list[Json], options: Options, key: IdempotencyKey | None
+    ) -> AcceptedSend:
+        """Store an event from the operator's system, and return its send. A repeated key returns the first one's."""
+        caller.require_operator("send an event")
+        if options.output_schema is not None:
+            await check_output_schema(caller, options.output_schema)
+        with self._writer.quotas.ticket(caller, (await self._writer.tenants.spec(caller.tenant_id)).limits) as ticket:
+            async with self._writer.lock(caller, public_id) as locked:
+                session, end_before = locked.session, Cursor.at_end(locked.session)
+                if index := await idempotency.reserve_or_get_outcome(locked.tx, key):
+                    send = await require_send(locked.tx, session, index)
+                else:
+                    send = await self.queue_event(locked, ticket, content, options)
+                    await idempotency.record(locked.tx, key, session.id, send.index)
+                cursor = Cursor(send.first_event - 1) if index else end_before
+                stream = SessionStream(self._writer.db, self._writer.bus, session, cursor, send.index)
+        return AcceptedSend(send, stream.replaying() if index else stream)
+
+    async def queue_event(
+        self, locked: LockedSession, ticket: QuotaTicket, content: list[Json], options: Options
+    ) -> Send:
+        """Start an event's send, or queue it behind whatever the session is doing or waiting for."""
+        await _check_options(locked, ticket.caller, options)
+        await check_media(locked, content, "input", options.model)
+        if locked.session.queued >= self._max_queued:
+            raise self._queue_full()
+        await ticket.take(locked.tx)
+        await files.hide(locked.tx, locked.session.id, content)
+        send = locked.state.accept(InboxItem(content, "event"), "event", options)
+        await locked.submit(send)
+        return send
+
     async def retry(self, caller: Caller, failed: Send) -> Send:
         """Continue a failed send for a chat client that tries again. This counts against the limits as a new send does.
 
@@ -110,15 +144,23 @@ class SendService:
                     set_lane(locked.session, send, "live")
                     locked.claim_if_room()
                 elif passed := await passed_send(locked, failed.index):
-                    self._check_queue(locked)
+                    await self._check_queue(locked)
                     await ticket.take(locked.tx)
                     return await continue_in_new_send(locked, passed, "fail")
         return failed
 
-    def _check_queue(self, locked: LockedSession) -> None:
-        if locked.session.queued >= self._max_queued:
-            detail = f'{self._max_queued} sends wait in this session. Let some run, or abort with "queued": true.'
-            raise TooManyRequests("queue_full", detail, 5)
+    async def _check_queue(self, locked: LockedSession) -> None:
+        """Raise if a user's input has no room. Events do not count, or a flood of them would lock the user out."""
+        queued = locked.session.queued
+        if (
+            queued >= self._max_queued
+            and queued - await sends.count_queued_events(locked.tx, locked.session.id) >= self._max_queued
+        ):
+            raise self._queue_full()
+
+    def _queue_full(self) -> TooManyRequests:
+        detail = f'{self._max_queued} sends wait in this session. Let some run, or abort with "queued": true.'
+        return TooManyRequests("queue_full", detail, 5)
 
     async def get(self, caller: Caller, public_id: str, index: int) -> Send:
         """Return one send."""

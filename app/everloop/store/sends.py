@@ -75,6 +75,7 @@ _CURRENT = Query(
         sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))), sends.c.index == sessions.c.current_send
     )
 )
+_COUNT_QUEUED_EVENTS = Query(select(func.count()).where(_of_session, _has_status("queued"), sends.c.source == "event"))
 _from_user = _of_session, sends.c.source == "user"
 _LAST_FROM_USER = Query(
     SENDS.where(*_from_user, sends.c.first_seq.is_not(None)).order_by(sends.c.first_seq.desc()).limit(1)
@@ -101,6 +102,10 @@ async def get(db: Executor, session_id: int, index: int) -> Send | None:
 async def queued(db: Executor, session_id: int) -> list[Send]:
     """Return the session's queued sends, in the order that they will run."""
     return [read_send(row) for row in await db.all(_QUEUED, session=session_id)]
+
+
+async def count_queued_events(db: Executor, session_id: int) -> int:
+    return int((await db.all(_COUNT_QUEUED_EVENTS, session=session_id))[0][0])
 
 
 async def next_queued(db: Executor, session_id: int) -> Send | None:

@@ -36,7 +36,8 @@ _is_workflow_run = exists().where(
 )
 _minute_ago = func.now() - literal_column("interval '1 minute'")
 # A workflow run that was started through the API counts like a user's send. The sends of its nodes do not count.
-_counts_toward_rate = sends.c.created_at > _minute_ago, (sends.c.source == "user") | _is_workflow_run
+_is_requested = (sends.c.source == "user") | (sends.c.source == "event") | _is_workflow_run
+_counts_toward_rate = sends.c.created_at > _minute_ago, _is_requested
 _COUNT_ACTIVE = _capped_count_query(
     sends.c.status.in_([literal_column("'queued'"), literal_column("'running'")]),
     sends.c.phase.is_distinct_from("children"),

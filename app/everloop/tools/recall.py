@@ -101,7 +101,7 @@ async def _search(db: Database, call: Invocation) -> Result:
             other_session = "" if is_this_session else f"session {hit.session.public_id}, "
             place = f"{other_session}#{message.send_index}, message {message.seq}"
             [text] = await _full_texts(db, hit.session, [message])
-            lines.append(f"[{place}] {message.role}: {_passage(text, query)}")
+            lines.append(f"[{place}] {_speaker(message)}: {_passage(text, query)}")
     stored_entries = []
     if session.may_have_entries:
         identity = await memory_identities.of_send(db, session.id, call.send_index)
@@ -122,7 +122,7 @@ async def _read_send(db: Database, call: Invocation) -> Result:
         return _NO_SUCH_SEND
     log = await messages.between(db, session.id, send.first_seq - 1, send.last_seq)
     texts = zip(log, await _full_texts(db, session, log), strict=True)
-    return _page("\n".join(f"[message {message.seq}] {message.role}: {text}" for message, text in texts), call)
+    return _page("\n".join(f"[message {message.seq}] {_speaker(message)}: {text}" for message, text in texts), call)
 
 
 async def _read_message(db: Database, call: Invocation) -> Result:
@@ -173,6 +173,11 @@ def _int_argument(call: Invocation, name: str) -> int:
 async def _full_texts(db: Database, session: Session, log: list[Message]) -> list[str]:
     """Return the full text of each message, including its attached text files."""
     return [_message_text(message) for message in await attachments.expand_attachments(db, session.id, log)]
+
+
+def _speaker(message: Message) -> str:
+    """Return who a message is from. An event or a timer has the role `user`, and must not pass for the user."""
+    return message.source if message.role == "user" else message.role
 
 
 def _message_text(message: Message) -> str:

@@ -72,7 +72,10 @@ async def create_send(
         caller.require_operator("reuse the options of a send")
         earlier = await sends.get(caller, session_id, body.options_of)
         options = options.filled_from(earlier.options, given=body.model_fields_set)
-    accepted = await sends.accept(caller, session_id, dump_parts(body.input), options, body.on_busy, key)
+    if body.source == "event":
+        accepted = await sends.accept_event(caller, session_id, dump_parts(body.input), options, key)
+    else:
+        accepted = await sends.accept(caller, session_id, dump_parts(body.input), options, body.on_busy, key)
     return await _respond(caller, sends, sse, accepted, body)
 
 

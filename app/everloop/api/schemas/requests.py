@@ -66,6 +66,11 @@ class Delivery(StrictModel):
 
 class NewSend(Delivery):
     input: Content
+    source: Literal["user", "event"] = Field(
+        "user",
+        description="An `event` is from the operator's system. The end user does not see its input, the model gets it "
+        "as data and may pass, and it always queues.",
+    )
     on_busy: OnBusy = "queue"
     after_send: int | None = Field(
         None, ge=0, le=MAX_INDEX, description="Supersedes the sends after this index, to edit or regenerate."
@@ -94,6 +99,14 @@ class NewSend(Delivery):
     def _refuse_steer_with_after_send(self) -> "NewSend":
         if self.on_busy == "steer" and self.after_send is not None:
             raise ValueError("a steer joins the running send, so it cannot have after_send; use on_busy: interrupt")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_event_that_does_not_queue(self) -> "NewSend":
+        if self.source == "event" and self.on_busy != "queue":
+            raise ValueError(f"an event always queues, so it cannot have on_busy: {self.on_busy}")
+        if self.source == "event" and self.after_send is not None:
+            raise ValueError("an event only adds to the conversation, so it cannot have after_send")
         return self
 
 

@@ -6,6 +6,8 @@ import { html } from "../lib/ui.js";
 import { Icon } from "../parts/icon.js";
 import { Markdown } from "../parts/markdown.js";
 
+const SOURCE_ICONS = { timer: "clock", event: "bolt" };
+
 /** An upload can be downloaded. A link could not do that, since it cannot send the key. */
 function Attachment({ sessionId, part: { type, file } }) {
   const [run, busy] = useAction();
@@ -32,7 +34,7 @@ export function Input({ sessionId, message: { content, source } }) {
   if (source === "user") return html`<p class="bubble">${text}${tags}</p>`;
   return html`
     <p class="woken">
-      <span class="tag"><${Icon} name=${source === "timer" ? "clock" : "flow"} />${source}</span>
+      <span class="tag"><${Icon} name=${SOURCE_ICONS[source] ?? "flow"} />${source}</span>
       <span tabindex="0">${text}${tags}</span>
     </p>
   `;

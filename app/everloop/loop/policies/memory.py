@@ -146,7 +146,8 @@ class MemoryPolicy:
             # The log is empty if the session has just been deleted.
             if not (log := await point.context.log()):
                 return
-            messages: list[Json] = [{"role": message.role, "text": message.text} for message in log]
+            # A provider would take an event for the user's own words.
+            messages: list[Json] = [{"role": each.role, "text": each.text} for each in log if each.source != "event"]
             provider = self._providers[point.context.agent.memory_provider or ""].provider
             await provider.remember(await self._provider_context(point.context), messages)
 

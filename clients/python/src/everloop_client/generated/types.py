@@ -2110,6 +2110,10 @@ class NewSend(TypedDict):
     `background` are both false, since such a request cannot be told that it waits.
     """
     input: str | Sequence[TextPart | ImagePart | AudioPart | FilePart]
+    source: NotRequired[Literal["user", "event"]]
+    """An `event` is from the operator's system. The end user does not see its input, the model gets it as data and
+    may pass, and it always queues.
+    """
     on_busy: NotRequired[Literal["queue", "reject", "interrupt", "steer"]]
     after_send: NotRequired[int | None]
     """Supersedes the sends after this index, to edit or regenerate."""
@@ -2949,6 +2953,10 @@ class SendFields(TypedDict):
     on_outage: NotRequired[Literal["wait", "fail"] | None]
     """Whether the send waits for a provider that is out, or fails. By default it fails only if `stream` and
     `background` are both false, since such a request cannot be told that it waits.
+    """
+    source: NotRequired[Literal["user", "event"]]
+    """An `event` is from the operator's system. The end user does not see its input, the model gets it as data and
+    may pass, and it always queues.
     """
     on_busy: NotRequired[Literal["queue", "reject", "interrupt", "steer"]]
     after_send: NotRequired[int | None]
