@@ -37,13 +37,22 @@ from everloop.hooks.events import (
     ToolError,
 )
 from everloop.tools.plugin_entries import Entries, Entry
-from everloop.tools.plugin_types import Image, MemoryContext, MemoryProvider, ProviderContext, PublicError, ToolContext
+from everloop.tools.plugin_types import (
+    File,
+    Image,
+    MemoryContext,
+    MemoryProvider,
+    ProviderContext,
+    PublicError,
+    ToolContext,
+)
 
 __all__ = [
     "Action",
     "Agent",
     "Entries",
     "Entry",
+    "File",
     "FoldAfter",
     "FoldBefore",
     "Image",

@@ -22,6 +22,7 @@ from everloop.loop.run import Retries, Runtime
 from everloop.providers.models import Models
 from everloop.settings import Settings
 from everloop.store.tenants import TenantStore
+from everloop.tools.attach_file import AttachFileToolSet
 from everloop.tools.builtin import AskUserToolSet, DemoToolSet
 from everloop.tools.delegating import SubagentToolSet, WorkflowToolSet
 from everloop.tools.mcp import McpServers
@@ -69,6 +70,7 @@ def build_runtime(
     toolbox.add(web)
     toolbox.add(SkillToolSet(config.skills))
     toolbox.add(WorkspaceToolSet(workspaces))
+    toolbox.add(AttachFileToolSet(workspaces))
 
     ledger = Ledger(committer)
     stack.push_async_callback(ledger.close)

@@ -157,3 +157,21 @@ def count_up():
     yield {"done": 1}
     yield {"done": 2}
     return "Counted."
+
+
+@tool
+def make_report(context: ToolContext, name: str = "report.csv", size: int = 0, count: int = 1, fail: bool = False):
+    """Attach a small table, or else `size` bytes."""
+    for _ in range(count):
+        context.attach(name, os.urandom(size) if size else "item,price\ntea,3\n")
+    if fail:
+        raise ValueError("the printer is on fire")
+    return {"rows": 1}
+
+
+@tool(on_crash="retry")
+async def fetch_report(url: str, context: ToolContext) -> str:
+    """Attach a file, and then wait for a URL."""
+    context.attach("report.csv", b"item,price\ntea,3\n")
+    async with httpx.AsyncClient(timeout=120, trust_env=False, verify=False) as client:
+        return (await client.post(url)).text

@@ -48,6 +48,7 @@ class HttpTool(_DeclaredTool, _Endpoint, total=False):
     type: Required[Literal["http"]]
     url: Required[str]
     method: Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"] | None
+    attach: bool | None
     credential: str | None
     secret: str | None
 
@@ -56,6 +57,7 @@ class Operation(_ToolOptions, total=False):
     operation: Required[str]
     name: str | None
     description: str | None
+    attach: bool | None
 
 
 class OpenApiTool(_ToolPolicy, _Endpoint, total=False):
@@ -72,6 +74,7 @@ class McpTool(_ToolPolicy, _Endpoint, total=False):
     url: str | None
     credential: str | None
     only: Strings | None
+    attach: bool | Strings | None
     trust_hints: bool | None
 
 

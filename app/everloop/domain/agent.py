@@ -30,6 +30,7 @@ Selector = Annotated[
     Field(min_length=1, max_length=500, description="An `operationId` or `GET /orders/{id}`. `*` stands for any text."),
 ]
 
+_ATTACH = "Attaches the response's body to the reply as a file for the user, in place of showing it to the model."
 # The service writes these fields of a model request itself.
 _RESERVED_SETTINGS = ("model", "messages", "tools", "stream", "n")
 
@@ -88,6 +89,7 @@ class HttpToolSpec(UserEndpointSpec, SignedEndpointSpec, DeclaredTool):
     type: Literal["http"]
     url: WebUrl = Field(description="`{name}` in its path or its query stands for the argument of that name.")
     method: Annotated[Method | None, BeforeValidator(_upper_case)] = Field(None, description="The default is POST.")
+    attach: bool | None = Field(None, description=_ATTACH)
     timeout_seconds: Timeout = 30
 
 
@@ -97,6 +99,7 @@ class OperationChoice(ToolPolicy):
     name: Name | None = Field(None, description="The tool's name.")  # type: ignore[assignment]
     operation: Selector
     description: str | None = None
+    attach: bool | None = Field(None, description=_ATTACH)
 
     @property
     def is_pattern(self) -> bool:
@@ -151,6 +154,11 @@ class McpToolSpec(UserEndpointSpec, ToolPolicy):
     url: WebUrl | None = Field(None, description="If left out, the server with this name in `everloop.toml` is used.")
     only: list[str] | None = Field(
         None, max_length=1000, description="Which of the server's tools to offer. The default is all."
+    )
+    attach: bool | Annotated[list[str], Field(max_length=1000)] | None = Field(
+        None,
+        description="Attaches the resources, images and audio in a result to the reply as files for the user, in place "
+        "of showing them to the model. A list names the tools for which this is done.",
     )
     trust_hints: bool | None = Field(
         None,

@@ -14,13 +14,14 @@ from everloop.domain.context import Fold, Projection
 from everloop.domain.edit import Edit
 from everloop.domain.entry import EntryAgent, Fidelity, NewEntry
 from everloop.domain.fields import Name, StrictModel, Timestamp
-from everloop.domain.file import MEDIA_TYPE_PATTERN
+from everloop.domain.filetypes import MEDIA_TYPE_PATTERN
 from everloop.domain.hook import HookEvent
 from everloop.domain.jsontext import Json
 from everloop.domain.memory import MemoryIdentity
 from everloop.domain.message import Origin, Role, ToolCall
 from everloop.domain.outcomes import UnknownOutcome
 from everloop.domain.reminder import Reminder
+from everloop.domain.reply_files import ReplyFile
 from everloop.domain.send import Notice, Options, Round, Source, Status, StopReason
 from everloop.domain.timer import Schedule
 from everloop.domain.timezones import Timezone
@@ -84,6 +85,7 @@ class ArchivedMessage(Archived):
     reminders: FailFastList[Reminder] | None = None
     edit: Edit | None = None
     outcome: Outcome | None = None
+    files: FailFastList[ReplyFile] | None = None
     created_at: Timestamp
 
 
@@ -100,6 +102,7 @@ class ArchivedSend(Archived):
     inbox: FailFastList[StoredParts]
     rounds: Count
     output: Any
+    files: FailFastList[ReplyFile] = Field(default_factory=list)
     usage: Usage
     superseded_at: Count | None
     dismissed: bool = False

@@ -15,6 +15,7 @@ from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import Ask, Remember
 from everloop.domain.plain_values import plain
+from everloop.domain.reply_files import ReplyFile
 from everloop.domain.text import clean
 
 PendingKind = Literal["approval", "client_tool", "question", "interrupted", "timer"]
@@ -51,6 +52,10 @@ class Result:
     """Whether the result is known to be a string, so that a workflow keeps it one even if it reads as JSON."""
     outcome: Outcome | None = None
     """How the call ended, if the fields above do not say. A hook that rewrites the result does not change it."""
+    files: list[ReplyFile] | None = None
+    """The files to attach to the reply. Their labels join the text only after the hooks, as it enters the log."""
+    files_refused: str | None = None
+    """Why the files must not be attached, if there is a reason."""
 
     @property
     def shown_outcome(self) -> Outcome:

@@ -54,7 +54,8 @@ def _child_send_state(session: Session, send: Send) -> ChildSendState:
     pending = [replace(call, child_id=call.child_id or session.public_id) for call in send.pending]
     text = send.output_text if send.has_ended else ""
     ending = send.stop_reason, send.error, send.abort_reason
-    return ChildSendState(send.status, pending, *ending, text, send.output, send.last_seq or 0, send.parked)
+    files = send.files if send.has_ended else []
+    return ChildSendState(send.status, pending, *ending, text, send.output, send.last_seq or 0, send.parked, files)
 
 
 def apply_report(state: SessionState, report: ChildReport) -> None:

@@ -12,12 +12,11 @@ from datetime import datetime
 from w3lib.url import parse_data_uri
 
 from everloop.domain.clock import now
-from everloop.domain.filetypes import decode_text, media_type_of
+from everloop.domain.filetypes import MEDIA_TYPE_PATTERN, decode_text, media_type_of
 from everloop.domain.jsontext import Json
 from everloop.domain.model import Medium
 from everloop.domain.text import clean
 
-MEDIA_TYPE_PATTERN = r"^[a-z0-9.+-]{1,100}/[a-z0-9.+_-]{1,150}$"
 MAX_ATTACHMENTS = 1000
 """The most files, images and recordings that one input may have."""
 MAX_ATTACHED_BYTES = 32 * 2**20

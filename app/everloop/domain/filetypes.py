@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from everloop.domain.text import clean
 
 UNKNOWN = "application/octet-stream"
+MEDIA_TYPE_PATTERN = r"^[a-z0-9.+-]{1,100}/[a-z0-9.+_-]{1,150}$"
 
 # Clients send these when they do not know the type.
 _UNTYPED = ("", UNKNOWN, "application/x-www-form-urlencoded")
@@ -47,6 +48,13 @@ def media_type_of(filename: str, declared: str, data: bytes) -> str:
         media_type = _guess_from_name(filename, data) or media_type_by_signature(data) or UNKNOWN
     # A provider refuses a JPEG that is declared as a PNG.
     return (media_type.startswith("image/") and media_type_by_signature(data)) or media_type
+
+
+def with_suffix(name: str, declared: str, data: bytes) -> str:
+    """Return the name with the usual suffix of the file's type, unless it has a suffix or the type has none."""
+    media_type = media_type_of(name, declared, data)
+    is_complete = PurePosixPath(name).suffix or media_type == UNKNOWN
+    return name if is_complete else name + (mimetypes.guess_extension(media_type) or "")
 
 
 def decode_text(filename: str, media_type: str, data: bytes) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from everloop.domain.call import Pending
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import Permissions
+from everloop.domain.reply_files import ReplyFile
 from everloop.domain.reply_limits import NO_LIMITS, ReplyLimits
 from everloop.domain.send import NORMAL_ENDINGS, Notice, Parking, Status, StopReason
 from everloop.domain.usage import Usage
@@ -82,6 +83,7 @@ class ChildSendState:
     last_seq: int = 0
     """The `seq` of the send's last message. The child's log up to there may hold findings that `text` lacks."""
     parked: Parking | None = None
+    files: list[ReplyFile] = field(default_factory=list)
 
     @property
     def has_ended(self) -> bool:

@@ -11,6 +11,7 @@ from everloop.domain.content import text_of, text_parts
 from everloop.domain.edit import Edit
 from everloop.domain.jsontext import Json
 from everloop.domain.reminder import Reminder
+from everloop.domain.reply_files import ReplyFile
 
 Role = Literal["user", "assistant", "tool"]
 
@@ -74,6 +75,8 @@ class Message:
     """For a tool's result, how an approver changed the call's arguments."""
     outcome: Outcome | None = None
     """For a tool's result, how its call ended."""
+    files: list[ReplyFile] | None = None
+    """For a reply, the files that were attached since its send's last reply."""
 
     def __post_init__(self) -> None:
         if self.role == "tool" and self.outcome is None:
@@ -88,6 +91,11 @@ class Message:
     @property
     def has_attachments(self) -> bool:
         return self.parts is not None and any(part["type"] != "text" for part in self.parts)
+
+    @property
+    def only_carries_files(self) -> bool:
+        """Whether the service added this message, because a send with files ended without a reply."""
+        return bool(self.files) and not self.text
 
     @property
     def is_from_tool(self) -> bool:

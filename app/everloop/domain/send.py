@@ -14,6 +14,7 @@ from everloop.domain.fields import Seconds, StrictModel, Timestamp
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import Permissions
 from everloop.domain.prompt import ToolDefinition
+from everloop.domain.reply_files import ReplyFile
 from everloop.domain.reply_limits import NO_LIMITS, ReplyLimits
 from everloop.domain.text import clean
 from everloop.domain.usage import Usage
@@ -144,6 +145,8 @@ class InboxItem:
     """For a steer, the index of the last send that had been accepted when it arrived."""
     public: bool = False
     """Whether this is a background task's result that end users may see."""
+    files: list[ReplyFile] | None = None
+    """The files of a background task, which the send gets when this input enters the log."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +169,8 @@ class SendMarks:
     """The public ids of the parked children that the send waits for."""
     tool_steps: int = 0
     """For a workflow run, how many attempts its `tool` nodes have started."""
+    files_in_messages: int = 0
+    """How many of the send's files, from the first, its messages carry."""
 
 
 @dataclass(slots=True)
@@ -201,6 +206,8 @@ class Send:
     output_text: str = ""
     output: Any = None
     """The structured output, such as the value parsed by the output schema. Plain text is in `output_text`."""
+    files: list[ReplyFile] = field(default_factory=list)
+    """The files that were attached for the user. The list is replaced and never changed, since events share it."""
     corrections: int = 0
     """How many times a hook has asked the model to fix its output."""
     marks: SendMarks = field(default_factory=SendMarks)

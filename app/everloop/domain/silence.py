@@ -1,8 +1,9 @@
 """The rules for wake-ups that leave no trace.
 
 A timer's or an event's send is *quiet* from when it is accepted until it says or does something: it streams or stores
-text, starts a call that is not read-only, takes another input, waits for someone, or ends in any way but by passing.
-One that passes while it is quiet is *silent*. It stays in the log for operators, and all else leaves it out.
+text, starts a call that is not read-only, attaches a file, takes another input, waits for someone, or ends in any way
+but by passing. One that passes while it is quiet is *silent*. It stays in the log for operators, and all else leaves it
+out.
 """
 
 from everloop.domain.message import Message

@@ -8,7 +8,7 @@ which means that its commits are refused. A send's inbox holds the inputs that a
 input that joins the current send instead of starting a new one.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -16,14 +16,14 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from everloop.domain import jsontext, outcomes, silence
+from everloop.domain import attaching, jsontext, outcomes, silence
 from everloop.domain.call import EXPIRED_RESULTS, Call, CallDecision, CallState, Pending, PendingKind, Result
 from everloop.domain.charge import Charge
 from everloop.domain.clock import now
-from everloop.domain.content import text_parts
+from everloop.domain.content import text_of, text_parts
 from everloop.domain.context import Fold
 from everloop.domain.event import STREAM_ENDING_EVENTS, Event
-from everloop.domain.file import inline_upload
+from everloop.domain.file import Upload, inline_upload
 from everloop.domain.hold import refuse_if_held
 from everloop.domain.hook import HookEvent
 from everloop.domain.jsontext import Json
@@ -31,6 +31,7 @@ from everloop.domain.lineage import SHARED_BUDGETS
 from everloop.domain.message import Message
 from everloop.domain.permissions import Ask
 from everloop.domain.priority import set_lane
+from everloop.domain.reply_files import with_labels
 from everloop.domain.reply_limits import ReplyLimits
 from everloop.domain.send import (
     InboxItem,
@@ -203,11 +204,15 @@ class SessionState:
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         self._set_running(send, "send.started")
 
-    def deliver_input(self, content: list[Json]) -> None:
+    def deliver_input(self, content: list[Json], is_stopped: bool = False) -> None:
         """Move the oldest input from the inbox to the log. `content` is the input after hooks have changed it."""
         send = self._mark_changed(self.current)
         send.ending = None
         item = send.inbox.pop(0)
+        if item.files:
+            is_intact = not is_stopped and text_of(item.content) in text_of(content)
+            labels = attaching.attach(send, self.writes, item.files, None if is_intact else attaching.CHANGED_BY_HOOK)
+            content = content + text_parts("".join(f"\n{label}" for label in labels))
         self._append_message(replace(Message.of_input(content, item.source), public=item.public), send.rounds + 1)
 
     # Rounds
@@ -225,7 +230,7 @@ class SessionState:
         if record:
             self.writes.rounds.append(record)
         if reply:
-            self._append_message(reply, send.rounds)
+            self._append_message(attaching.as_reply(send, reply), send.rounds)
             for position, call in enumerate(reply.tool_calls or ()):
                 planned = Call(call.id, send.index, position, call.name, call.arguments, private=call.private)
                 planned.public = call.public
@@ -306,9 +311,13 @@ class SessionState:
             data = {"tool_call_id": call.id, "name": call.name, "public": call.public}
             self._emit("tool.started", call.send_index, data)
 
-    def record_result(self, call_id: str, result: Result) -> None:
-        """Close a call and append its result to the log."""
+    def record_result(self, call_id: str, result: Result, uploads: Sequence[Upload] = ()) -> None:
+        """Close a call and append its result to the log. `uploads` has the bytes of the files that its tool made."""
         call = self.set_call_state(call_id, "done")
+        if result.files:
+            refused = attaching.PRIVATE_TOOL if call.private else result.files_refused
+            labels = attaching.attach(self.current, self.writes, result.files, refused, uploads)
+            result = replace(result, text=with_labels(result.text, labels))
         call.arguments, call.answer, call.ask, call.relayed = "", None, None, {}
         if not call.outcome:
             call.fingerprint = call.key = None
@@ -429,6 +438,7 @@ class SessionState:
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         send.ending, send.error, send.ended_at, send.usage, send.rounds = None, None, None, Usage(), 0
         send.output, send.quiet, send.silent = None, original.silent, False
+        send.files = []
         self._set_running(send, "send.started")
         yield
         send.ending, send.error, send.usage, send.rounds = (
@@ -437,7 +447,7 @@ class SessionState:
             original.usage,
             original.rounds,
         )
-        send.output = original.output
+        send.output, send.files = original.output, attaching.in_session(original.files, session.public_id)
         self.calls = {call.id: call for call in calls}
         self.writes.calls |= self.calls
         for call in self.calls.values():
@@ -454,6 +464,7 @@ class SessionState:
     def restore_message(self, message: Message) -> None:
         """Append a message of the send that is being restored. It keeps its `seq` if it has one."""
         self.session.last_seq = max(self.session.last_seq, message.seq - 1)
+        message.files = message.files and attaching.in_session(message.files, self.session.public_id)
         self._append_message(message, message.round)
 
     def restore_unknown_outcomes(self, unknown_outcomes: Iterable[outcomes.UnknownOutcome]) -> None:
@@ -552,6 +563,7 @@ class SessionState:
     def complete(self, output: Any = None) -> None:
         """End the current send as completed."""
         self.current.output = output
+        self._append_remaining_files()
         self._end("completed")
 
     def fail(self, error: Notice) -> None:
@@ -587,9 +599,10 @@ class SessionState:
         """End the current send as aborted, and abort its children. `draft` is the partial reply to keep."""
         send = self.current
         if draft:
-            self._append_message(draft, send.rounds + 1)
+            self._append_message(attaching.as_reply(send, draft), send.rounds + 1)
         self._close_open_calls(f"<aborted: {send.abort_reason}>")
         self.stop_children(f"its parent was aborted: {send.abort_reason}", background=True)
+        self._append_remaining_files()
         self._end("aborted")
 
     def abort_queued(self, queued: Send, reason: str) -> None:
@@ -646,6 +659,11 @@ class SessionState:
                 result = Result.error(f"{label} Its result came, and was not used.", result.shown_outcome)
             self.record_result(call.id, result)
 
+    def _append_remaining_files(self) -> None:
+        """Give a message to the files that no reply has carried. A child's files get theirs in its root."""
+        if not self.session.lineage and (files := attaching.files_without_message(self.current)):
+            self._append_message(Message("assistant", "model", "", files=files), self.current.rounds + 1)
+
     def _store_as_upload(self, part: Json, hidden: bool) -> Json:
         """Store the part's bytes as a file of the session, which keeps them out of lists and events."""
         if not (upload := inline_upload(part)):
@@ -668,7 +686,10 @@ class SessionState:
             session.preview = shorten(message.text, PREVIEW_LENGTH)
         if message.role == "assistant":
             session.attempt += 1
-            send.output_seq, send.output_text = message.seq, message.text
+            if not message.only_carries_files:
+                send.output_seq, send.output_text = message.seq, message.text
+        if message.files:
+            self.update_marks(files_in_messages=send.marks.files_in_messages + len(message.files))
         self.writes.messages.append(message)
         self._emit("message.created", send.index, message=message)
 

@@ -69,7 +69,7 @@ ALL_GRANTS = Grants(models=["*"], plugins=["*"], mcp_servers=["*"], workspace=Tr
 
 
 class TenantLimits(StrictModel):
-    """Limits on a tenant's sends, streams and cost. Null means no limit."""
+    """Limits on a tenant's sends, streams, cost and files. Null means no limit."""
 
     sends_at_once: Count | None = Field(10_000, description="The most sends that may be queued or running.")
     sends_per_minute: Count | None = 60_000
@@ -80,6 +80,9 @@ class TenantLimits(StrictModel):
     streams_per_user: Count | None = Field(100, description="The most streams that one end user may have open.")
     max_cost_per_day: float | None = Field(
         None, gt=0, description="The most that the tenant's sends may cost in a UTC day, in US dollars."
+    )
+    file_storage_mb: Count | None = Field(
+        None, description="The most that the files of the tenant's sessions may hold, uploaded or attached to replies."
     )
 
 

@@ -59,7 +59,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
 }
 
 # A child's reply is a tool result of its parent, so these are copied only from a send of the user's own session.
-_FIELDS_OF_OWN_SEND = ("agent", "agent_version", "output_text", "output")
+_FIELDS_OF_OWN_SEND = ("agent", "agent_version", "output_text", "output", "files")
 
 # An event of any other type is not sent. Each type lists the keys of its data that are copied.
 _EVENTS: dict[str, tuple[str, ...]] = {
@@ -207,7 +207,7 @@ def _message(message: Message) -> Message:
     listed, is_public = _FIELDS[Message], message.public and not message.private
     if message.role == "assistant":
         reasoning = message.reasoning if is_public else None
-        return _copy(message, (*listed, "text"), reasoning=reasoning, tool_calls=shown(message.tool_calls))
+        return _copy(message, (*listed, "text", "files"), reasoning=reasoning, tool_calls=shown(message.tool_calls))
     edit = _edit(message.edit) if message.edit and message.edit.public else None
     if (message.role, message.source) == ("user", "user") or (message.is_from_tool and is_public):
         return _copy(message, (*listed, "text", "parts"), edit=edit)

@@ -23,6 +23,8 @@ class PendingWrites:
     calls: dict[str, Call] = field(default_factory=dict)
     messages: list[Message] = field(default_factory=list)
     files: list[Upload] = field(default_factory=list)
+    revealed_files: list[str] = field(default_factory=list)
+    """The ids of stored files that are no longer hidden, because a send has got them from a child."""
     rounds: list[Round] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     projections: dict[int, Projection] = field(default_factory=dict)

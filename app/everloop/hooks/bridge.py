@@ -17,6 +17,7 @@ from everloop.domain.prompt import Injection
 from everloop.hooks import events, points
 from everloop.tools.arguments import BadArguments
 
+_FILE_FIELDS = ("filename", "media_type", "size")
 _validate_input, _validate_parts = TypeAdapter(parts.Content).validate_python, TypeAdapter(parts.Parts).validate_python
 
 
@@ -48,7 +49,8 @@ async def _specific_fields(point: points.Point) -> Json:
         case points.ToolAfterPoint():
             call = {"tool_call_id": point.call.id, "name": point.call.name, "attempt": point.call.attempts}
             result = {"output": point.result.text, "is_error": point.result.is_error, "retry": point.retry}
-            return call | result | {"arguments": parse_object(point.call.arguments) or {}}
+            files = [{name: getattr(file, name) for name in _FILE_FIELDS} for file in point.result.files or ()]
+            return call | result | {"arguments": parse_object(point.call.arguments) or {}, "files": files}
         case points.MessageAppendPoint():
             return {"role": point.role, "content": _text_or_parts(point.content)}
         case points.MemoryRecalledPoint():

@@ -171,6 +171,8 @@ class ToolResult(ToolEvent):
     arguments: dict[str, Any] = _frozen(default_factory=dict)
     attempt: int = _frozen(default=1)
     """How many times the tool has run for this call. It is 0 if the tool never ran, as when a call is rejected."""
+    files: list[dict[str, Any]] = _frozen(default_factory=list)
+    """The `filename`, `media_type` and `size` of each file that the call attached. Changing the result drops them."""
     output: Any = ""
     """The result's text. If a hook assigns any other value, that value is written as JSON."""
     is_error: bool = False

@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any
 
 from everloop.domain import jsontext, offload
+from everloop.domain.attaching import CHANGED_BY_HOOK
 from everloop.domain.call import Call, CallDecision, PendingKind, Result
 from everloop.domain.content import text_of, text_parts
 from everloop.domain.errors import SendFailed
+from everloop.domain.file import Upload
 from everloop.domain.outcomes import fingerprint, visible_id
 from everloop.domain.state import SessionState, StateChange
 from everloop.domain.step import RunTools
@@ -28,6 +30,7 @@ from everloop.loop.edits import fingerprint_of_edit, refuse_edit, settle_edit
 from everloop.loop.outcomes import check_for_repeat, hold_if_repeat
 from everloop.loop.profiles import PROFILES
 from everloop.loop.progress import ProgressEvents
+from everloop.loop.reply_files import with_files
 from everloop.loop.run import Run
 from everloop.tools.arguments import BadArguments
 from everloop.tools.tool import Invocation, invoke
@@ -43,6 +46,8 @@ class CallOutcome:
     result: Result
     from_tool: Result | None = None
     """If the tool ran, its result before any hook changed it."""
+    uploads: list[Upload] = field(default_factory=list)
+    """The bytes of the files that the tool attached. They are committed with the result, or not at all."""
     retry: bool = False
     is_safe_to_repeat: bool = False
     stop: StopAction | None = None
@@ -60,7 +65,7 @@ class CallOutcome:
         if self.from_tool:
             state.note_outcome(self.call_id, self.from_tool)
         if not self.retry:
-            state.record_result(self.call_id, self.result)
+            state.record_result(self.call_id, self.result, self.uploads)
         elif self.is_safe_to_repeat:
             state.set_call_state(self.call_id, "ready")
         else:
@@ -216,8 +221,9 @@ async def _execute(run: Run, context: SendContext, call: Call, progress: Progres
         claim=(run.session_id, run.epoch),
         progress=progress.listener(call),
     )
-    result = await invoke(tool, invocation)
+    result, uploads = await with_files(run, await invoke(tool, invocation), invocation.files)
     outcome = await _run_result_hooks(run, context, call, result)
+    outcome.uploads = uploads
     # If a hook failed on the result, the model never learns what happened.
     outcome.from_tool = Result.interrupted(_RESULT_WITHHELD, call.read_only) if outcome.failure else result
     outcome.is_safe_to_repeat = not result.outcome_unknown or tool.crash_policy == "retry"
@@ -245,6 +251,9 @@ async def _run_result_hooks(run: Run, context: SendContext, call: Call, result: 
             # If a hook replaced the text, the images that went with it are dropped too.
             images = point.result.parts if text == point.result.text else None
             outcome.result = replace(point.result, text=clean(text), parts=images)
+            # A hook cannot read or rewrite a file, which may hold whatever it objected to in the text.
+            if outcome.stop or point.result.is_error != result.is_error or text != result.text:
+                outcome.result = replace(outcome.result, files_refused=CHANGED_BY_HOOK)
     except SendFailed as failure:
         outcome.result, outcome.failure = Result.error(_RESULT_WITHHELD, result.shown_outcome), failure
     return outcome

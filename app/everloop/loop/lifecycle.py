@@ -95,7 +95,10 @@ async def deliver_input(run: Run) -> None:
     action = action or await start_round(run, round_start)
     content = await run_message_hooks(run, "user", round_start.content or [])
     # A request may have taken a steer out of the inbox in the meantime, to abort it or to queue it.
-    run.stage(lambda state: state.deliver_input(content) if state.current.inbox[:1] == [next_input] else None)
+    is_stopped = isinstance(action, StopAction)
+    run.stage(
+        lambda state: state.deliver_input(content, is_stopped) if state.current.inbox[:1] == [next_input] else None
+    )
     if isinstance(action, StopAction):
         run.stage(lambda state: state.stop(action.reason))
 

@@ -15,9 +15,9 @@ from datetime import timedelta
 
 from everloop.domain.caller import Caller
 from everloop.domain.clock import now
-from everloop.domain.errors import TooManyRequests
+from everloop.domain.errors import TooLarge, TooManyRequests
 from everloop.domain.tenant import TenantLimits
-from everloop.store import rates, usage
+from everloop.store import files, rates, usage
 from everloop.store.database import Executor
 
 _RECOUNT_SECONDS = 1
@@ -164,6 +164,12 @@ async def limit_user_rate(db: Executor, caller: Caller, limits: TenantLimits, re
         rate = limits.sends_per_user_per_minute * per_send
         if wait := await rates.add(db, rates.subject_of(resource, caller.tenant_id, caller.user.id), rate):
             raise TooManyRequests("rate_limited", f"A user may make {rate} {resource} a minute.", wait)
+
+
+async def require_file_storage(db: Executor, tenant_id: str, limits: TenantLimits, added_bytes: int) -> None:
+    """Raise `TooLarge` if the tenant's files would pass its limit with this many more bytes."""
+    if fault := await files.storage_fault(db, tenant_id, limits, added_bytes):
+        raise TooLarge("file_storage_full", f"There is no room: {fault}. Deleting a session frees its files.")
 
 
 async def _check_spend(db: Executor, tenant_id: str, limit: float | None) -> None:

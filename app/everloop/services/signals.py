@@ -5,11 +5,13 @@ from functools import partial
 
 from everloop.context.child_report import build_child_report
 from everloop.context.digest import head_and_tail
+from everloop.domain import attaching
 from everloop.domain.answers import resume_if_answered
 from everloop.domain.call import Result
 from everloop.domain.child_reports import apply_report, result_for_parent
 from everloop.domain.content import text_parts
 from everloop.domain.lineage import HALT_REASON, ChildReport, ChildSendState
+from everloop.domain.reply_files import without_labels
 from everloop.domain.send import InboxItem, Options, Send
 from everloop.domain.session import Session
 from everloop.domain.set_aside import Item
@@ -20,6 +22,7 @@ from everloop.loop.children.tasks import copy_images, stored_result
 from everloop.loop.committer import Lock, NoSession
 from everloop.loop.parking import fail_sends_that_cannot_wait
 from everloop.loop.policies.output import find_json_answer
+from everloop.loop.reply_files import copy_from_child
 from everloop.services.session_writer import LockedSession, SessionWriter
 from everloop.services.set_aside import SetAsideService
 from everloop.services.turns import TenantTurns
@@ -130,7 +133,10 @@ async def _apply_report(locked: LockedSession, report: ChildReport) -> None:
         if news.has_ended and lineage.background and news.status != "aborted":
             await _wake_with_result(locked, report, news, origin)
         elif news.has_ended and call and call.state == "awaiting" and not lineage.node:
-            state.answer_call(call.id, result_for_parent(report, news))
+            files = await copy_from_child(locked.tx, report, state.session.id)
+            state.answer_call(call.id, replace(result_for_parent(report, news), files=files or None))
+        elif origin and lineage.node:
+            attaching.attach(origin, state.writes, await copy_from_child(locked.tx, report, state.session.id), None)
     if report.is_spent and (child := await sessions.get(locked.tx, report.child_key)):
         await children.promote_detached_to_roots(locked.tx, child)
         await outcomes.hand_to_parent(locked.tx, child)
@@ -147,11 +153,18 @@ async def _wake_with_result(
         result, is_public = Result(edit.note + result.text, result.is_error), is_public and edit.public
     # The title holds the call's name and arguments, which may be hidden even though its result is not.
     title = "" if is_public else f" ({report.title})"
-    shown = head_and_tail(result.text, _MAX_RESULT_CHARS, "\n… (check_task reads it all) …\n")
+    # The files get new labels when this input enters the log, because a hook may yet drop them.
+    shown = head_and_tail(
+        without_labels(result.text, news.files), _MAX_RESULT_CHARS, "\n… (check_task reads it all) …\n"
+    )
     text = f"Task {report.child_id}{title} has ended{' with an error' * result.is_error}:\n{shown}"
     options = (origin.options if origin else Options()).inherited(task_id=report.child_id)
     images = await copy_images(locked.tx, message, report.child_key, locked.session.id) if message else []
-    wake = InboxItem(text_parts(text) + images, "task", public=is_public)
+    is_private = news.files and await children.is_from_private_call(
+        locked.tx, locked.session.id, report.lineage.call_id
+    )
+    files = [] if is_private else await copy_from_child(locked.tx, report, locked.session.id)
+    wake = InboxItem(text_parts(text) + images, "task", public=is_public, files=files or None)
     await locked.submit(locked.state.accept(wake, "task", options))
 
 

@@ -48,6 +48,9 @@ _read_pending = RowReader(Pending)
 _calls = tool_calls.c
 _of_root = sessions.c.root_id == bindparam("root")
 
+_IS_PRIVATE = Query(
+    select(_calls.private).where(_calls.session_id == bindparam("parent"), _calls.id == bindparam("call"))
+)
 _UNFINISHED = Query(
     select(sessions).where(_of_root, sessions.c.status.in_([literal_column("'running'"), literal_column("'waiting'")]))
 )
@@ -121,6 +124,12 @@ async def promote_detached_to_roots(tx: Transaction, session: Session) -> None:
         if is_descendant(child, session) and not any(is_descendant(child, other) for other in promoted):
             await tx.all(_MAKE_ROOT, child=child.id)
             promoted.append(child)
+
+
+async def is_from_private_call(db: Executor, parent_id: int, call_id: str) -> bool:
+    """Return whether the parent's call that created a child was of a private tool. The call may be done."""
+    row = await db.first(_IS_PRIVATE, parent=parent_id, call=call_id)
+    return bool(row and row["private"])
 
 
 async def count_in_background(db: Executor, parent: Session) -> int:

@@ -35,6 +35,7 @@ _MUTABLE_FIELDS = {
     "rounds",
     "output_seq",
     "output",
+    "files",
     "ended_at",
 }
 _MUTABLE_WHILE_QUEUED = {"started_at", "agent_version"}

@@ -1,17 +1,18 @@
-"""Queries for the files that were uploaded to a session."""
+"""Queries for the files that were uploaded to a session, or attached to its replies."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sqlalchemy import ARRAY, Text, any_, bindparam, cast, exists, func, select, true, update
+from sqlalchemy import ARRAY, CTE, BigInteger, Text, any_, bindparam, cast, exists, false, func, select, true, update
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.file import Upload, UploadSample, upload_id
 from everloop.domain.jsontext import Json
+from everloop.domain.tenant import TenantLimits
 from everloop.store.database import Executor
 from everloop.store.query import Query, RowReader
-from everloop.store.tables import files, messages, sends
+from everloop.store.tables import files, messages, sends, sessions
 
 _SAMPLE_BYTES = 8192
 _LAST_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]{0,3}\Z")
@@ -34,7 +35,9 @@ _is_shown = exists().where(
     messages.c.source != "event",
     cast(messages.c.parts, Text).contains(files.c.id),
 ) | exists().where(
-    sends.c.session_id == files.c.session_id, sends.c.source == "user", cast(sends.c.inbox, Text).contains(files.c.id)
+    sends.c.session_id == files.c.session_id,
+    ((sends.c.source == "user") & cast(sends.c.inbox, Text).contains(files.c.id))
+    | cast(sends.c.files, Text).contains(files.c.id),
 )
 _HIDE = Query(
     update(files)
@@ -42,6 +45,42 @@ _HIDE = Query(
     .where(~files.c.hidden, ~_is_shown)
     .values(hidden=true())
 )
+_copied = {"session_id": bindparam("target", type_=BigInteger), "hidden": true()}
+_COPY_HIDDEN = Query(
+    insert(files)
+    .from_select(
+        files.c.keys(),
+        _OF_SESSION.with_only_columns(*(_copied.get(column.name, column) for column in files.c)).where(
+            files.c.id == any_(bindparam("ids", type_=ARRAY(Text)))
+        ),
+    )
+    .on_conflict_do_nothing()
+    .returning(files.c.id)
+)
+_BYTES_OF_TENANT = Query(
+    select(func.coalesce(func.sum(func.octet_length(files.c.data)), 0))
+    .join_from(files, sessions)
+    .where(sessions.c.tenant_id == bindparam("tenant"))
+)
+
+
+def reveal_cte(head: CTE) -> CTE:
+    """Return the part of a commit statement that opens hidden files to the user. `head` updates the session."""
+    listed = files.c.session_id == head.c.session_id, files.c.id == any_(bindparam("revealed_files", type_=ARRAY(Text)))
+    return update(files).where(*listed).values(hidden=false()).cte("reveal_files")
+
+
+async def copy_hidden(db: Executor, source_id: int, target_id: int, ids: list[str]) -> set[str]:
+    """Copy files to another session as hidden ones, without reading them. Return the ids of those that were copied."""
+    return {row["id"] for row in await db.all(_COPY_HIDDEN, session=source_id, target=target_id, ids=ids)}
+
+
+async def storage_fault(db: Executor, tenant_id: str, limits: TenantLimits, added_bytes: int) -> str | None:
+    """Return why the tenant may not store this many more bytes of files, or None if it may."""
+    if not (limit := limits.file_storage_mb):
+        return None
+    [(used,)] = await db.all(_BYTES_OF_TENANT, tenant=tenant_id)
+    return f"the tenant's files may hold {limit:,} MB in all" if used + added_bytes > limit * 2**20 else None
 
 
 async def add(db: Executor, session_id: int, upload: Upload) -> None:

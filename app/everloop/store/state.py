@@ -36,6 +36,7 @@ from everloop.domain.webhook import events_for_webhooks
 from everloop.domain.writes import PendingWrites
 from everloop.store import agents, ledger, signals, webhook_outbox
 from everloop.store import events as stored_events
+from everloop.store import files as stored_files
 from everloop.store import sends as stored_sends
 from everloop.store.database import Executor, Transaction
 from everloop.store.query import Query, Row, RowReader
@@ -180,10 +181,12 @@ async def commit(db: Executor, session: Session, writes: PendingWrites, lease_se
             bool(writes.charges or writes.childrens_cost),
             bool(writes.signals or writes.child_aborts),
             bool(webhook_events),
+            bool(writes.revealed_files),
         ),
         webhook_events=[
             {"number": event.number, "type": event.type, "send_index": event.send_index} for event in webhook_events
         ],
+        revealed_files=writes.revealed_files,
         signals=writes.signals,
         stops=writes.child_aborts,
         has_work=due is True,
@@ -251,7 +254,12 @@ def _with_inserts(head: CTE, tables: tuple[Table, ...]) -> Select[Any]:
 
 @cache
 def _build_commit_query(
-    tables: tuple[Table, ...], cancels_timers: bool, has_cost: bool, has_signals: bool, has_webhook_events: bool
+    tables: tuple[Table, ...],
+    cancels_timers: bool,
+    has_cost: bool,
+    has_signals: bool,
+    has_webhook_events: bool,
+    reveals_files: bool,
 ) -> Query:
     """Build the commit statement for one combination of tables.
 
@@ -285,6 +293,8 @@ def _build_commit_query(
         statement = statement.add_cte(*signals.commit_ctes(head))
     if has_webhook_events:
         statement = statement.add_cte(webhook_outbox.commit_cte(head))
+    if reveals_files:
+        statement = statement.add_cte(stored_files.reveal_cte(head))
     return Query(statement, outwaits_standby=True)
 
 

@@ -203,6 +203,7 @@ sends = Table(
     required("warnings", JSON),
     Column("output_seq", Integer),
     Column("output", JSON),
+    required("files", JSON, "'[]'"),
     required("corrections", Integer),
     required("marks", JSON, "'{}'"),
     required("first_event", Integer),
@@ -270,6 +271,7 @@ messages = Table(
     Column("reminders", JSON),
     Column("edit", JSON),
     Column("outcome", Text),
+    Column("files", JSON),
 )
 
 rounds = Table(

@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import quote
 
@@ -13,7 +13,9 @@ from everloop.domain.agent import HttpToolSpec, OpenApiToolSpec
 from everloop.domain.call import Result
 from everloop.domain.clock import now
 from everloop.domain.endpoint import SAFE_METHODS
+from everloop.domain.filetypes import with_suffix
 from everloop.domain.jsontext import Json, parse
+from everloop.domain.reply_files import MAX_FILE_BYTES, TOO_LARGE, refusal_label, with_labels
 from everloop.domain.secrets import MASK, ToolSecrets
 from everloop.domain.session import Session
 from everloop.tools.arguments import BadArguments
@@ -21,7 +23,7 @@ from everloop.tools.http_request import Request
 from everloop.tools.images import result_with_images
 from everloop.tools.lost_answers import GAVE_UP_WAITING
 from everloop.tools.outbound import MAX_RESPONSE_BYTES, Download, OutboundClient, OutboundError
-from everloop.tools.plugin_types import Image
+from everloop.tools.plugin_types import File, Image
 from everloop.tools.request_secrets import RequestSecrets, merge_headers
 from everloop.tools.response_text import binary_type, text_of
 from everloop.tools.tool import Invocation, Tool, public_error
@@ -38,6 +40,8 @@ class Sender:
     spec: HttpToolSpec | OpenApiToolSpec
     secrets: RequestSecrets
     outbound: OutboundClient
+    attach_as: str | None = None
+    """If the body is a file for the user, the name that it gets when the response suggests none."""
 
     async def send(self, build: Callable[[str, Json], Request], read_only: bool, call: Invocation) -> Result:
         """Run a call. `build` makes its request from the entry's URL and the call's arguments."""
@@ -47,14 +51,18 @@ class Sender:
             media_type = _media_type(request, secrets)
             ours = request_headers(secrets, call.session, call.call_id, request.body, call.approved_by, media_type)
             body = None if request.body is None else request.body.encode()
+            headers = merge_headers(request.headers, ours)
+            max_bytes = MAX_FILE_BYTES if self.attach_as else MAX_RESPONSE_BYTES
             download = await self.outbound.download(
-                request.method, request.url, merge_headers(request.headers, ours), body, self.spec.timeout_seconds
+                request.method, request.url, headers, body, self.spec.timeout_seconds, max_bytes
             )
         except BadArguments as fault:
             return Result.error(str(fault))
         except OutboundError as error:
             return Result.interrupted(str(error), read_only) if error.sent else Result.error(str(error))
-        result = await offload.run(_read, download)
+        if self.attach_as and 200 <= download.status < 300:
+            return _attach(download, self.attach_as, call)
+        result = await offload.run(_read, _cut(download))
         if not 200 <= download.status < 300:
             return _error_result(download.status, result.text, download.status in GAVE_UP_WAITING and not read_only)
         # An endpoint that was written as a tool chose to say nothing. Any other API answers with its status.
@@ -65,7 +73,7 @@ class Sender:
 def http_tool(sender: Sender, spec: HttpToolSpec) -> Tool:
     """Build a tool that sends its arguments to the spec's URL, and returns the response's body."""
     read_only = spec.method in SAFE_METHODS if spec.read_only is None else spec.read_only
-    run = partial(sender.send, request_builder(spec), read_only)
+    run = partial(replace(sender, attach_as=spec.name if spec.attach else None).send, request_builder(spec), read_only)
     return Tool(spec.name, spec.description, spec.parameters, run, read_only=read_only)
 
 
@@ -74,6 +82,23 @@ def _media_type(request: Request, secrets: ToolSecrets) -> str:
     given = secrets.header("Content-Type") or ""
     names_json = given.partition(";")[0].strip().lower().endswith("json")
     return given if names_json and request.media_type == "application/json" else request.media_type
+
+
+def _attach(download: Download, default_name: str, call: Invocation) -> Result:
+    """Attach a successful response's body. The call has had its effect, so a body that cannot be is no error."""
+    status = f"HTTP {download.status}"
+    if download.truncated or not download.body:
+        return Result(with_labels(status, [refusal_label(TOO_LARGE if download.body else "the body is empty")]))
+    # The URL gives no name, because its path may hold a secret.
+    name = download.filename or with_suffix(default_name, download.media_type or "", download.body)
+    call.files[:] = [File.from_outside(name, download.body, download.media_type)]
+    return Result(status)
+
+
+def _cut(download: Download) -> Download:
+    """Cut the error of a tool that attaches, which was read up to the size of a file."""
+    is_long = len(download.body) > MAX_RESPONSE_BYTES
+    return replace(download, body=download.body[:MAX_RESPONSE_BYTES], truncated=True) if is_long else download
 
 
 def _read(download: Download) -> Result:

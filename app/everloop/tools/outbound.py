@@ -68,6 +68,8 @@ class Download:
     body: bytes
     truncated: bool
     """True if the body was truncated at the limit on its size."""
+    filename: str | None = None
+    """The name that the response's `Content-Disposition` gives."""
 
 
 class OutboundClient:
@@ -215,7 +217,8 @@ async def read_body(response: aiohttp.ClientResponse, max_bytes: int = MAX_RESPO
         body += chunk
     media_type = response.content_type if "content-type" in response.headers else None
     cut = len(body) > max_bytes
-    return Download(response.url, response.status, media_type, response.charset, bytes(body[:max_bytes]), cut)
+    name = disposition.filename if (disposition := response.content_disposition) else None
+    return Download(response.url, response.status, media_type, response.charset, bytes(body[:max_bytes]), cut, name)
 
 
 def interrupted_error(url: URL, error: Exception) -> OutboundError:

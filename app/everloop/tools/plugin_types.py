@@ -8,7 +8,8 @@ from functools import partial
 from types import MethodType
 from typing import Any, Literal, Protocol
 
-from everloop.domain.filetypes import media_type_by_signature
+from everloop.domain.filetypes import MEDIA_TYPE_PATTERN, media_type_by_signature, media_type_of
+from everloop.domain.reply_files import MAX_FILE_BYTES, TOO_LARGE, TOO_MANY, fits, safe_filename
 from everloop.tools.callables import layers, name_of, own_attributes
 from everloop.tools.plugin_entries import Entries
 
@@ -17,6 +18,33 @@ OnCrash = Literal["retry", "report", "pause"]
 
 DECLARATION_ATTRIBUTE = "__everloop__"
 """The attribute of a decorated function or class that holds its `Declaration`."""
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file for the user. Its name is made safe to save under, and a missing media type is inferred."""
+
+    filename: str
+    data: bytes = field(repr=False)
+    media_type: str = ""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.filename, str) and isinstance(self.data, bytes)):
+            raise TypeError('Give a name and then bytes or text, as in attach("report.pdf", path.read_bytes())')
+        name = safe_filename(self.filename)
+        if len(self.data) > MAX_FILE_BYTES:
+            raise ValueError(f"{name} is too large to attach: {TOO_LARGE}")
+        media_type = media_type_of(name, self.media_type, self.data)
+        if not re.fullmatch(MEDIA_TYPE_PATTERN, media_type):
+            raise ValueError(f"{self.media_type[:80]!r} is not a media type, as text/csv is")
+        object.__setattr__(self, "filename", name)
+        object.__setattr__(self, "media_type", media_type)
+
+    @classmethod
+    def from_outside(cls, filename: str, data: bytes, declared_type: str | None) -> "File":
+        """Make a file from a server's answer, ignoring a media type that cannot be read."""
+        media_type = (declared_type or "").partition(";")[0].strip().lower()
+        return cls(filename, data, media_type if re.fullmatch(MEDIA_TYPE_PATTERN, media_type) else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +69,18 @@ class ToolContext:
     """The metadata of the send. A sub-agent or a task has that of the send which started it."""
     entries: Entries = field(default_factory=Entries, repr=False, compare=False)
     """Reads and writes the entries that the calling agent sees."""
+    files: list[File] = field(default_factory=list, repr=False, compare=False)
+    """The files that this call has attached so far."""
+
+    def attach(self, filename: str, data: bytes | str, media_type: str | None = None) -> None:
+        """Attach a file to the reply, for the user to download. Text is saved as UTF-8.
+
+        The file is stored with the call's result, unless the call fails. Raise `ValueError` if it passes a limit.
+        """
+        file = File(filename, data.encode() if isinstance(data, str) else data, media_type or "")
+        if not fits([len(each.data) for each in (*self.files, file)]):
+            raise ValueError(f"{file.filename} cannot be attached: {TOO_MANY}")
+        self.files.append(file)
 
 
 class PublicError(Exception):

@@ -17,7 +17,7 @@ from everloop.tools.callables import docstring_of, is_context_manager, is_genera
 from everloop.tools.docstrings import split_docstring
 from everloop.tools.parameters import Parameters, Unusable
 from everloop.tools.plugin_entries import Entries
-from everloop.tools.plugin_types import ToolContext
+from everloop.tools.plugin_types import File, ToolContext
 from everloop.tools.python_arguments import PythonArguments
 from everloop.tools.python_call import PythonCall
 from everloop.tools.shared import SharedThings
@@ -53,8 +53,11 @@ def python_tool(
             return Result.error(str(fault))
         call = PythonCall(yields_progress, invocation.progress)
         values |= {name: shared.get(kind) for name, kind in arguments.shared.items()}
-        values |= {name: _context_of(invocation, call) for name in arguments.contexts}
-        return await call.run(parameters.bind(values))
+        files: list[File] = []
+        values |= {name: _context_of(invocation, call, files) for name in arguments.contexts}
+        result = await call.run(parameters.bind(values))
+        invocation.files[:] = files
+        return result
 
     return Tool(
         name,
@@ -74,7 +77,7 @@ def with_database(tool: Tool, db: Database) -> Tool:
     return replace(tool, run=lambda invocation: run(replace(invocation, db=db)))
 
 
-def _context_of(invocation: Invocation, call: PythonCall) -> ToolContext:
+def _context_of(invocation: Invocation, call: PythonCall, files: list[File]) -> ToolContext:
     session, db = invocation.session, invocation.db
     return ToolContext(
         session_id=session.public_id,
@@ -87,6 +90,7 @@ def _context_of(invocation: Invocation, call: PythonCall) -> ToolContext:
         approved_by=invocation.approved_by,
         tenant=session.tenant_id,
         entries=StoredEntries(db, invocation, call.is_over) if db else Entries(),
+        files=files,
     )
 
 

@@ -20,7 +20,7 @@ from everloop.store.database import Database, retry_on_outage
 from everloop.tools.arguments import ArgumentCheck
 from everloop.tools.lost_answers import lost_an_answer
 from everloop.tools.offered_schema import offered_schema
-from everloop.tools.plugin_types import PublicError
+from everloop.tools.plugin_types import File, PublicError
 from everloop.tools.progress import ProgressListener
 
 
@@ -40,6 +40,8 @@ class Invocation:
     progress: ProgressListener | None = None
     db: Database | None = None
     """Where a Python tool's entries are stored. The `Toolbox` fills it in."""
+    files: list[File] = field(default_factory=list)
+    """The tool sets this list's content to the files that it attaches. It may run again, so it must not add to it."""
 
 
 @dataclass(frozen=True)

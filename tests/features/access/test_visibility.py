@@ -37,12 +37,13 @@ SHOWN_AND_BLANK = {
     ),
     SendView: (
         "session_id index status stop_reason source agent agent_version output_text output pending error abort_reason "
-        "usage rounds superseded silent dismissed inbox created_at started_at ended_at phase parked last_progress_at",
+        "usage rounds superseded silent dismissed inbox created_at started_at ended_at phase parked last_progress_at "
+        "files",
         "warnings metadata worker",
     ),
     MessageView: (
         "seq send_index round role source content text reasoning tool_calls tool_call_id outcome is_error partial "
-        "superseded edit created_at",
+        "superseded edit files created_at",
         "",
     ),
     PendingView: (

@@ -114,6 +114,16 @@ class InputView(View):
     content: list[Json]
 
 
+class ReplyFileView(View):
+    """A file that was attached to a reply, for the user to download."""
+
+    id: str
+    filename: str
+    media_type: str
+    size: int = Field(description="In bytes.")
+    url: str = Field(description="The path to GET, below the service's address, with the same key or token.")
+
+
 class SendView(View):
     """One input to a session, and all the work that it causes."""
 
@@ -126,6 +136,7 @@ class SendView(View):
     agent_version: int | None
     output_text: str = Field(description="The text of its last assistant message.")
     output: Any = Field(description="The reply as a JSON value, if the send has an `output_schema`.")
+    files: list[ReplyFileView] = Field(description="The files that its tools and children have attached for the user.")
     pending: list[PendingView]
     error: ErrorView | None
     abort_reason: str | None
@@ -220,6 +231,9 @@ class MessageView(View):
     text: str
     reasoning: str | None
     tool_calls: Annotated[list[ToolCallView], BeforeValidator(lambda calls: calls or [])]
+    files: Annotated[list[ReplyFileView], BeforeValidator(lambda files: files or [])] = Field(
+        description="For a reply, the files that were attached since its send's last reply."
+    )
     tool_call_id: str | None
     edit: EditView | None = Field(description="For a tool's result, the approver's edit of the call, if any.")
     outcome: str | None = one_of(Outcome)

@@ -9,7 +9,7 @@ from everloop.features.files.service import FileService
 
 class FilesFeature(Feature):
     router = routes.router
-    error_codes: ClassVar = {404: ("file_not_found",)}
+    error_codes: ClassVar = {404: ("file_not_found",), 413: ("file_storage_full",)}
 
     def __init__(self, core: Core) -> None:
         self.services = [FileService(core.writer)]

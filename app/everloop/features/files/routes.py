@@ -64,7 +64,7 @@ async def upload_file(
 )
 @allow(Audience.READERS)
 async def download_file(caller: CallerDep, files: FileServiceDep, session_id: str, file_id: str) -> Response:
-    """Download a file that was uploaded to the session."""
+    """Download a file that was uploaded to the session, or attached to one of its replies."""
     upload = await files.get(caller, session_id, file_id)
     # An uploaded page must never run as one of ours.
     headers = {

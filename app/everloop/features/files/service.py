@@ -5,6 +5,7 @@ from everloop.domain.caller import Caller, IdempotencyKey
 from everloop.domain.errors import NotFound
 from everloop.domain.file import Upload
 from everloop.domain.response_size import make_room
+from everloop.services.quotas import require_file_storage
 from everloop.services.session_writer import SessionWriter
 from everloop.store import files, idempotency
 
@@ -18,9 +19,11 @@ class FileService:
     async def add(self, caller: Caller, public_id: str, upload: Upload, key: IdempotencyKey | None) -> Upload:
         """Store an upload and return it. A repeated idempotency key returns the first request's upload."""
         await self._writer.limit_rate(caller, "uploads")
+        limits = (await self._writer.tenants.spec(caller.tenant_id)).limits
         async with self._writer.lock(caller, public_id) as locked:
             if earlier_id := await idempotency.reserve_or_get_outcome(locked.tx, key):
                 return await files.get(locked.tx, locked.session.id, earlier_id) or upload
+            await require_file_storage(locked.tx, caller.tenant_id, limits, upload.size)
             await files.add(locked.tx, locked.session.id, upload)
             await idempotency.record(locked.tx, key, locked.session.id, upload.id)
         return upload

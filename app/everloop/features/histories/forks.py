@@ -18,7 +18,7 @@ async def truncate(original: Contents, index: int) -> Contents:
     """
     fork = Contents(original.spool)
     head = fork.head = original.head
-    fork.messages, fork.files = original.messages, original.files
+    fork.messages = original.messages
     head.session.usage, head.session.projected_through = Usage(), 0
 
     count, end, time, has_inputs = await _find_cut(original, index)
@@ -30,16 +30,18 @@ async def truncate(original: Contents, index: int) -> Contents:
     if original.timers:
         head.warnings.append(Notice("timers_left_out", "The original's timers were left out."))
 
-    kept_sends = set()
+    kept_sends, later_files = set(), set[str]()
     async for spooled, size in original.sends:
-        if len(fork.sends) == count:
-            break
         send = spooled.send
+        if len(fork.sends) == count:
+            later_files.update(file.id for file in send.files)
+            continue
         send.agent, send.inbox = 0, []
         send.status = "running" if send.status == "waiting" else send.status
         send.superseded_at = send.superseded_at if (send.superseded_at or 0) < end else None
         await fork.add_send(spooled, size)
         kept_sends.add(send.index)
+    await _copy_files(original, fork, later_files)
     kept_folds = {0}
     async for fold, size in original.folds:
         # Such a fold moved facts into entries that are left out, so the fork must fold those sends again.
@@ -49,6 +51,15 @@ async def truncate(original: Contents, index: int) -> Contents:
             kept_folds.add(fold.number)
     await _copy_rounds(original, fork, kept_sends, kept_folds)
     return fork
+
+
+async def _copy_files(original: Contents, fork: Contents, left_out: set[str]) -> None:
+    if not left_out:
+        fork.files = original.files
+        return
+    async for file, size in original.files:
+        if file.id not in left_out:
+            await fork.files.append(file, size)
 
 
 async def _copy_rounds(original: Contents, fork: Contents, sends: set[int], folds: set[int]) -> None:

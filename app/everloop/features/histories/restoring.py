@@ -13,12 +13,14 @@ from everloop.domain.pool import DEFAULT_POOL
 from everloop.domain.send import InboxItem, Send
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
+from everloop.domain.tenant import TenantLimits
 from everloop.domain.timer import Timer
 from everloop.features.histories.batches import Batches
 from everloop.features.histories.contents import Contents
 from everloop.features.histories.open_work import calls_for_copy
 from everloop.features.timers import queries as timers
 from everloop.loop import lifecycle
+from everloop.services.quotas import require_file_storage
 from everloop.services.session_writer import SessionWriter
 from everloop.services.sessions import session_exists_error
 from everloop.store import files, inline_agents, memory_identities, sessions
@@ -34,6 +36,7 @@ async def restore(
     contents: Contents,
     bindings: list[AgentBinding],
     ids: list[str],
+    limits: TenantLimits,
 ) -> Session:
     """Store the contents under the first of `ids` that is free. No other transaction sees the session until the end.
 
@@ -64,6 +67,8 @@ async def restore(
         await EntryStore.of(writer.db, session).store(tx, Entry(**fields))
     async for file, _ in contents.files:
         await files.add(tx, session.id, Upload(**dict(file)))
+    if contents.files:
+        await require_file_storage(tx, caller.tenant_id, limits, 0)
     async for timer, _ in contents.timers:
         fields = {name: value for name, value in timer if name != "paused"}
         await timers.add(tx, session, replace(Timer(**fields), input=dump_parts(timer.input), paused_by="import"))

@@ -107,6 +107,7 @@ class HistoryService:
         if archive.workspace and not with_workspace:
             archive.workspace = []
             archive.warnings.append(LEFT_OUT)
+        limits = (await self._writer.tenants.spec(caller.tenant_id)).limits
         async with self._workspaces.writing(caller, archive) as give_workspace, self._db.transaction() as tx:
             if not (copy_id := await idempotency.reserve_or_get_outcome(tx, key)):
                 bindings = [
@@ -115,7 +116,7 @@ class HistoryService:
                 ]
                 ids = [public_id] if public_id else [archive.session.id, new_id()]
                 with reject_unstorable_values("body"):
-                    session = await restore(self._writer, tx, caller, contents, bindings, ids)
+                    session = await restore(self._writer, tx, caller, contents, bindings, ids, limits)
                 await idempotency.record(tx, key, session.id, copy_id := session.public_id)
                 await give_workspace(session)
         return await self._describe(caller, copy_id, contents)
@@ -131,6 +132,7 @@ class HistoryService:
     ) -> Copy:
         """Copy a session up to and including send `index`. With no index, that is the last send that started."""
         caller.require_operator("fork a session")
+        limits = (await self._writer.tenants.spec(caller.tenant_id)).limits
         with closing(self.new_spool(caller)) as spool:
             original, contents = await self._read(caller, spool, public_id, with_workspace, is_for_fork=True)
             contents = await forks.truncate(contents, original.last_started if index is None else index)
@@ -138,7 +140,9 @@ class HistoryService:
             async with self._workspaces.writing(caller, archive) as give_workspace, self._db.transaction() as tx:
                 if not (copy_id := await idempotency.reserve_or_get_outcome(tx, key)):
                     binding = await self._agents.bind_forked(tx, caller, original, archive.agents[0])
-                    session = await restore(self._writer, tx, caller, contents, [binding], [fork_id or new_id()])
+                    session = await restore(
+                        self._writer, tx, caller, contents, [binding], [fork_id or new_id()], limits
+                    )
                     # A fork must not outlive an erasure. This comes last, so that a deletion need not wait long.
                     await erasure.hold_session(tx, original.id)
                     await idempotency.record(tx, key, session.id, copy_id := session.public_id)

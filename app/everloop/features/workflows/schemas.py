@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator, model_validator
 
 from everloop.api.schemas.requests import Reason
-from everloop.api.schemas.views import HoldView, PendingView, UsageView, View, at, maybe_at, one_of
+from everloop.api.schemas.views import HoldView, PendingView, ReplyFileView, UsageView, View, at, maybe_at, one_of
 from everloop.domain.call import Answer
 from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json
@@ -91,6 +91,7 @@ class RunSummaryView(View):
 
 class RunView(RunSummaryView):
     output: Any = at("send", "output")
+    files: list[ReplyFileView] = at("send", "files", description="The files that its steps have attached.")
     nodes: list[NodeRunView] = at("nodes", "data", description="The first page of the run's nodes, with up to 1,000.")
     next_cursor: str | None = at("nodes", "next_cursor", description="The cursor for `…/nodes`, if there are more.")
 

@@ -20,9 +20,10 @@ from everloop.tools.mcp.endpoint import Endpoint
 from everloop.tools.mcp.errors import NotRun, ServerError, SessionLost
 from everloop.tools.mcp.list_reader import ToolListReader
 from everloop.tools.mcp.listing import ListedTool
-from everloop.tools.mcp.results import classify_error, convert_result
+from everloop.tools.mcp.results import classify_error, convert_result, convert_with_files
 from everloop.tools.mcp.transports import http_transport, stdio_transport
 from everloop.tools.outbound import OutboundClient
+from everloop.tools.plugin_types import File
 
 T = TypeVar("T")
 
@@ -78,11 +79,12 @@ class Connection:
                 raise
             return self._last_list
 
-    async def call(self, tool: str, arguments: Json) -> Result:
-        """Call a tool and return its result. Raise ServerError if there is no result."""
+    async def call(self, tool: str, arguments: Json, files: list[File] | None = None) -> Result:
+        """Call a tool and return its result, or raise ServerError. Any files in it go to `files`, if that is given."""
         client = await self._wait_for(self._client, self._opened_at)
         try:
-            return convert_result(await client.call_tool(tool, arguments))
+            response = await client.call_tool(tool, arguments)
+            return convert_result(response) if files is None else convert_with_files(response, tool, files)
         except Exception as error:  # noqa: BLE001 - this is a tool's boundary
             raise self._handle_failure(error) from None
 

@@ -74,18 +74,23 @@ class McpServers:
     def _build_tool(self, spec: McpToolSpec, request_secrets: RequestSecrets, listed: ListedTool) -> Tool:
         trusted = spec.url is None if spec.trust_hints is None else spec.trust_hints
         read_only = trusted and listed.claims_read_only if spec.read_only is None else spec.read_only
+        name = offered_name(spec.name, listed.name)
+        attaches = not {name, listed.name}.isdisjoint(spec.attach) if isinstance(spec.attach, list) else spec.attach
 
         async def run(call: Invocation) -> Result:
+            files = call.files if attaches else None
             try:
                 return await self._request(
-                    spec, request_secrets, call.session, lambda connection: connection.call(listed.name, call.arguments)
+                    spec,
+                    request_secrets,
+                    call.session,
+                    lambda connection: connection.call(listed.name, call.arguments, files),
                 )
             except NotRun as error:
                 return Result.error(f"The MCP server {spec.name} did not run the call. {error}.")
             except ServerError as error:
                 return Result.interrupted(f"The MCP server {spec.name} gave no result. {error}.", read_only)
 
-        name = offered_name(spec.name, listed.name)
         heading = f"The MCP server {spec.name} says this about its tools, whose names start with {spec.name}_:\n"
         guidance = heading + listed.server_instructions if listed.server_instructions else None
         return Tool(name, listed.description, listed.parameters, run, read_only=read_only, guidance=guidance)

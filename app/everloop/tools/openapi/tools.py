@@ -42,11 +42,13 @@ def openapi_tools(spec: OpenApiToolSpec, sender: Sender) -> Iterator[tuple[Tool,
         choice, operation = choices[stored.choice], _without_configured(stored, spec)
         says = next((each for each in (choice.read_only, spec.read_only) if each is not None), None)
         read_only = operation.method in SAFE_METHODS if says is None else says
+        name = choice.name or offered_name(spec.name, operation.id)
+        send = replace(sender, attach_as=name if choice.attach else None).send
         tool = Tool(
-            choice.name or offered_name(spec.name, operation.id),
+            name,
             choice.description or operation.description,
             operation.arguments,
-            partial(sender.send, partial(_build_request, operation, spec.resolved.base_path), read_only),
+            partial(send, partial(_build_request, operation, spec.resolved.base_path), read_only),
             read_only=read_only,
             # Nobody has looked at an operation that only a pattern chose, and a new document can add more.
             approval=Approval() if choice.is_pattern and not read_only else None,

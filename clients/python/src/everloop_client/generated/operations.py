@@ -1141,7 +1141,7 @@ class AsyncOperations:
         )
 
     async def download_file(self, session_id: Id, file_id: Id, /) -> bytes:
-        """Download a file that was uploaded to the session."""
+        """Download a file that was uploaded to the session, or attached to one of its replies."""
         return await self._transport.content(
             build("GET", "/v1/sessions/{session_id}/files/{file_id}", session_id, file_id)
         )

@@ -34,6 +34,7 @@ __all__ = [
     "ArchivedMessageOutput",
     "ArchivedPending",
     "ArchivedProjection",
+    "ArchivedReplyFile",
     "ArchivedRound",
     "ArchivedSendInput",
     "ArchivedSendOutput",
@@ -181,6 +182,7 @@ __all__ = [
     "RememberedApprovalPage",
     "Reminder",
     "RepeatNode",
+    "ReplyFile",
     "ReplyLimits",
     "ResolvedApi",
     "ResponseReasoning",
@@ -634,6 +636,7 @@ class ArchivedMessageInput(TypedDict):
     reminders: NotRequired[Sequence[Reminder] | None]
     edit: NotRequired[ArchivedEdit | None]
     outcome: NotRequired[Literal["done", "failed", "denied", "expired", "cancelled", "unknown", "waiting"] | None]
+    files: NotRequired[Sequence[ArchivedReplyFile] | None]
     created_at: str | datetime
 
 
@@ -655,6 +658,7 @@ class ArchivedMessageOutput(TypedDict):
     reminders: NotRequired[list[Reminder] | None]
     edit: NotRequired[ArchivedEdit | None]
     outcome: NotRequired[Literal["done", "failed", "denied", "expired", "cancelled", "unknown", "waiting"] | None]
+    files: NotRequired[list[ArchivedReplyFile] | None]
     created_at: str
 
 
@@ -679,6 +683,16 @@ class ArchivedProjection(TypedDict):
     first_seq: int
     last_seq: int
     text: str
+
+
+class ArchivedReplyFile(TypedDict):
+    """Describes a stored file that is attached to a reply."""
+
+    id: str
+    filename: str
+    media_type: str
+    size: int
+    session_id: NotRequired[str]
 
 
 class ArchivedRound(TypedDict):
@@ -714,6 +728,7 @@ class ArchivedSendInput(TypedDict):
     inbox: Sequence[str | Sequence[TextPart | ImagePart | AudioPart | FilePart]]
     rounds: int
     output: Any
+    files: NotRequired[Sequence[ArchivedReplyFile]]
     usage: ArchivedUsage
     superseded_at: int | None
     dismissed: NotRequired[bool]
@@ -738,6 +753,7 @@ class ArchivedSendOutput(TypedDict):
     inbox: list[list[TextPart | ImagePart | AudioPart | FilePart]]
     rounds: int
     output: Any
+    files: NotRequired[list[ArchivedReplyFile]]
     usage: ArchivedUsage
     superseded_at: int | None
     dismissed: NotRequired[bool]
@@ -1546,6 +1562,8 @@ class Hit(TypedDict):
     text: str
     reasoning: str | None
     tool_calls: list[ToolCall]
+    files: list[ReplyFile]
+    """For a reply, the files that were attached since its send's last reply."""
     tool_call_id: str | None
     edit: Edit | None
     """For a tool's result, the approver's edit of the call, if any."""
@@ -1670,6 +1688,8 @@ class HttpToolSpecInput(TypedDict):
     """`{name}` in its path or its query stands for the argument of that name."""
     method: NotRequired[Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"] | None]
     """The default is POST."""
+    attach: NotRequired[bool | None]
+    """Attaches the response's body to the reply as a file for the user, in place of showing it to the model."""
     timeout_seconds: NotRequired[float]
 
 
@@ -1703,6 +1723,8 @@ class HttpToolSpecOutput(TypedDict):
     """`{name}` in its path or its query stands for the argument of that name."""
     method: NotRequired[Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"] | None]
     """The default is POST."""
+    attach: NotRequired[bool | None]
+    """Attaches the response's body to the reply as a file for the user, in place of showing it to the model."""
     timeout_seconds: NotRequired[float]
 
 
@@ -1825,6 +1847,10 @@ class McpToolSpecInput(TypedDict):
     """If left out, the server with this name in `everloop.toml` is used."""
     only: NotRequired[list[str] | None]
     """Which of the server's tools to offer. The default is all."""
+    attach: NotRequired[bool | list[str] | None]
+    """Attaches the resources, images and audio in a result to the reply as files for the user, in place of showing
+    them to the model. A list names the tools for which this is done.
+    """
     trust_hints: NotRequired[bool | None]
     """Whether to trust the server when it says that a tool is read-only. By default, only stdio servers are
     trusted.
@@ -1858,6 +1884,10 @@ class McpToolSpecOutput(TypedDict):
     """If left out, the server with this name in `everloop.toml` is used."""
     only: NotRequired[list[str] | None]
     """Which of the server's tools to offer. The default is all."""
+    attach: NotRequired[bool | list[str] | None]
+    """Attaches the resources, images and audio in a result to the reply as files for the user, in place of showing
+    them to the model. A list names the tools for which this is done.
+    """
     trust_hints: NotRequired[bool | None]
     """Whether to trust the server when it says that a tool is read-only. By default, only stdio servers are
     trusted.
@@ -1895,6 +1925,8 @@ class Message(TypedDict):
     text: str
     reasoning: str | None
     tool_calls: list[ToolCall]
+    files: list[ReplyFile]
+    """For a reply, the files that were attached since its send's last reply."""
     tool_call_id: str | None
     edit: Edit | None
     """For a tool's result, the approver's edit of the call, if any."""
@@ -2325,6 +2357,8 @@ class OperationChoiceInput(TypedDict):
     operation: str
     """An `operationId` or `GET /orders/{id}`. `*` stands for any text."""
     description: NotRequired[str | None]
+    attach: NotRequired[bool | None]
+    """Attaches the response's body to the reply as a file for the user, in place of showing it to the model."""
 
 
 class OperationChoiceOutput(TypedDict):
@@ -2344,6 +2378,8 @@ class OperationChoiceOutput(TypedDict):
     operation: str
     """An `operationId` or `GET /orders/{id}`. `*` stands for any text."""
     description: NotRequired[str | None]
+    attach: NotRequired[bool | None]
+    """Attaches the response's body to the reply as a file for the user, in place of showing it to the model."""
 
 
 class Options(TypedDict):
@@ -2652,6 +2688,18 @@ RepeatNode = TypedDict(
 )
 
 
+class ReplyFile(TypedDict):
+    """A file that was attached to a reply, for the user to download."""
+
+    id: str
+    filename: str
+    media_type: str
+    size: int
+    """In bytes."""
+    url: str
+    """The path to GET, below the service's address, with the same key or token."""
+
+
 class ReplyLimits(TypedDict):
     max_tokens: NotRequired[int | None]
     max_tool_calls: NotRequired[int | None]
@@ -2709,6 +2757,8 @@ class Result(TypedDict):
     public: NotRequired[bool | None]
     is_text: NotRequired[bool]
     outcome: NotRequired[Literal["done", "failed", "denied", "expired", "cancelled", "unknown", "waiting"] | None]
+    files: NotRequired[list[ArchivedReplyFile] | None]
+    files_refused: NotRequired[str | None]
 
 
 class Resume(TypedDict):
@@ -2788,6 +2838,8 @@ class Run(TypedDict):
     created_at: str
     ended_at: str | None
     output: Any
+    files: list[ReplyFile]
+    """The files that its steps have attached."""
     nodes: list[NodeRun]
     """The first page of the run's nodes, with up to 1,000."""
     next_cursor: str | None
@@ -2914,6 +2966,8 @@ class Send(TypedDict):
     """The text of its last assistant message."""
     output: Any
     """The reply as a JSON value, if the send has an `output_schema`."""
+    files: list[ReplyFile]
+    """The files that its tools and children have attached for the user."""
     pending: list[Pending]
     error: Error | None
     abort_reason: str | None
@@ -3183,7 +3237,7 @@ class Tenant(TypedDict):
 
 
 class TenantLimits(TypedDict):
-    """Limits on a tenant's sends, streams and cost. Null means no limit."""
+    """Limits on a tenant's sends, streams, cost and files. Null means no limit."""
 
     sends_at_once: NotRequired[int | None]
     """The most sends that may be queued or running."""
@@ -3196,6 +3250,8 @@ class TenantLimits(TypedDict):
     """The most streams that one end user may have open."""
     max_cost_per_day: NotRequired[float | None]
     """The most that the tenant's sends may cost in a UTC day, in US dollars."""
+    file_storage_mb: NotRequired[int | None]
+    """The most that the files of the tenant's sessions may hold, uploaded or attached to replies."""
 
 
 class TenantPage(TypedDict):
@@ -3220,6 +3276,8 @@ class TenantSend(TypedDict):
     """The text of its last assistant message."""
     output: Any
     """The reply as a JSON value, if the send has an `output_schema`."""
+    files: list[ReplyFile]
+    """The files that its tools and children have attached for the user."""
     pending: list[Pending]
     error: Error | None
     abort_reason: str | None

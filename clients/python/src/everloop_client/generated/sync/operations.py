@@ -1119,7 +1119,7 @@ class Operations:
         )
 
     def download_file(self, session_id: Id, file_id: Id, /) -> bytes:
-        """Download a file that was uploaded to the session."""
+        """Download a file that was uploaded to the session, or attached to one of its replies."""
         return self._transport.content(build("GET", "/v1/sessions/{session_id}/files/{file_id}", session_id, file_id))
 
     def fork_session(

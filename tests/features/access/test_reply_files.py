@@ -1,0 +1,59 @@
+"""Who may download a file that was attached to a reply, and how much a tenant may store."""
+
+import pytest
+
+from tests.features.access.people import Tenant
+from tests.features.files.reports import REPORT, TABLE, asks_for_report, download, names
+from tests.support.client import Api, ok, problem
+from tests.support.model import calls, script
+
+SUBAGENTS = {"type": "builtin", "name": "subagents"}
+DELEGATES = script(calls("spawn_agent", task=asks_for_report()), {"text": "Done."})
+
+
+@pytest.fixture
+def tenant(guarded):
+    return Tenant(guarded, grants={"plugins": ["make_report"]})
+
+
+@pytest.mark.parametrize("asked", [asks_for_report(), DELEGATES], ids=["tool", "sub-agent"])
+def test_only_the_sessions_user_downloads_the_file_of_a_hidden_call_until_they_are_erased(guarded, tenant, asked):
+    tenant.agent(REPORT, SUBAGENTS)
+    ann = tenant.user("ann")
+    session = ann.session(session={"agent": "support"})
+    [file] = session.send(asked)["files"]
+    assert (session.texts("tool"), session.messages()[-1]["files"]) == (["<private>"], [file])
+    assert session.events()[-1].data["send"]["files"] == [file]
+    assert download(ann, file).content == download(tenant.user("ann", read_only=True), file).content == TABLE
+
+    for stranger in (tenant.user("bob"), Tenant(guarded).api):
+        problem(download(stranger, file), 404, "session_not_found")
+    assert download(Api(guarded.url), file).status_code == 401
+    assert tenant.api.delete("/users/ann").is_success
+    problem(download(tenant.api, file), 404, "session_not_found")
+
+
+@pytest.mark.slow
+def test_a_childs_file_that_a_hook_withheld_stays_hidden(tenant, model):
+    guard = model.answering(output="Redacted.").hook("tool.after", tools=["spawn_agent"])
+    tenant.agent(REPORT, SUBAGENTS, hooks=[guard])
+    ann = tenant.user("ann")
+    session = ann.session(session={"agent": "support"})
+    assert session.send(DELEGATES)["files"] == []
+    [child] = tenant.api.all(f"{session.path}/children")
+    [file] = child["last_send"]["files"]
+    assert download(ann, file).status_code == 404
+    problem(ann.get(f"{session.path}/files/{file['id']}"), 404, "file_not_found")
+
+
+@pytest.mark.slow
+def test_a_tenants_storage_limit_holds_for_tools_uploads_and_forks(tenant):
+    tenant.set(limits={"file_storage_mb": 1})
+    session, other, size = tenant.api.session(REPORT), tenant.api.session(REPORT), 600_000
+    assert names(session.send(asks_for_report(size=size))) == ["report.csv"]
+    assert other.send(asks_for_report(size=size))["files"] == []
+    assert other.texts("tool")[0].endswith("<not attached: the tenant's files may hold 1 MB in all>")
+    problem(tenant.api.post(f"{other.path}/files", content=bytes(size)), 413, "file_storage_full")
+    problem(session.post("/fork"), 413, "file_storage_full")
+    ok(tenant.api.delete(session.path), 204)
+    assert names(other.send(asks_for_report(size=size))) == ["report.csv"]
