@@ -92,6 +92,27 @@ def test_a_control_that_a_poll_has_just_moved_ignores_a_click(tab, api):
     assert [timer["id"] for timer in session.get("/timers")["data"]] == [second["id"]]
 
 
+# The button settles between the guard's first and second reading of the clock after it was first seen.
+SETTLE_WHILE_MARKED = """async () => {
+    const {guardClicks} = await import("/console/lib/click_guard.js");
+    const root = document.createElement("div"), stop = guardClicks(root), readings = [0, 0];
+    performance.now = () => readings.shift() ?? 1000;
+    const button = root.appendChild(document.createElement("button"));
+    await new Promise((done) => new MutationObserver(done).observe(button, {attributes: true}));
+    await new Promise((done) => setTimeout(done, 200));
+    delete performance.now;
+    stop();
+    return button.ariaDisabled;
+}"""
+
+
+def test_a_button_that_settles_while_it_is_being_marked_is_enabled_again(tab):
+    page = tab.page.context.new_page()
+    page.goto(f"{tab.page.url.partition('#')[0]}healthz")
+    assert page.evaluate(SETTLE_WHILE_MARKED) is None
+    page.close()
+
+
 def test_a_double_click_deletes_one_timer_and_fires_one_run(tab, api):
     session = api.session()
     for _ in range(2):

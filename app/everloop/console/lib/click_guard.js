@@ -30,11 +30,13 @@ export function guardClicks(root) {
   }
 
   function mark(buttons = [...root.querySelectorAll("button")]) {
+    // The clock is read once for each button, or one could settle after it is marked and before the timer is set.
+    const settling = new Set(buttons.filter(isSettling));
     for (const button of buttons) {
-      const state = isSettling(button) || button.ariaBusy === "true" ? "true" : null;
+      const state = settling.has(button) || button.ariaBusy === "true" ? "true" : null;
       if (button.ariaDisabled !== state) button.ariaDisabled = state;
     }
-    if (!timer && buttons.some(isSettling)) timer = setTimeout(() => ((timer = null), mark()), SETTLE_MS / 10);
+    if (!timer && settling.size) timer = setTimeout(() => ((timer = null), mark()), SETTLE_MS / 10);
   }
 
   const observer = new MutationObserver((changes) => {
