@@ -38,6 +38,7 @@ from everloop.features.prompt_sizes import PromptSizesFeature
 from everloop.features.restores import RestoresFeature
 from everloop.features.restores.service import RestoreService
 from everloop.features.timers import TimersFeature
+from everloop.features.triggers import TriggersFeature
 from everloop.features.usage import UsageFeature
 from everloop.features.webhooks import WebhooksFeature
 from everloop.features.workflows import WorkflowsFeature
@@ -99,6 +100,7 @@ FEATURES: list[type[Feature]] = [
     CatalogFeature,
     RestoresFeature,
     TimersFeature,
+    TriggersFeature,
     UsageFeature,
     WebhooksFeature,
     WorkflowsFeature,

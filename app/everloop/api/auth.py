@@ -15,8 +15,11 @@ from everloop.domain.caller import Caller
 from everloop.domain.errors import DatabaseUnavailable, Forbidden, NotReady, Problem, Unauthorized
 from everloop.domain.party import Party, working_for
 
+INBOUND_PREFIX = "/inbound/"
+"""The start of a trigger's URL. A request to one proves who sent it by its signature."""
+
 _OPEN_PATHS = ("/", "/healthz", "/readyz", "/docs", "/openapi.json")
-_OPEN_PREFIXES = ("/console/", "/docs/static/")
+_OPEN_PREFIXES = ("/console/", "/docs/static/", INBOUND_PREFIX)
 _RECHECK_SECONDS = 1
 
 
@@ -49,7 +52,7 @@ def bearer_secret(connection: HTTPConnection) -> str:
 
 
 def is_open_path(path: str) -> bool:
-    """Return whether a path holds no data, and is served to anyone."""
+    """Return whether a path needs no key, because it holds no data or is a trigger's."""
     return path in _OPEN_PATHS or path.startswith(_OPEN_PREFIXES)
 
 

@@ -13,6 +13,7 @@ from starlette.datastructures import MutableHeaders, UploadFile
 from everloop.api.arrival import arriving, expected_size
 from everloop.domain import jsontext, offload
 from everloop.domain.budget import Budget, Share
+from everloop.domain.caller import Caller
 from everloop.domain.errors import BadRequest, Invalid, TemporaryFolderFailed
 from everloop.domain.response_size import MB
 
@@ -117,24 +118,28 @@ async def read_file(request: Request) -> tuple[bytes, str | None, str]:
 
 
 async def _read(request: Request, is_json: bool) -> bytes:
+    if isinstance(request, BufferedRequest):
+        return await request.body()
+    return await read_body(request, request.scope["caller"], MAX_BODY_BYTES, is_json)
+
+
+async def read_body(request: Request, sender: Caller, max_bytes: int, is_json: bool = True) -> bytes:
     """Read a request's whole body. A large one waits in a file until it has all arrived and there is room for it.
 
     A client that sends slowly therefore holds no room in memory, and keeps no other request waiting.
     """
-    if isinstance(request, BufferedRequest):
-        return await request.body()
-    expected, size, values = expected_size(request, MAX_BODY_BYTES), 0, 0
-    on_disk = Share(request.app.state.arrival_budget, request.scope["caller"])
+    expected, size, values = expected_size(request, max_bytes), 0, 0
+    on_disk = Share(request.app.state.arrival_budget, sender)
     try:
         with SpooledTemporaryFile(_BYTES_BEFORE_DISK) as file:
             spool = UploadFile(cast(BinaryIO, file))
-            async for chunk in arriving(request, MAX_BODY_BYTES):
+            async for chunk in arriving(request, max_bytes):
                 size, values = size + len(chunk), values + is_json * _most_values(chunk)
                 if size > _BYTES_BEFORE_DISK:
                     await on_disk.take(expected)
                 await spool.write(chunk)
             if size > _SMALL_BYTES:
-                await _take_room(request, size + _VALUE_BYTES * min(values, MAX_BODY_VALUES))
+                await _take_room(request, sender, size + _VALUE_BYTES * min(values, MAX_BODY_VALUES))
             await spool.seek(0)
             return await spool.read()
     except OSError as error:
@@ -143,8 +148,8 @@ async def _read(request: Request, is_json: bool) -> bytes:
         on_disk.release()
 
 
-async def _take_room(request: Request, size: int) -> None:
-    share = request.scope["body_share"] = Share(request.app.state.body_budget, request.scope["caller"])
+async def _take_room(request: Request, sender: Caller, size: int) -> None:
+    share = request.scope["body_share"] = Share(request.app.state.body_budget, sender)
     await share.take(size)
     asyncio.get_running_loop().call_later(_HELD_SECONDS, share.release)
 

@@ -769,6 +769,45 @@ restore_marker = Table(
     Column("evidence", Text),
 )
 
+triggers = Table(
+    "triggers",
+    metadata,
+    key("id", Text),
+    required("tenant_id", Text),
+    required("name", Text),
+    required("spec", JSON),
+    sealed("secrets"),
+    Column("old_secret_expires_at", Time),
+    required("created_at", Time, "now()"),
+    required("updated_at", Time, "now()"),
+    UniqueConstraint("tenant_id", "name"),
+)
+
+trigger_receipts = Table(
+    "trigger_receipts",
+    metadata,
+    Column("trigger_id", Text, ForeignKey(triggers.c.id, ondelete="CASCADE"), primary_key=True),
+    key("digest", Text),
+    Column("expires_at", Time),  # Null if the scheme signs no time, so that a copy would be valid for ever.
+    Index("trigger_receipts_expiry", "expires_at"),
+)
+
+trigger_deliveries = Table(
+    "trigger_deliveries",
+    metadata,
+    Column("trigger_id", Text, ForeignKey(triggers.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("id", BigInteger, Identity(), primary_key=True),
+    required("status", Text),
+    Column("sender_id", Text),
+    Column("code", Text),
+    Column("reason", Text),
+    Column("session_id", BigInteger, ForeignKey(sessions.c.id, ondelete="CASCADE")),
+    Column("send_index", Integer),
+    required("created_at", Time, "now()"),
+    Index("trigger_deliveries_of_session", "session_id"),
+    Index("trigger_deliveries_age", "created_at"),
+)
+
 webhooks = Table(
     "webhooks",
     metadata,

@@ -446,6 +446,28 @@ def delete_credentials(w):
     return Case(CREDENTIALS, w.header_names, change=store)
 
 
+# Triggers
+
+
+def trigger(session):
+    return {"scheme": "github", "secret": "a long secret", "agent": "support", "session": session}
+
+
+def store_trigger(w):
+    ok(w.api.put("/triggers/t", json=trigger("newer")))
+
+
+@recipe
+def put_trigger(w):
+    return Case("/triggers/t", lambda: w.column("/triggers", "session"), trigger("first"), partial(store_trigger, w))
+
+
+@recipe
+def delete_trigger(w):
+    store_trigger(w)
+    return Case("/triggers/t", lambda: w.exists("/triggers/t"), change=partial(store_trigger, w))
+
+
 # Entries
 
 

@@ -6,6 +6,7 @@ import re
 import httpx
 
 from tests.features.access.people import Tenant
+from tests.features.triggers.senders import Sender
 from tests.support.client import Api, ok, problem
 from tests.support.model import script
 from tests.workflows.runs import Run, says
@@ -57,6 +58,9 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
         "user": "ann",
     }
     workflow = ok(tenant.api.put("/workflows/support", json={"root": says("Of-the-owner")}))
+    trigger = Sender(tenant, "support", session="Of-the-owner")
+    ok(trigger.post({}, "Of-the-owner"))
+    triggers_before = tenant.api.all("/triggers"), trigger.deliveries()
     before = session.get("/export"), tenant.api.all("/users/ann/entries")
     nobody, stranger = Api(guarded.url), Tenant(guarded).api
     other_user, reader = tenant.user("bob"), tenant.user("ann", read_only=True)
@@ -115,3 +119,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
 
     assert (session.get("/export"), tenant.api.all("/users/ann/entries")) == before
     assert tenant.api.all("/workflows/support/versions") == [workflow]
+    assert (tenant.api.all("/triggers"), trigger.deliveries()) == triggers_before
+    # A trigger's URL is not in the document. Only a signature opens it, and no key does.
+    for api in (nobody, stranger, other_user, tenant.api, guarded.api):
+        problem(api.post(guarded.url + trigger.inbound, json={}), 401, "invalid_signature")

@@ -116,6 +116,8 @@ __all__ = [
     "HttpToolSpecOutput",
     "ImagePart",
     "ImageUrl",
+    "InboundDelivery",
+    "InboundDeliveryPage",
     "Input",
     "IssuedKey",
     "JwtIssuer",
@@ -148,6 +150,7 @@ __all__ = [
     "NewSession",
     "NewTimer",
     "NewToken",
+    "NewTrigger",
     "NewWebhook",
     "NodeRun",
     "NodeRunPage",
@@ -245,6 +248,8 @@ __all__ = [
     "ToolShape",
     "ToolStartedEvent",
     "Transcript",
+    "Trigger",
+    "TriggerPage",
     "UiChat",
     "UiMessage",
     "UiMessagePage",
@@ -1738,6 +1743,25 @@ class ImageUrl(TypedDict):
     detail: NotRequired[str | None]
 
 
+class InboundDelivery(TypedDict):
+    status: str
+    """One of `accepted`, `duplicate`, `ignored`, `refused`."""
+    sender_id: str | None
+    """The sender's id for the delivery, if its signature covers one."""
+    code: str | None
+    """If it was refused, the error's code."""
+    reason: str | None
+    """Why it was refused or ignored."""
+    session_id: str | None
+    send_index: int | None
+    created_at: str
+
+
+class InboundDeliveryPage(TypedDict):
+    data: list[InboundDelivery]
+    next_cursor: str | None
+
+
 class Input(TypedDict):
     content: list[dict[str, Any]]
 
@@ -2209,6 +2233,31 @@ class NewToken(TypedDict):
     scopes: NotRequired[Sequence[Literal["timers", "tasks", "search", "memories"]]]
     """Opens the user's own timers, background tasks, search or memories to them."""
     ttl_seconds: NotRequired[float]
+
+
+class NewTrigger(TypedDict):
+    scheme: Literal["standard", "slack", "github", "stripe"]
+    """How the sender signs. `standard` is Standard Webhooks."""
+    agent: str
+    """The agent that the chosen session must have."""
+    session: str
+    """A template of the session's id, such as `order-{{ payload.id }}`. A missing session is created."""
+    user: NotRequired[str | None]
+    """A template of the user that the chosen session must have."""
+    input: NotRequired[str]
+    """A template of the event's input."""
+    title: NotRequired[str | None]
+    """A template of a new session's title, which its user sees."""
+    metadata: NotRequired[dict[str, str]]
+    """Templates of a new session's metadata."""
+    only: NotRequired[dict[str, list[str]]]
+    """A delivery is ignored unless each of these paths has one of its values. `*` is any value."""
+    ignore: NotRequired[dict[str, list[str]]]
+    """A delivery is ignored if any of these paths has one of its values."""
+    secret: NotRequired[str | None]
+    """The sender's signing secret. It is write-only. If left out, the stored one is kept."""
+    keep_old_secret_seconds: NotRequired[float | None]
+    """If `secret` is new, how long the one that it replaces stays valid. A 0 ends that time now."""
 
 
 class NewWebhook(TypedDict):
@@ -3453,6 +3502,30 @@ class ToolStartedEvent(TypedDict):
 
 class Transcript(TypedDict):
     messages: Sequence[ChatMessage]
+
+
+class Trigger(TypedDict):
+    name: str
+    path: str
+    """Where the sender posts, after the service's URL. It needs no key."""
+    scheme: str
+    secret: str
+    old_secret_expires_at: str | None
+    agent: str
+    session: str
+    user: str | None
+    input: str
+    title: str | None
+    metadata: dict[str, str]
+    only: dict[str, list[str]]
+    ignore: dict[str, list[str]]
+    created_at: str
+    updated_at: str
+
+
+class TriggerPage(TypedDict):
+    data: list[Trigger]
+    next_cursor: str | None
 
 
 class UiChat(TypedDict):

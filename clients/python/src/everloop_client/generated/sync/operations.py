@@ -1390,6 +1390,52 @@ class Operations:
             ),
         )
 
+    def put_trigger(self, name: str, body: t.NewTrigger, /, *, idempotency_key: str | None = None) -> t.Trigger:
+        """Create or replace a trigger: a public URL at which each signed delivery becomes an event in a session."""
+        return cast(
+            t.Trigger, self._transport.json(build("PUT", "/v1/triggers/{name}", name, body=body, key=idempotency_key))
+        )
+
+    def get_trigger(self, name: str, /) -> t.Trigger:
+        """Get a trigger, with a mask for its secret."""
+        return cast(t.Trigger, self._transport.json(build("GET", "/v1/triggers/{name}", name)))
+
+    def delete_trigger(self, name: str, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a trigger, and with it its URL. The sessions and events that it made stay."""
+        self._transport.json(build("DELETE", "/v1/triggers/{name}", name, key=idempotency_key))
+
+    def list_triggers(
+        self, /, *, limit: int | None = None, cursor: str | None = None, order: Literal["asc", "desc"] | None = None
+    ) -> Pages[t.Trigger, t.TriggerPage]:
+        """List the tenant's triggers."""
+        return Pages(
+            self._transport,
+            build("GET", "/v1/triggers", query={"limit": limit, "cursor": cursor, "order": order}),
+            "data",
+        )
+
+    def list_trigger_deliveries(
+        self,
+        name: str,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        status: Literal["accepted", "duplicate", "ignored", "refused"] | None = None,
+    ) -> Pages[t.InboundDelivery, t.InboundDeliveryPage]:
+        """List what became of the last week's deliveries to a trigger, the newest first."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/triggers/{name}/deliveries",
+                name,
+                query={"limit": limit, "cursor": cursor, "order": order, "status": status},
+            ),
+            "data",
+        )
+
     def list_rounds(
         self,
         session_id: Id,
