@@ -7,6 +7,7 @@ from everloop.config import Config
 from everloop.domain.parking import ParkingPolicy
 from everloop.hooks.custom import CustomHooks
 from everloop.loop.agent_catalog import AgentCatalog
+from everloop.loop.children.deferral import defer
 from everloop.loop.children.spawner import ChildSpawner, Delegation, delegate
 from everloop.loop.children.subagents import spawn_agent
 from everloop.loop.children.tasks import start_task
@@ -99,6 +100,7 @@ def build_runtime(
         tenants=tenants,
         media_budget=media_budget(settings.media_budget_mb),
         delegate=partial(delegate, delegations),
+        defer=partial(defer, spawner),
         pools=tuple(dict.fromkeys(settings.pools)) if works else (),
     )
     return runtime, workflow_engine

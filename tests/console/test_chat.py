@@ -157,11 +157,13 @@ def test_a_steer_is_withdrawn_and_stop_ends_the_queue_too(tab, api):
 def test_a_message_can_be_written_while_a_timer_s_approval_waits(tab, api):
     ok((session := api.session(GUARDED)).post("/timers", input=script(calls("guarded")), delay_seconds=0), 201)
     page = tab.open(session.path)
-    expect(page.get_by_placeholder("It cancels the call above")).to_be_visible()
+    expect(page.get_by_placeholder("The call above can wait")).to_be_visible()
     expect(button(page, "Approve")).to_be_visible()
     say(page, script({"text": "Heard."}))
     expect(replies(page)).to_have_text(["Heard."])
-    expect(page.get_by_text("It was stopped, and did not run.")).to_be_visible()
+    expect(page.get_by_text("Moved to the background")).to_be_visible()
+    button(page, "Approve").click()
+    expect(replies(page)).to_have_count(2)
 
 
 def test_the_reader_s_place_is_kept_when_earlier_messages_load_and_after_a_reload(tab, api):

@@ -60,13 +60,13 @@ def test_a_steer_does_not_overtake_one_that_was_queued(api, model):
     assert session.texts("user")[1:] == ["First.", "Second."]
 
 
-def test_an_input_that_ends_a_timers_wait_does_not_overtake_an_earlier_input(api, model):
+def test_inputs_that_came_before_a_wake_up_asked_for_an_approval_run_in_order(api, model):
     session, gate = api.session(model.endpoint().tool(approval=True)), unique()
     timer = ok(session.post("/timers", input=script({**calls("act"), "hold": [gate, 1]}), delay_seconds=9000), 201)
     assert session.post(f"/timers/{timer['id']}/fire").is_success
-    session.start("First.")
-    model.release(gate)
-    assert session.wait(1)["status"] == "waiting"
+    session.start("First.", on_busy="steer")
     session.start("Second.")
+    model.release(gate)
     until(lambda: session.get()["status"] == "idle")
+    assert len(session.get()["pending"]) == 1
     assert session.texts("user")[1:] == ["First.", "Second."]

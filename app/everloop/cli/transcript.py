@@ -10,7 +10,7 @@ _WIDTH = 160
 
 def status_of(send: Send) -> str:
     """Return a send's status, or `ended_early` if it completed before its work was done."""
-    return send["status"] if send["stop_reason"] in (None, "end_turn", "passed") else "ended_early"
+    return send["status"] if send["stop_reason"] in (None, "end_turn", "passed", "deferred") else "ended_early"
 
 
 class Transcript:

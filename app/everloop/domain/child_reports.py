@@ -33,7 +33,7 @@ def signals_for_parent(state: SessionState, events: Sequence[Event]) -> list[Sig
         started = (event for event in events if event.type == "tool.started")
         forwarded += [("child.progress", {"child_id": session.public_id, "name": e.data["name"]}) for e in started]
     elif lineage.kind == "task" and not lineage.node:
-        as_parents_call = {"tool_call_id": lineage.call_id}
+        as_parents_call = {} if lineage.deferred else {"tool_call_id": lineage.call_id}
         forwarded += [(event.type, event.data | as_parents_call) for event in events if event.type == "tool.progress"]
     is_idle = session.status == "idle"
     can_be_deleted = lineage.lifecycle == "ephemeral" and is_idle and not (session.loose_ends or lineage.background)

@@ -12,7 +12,7 @@ from everloop.domain.send import NORMAL_ENDINGS, Notice, Parking, Status, StopRe
 from everloop.domain.usage import Usage
 
 ChildKind = Literal["agent", "task", "workflow", "tool", "wait"]
-"""What a child session runs: a sub-agent, one tool call in the background (`task`), a workflow, or a workflow's
+"""What a child session runs: a sub-agent, tool calls in the background (`task`), a workflow, or a workflow's
 `tool` or `wait` node."""
 Lifecycle = Literal["ephemeral", "linked", "detached"]
 """When a child is deleted: once it has finished (`ephemeral`), with its parent (`linked`), or only on request."""
@@ -67,6 +67,8 @@ class Lineage:
     """Whether the child runs in the background. If so, no call waits for it, and its end wakes the parent."""
     node: str | None = None
     """The path of the child's node, if it is a step of a workflow."""
+    deferred: bool = False
+    """Whether the child is a task that took over a deferred send's calls. `call_id` is then the first of them."""
 
 
 @dataclass(frozen=True, slots=True)

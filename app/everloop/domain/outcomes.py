@@ -48,7 +48,8 @@ def _without_needless_fractions(value: Any) -> Any:
 
 def visible_id(session: Session, call: Call) -> str:
     """Return the call id that tools and hooks see. In a background task, that is the id of the parent's call."""
-    return lineage.call_id if (lineage := session.lineage) and lineage.kind == "task" else call.id
+    lineage = session.lineage
+    return lineage.call_id if lineage and lineage.kind == "task" and not lineage.deferred else call.id
 
 
 def step_key(session: Session) -> str:

@@ -20,7 +20,9 @@ from everloop.domain.text import clean
 from everloop.domain.usage import Usage
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
-StopReason = Literal["end_turn", "passed", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
+StopReason = Literal[
+    "end_turn", "passed", "deferred", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"
+]
 NORMAL_ENDINGS: tuple[StopReason, ...] = ("end_turn", "passed")
 """The stop reasons of a send that the model ended by itself. Any other means that it was cut short."""
 Source = Literal["user", "timer", "task", "event", "parent"]
@@ -115,6 +117,10 @@ class Options:
             metadata=dict(metadata),
         )
 
+    def continued(self, **metadata: str) -> "Options":
+        """Return the options for the wake-up that carries on this send's work, after the send was deferred."""
+        return Options(metadata=self.metadata | metadata).filled_from(self, {"metadata"})
+
     def filled_from(self, earlier: "Options", given: set[str]) -> "Options":
         """Return the options for doing an earlier send again: its own, apart from the fields that are `given`."""
         own = given | {"after_send", "forced_call", "client_id", "input_hash", "on_outage"}
@@ -187,7 +193,7 @@ class Send:
     inbox: list[InboxItem] = field(default_factory=list)
     """The inputs that are not in the log yet, oldest first."""
     urgent: bool = False
-    """Whether the send interrupted another one, and so goes to the front of the queue."""
+    """Whether the send goes to the front of the queue, as one that interrupted another does."""
     steered_after: int | None = None
     """Set only if the input came as a steer. The send then queues just behind the send with this index."""
     status: Status = "queued"
@@ -246,9 +252,9 @@ class Send:
         return self.source in WAKE_UP_SOURCES
 
     @property
-    def queue_position(self) -> tuple[bool, int, int]:
-        """The key by which queued sends are sorted: urgent ones first, and then in the order of their inputs."""
-        return not self.urgent, self.steered_after or self.index, self.index
+    def queue_position(self) -> tuple[bool, bool, int, int]:
+        """The key by which queued sends are sorted: urgent ones first and wake-ups last, each in order of arrival."""
+        return not self.urgent, self.is_wake_up, self.steered_after or self.index, self.index
 
     @property
     def superseded(self) -> bool:

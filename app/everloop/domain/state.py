@@ -527,7 +527,7 @@ class SessionState:
     def wait_for_answers(self) -> None:
         """Make the current send wait for answers to its pending calls."""
         send = self.current
-        send.pending = self.pending
+        send.pending, send.last_progress_at = self.pending, now()
         self._settle(send, "waiting")
 
     def keep_waiting(self) -> None:
@@ -611,10 +611,11 @@ class SessionState:
         queued.abort_reason, queued.ended_at = reason, now()
         self._settle(queued, "aborted")
 
-    def stop_children(self, reason: str, background: bool) -> None:
-        """Abort the children that the current send waits for. With `background`, abort its other children too."""
+    def stop_children(self, reason: str, background: bool, of_send: int | None = None) -> None:
+        """Abort the children that a send waits for, by default the current one. With `background`, abort all it has."""
         if self.session.has_children:
-            self.writes.child_aborts.append({"send": self.current.index, "reason": reason, "background": background})
+            index = of_send or self.current.index
+            self.writes.child_aborts.append({"send": index, "reason": reason, "background": background})
 
     def _set_running(self, send: Send, event: str) -> None:
         self.send, self.session.current_send = send, send.index

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from everloop.domain.call import Call, CallState
 from everloop.domain.clock import now
+from everloop.domain.deferral import deferral_time
 from everloop.domain.send import NORMAL_ENDINGS, Notice
 from everloop.domain.state import SessionState
 
@@ -89,13 +90,18 @@ class ExpireApprovals:
 
 
 @dataclass(frozen=True)
+class Defer:
+    """Move the open calls to a background task and end the send, because it only waits and other work is queued."""
+
+
+@dataclass(frozen=True)
 class RunEndHooks:
     """Run the `send.end` hooks of a send that has ended."""
 
     send_index: int
 
 
-CallStep = PrepareCall | RunTools | Delegate | RecoverCall | Wait | Release
+CallStep = PrepareCall | RunTools | Delegate | RecoverCall | Wait | Defer | Release
 Step = StartSend | DeliverInput | CallModel | CallStep | ExpireApprovals | Finish | Abort | GiveUp | RunEndHooks
 
 
@@ -111,7 +117,7 @@ def next_step(state: SessionState) -> Step:
     if send is None:
         return StartSend() if state.session.queued and not state.session.held else Release()
     if send.status == "waiting":
-        return ExpireApprovals() if (expiry := state.next_expiry) and expiry <= now() else Release()
+        return ExpireApprovals() if (expiry := state.next_expiry) and expiry <= now() else _defer_or_release(state)
     if send.phase == "parked":
         return Release()
     if send.parked and send.parked.child_id and send.options.on_outage == "fail":
@@ -129,7 +135,11 @@ def _next_call_step(state: SessionState) -> CallStep:
         return RecoverCall(call_id)
     if call_id := _first_call_in_state(state, "planned"):
         return PrepareCall(call_id)
-    return _next_batch(list(state.calls.values())) or (Wait() if state.pending else Release())
+    return _next_batch(list(state.calls.values())) or (Wait() if state.pending else _defer_or_release(state))
+
+
+def _defer_or_release(state: SessionState) -> Defer | Release:
+    return Defer() if (time := deferral_time(state)) and time <= now() else Release()
 
 
 def _first_call_in_state(state: SessionState, wanted: CallState) -> str | None:

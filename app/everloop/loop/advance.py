@@ -9,6 +9,7 @@ from everloop.domain.state import SessionState
 from everloop.domain.step import (
     Abort,
     CallModel,
+    Defer,
     Delegate,
     DeliverInput,
     ExpireApprovals,
@@ -76,6 +77,9 @@ async def take_step(run: Run) -> None:
         case Delegate(call_ids):
             await run.commit()
             await run.refresh(partial(run.runtime.delegate, run, call_ids))
+        case Defer():
+            await run.commit()
+            await run.refresh(partial(run.runtime.defer, run))
         case Finish():
             await lifecycle.finish(run)
         case GiveUp(error):

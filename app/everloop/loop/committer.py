@@ -7,6 +7,7 @@ from functools import partial
 
 from everloop.bus.local import Bus
 from everloop.domain.child_reports import signals_for_parent
+from everloop.domain.deferral import deferral_time
 from everloop.domain.state import SessionState
 from everloop.domain.step import Release, next_step
 from everloop.domain.writes import PendingWrites
@@ -83,4 +84,6 @@ def _take_writes(state: SessionState) -> PendingWrites:
 
 def _needs_worker(state: SessionState) -> stored.NeedsWorker:
     """Return True if the session needs a worker now, the time when it will need one, or False."""
-    return not state.session.worker and (next_step(state) != Release() or state.next_expiry or False)
+    if state.session.worker:
+        return False
+    return next_step(state) != Release() or min(filter(None, (state.next_expiry, deferral_time(state))), default=False)

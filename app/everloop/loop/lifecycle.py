@@ -57,14 +57,18 @@ def with_hook_marks(marks: SendMarks, agent: Agent) -> SendMarks:
 
 
 async def _supersede(tx: Transaction, state: SessionState, after: int) -> None:
-    """Take the sends after index `after` out of the conversation, with the folds that cover them."""
+    """Take the user's sends after index `after` out of the conversation, with the folds that cover them."""
     session = state.session
-    if first_superseded := await sends.supersede(tx, session, after):
+    first_superseded, deferred = await sends.supersede(tx, session, after)
+    # Had such a send still been waiting, the edit would have aborted it.
+    for index in deferred:
+        state.stop_children("its parent was superseded", background=True, of_send=index)
+    if first_superseded:
         fold = await windows.discard_from(tx, session.id, first_superseded)
         state.update_horizon(fold=fold, last_fold=session.horizon.last_fold + 1)
     # This transaction may have ended some sends, whose rows have not been written yet.
     for other in state.writes.sends.values():
-        if other.index > after and other.has_ended and not other.superseded:
+        if other.index > after and other.has_ended and not (other.superseded or other.is_wake_up):
             other.superseded_at = session.last_seq
 
 

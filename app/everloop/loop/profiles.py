@@ -8,6 +8,7 @@ from dataclasses import replace
 from everloop.domain.agent import AgentSpec
 from everloop.domain.lineage import MAX_DEPTH, Lineage
 from everloop.domain.session import Session
+from everloop.domain.task_result import result_in
 from everloop.hooks.dispatch import Hooks
 from everloop.hooks.points import SendFinishingPoint, ToolAfterPoint, ToolBeforePoint, ToolErrorPoint
 from everloop.loop.agent import Agent
@@ -27,7 +28,7 @@ class SessionProfile:
     can_be_woken = True
     """Whether a timer or a finished task can start a send. Only then may the session start background work."""
     acts_for_parent = False
-    """Whether the session only runs one tool call of its parent. Tools and hooks then see the parent's send."""
+    """Whether the session only runs tool calls of its parent. Tools and hooks then see the parent's send."""
     shares_budget = False
     """Whether the session is given a share of its parent's token and cost budgets."""
     added_depth = 0
@@ -82,7 +83,7 @@ class SubagentProfile(ChildProfile):
 
 
 class TaskProfile(ChildProfile):
-    """One tool call that runs in the background. The parent has run its `tool.before` hooks, which an edit repeats."""
+    """Tool calls that run in the background. The parent has run their `tool.before` hooks, which an edit repeats."""
 
     id_prefix = "task"
     runs_agent = False
@@ -145,5 +146,6 @@ def profile_of(session: Session) -> SessionProfile:
 
 
 async def _use_result_as_output(point: SendFinishingPoint) -> None:
-    result = (await point.context.log())[-1]
+    result = result_in(await point.context.log())
+    assert result
     point.output = {"text": result.text, "is_error": result.is_error, "ends_send": False}

@@ -88,6 +88,8 @@ class Runtime:
     media_budget: Budget
     delegate: Callable[["Run", tuple[str, ...], Transaction, SessionState], Awaitable[None]]
     """Creates the child sessions that will do the work of the calls with these ids."""
+    defer: Callable[["Run", Transaction, SessionState], Awaitable[None]]
+    """Moves the current send's open calls to a background task, and ends the send."""
     pools: tuple[str, ...]
     """The pools whose sends this process runs."""
 

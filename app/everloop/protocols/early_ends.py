@@ -14,6 +14,6 @@ _CAUSES: dict[StopReason | None, str] = {
 
 def early_end(send: Send) -> Notice | None:
     """Return an error whose code is the send's stop reason, unless the send ended normally or has not completed."""
-    if send.stop_reason in (None, *NORMAL_ENDINGS):
+    if send.stop_reason in (None, "deferred", *NORMAL_ENDINGS):
         return None
     return Notice(str(send.stop_reason), f"The reply is unfinished, because {_CAUSES[send.stop_reason]}.")

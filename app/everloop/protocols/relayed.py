@@ -10,7 +10,7 @@ from everloop.domain.call_outcome import DENIED
 from everloop.features.chats.logs import ChatReply
 from everloop.protocols.pieces import ToolReturned
 
-_ANSWERED = "Answered. The result goes to the sub-agent."
+_ANSWERED = "Answered. The result goes to the sub-agent or the task."
 
 
 def stand_in_results(reply: ChatReply, answers: Iterable[Answer]) -> list[ToolReturned]:

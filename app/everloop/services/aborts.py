@@ -49,6 +49,8 @@ class AbortService:
             await _abort(locked, send, reason, drop_queue)
         if send.abort_reason and send.started_at:
             await self.wait_for_abort(locked.session, index)
+        elif send.stop_reason == "deferred":
+            await self._wait_for_children(locked.session, index)
         return await require_send(self._writer.db, locked.session, index)
 
     async def withdraw_steers(self, caller: Caller, public_id: str, index: int) -> None:
@@ -98,7 +100,7 @@ class AbortService:
 
 
 async def _abort(locked: LockedSession, send: Send | None, reason: str | None, drop_queue: bool) -> None:
-    """Abort a queued send at once, or request the abort of one that has started."""
+    """Abort a queued send at once, or request the abort of one that has started, or of a deferred one's calls."""
     state, reason = locked.state, reason or "stopped by request"
     if send and send.status == "queued":
         state.abort_queued(send, reason)
@@ -106,6 +108,8 @@ async def _abort(locked: LockedSession, send: Send | None, reason: str | None, d
         if drop_queue:
             state.requeue_steers(state.current)
         locked.abort_current(reason)
+    elif send and send.stop_reason == "deferred":
+        state.stop_children(f"its parent was aborted: {reason}", background=True, of_send=send.index)
     if drop_queue:
         for queued in await locked.queued_sends():
             state.abort_queued(queued, reason)

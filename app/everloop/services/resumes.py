@@ -22,13 +22,14 @@ from everloop.domain.session import Session
 from everloop.domain.step import Release, next_step
 from everloop.loop.committer import NoSession
 from everloop.services.continuations import continue_in_new_send, passed_send
+from everloop.services.deferrals import wait_for_report
 from everloop.services.edits import check_edit
 from everloop.services.sends import AcceptedSend
 from everloop.services.session_writer import LockedSession, SessionWriter, require_send
 from everloop.services.signals import SignalService
 from everloop.services.streams import SessionStream
 from everloop.services.unparking import try_now
-from everloop.store import children, idempotency, sends, sessions
+from everloop.store import children, deferrals, idempotency, sends, sessions
 from everloop.store import state as stored
 from everloop.store.database import Executor
 
@@ -80,6 +81,28 @@ class ResumeService:
         accepted = await self._resume(caller, public_id, answers, index, to_latest, key, on_outage, abort_reason)
         return accepted.shown_to(caller)
 
+    async def follow_to_reply(self, caller: Caller, public_id: str, resumed: AcceptedSend) -> AcceptedSend:
+        """If a resume was for a deferred send's calls, wait for them, and return the send in which the model goes on.
+
+        Return any other resume's send as it is.
+        """
+        if resumed.send.source != "parent" or resumed.send.public_session_id == public_id:
+            return resumed
+        child = await sessions.find(self._writer.db, caller.tenant_id, resumed.send.public_session_id)
+        task = child and await deferrals.task_above(self._writer.db, child)
+        if not (task and task.parent_id == (await self._writer.get_session(caller, public_id)).id):
+            return resumed
+        report = await self.report_of(task)
+        return report.shown_to(caller) if report else resumed
+
+    async def report_of(self, task: Session) -> AcceptedSend | None:
+        """Wait for a deferred send's task, and return the send that tells the model its outcome, if that can run."""
+        if not (found := await wait_for_report(self._writer, self._signals, task)):
+            return None
+        session, send = found
+        stream = SessionStream(self._writer.db, self._writer.bus, session, Cursor(send.first_event - 1), send.index)
+        return AcceptedSend(send, stream.replaying())
+
     async def replay(self, key: IdempotencyKey) -> AcceptedSend | None:
         """Return the send that a resume with this key continued, or None if there was no such resume."""
         earlier = await idempotency.get_outcome(self._writer.db, key)
@@ -100,7 +123,7 @@ class ResumeService:
             if earlier := await idempotency.reserve_or_get_outcome(locked.tx, key):
                 return await self._follow(locked.tx, _Followed(*earlier))
             state, before = locked.state, replace(locked.session)
-            send = await _last_started_send(locked, index) if answers else await _send_to_retry(locked, index)
+            send = await _send_to_answer(locked, index) if answers else await _send_to_retry(locked, index)
             is_retry = not answers and _can_retry(send)
             if to_latest and not is_retry:
                 raise _not_failed()
@@ -231,6 +254,15 @@ async def _is_awaited(locked: LockedSession, descendant: Session) -> bool:
     child = await sessions.find(locked.tx, descendant.tenant_id, path[path.index(locked.session.public_id) + 1])
     call = locked.state.calls.get(child.lineage.call_id) if child and child.lineage else None
     return bool(call and call.state == "awaiting")
+
+
+async def _send_to_answer(locked: LockedSession, index: int | None) -> Send:
+    """Return the session's last send. Answers may name a deferred one instead, since its calls are still open."""
+    if index and index != locked.session.last_started:
+        named = await sends.get(locked.tx, locked.session.id, index)
+        if named and named.stop_reason == "deferred":
+            return named
+    return await _last_started_send(locked, index)
 
 
 async def _send_to_retry(locked: LockedSession, index: int | None) -> Send:

@@ -249,27 +249,23 @@ async def _submit(
 ) -> Send:
     """Start or queue the input as a new send."""
     state, current = locked.state, locked.state.send
-    waits = current is not None and current.status == "waiting"
-    # Nobody may be watching the approval that a wake-up led to, and it must not lock the user out.
-    interrupts = on_busy == "interrupt" or (waits and state.current.is_wake_up)
+    interrupts, is_edit = on_busy == "interrupt", options.after_send is not None
+    # A wake-up that waits is deferred once a send is queued. An edit replaces only what the user has asked for.
+    can_make_way = current is not None and current.is_wake_up and not locked.session.lineage
+    aborts = interrupts and not (is_edit and can_make_way)
     # An interrupt ends a hold if it aborts the only send that is held.
-    if not (current and interrupts) or locked.session.queued or any(item.steer for item in current.inbox):
+    if not (current and aborts) or locked.session.queued or any(item.steer for item in current.inbox):
         refuse_if_held(locked.session.hold)
-    if waits and not interrupts:
-        raise _session_waiting(visibility.for_caller(caller, state.current))
+    if current and current.status == "waiting" and not (aborts or can_make_way):
+        raise _session_waiting(visibility.for_caller(caller, current))
     if on_busy == "reject" and locked.session.status == "running":
         raise Conflict("session_busy", "A send is running. Wait for it, abort it, or set another on_busy.")
-    if current and interrupts:
-        if options.after_send is not None:
-            state.requeue_steers(current)
+    if current and interrupts and is_edit:
+        state.requeue_steers(current)
+    if current and aborts:
         locked.abort_current("interrupted by a new send")
     if interrupts and options.after_send is not None:
         await _supersede_queue(locked, options.after_send)
-    if interrupts and on_busy != "interrupt":
-        # The input goes ahead of other wake-ups, but its sender did not ask it to overtake earlier inputs.
-        for queued in await locked.queued_sends():
-            if queued.source == "user":
-                state.make_urgent(queued)
     send = state.accept(InboxItem(content, "user"), "user", options, urgent=interrupts)
     send.steered_after = send.index if on_busy == "steer" else None
     await locked.submit(send)

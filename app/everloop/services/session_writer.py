@@ -14,6 +14,7 @@ from everloop.domain.priority import lane_of
 from everloop.domain.send import OnOutage, Send
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
+from everloop.domain.step import Defer, next_step
 from everloop.loop import lifecycle
 from everloop.loop.agent import Agent
 from everloop.loop.committer import Lock, NoSession
@@ -89,6 +90,8 @@ class LockedSession:
             if self.claim_if_room():
                 return await lifecycle.start(self.tx, self.state, send, agent)
         self.state.queue(send)
+        if next_step(self.state) == Defer():
+            self.claim_if_room()
 
     async def resume_failed(self, send: Send, on_outage: OnOutage, to_latest: bool = False) -> None:
         """Make a failed send runnable again. With `to_latest`, move it to its agent's latest version."""

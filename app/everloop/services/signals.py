@@ -35,6 +35,7 @@ _SIGNALS_PER_BATCH = 200
 _MAX_RESULT_CHARS = 8000
 # A child with only an input and one reply made no tool call, so its messages need not be read.
 _SHORTEST_LOG = 2
+_EDITED_AWAY = "(The task was started for a message that has since been edited or replaced.)"
 
 
 class SignalService:
@@ -153,12 +154,15 @@ async def _wake_with_result(
         result, is_public = Result(edit.note + result.text, result.is_error), is_public and edit.public
     # The title holds the call's name and arguments, which may be hidden even though its result is not.
     title = "" if is_public else f" ({report.title})"
+    # An agent that starts no background work itself has no `check_task`.
+    gap = "\n…\n" if report.lineage.deferred else "\n… (check_task reads it all) …\n"
     # The files get new labels when this input enters the log, because a hook may yet drop them.
-    shown = head_and_tail(
-        without_labels(result.text, news.files), _MAX_RESULT_CHARS, "\n… (check_task reads it all) …\n"
-    )
+    shown = head_and_tail(without_labels(result.text, news.files), _MAX_RESULT_CHARS, gap)
     text = f"Task {report.child_id}{title} has ended{' with an error' * result.is_error}:\n{shown}"
-    options = (origin.options if origin else Options()).inherited(task_id=report.child_id)
+    if origin and origin.superseded:
+        text += f"\n{_EDITED_AWAY}"
+    earlier = origin.options if origin else Options()
+    options = (earlier.continued if report.lineage.deferred else earlier.inherited)(task_id=report.child_id)
     images = await copy_images(locked.tx, message, report.child_key, locked.session.id) if message else []
     is_private = news.files and await children.is_from_private_call(
         locked.tx, locked.session.id, report.lineage.call_id

@@ -43,6 +43,10 @@ in_background = cast(_lineage_field("background"), Boolean)
 """An SQL expression for whether a child session runs in the background."""
 made_by_send = cast(_lineage_field("send_index"), Integer)
 """An SQL expression for the index of the parent's send that created a child session."""
+made_by_call = _lineage_field("call_id")
+"""An SQL expression for the id of the parent's call that created a child session."""
+is_deferred = cast(_lineage_field("deferred"), Boolean)
+"""The condition that a session is a task that took over the calls of a deferred send."""
 
 _read_pending = RowReader(Pending)
 _calls = tool_calls.c
@@ -133,5 +137,6 @@ async def is_from_private_call(db: Executor, parent_id: int, call_id: str) -> bo
 
 
 async def count_in_background(db: Executor, parent: Session) -> int:
-    """Count the unfinished background children of a session. Only a root session can have any."""
-    return sum(bool(child.lineage and child.lineage.background) for child in await unfinished_descendants(db, parent))
+    """Count the unfinished background children that a session's model has started. Only a root can have any."""
+    lineages = (child.lineage for child in await unfinished_descendants(db, parent) if child.lineage)
+    return sum(lineage.background and not lineage.deferred for lineage in lineages)

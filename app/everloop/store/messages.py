@@ -30,9 +30,9 @@ _SUPERSEDED = select(sends.c.index).where(
 _CONVERSATION = Query(_RANGE.where(messages.c.send_index.not_in(_SUPERSEDED)).order_by(messages.c.seq))
 _BY_SEQS = Query(_MESSAGES.where(_of_session, messages.c.seq == any_(bindparam("seqs", type_=ARRAY(Integer)))))
 _RESULTS = Query(
-    select(messages).where(
-        messages.c.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))), messages.c.role == "tool"
-    )
+    select(messages)
+    .where(messages.c.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))), messages.c.role == "tool")
+    .order_by(messages.c.is_error, messages.c.seq)
 )
 _SIZES = Query(
     select(messages.c.seq, full_size(messages.c)).where(
@@ -78,7 +78,7 @@ async def by_seqs(db: Executor, session_id: int, seqs: list[int]) -> list[Messag
 
 
 async def results_of_tasks(db: Executor, task_ids: list[int]) -> dict[int, Message]:
-    """Return the result of each of these sessions, which make one call each, by the session's id."""
+    """Return the result of each of these tasks, by its id. Of several results, that is the last error if any failed."""
     rows = await db.all(_RESULTS, sessions=task_ids) if task_ids else []
     return {row["session_id"]: read_message(row) for row in rows}
 

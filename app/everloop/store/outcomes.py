@@ -69,15 +69,18 @@ _REMAINS: dict[str, ColumnElement[Any]] = {
     **{name: _calls[name] for name in ("send_index", "position", "read_only", "attempts")},
 }
 # The rows are copied, because updating them could deadlock with a commit of a descendant that is still running.
+_copy = insert(tool_calls).from_select(
+    list(_REMAINS),
+    select(*_REMAINS.values()).where(
+        _calls.session_id.in_(_child_and_below), _calls.fingerprint.is_not(None), _has_outcome | _is_running
+    ),
+)
+# The parent already has a row for a call that a task took over from it.
 _HAND_OVER = Query(
-    insert(tool_calls)
-    .from_select(
-        list(_REMAINS),
-        select(*_REMAINS.values()).where(
-            _calls.session_id.in_(_child_and_below), _calls.fingerprint.is_not(None), _has_outcome | _is_running
-        ),
+    _copy.on_conflict_do_update(
+        constraint=tool_calls.primary_key,
+        set_={name: _copy.excluded[name] for name in ("key", "fingerprint", "outcome")},
     )
-    .on_conflict_do_nothing()
 )
 
 

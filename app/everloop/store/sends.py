@@ -15,6 +15,7 @@ from sqlalchemy import (
     bindparam,
     case,
     cast,
+    exists,
     func,
     literal_column,
     select,
@@ -28,7 +29,7 @@ from everloop.domain.call import PendingInSession, PendingKind
 from everloop.domain.caller import DEFAULT_TENANT
 from everloop.domain.errors import RETRYABLE_CODES
 from everloop.domain.page import Page, Paging
-from everloop.domain.send import Send, SendFilter, TenantSend
+from everloop.domain.send import WAKE_UP_SOURCES, Send, SendFilter, TenantSend
 from everloop.domain.session import Session
 from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page, from_cursor
@@ -58,8 +59,9 @@ def _has_status(status: str) -> ColumnElement[bool]:
     return sends.c.status == literal_column(f"'{status}'")
 
 
+_is_wake_up = sends.c.source.in_([literal_column(f"'{source}'") for source in WAKE_UP_SOURCES])
 _QUEUE = SENDS.where(_of_session, _has_status("queued")).order_by(
-    sends.c.urgent.desc(), func.coalesce(sends.c.steered_after, sends.c.index), sends.c.index
+    sends.c.urgent.desc(), _is_wake_up, func.coalesce(sends.c.steered_after, sends.c.index), sends.c.index
 )
 _GET = Query(SENDS.where(_of_session, sends.c.index == bindparam("index")))
 _QUEUED = Query(_QUEUE)
@@ -86,11 +88,17 @@ _is_later = func.coalesce(
     (sends.c.index > bindparam("index")) & (sends.c.first_seq.is_not(None) | ~_has_status("aborted")),
 )
 _LATER_FROM_USER = Query(select(sends.c.index).where(*_from_user, _is_later).limit(1))
+_was_steered = exists().where(
+    messages.c.session_id == sends.c.session_id,
+    messages.c.seq.between(sends.c.first_seq, sends.c.last_seq),
+    messages.c.source == "user",
+)
 _SUPERSEDE = Query(
     update(sends)
     .where(_of_session, sends.c.index > bindparam("after"), ~_has_status("queued"), not_superseded)
+    .where(~_is_wake_up | _was_steered)
     .values(superseded_at=bindparam("at"))
-    .returning(sends.c.first_seq)
+    .returning(*sends.c["index", "first_seq", "ending"])
 )
 
 
@@ -144,13 +152,15 @@ async def _by_session(db: Executor, query: Query, session_ids: Sequence[int]) ->
     return {row["session_id"]: read_send(row) for row in rows}
 
 
-async def supersede(tx: Transaction, session: Session, after: int) -> int | None:
-    """Mark the sends after index `after` as superseded, except for queued ones. Prompts then leave them out.
+async def supersede(tx: Transaction, session: Session, after: int) -> tuple[int | None, list[int]]:
+    """Mark the sends after index `after` as superseded, so that prompts leave them out.
 
-    Return the `seq` of the first message that was superseded, or None if there was none.
+    Queued sends stay, and so do wake-ups that hold no message of the user. Return the `seq` of the first message that
+    was superseded, if any was, and the indexes of the superseded sends that had been deferred.
     """
     rows = await tx.all(_SUPERSEDE, session=session.id, after=after, at=session.last_seq)
-    return min((row["first_seq"] for row in rows if row["first_seq"]), default=None)
+    first_seq = min((row["first_seq"] for row in rows if row["first_seq"]), default=None)
+    return first_seq, [row["index"] for row in rows if row["ending"] == "deferred"]
 
 
 async def session_page(

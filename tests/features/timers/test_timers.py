@@ -70,14 +70,6 @@ def test_a_timer_queues_behind_a_waiting_send_and_adds_no_second(api):
     assert session.get("/timers")["data"][0]["next_at"] == timer["next_at"]
 
 
-def test_a_users_send_interrupts_a_wait_that_a_timer_began(api):
-    session = api.session({"type": "python", "name": "guarded"})
-    fire(session, arm(session, input=script(calls("guarded")), delay_seconds=999))
-    assert session.wait()["status"] == "waiting"
-    session.assert_still_works()
-    assert session.get("/sends/1")["status"] == "aborted"
-
-
 def test_user_input_cancels_only_the_timers_that_ask_for_it(api):
     session = api.session()
     nudge, kept = arm(session, delay_seconds=999, cancel_on_user_input=True), arm(session, every_seconds=999)

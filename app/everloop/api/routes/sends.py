@@ -100,6 +100,8 @@ async def resume(
     accepted = await resumes.resume(
         caller, session_id, body.answers, body.send_index, bool(body.agent_version), key, body.outage_choice
     )
+    if not body.background:
+        accepted = await resumes.follow_to_reply(caller, session_id, accepted)
     return await _respond(caller, sends, sse, accepted, body)
 
 

@@ -9,7 +9,7 @@ const PLACEHOLDERS = {
   idle: "Write a message",
   running: "Steer the reply, or queue a message",
   waiting: "Answer the call above, or stop",
-  interruptible: "Write a message. It cancels the call above",
+  deferrable: "Write a message. The call above can wait",
 };
 const BLANK = { text: "", files: [] };
 

@@ -25,8 +25,8 @@ export function Chat({ session, header }) {
   const sends = useList(`${route}/sends`, { order: "desc", include_superseded: true, limit }).data;
   const { usage, lineage } = session;
   const takesInput = !lineage || (lineage.kind === "agent" && !lineage.node);
-  // A person's message interrupts a send that waits, if a timer or a task started it.
-  const isInterruptible = sends?.some(
+  // A wake-up that waits makes way for a person's message.
+  const isDeferrable = sends?.some(
     ({ status, source }) => status === "waiting" && ["timer", "task", "event"].includes(source),
   );
   const tokens = usage.input_tokens + usage.output_tokens;
@@ -53,7 +53,7 @@ export function Chat({ session, header }) {
           takesInput &&
           html`<${Composer}
             name="${route}/message"
-            status=${session.status === "waiting" && isInterruptible ? "interruptible" : session.status}
+            status=${session.status === "waiting" && isDeferrable ? "deferrable" : session.status}
             prepare=${prepare}
             onSend=${send}
             onStop=${(api) => api.post(`${route}/abort`, { reason: STOP_REASON, queued: true })}

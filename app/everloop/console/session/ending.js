@@ -19,6 +19,7 @@ export function Ending({ send, isLast }) {
     `;
   }
   if (send.stop_reason === "passed") return html`<p class="aside">Passed</p>`;
+  if (send.stop_reason === "deferred") return html`<p class="aside">Moved to the background, to make way</p>`;
   const early = send.stop_reason && send.stop_reason !== "end_turn";
   return early && html`<p class="aside"><${Icon} name="alert" />Ended early: ${humanize(send.stop_reason)}</p>`;
 }

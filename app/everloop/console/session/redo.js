@@ -1,4 +1,4 @@
-// The controls that edit a message or regenerate its reply. Both replace that send and every later one.
+// The controls that edit a message or regenerate its reply. Both replace that send and the user's later ones.
 import { useAction } from "../lib/action.js";
 import { path } from "../lib/api.js";
 import { useDraft } from "../lib/drafts.js";
@@ -35,7 +35,7 @@ export function Redo({ session, send, log }) {
   const regenerate = (api) => replace(api, parts);
   const close = () => setDialog(null);
   const consequences = html`<p class="hint">
-    This replaces the reply${hasLater && " and everything after it"}.
+    This replaces the reply${hasLater && " and any later messages of the user"}.
     ${(hasLater || hasCalls) && " What tools have done is not undone, and the agent may do it again."}
   </p>`;
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Literal
 
-from everloop.domain.call import Answer
+from everloop.domain.call import Answer, Pending
 from everloop.domain.caller import IdempotencyKey
 from everloop.domain.instructions import Instructions, joined, layer
 from everloop.domain.jsontext import Json, dump
@@ -161,3 +161,9 @@ def send_index_of(id_: object, part: str = ".+") -> int | None:
 def fingerprint(value: Any) -> str:
     """Return a short hash of a JSON value."""
     return sha256(dump(value).encode()).hexdigest()[:24]
+
+
+def still_pending(answers: Sequence[Answer], pending: Sequence[Pending]) -> list[Answer]:
+    """Keep the answers whose calls still wait. Interrupted calls are left out: a resent approval must not rerun one."""
+    ids = {call.tool_call_id for call in pending if call.kind != "interrupted"}
+    return list({answer.tool_call_id: answer for answer in answers if answer.tool_call_id in ids}.values())

@@ -15,10 +15,18 @@ from everloop.domain.jsontext import Json
 from everloop.domain.send import OnBusy, OnOutage, Options, Send
 from everloop.domain.session import Session
 from everloop.features.chats import queries, temporary
+from everloop.features.chats.deferred import DeferredCalls
 from everloop.features.chats.logs import ChatLogs, ChatReply
 from everloop.features.chats.options import ChatOptionService
 from everloop.features.chats.repeats import ChatRepeats, key_of_answer, key_of_send
-from everloop.features.chats.request import ChatInput, ChatRequest, SendWithMessages, fingerprint, send_index_of
+from everloop.features.chats.request import (
+    ChatInput,
+    ChatRequest,
+    SendWithMessages,
+    fingerprint,
+    send_index_of,
+    still_pending,
+)
 from everloop.features.histories.service import HistoryService
 from everloop.services.resumes import ResumeService
 from everloop.services.sends import SendService
@@ -50,6 +58,7 @@ class ChatService:
         self._db = writer.db
         self._logs = logs
         self._repeats = ChatRepeats(writer.db, logs, resumes)
+        self._deferred = DeferredCalls(writer.db, logs, resumes)
         self._sessions = sessions
         self._sends = sends
         self._resumes = resumes
@@ -89,6 +98,7 @@ class ChatService:
                 if caller.user and chat.is_recognised and not continued.superseded:
                     return await self._start_send(caller, session, chat, "interrupt", None, after_send=index)
                 session = (await self._histories.fork(caller, session.public_id, index, None, chat.key)).session
+        await self._deferred.answer(caller, session, chat.answers)
         if session.status != "waiting":
             return await self._start_send(caller, session, chat, "queue", earlier_send)
         return await self._handle_while_waiting(caller, session, chat, earlier_send)
@@ -184,20 +194,22 @@ class ChatService:
 
         If only questions and client tools are pending, the input interrupts the send, or answers the questions where
         the protocol asks for that. It queues if the request has just approved a call. While an approval is still
-        pending, `SendService` refuses it with `session_waiting`, unless a timer or a task started the send.
+        pending, `SendService` refuses it with `session_waiting`. A wake-up is neither interrupted nor in the way:
+        the input queues, and the wake-up is deferred.
         """
         waiting = await require_send(self._db, session, session.last_started)
-        answers = _still_pending(chat.answers, waiting)
+        answers = still_pending(chat.answers, waiting.pending)
         answered = {answer.tool_call_id for answer in answers}
         left = [call for call in waiting.pending if call.tool_call_id not in answered]
         kinds = {call.kind for call in left}
         if chat.key and earlier_send and chat.repeat == "append":
             return await self._start_send(caller, session, chat, "queue", earlier_send)
-        if chat.input_answers_questions and kinds == {"question"}:
+        has_seen_it = not waiting.is_wake_up or chat.continues_send == waiting.index
+        if chat.input_answers_questions and kinds == {"question"} and has_seen_it:
             text = text_of(await self._new_content(session, chat))
             answers += [Answer(tool_call_id=call.tool_call_id, output=text) for call in left]
             return await self._handle_answers(caller, session, chat, answers)
-        goes_on = kinds - {"client_tool", "question"} or any(answer.approve for answer in answers)
+        goes_on = waiting.is_wake_up or kinds - {"client_tool", "question"} or any(answer.approve for answer in answers)
         if answers:
             await self._options.apply(caller, chat, waiting)
             reason = None if goes_on else "interrupted by a new send"
@@ -215,7 +227,9 @@ class ChatService:
         """
         send = await sends.get(self._db, session.id, session.last_started) if session else None
         if session and send and answers:
-            wanted = _still_pending(answers, send)
+            wanted = still_pending(answers, send.pending)
+            if not wanted and (reply := await self._deferred.reply_to(caller, session, answers)):
+                return reply
             reply = await self._logs.after_call(session, send, (wanted or answers)[-1].tool_call_id)
             if reply and wanted:
                 await self._options.apply(caller, chat, send)
@@ -290,9 +304,3 @@ def _key_as_answer(caller: Caller, session: Session, chat: ChatRequest) -> Idemp
     if session.status == "waiting" and chat.inputs[-1].client_id and chat.repeat != "append":
         return IdempotencyKey(caller, f"chat answer {session.id}", fingerprint(chat.inputs[-1]), "")
     return None
-
-
-def _still_pending(answers: Sequence[Answer], send: Send) -> list[Answer]:
-    """Keep the answers whose calls still wait. Interrupted calls are left out: a resent approval must not rerun one."""
-    pending = {call.tool_call_id for call in send.pending if call.kind != "interrupted"}
-    return list({answer.tool_call_id: answer for answer in answers if answer.tool_call_id in pending}.values())

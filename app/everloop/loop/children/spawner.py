@@ -119,6 +119,7 @@ class ChildSpec:
     background: bool = False
     node: str | None = None
     """The path of the child's node, if it is a step of a workflow."""
+    deferred: bool = False
 
 
 Delegation = Callable[[DelegatedCall], Awaitable[Result | None]]
@@ -135,7 +136,7 @@ class ChildSpawner:
     async def spawn(self, tx: Transaction, parent: SessionState, child_spec: ChildSpec) -> SessionState:
         """Create a child session and start its first send. The caller must then pass it to `Committer.write`."""
         parent_session = parent.session
-        if not child_spec.node:
+        if not (child_spec.node or child_spec.deferred):
             await _check_child_limit(tx, parent, child_spec.background)
         lineage = Lineage(
             child_spec.kind,
@@ -148,6 +149,7 @@ class ChildSpawner:
             child_spec.grant,
             child_spec.background,
             child_spec.node,
+            child_spec.deferred,
         )
         session = await sessions.create(
             tx,

@@ -11,6 +11,7 @@ from everloop.domain.file import upload_id
 from everloop.domain.jsontext import Json
 from everloop.domain.lineage import ChildReport
 from everloop.domain.message import Message, ToolCall
+from everloop.domain.task_result import result_in
 from everloop.domain.text import shorten
 from everloop.loop.children.spawner import ChildSpawner, ChildSpec, DelegatedCall
 from everloop.loop.profiles import PROFILES
@@ -45,7 +46,7 @@ async def stored_result(tx: Transaction, report: ChildReport) -> Message | None:
     """Return the message that holds a finished task's result, or None if the child is of another kind or is gone."""
     if not PROFILES[report.lineage.kind].acts_for_parent or not (task := await sessions.get(tx, report.child_key)):
         return None
-    return next(iter(await messages.by_seqs(tx, task.id, [task.last_seq])), None)
+    return result_in(await messages.between(tx, task.id, 0, task.last_seq))
 
 
 async def copy_images(tx: Transaction, result: Message, task_id: int, parent_id: int) -> list[Json]:

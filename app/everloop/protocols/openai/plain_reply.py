@@ -19,6 +19,7 @@ _CUTS: dict[str | None, Cut | None] = {
     None: None,
     "end_turn": None,
     "passed": None,
+    "deferred": None,
     "content_filter": "content_filter",
     "hook": "content_filter",
 }
