@@ -1,4 +1,4 @@
-"""Properties of `next_step` and `SessionState` under any order of inputs, replies, answers, aborts and crashes.
+"""Properties of `next_step` and `SessionState` under any order of inputs, wake-ups, answers, aborts and crashes.
 
 `Conversation` plays the parts around them: the owner that carries out each step, the store, the model and the people.
 """
@@ -18,6 +18,7 @@ from everloop.domain.call import Answer, CallDecision, Result
 from everloop.domain.clock import now
 from everloop.domain.content import text_of, text_parts
 from everloop.domain.context import ContextHorizon
+from everloop.domain.deferral import take_over
 from everloop.domain.errors import Conflict, Invalid
 from everloop.domain.message import Message, ToolCall
 from everloop.domain.permissions import Ask
@@ -52,6 +53,7 @@ class Conversation:
         self.inputs, self.answers, self.ids = [], [], count()
         self.runs, self.reruns, self.approved = Counter(), Counter(), set()
         self.running = ()
+        self.tasks = []
 
     def commit(self):
         writes = self.state.take_writes()
@@ -62,7 +64,7 @@ class Conversation:
     @property
     def queue(self):
         queued = [send for send in self.sends.values() if send.status == "queued"]
-        return sorted(queued, key=lambda send: (send.steered_after or send.index, send.index))
+        return sorted(queued, key=lambda send: send.queue_position)
 
     def act(self):
         """Do one of the things that could happen now."""
@@ -70,6 +72,8 @@ class Conversation:
         weights = {
             self.take_step: 20,
             self.send: 10 if not send or send.ending else 1,
+            self.wake: 3 if not send else 0.5,
+            self.work_on_a_task: any(task.state.send for task in self.tasks) * 20,
             self.abort: bool(send) * (3 if send and send.inbox and self.queue else 0.2),
             self.answer: self.is_waiting * 30,
             self.hear_from_a_child: any(call.state == "awaiting" for call in calls) * 10,
@@ -88,6 +92,10 @@ class Conversation:
             self.state.steer(InboxItem(text_parts(text), "user", steer=Options()))
         else:
             self.state.queue(self.state.accept(InboxItem(text_parts(text), "user"), "user", Options()))
+        self.commit()
+
+    def wake(self):
+        self.state.queue(self.state.accept(InboxItem(text_parts("tick"), "timer"), "timer", Options()))
         self.commit()
 
     def abort(self):
@@ -183,6 +191,8 @@ class Conversation:
                 state.wait_for_answers()
             case steps.ExpireApprovals():
                 expire_approvals(state)
+            case steps.Defer():
+                self.defer()
             case steps.Finish():
                 assert not state.calls and not state.current.inbox
                 state.complete()
@@ -193,6 +203,31 @@ class Conversation:
                 state.record_end_hooks_done(index)
             case _:
                 assert step == steps.Release()
+
+    def defer(self):
+        """Move the open calls to a task, whose runs and approvals count with this conversation's."""
+        state, task = self.state, Conversation(self.dice)
+        task.runs, task.reruns, task.approved = self.runs, self.reruns, self.approved
+        task.state.start(
+            task.state.accept(InboxItem(text_parts("calls"), "parent"), "parent", Options()), 1, [], SendMarks()
+        )
+        task.state.deliver_input(text_parts("calls"))
+        pending = state.pending
+        take_over(task.state, state, self.log[state.current.output_seq - 1], list(state.calls.values()))
+        assert task.state.pending == pending
+        task.commit()
+        self.tasks.append(task)
+        for call_id in list(state.calls):
+            state.record_result(call_id, Result("It waits."))
+        state.stop("deferred")
+        state.complete()
+
+    def work_on_a_task(self):
+        task = self.dice.choice([task for task in self.tasks if task.state.send])
+        if task.running and self.dice.random() < 0.5:
+            task.crash()
+        else:
+            task.go_on()
 
     def prepare(self, call):
         if call.answer:
@@ -211,13 +246,16 @@ class Conversation:
 
     def settle(self):
         """Work and answer, with no new input or trouble, for long enough that every send should have ended."""
-        for _ in range(60 * (len(self.inputs) + 1)):
-            if self.running or next_step(self.state) != steps.Release():
-                self.take_step()
-            elif self.is_waiting:
-                self.answer()
-            elif self.state.send:
-                self.hear_from_a_child()
+        for _ in range(60 * (len(self.inputs) + len(self.sends) + 1)):
+            self.go_on()
+
+    def go_on(self):
+        if self.running or next_step(self.state) != steps.Release():
+            self.take_step()
+        elif self.is_waiting:
+            self.answer()
+        elif self.state.send:
+            self.hear_from_a_child()
 
 
 def a_call_runs_once_unless_it_was_told_to_run_again(talk):
@@ -259,9 +297,15 @@ def every_call_has_one_result_before_the_conversation_goes_on(talk):
     assert unanswered == set(talk.state.calls) and (talk.state.send or not unanswered)
 
 
+def a_wake_up_that_waits_is_in_nobodys_way(talk):
+    send = talk.state.send
+    if talk.is_waiting and send.is_wake_up and (talk.queue or any(item.steer for item in send.inbox)):
+        assert next_step(talk.state) != steps.Release()
+
+
 def no_input_is_lost_doubled_or_overtaken(talk):
-    delivered = [message.text for message in talk.log if message.role == "user"]
-    kept = [text_of(item.content) for send in talk.sends.values() for item in send.inbox]
+    delivered = [message.text for message in talk.log if message.source == "user"]
+    kept = [text_of(item.content) for send in talk.sends.values() for item in send.inbox if item.source == "user"]
     assert sorted(delivered + kept) == sorted(talk.inputs)
     assert delivered == [text for text in talk.inputs if text in delivered]
 
@@ -283,6 +327,7 @@ def conversations(seeds):
         the_next_step_depends_only_on_what_is_stored_and_changes_nothing,
         the_counters_match_the_rows,
         every_call_has_one_result_before_the_conversation_goes_on,
+        a_wake_up_that_waits_is_in_nobodys_way,
         no_input_is_lost_doubled_or_overtaken,
     ],
 )
@@ -292,11 +337,19 @@ def test_after_every_action(holds):
 
 
 def test_from_any_state_every_send_ends_once_and_the_session_becomes_idle():
+    deferrals = 0
     for seed in range(100):
         talk = Conversation(Random(seed))
         for _ in range(seed):
             talk.act()
         talk.settle()
-        assert talk.state.session.status == "idle" and not talk.state.session.loose_ends
-        endings = Counter(event.send_index for event in talk.events if event.send and event.send.has_ended)
-        assert endings == dict.fromkeys(talk.sends, 1)
+        for task in talk.tasks:
+            task.settle()
+        for each in (talk, *talk.tasks):
+            assert each.state.session.status == "idle" and not each.state.session.loose_ends
+            endings = Counter(event.send_index for event in each.events if event.send and event.send.has_ended)
+            assert endings == dict.fromkeys(each.sends, 1)
+            every_call_has_one_result_before_the_conversation_goes_on(each)
+        a_call_runs_once_unless_it_was_told_to_run_again(talk)
+        deferrals += len(talk.tasks)
+    assert deferrals >= 20

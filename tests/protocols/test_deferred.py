@@ -64,7 +64,10 @@ def test_use_chat_approves_a_deferred_call_and_gets_the_reply_even_twice(api, mo
 
 def test_ag_ui_resumes_a_deferred_interrupt(api, model, service):
     act = model.endpoint()
-    chat, asking = chat_with(api, act.tool(approval=True)), {"id": "u1", "role": "user", "content": script(calls("act"))}
+    chat, asking = (
+        chat_with(api, act.tool(approval=True)),
+        {"id": "u1", "role": "user", "content": script(calls("act"))},
+    )
     (interrupt,) = chunks(chat.ag_ui(asking))[-1]["outcome"]["interrupts"]
     make_way(service, chat)
     answer = {"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}

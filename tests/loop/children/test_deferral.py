@@ -72,7 +72,12 @@ def test_a_users_message_is_answered_past_a_wake_ups_approval_which_can_still_be
 
     answer = approval_of(asked)
     reply = session.resume(answer, send_index=1)
-    assert (reply["session_id"], reply["index"], reply["source"], reply["status"]) == (session.id, 3, "task", "completed")
+    assert (reply["session_id"], reply["index"], reply["source"], reply["status"]) == (
+        session.id,
+        3,
+        "task",
+        "completed",
+    )
     assert told(session)[0].endswith("Paid.") and session.get()["pending"] == []
     problem(session.post("/resume", answers=[answer]), 409, "nothing_to_resume")
     assert [call["headers"]["idempotency-key"] for call in act.calls()] == [asked["tool_call_id"]]
@@ -288,7 +293,10 @@ def test_a_users_message_goes_ahead_of_queued_wake_ups(api, model):
 @pytest.mark.slow
 def test_across_kill_9_a_deferred_call_runs_once_and_an_interrupted_one_keeps_its_key(launch, model):
     service, pay, stuck = launch(), model.endpoint(reply="Paid."), model.endpoint(hold=1)
-    paying, interrupted = service.api.session(pay.tool(approval=True)), service.api.session(stuck.tool(on_crash="pause"))
+    paying, interrupted = (
+        service.api.session(pay.tool(approval=True)),
+        service.api.session(stuck.tool(on_crash="pause")),
+    )
     (asked,) = deferred(paying, calls("act"))
     fire(interrupted, new_timer(interrupted, script(calls("act"))))
     stuck.wait_for_call()
