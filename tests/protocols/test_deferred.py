@@ -71,7 +71,7 @@ def test_ag_ui_resumes_a_deferred_interrupt(api, model, service):
     (interrupt,) = chunks(chat.ag_ui(asking))[-1]["outcome"]["interrupts"]
     make_way(service, chat)
     answer = {"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}
-    assert text(chat.ag_ui(asking, resume=[answer])) == chat.get("/sends/3")["output_text"] != ""
+    assert text(chat.ag_ui(asking, {"role": "assistant"}, resume=[answer])) == chat.get("/sends/3")["output_text"] != ""
     assert len(act.calls()) == 1
 
 

@@ -27,9 +27,11 @@ def deferral_time(state: SessionState) -> datetime | None:
     queued_by_people = sum(index != send.index for index in session.awaited_sends)
     has_person = bool(queued_by_people) or any(item.steer for item in send.inbox)
     has_wake_up = session.queued > queued_by_people
-    since = send.last_progress_at or send.created_at
     if send.status != "waiting":
-        return since + PATIENCE_WITH_WORK if send.is_wake_up and has_person and not send.parked else None
+        # Every claim counts as progress of a running send, so its time is taken from when the calls were made.
+        made_at = min(call.created_at for call in state.calls.values())
+        return made_at + PATIENCE_WITH_WORK if send.is_wake_up and has_person and not send.parked else None
+    since = send.last_progress_at or send.created_at
     if not send.is_wake_up:
         return since + PATIENCE_WITH_USER if has_wake_up else None
     if has_person or (has_wake_up and any(call.kind != "client_tool" for call in send.pending)):

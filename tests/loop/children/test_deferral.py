@@ -52,6 +52,9 @@ def let_time_pass(service, session, seconds):
         """WITH session AS (
             UPDATE everloop.sessions SET due_at = due_at - make_interval(secs => $2), revision = revision + 1
             WHERE public_id = $1 RETURNING id, current_send
+        ), made AS (
+            UPDATE everloop.tool_calls SET created_at = created_at - make_interval(secs => $2)
+            FROM session WHERE session_id = session.id
         )
         UPDATE everloop.sends SET last_progress_at = last_progress_at - make_interval(secs => $2)
         FROM session WHERE session_id = session.id AND index = current_send""",
