@@ -164,7 +164,9 @@ async def _wake_with_result(
     earlier = origin.options if origin else Options()
     options = (earlier.continued if report.lineage.deferred else earlier.inherited)(task_id=report.child_id)
     images = await copy_images(locked.tx, message, report.child_key, locked.session.id) if message else []
-    is_private = news.files and await children.is_from_private_call(
+    # The calls of a deferred send need not all be private, and their task has refused the files of those that are.
+    may_be_private = news.files and not report.lineage.deferred
+    is_private = may_be_private and await children.is_from_private_call(
         locked.tx, locked.session.id, report.lineage.call_id
     )
     files = [] if is_private else await copy_from_child(locked.tx, report, locked.session.id)

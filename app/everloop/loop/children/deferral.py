@@ -18,7 +18,7 @@ from everloop.loop.children.spawner import ChildSpawner, ChildSpec, DelegatedCal
 from everloop.loop.children.tasks import receipt
 from everloop.loop.policies.limits import remaining_budgets
 from everloop.loop.run import Run
-from everloop.store import deferrals, messages
+from everloop.store import deferrals, files, messages
 from everloop.store import state as stored
 from everloop.store.database import Transaction
 from everloop.tools.builtin import PASS_TURN
@@ -42,6 +42,8 @@ async def defer(spawner: ChildSpawner, run: Run, tx: Transaction, state: Session
     (reply,) = await messages.by_seqs(tx, state.session.id, [send.output_seq or 0])
     take_over(task, state, reply, calls)
     await spawner.committer.write(tx, task)
+    if attached := [file.id for call in calls if call.answer for file in call.answer.files or ()]:
+        await files.copy_hidden(tx, state.session.id, task.session.id, attached)
     if awaited := [call.id for call in calls if call.state == "awaiting"]:
         await deferrals.move_children(tx, state.session, send.index, awaited, task.session)
 
