@@ -725,7 +725,10 @@ class ArchivedSendInput(TypedDict):
     """The index of the send's agent in `agents`."""
     source: Literal["user", "timer", "task", "event", "parent"]
     status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
-    ending: Literal["end_turn", "passed", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
+    ending: (
+        Literal["end_turn", "passed", "deferred", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
+        | None
+    )
     abort_reason: str | None
     error: Notice | None
     warnings: Sequence[Notice]
@@ -750,7 +753,10 @@ class ArchivedSendOutput(TypedDict):
     """The index of the send's agent in `agents`."""
     source: Literal["user", "timer", "task", "event", "parent"]
     status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
-    ending: Literal["end_turn", "passed", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"] | None
+    ending: (
+        Literal["end_turn", "passed", "deferred", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
+        | None
+    )
     abort_reason: str | None
     error: Notice | None
     warnings: list[Notice]
@@ -3006,7 +3012,9 @@ class Send(TypedDict):
     status: str
     """One of `queued`, `running`, `waiting`, `completed`, `failed`, `aborted`."""
     stop_reason: str | None
-    """One of `end_turn`, `passed`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
+    """One of `end_turn`, `passed`, `deferred`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`,
+    `hook`.
+    """
     source: str
     """One of `user`, `timer`, `task`, `event`, `parent`."""
     agent: str | None
@@ -3316,7 +3324,9 @@ class TenantSend(TypedDict):
     status: str
     """One of `queued`, `running`, `waiting`, `completed`, `failed`, `aborted`."""
     stop_reason: str | None
-    """One of `end_turn`, `passed`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`, `hook`."""
+    """One of `end_turn`, `passed`, `deferred`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`,
+    `hook`.
+    """
     source: str
     """One of `user`, `timer`, `task`, `event`, `parent`."""
     agent: str | None
