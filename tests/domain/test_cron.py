@@ -82,7 +82,8 @@ WEEKDAYS = {"*": range(7), "SUN": [0], "SAT": [6], "FRI-MON": [5, 6, 0, 1]}
 )
 def test_any_line_fires_by_one_rule_across_a_clock_change(name, year):
     zone, chance = ZoneInfo(name), random.Random(name)
-    assert len(changes := clock_changes(zone, year)) >= 2
+    changes = clock_changes(zone, year)
+    assert len(changes) >= 2
     for day in changes * 12:
         minute, hour, weekday = (chance.choice(list(field)) for field in (MINUTES, HOURS, WEEKDAYS))
         line, start, end = f"{minute} {hour} * * {weekday}", day - DAY / 4, day + DAY * 1.25
@@ -138,4 +139,5 @@ def test_a_bad_line_is_refused_with_its_cause(line, named):
 
 def test_a_stored_line_may_start_with_seconds():
     line = check_cron("15 0 9 * * *", may_have_seconds=True)
-    assert next_cron_time(line, "Asia/Tokyo", datetime(2030, 1, 1, tzinfo=UTC)).isoformat()[:19] == "2030-01-01T00:00:15"
+    midnight = datetime(2030, 1, 1, tzinfo=UTC)
+    assert next_cron_time(line, "Asia/Tokyo", midnight) == midnight + timedelta(seconds=15)

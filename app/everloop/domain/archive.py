@@ -2,6 +2,7 @@
 
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import ConfigDict, Field, TypeAdapter, model_validator
 
@@ -11,9 +12,10 @@ from everloop.domain.call_outcome import Outcome
 from everloop.domain.clock import now
 from everloop.domain.content import StoredParts
 from everloop.domain.context import Fold, Projection
+from everloop.domain.cron import check_cron
 from everloop.domain.edit import Edit
 from everloop.domain.entry import EntryAgent, Fidelity, NewEntry
-from everloop.domain.fields import Name, StrictModel, Timestamp
+from everloop.domain.fields import Name, Seconds, StrictModel, TimeOrLocalTime, Timestamp
 from everloop.domain.filetypes import MEDIA_TYPE_PATTERN
 from everloop.domain.hook import HookEvent
 from everloop.domain.jsontext import Json
@@ -23,8 +25,8 @@ from everloop.domain.outcomes import UnknownOutcome
 from everloop.domain.reminder import Reminder
 from everloop.domain.reply_files import ReplyFile
 from everloop.domain.send import Notice, Options, Round, Source, Status, StopReason
-from everloop.domain.timer import Schedule
-from everloop.domain.timezones import Timezone
+from everloop.domain.timer import SHORTEST_INTERVAL_SECONDS, CreatedBy
+from everloop.domain.timezones import Timezone, clean_timezone
 from everloop.domain.usage import Usage
 from everloop.domain.workspace_copy import WorkspaceCopy
 
@@ -127,18 +129,33 @@ class ArchivedTimer(Archived):
     next_at: Timestamp
     cron: str | None
     timezone: str
-    every_seconds: float | None
-    created_by: Literal["api", "model"]
+    every_seconds: Seconds | None = Field(ge=SHORTEST_INTERVAL_SECONDS)
+    created_by: CreatedBy
     cancel_on_user_input: bool
     options: Options = Field(default_factory=Options)
     id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     paused: bool = Field(False, description="Whether it was paused. An imported timer is paused in either case.")
     created_at: Timestamp = Field(default_factory=now)
+    name: Name | None = None
+    follows_session: bool = False
+    at: TimeOrLocalTime | None = None
+    delay_seconds: Seconds | None = None
+    jitter_seconds: Seconds = 0
+    new_session: bool = False
+    public: bool = False
+    ended_at: Timestamp | None = None
 
     @model_validator(mode="after")
     def _validate_schedule(self) -> "ArchivedTimer":
-        if self.cron or self.every_seconds is not None:
-            Schedule(cron=self.cron, timezone=self.timezone if self.cron else "UTC", every_seconds=self.every_seconds)
+        if self.cron and self.every_seconds:
+            raise ValueError("cron already repeats; leave out every_seconds")
+        if self.cron:
+            check_cron(self.cron, may_have_seconds=True)
+        # Stored timers may name any zone that the system knows, such as `posix/Europe/Paris`.
+        try:
+            ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            self.timezone = clean_timezone(self.timezone)
         return self
 
 

@@ -29,6 +29,18 @@ def _to_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
+def _to_utc_unless_local(moment: datetime) -> datetime:
+    in_utc = _to_utc(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    return in_utc if moment.tzinfo else moment
+
+
+def _reject_bare_date(value: Any) -> Any:
+    # pydantic would read it as midnight.
+    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+        raise ValueError(f"give a time of day too, such as {value}T09:00:00")
+    return value
+
+
 def _reject_number(value: Any) -> Any:
     # pydantic would read the text "2026" as seconds since 1970, and a filter with it would match everything.
     if isinstance(value, int | float) or (
@@ -50,5 +62,9 @@ MAX_INDEX = 2**31 - 1
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Timestamp = Annotated[AwareDatetime, BeforeValidator(_reject_number), AfterValidator(_to_utc)]
 """An RFC 3339 time with an offset, converted to UTC."""
+TimeOrLocalTime = Annotated[
+    datetime, BeforeValidator(_reject_number), BeforeValidator(_reject_bare_date), AfterValidator(_to_utc_unless_local)
+]
+"""A `Timestamp`, or a time with no offset, which is left for the caller to read in some time zone."""
 Seconds = Annotated[float, Field(ge=0, le=100 * 365 * 86400), BeforeValidator(_reject_bool)]
 SendIndex = Annotated[int, Field(ge=1, le=MAX_INDEX)]

@@ -6,6 +6,8 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Literal
 
+from pydantic import Field
+
 from everloop.domain.context import ContextHorizon
 from everloop.domain.fields import StrictModel
 from everloop.domain.hold import Hold
@@ -14,6 +16,16 @@ from everloop.domain.lineage import Lineage
 from everloop.domain.usage import Usage
 
 SessionStatus = Literal["idle", "running", "waiting"]
+
+
+@dataclass(frozen=True, slots=True)
+class OpenedBy:
+    """The timer that opened a session for one of its runs."""
+
+    session_id: str
+    """The public id of the session that has the timer."""
+    timer_id: str
+    timer_name: str | None = None
 
 
 @dataclass(slots=True)
@@ -95,6 +107,7 @@ class Session:
     """The indexes of the unfinished sends that a person waits for. `domain.priority` explains them."""
     timezone: str | None = None
     """The IANA name of the user's time zone. None means UTC."""
+    opened_by: OpenedBy | None = None
 
     @property
     def hold(self) -> Hold | None:
@@ -133,3 +146,6 @@ class SessionFilter(StrictModel):
     status: SessionStatus | None = None
     user: str | None = None
     agent: str | None = None
+    opened_by: str | None = Field(
+        None, description="Only the sessions that this session's timers opened, including those whose run passed."
+    )

@@ -21,13 +21,21 @@ from everloop.domain.message import Message, ToolCall
 from everloop.domain.page import Page
 from everloop.domain.permissions import Ask, RememberedApproval
 from everloop.domain.send import InboxItem, Notice, Options, Parking, Send
-from everloop.domain.session import Session
+from everloop.domain.session import OpenedBy, Session
+from everloop.domain.timer import Timer, TimerInSession
 from everloop.domain.usage import Usage
 
 T = TypeVar("T")
 
 HIDDEN = "<private>"
 """Stands in for a hidden text or name, so that a client still sees that something happened there."""
+
+# The timer routes give an end user no hidden timer, and `_shown` refuses one.
+_TIMER_FIELDS = (
+    *("id", "name", "input", "next_at", "cron", "timezone", "follows_session", "every_seconds", "jitter_seconds"),
+    *("new_session", "cancel_on_user_input", "public", "created_by", "paused_by", "last_send", "last_session"),
+    *("created_at", "ended_at"),
+)
 
 # These fields are copied as they are. The functions below add those that depend on their content.
 _FIELDS: dict[type, tuple[str, ...]] = {
@@ -55,6 +63,9 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     RememberedApproval: ("id", "tool", "scope", "granted_by"),
     Event: ("number", "attempt", "type", "send_index"),
     Upload: ("id", "filename", "media_type", "data", "created_at"),
+    OpenedBy: ("session_id", "timer_id"),
+    Timer: _TIMER_FIELDS,
+    TimerInSession: (*_TIMER_FIELDS, "public_session_id", "agent", "user_id"),
     Page: ("next_cursor",),
 }
 
@@ -86,7 +97,7 @@ _DETAILED_ERRORS = frozenset(
         *("bad_request", "invalid_json", "invalid_cursor", "invalid_request", "body_too_large", "operators_only"),
         *("agent_not_found", "session_not_found", "send_not_found", "file_not_found", "approval_not_found"),
         *("session_exists", "session_busy", "session_waiting", "nothing_to_resume", "send_superseded"),
-        "nothing_to_withdraw",
+        *("nothing_to_withdraw", "timer_not_found", "timer_ambiguous", "too_many_timers"),
         *("agent_mismatch", "idempotency_conflict", "queue_full", "rate_limited", "database_unavailable", "detached"),
         *("session_held", "missing_scope"),
     }
@@ -186,6 +197,8 @@ def _shown(value: Any) -> Any:
             return _tool_call(value)
         case Pending():
             return _pending(value)
+        case Timer() if value.is_hidden:
+            raise NotListed("a hidden timer")
         case _ if is_dataclass(value):
             # Any other dataclass shows its listed fields, if it has any, and the objects that it holds.
             held = {f.name: _shown(part) for f in fields(value) if _holds_objects(part := getattr(value, f.name))}
@@ -195,7 +208,9 @@ def _shown(value: Any) -> Any:
 
 def _session(session: Session) -> Session:
     own = {key: by for key, by in session.remembered.items() if by == f"{USER_PREFIX}{session.user_id}"}
-    return _copy(session, _FIELDS[Session], usage=shown(session.usage), remembered=own)
+    return _copy(
+        session, _FIELDS[Session], usage=shown(session.usage), remembered=own, opened_by=shown(session.opened_by)
+    )
 
 
 def _parking(parking: Parking) -> Parking:

@@ -71,7 +71,7 @@ async def _specific_fields(point: points.Point) -> Json:
             }
             return copied | {"error": send.error and asdict(send.error)}
         case points.TimerFirePoint():
-            timer = {"timer_id": point.timer.id, "due_at": point.timer.next_at}
+            timer = {"timer_id": point.timer.id, "timer_name": point.timer.name, "due_at": point.timer.next_at}
             return timer | {"input": _text_or_parts(point.content), "postpone_seconds": point.postpone_seconds}
     raise AssertionError(point)
 

@@ -264,6 +264,7 @@ class TimerFire(Event):
 
     point = "timer.fire"
     timer_id: str = _frozen(default="timer_test")
+    timer_name: str | None = _frozen(default=None)
     due_at: datetime = _frozen(default_factory=now)
     input: Content = ""
     postpone_seconds: float | None = None

@@ -73,9 +73,9 @@ class SendService:
                     send = await require_send(locked.tx, session, index)
                 else:
                     await _check_options(locked, caller, options)
-                    options = replace(options, agents=_agents_of_token(caller)) if caller.user else options
+                    options = replace(options, agents=agents_of_token(caller)) if caller.user else options
                     await check_media(locked, content, "input", options.model)
-                    await self._check_queue(locked)
+                    await self.check_queue(locked)
                     joins = on_busy == "steer" and await _can_join(locked, options)
                     replaces = on_busy == "interrupt" and locked.state.send is not None
                     await ticket.take(locked.tx, not (joins or replaces))
@@ -144,12 +144,12 @@ class SendService:
                     set_lane(locked.session, send, "live")
                     locked.claim_if_room()
                 elif passed := await passed_send(locked, failed.index):
-                    await self._check_queue(locked)
+                    await self.check_queue(locked)
                     await ticket.take(locked.tx)
                     return await continue_in_new_send(locked, passed, "fail")
         return failed
 
-    async def _check_queue(self, locked: LockedSession) -> None:
+    async def check_queue(self, locked: LockedSession) -> None:
         """Raise if a user's input has no room. Events do not count, or a flood of them would lock the user out."""
         queued = locked.session.queued
         if (
@@ -177,7 +177,7 @@ class SendService:
         return await sends.pending_page(self._writer.db, caller.tenant_id, kind, paging)
 
 
-def _agents_of_token(caller: Caller) -> list[str]:
+def agents_of_token(caller: Caller) -> list[str]:
     """Return the agents that an end user's send may start as sub-agents."""
     return list(caller.user.agents) if caller.user and not caller.user.session_id else []
 

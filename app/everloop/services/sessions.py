@@ -24,7 +24,7 @@ from everloop.services.agents import AgentService
 from everloop.services.deletion import DeletionCleanup
 from everloop.services.session_writer import LockedSession, SessionWriter
 from everloop.store import children, erasure, idempotency, messages, outcomes, sends, sessions, signals
-from everloop.store.database import Executor
+from everloop.store.database import Executor, Transaction
 from everloop.workspace.workspaces import Workspaces
 
 # Patches add up, so they may not build more than one request could hold.
@@ -60,6 +60,8 @@ class SessionService:
         self._writer = writer
         self._db = writer.db
         self._agents = agents
+        self.on_timezone_change: list[Callable[[Transaction, Session], Awaitable[None]]] = []
+        """What features do in the transaction that gives a session another time zone."""
 
     async def create(
         self,
@@ -135,7 +137,10 @@ class SessionService:
         async with self._writer.lock(caller, public_id) as locked:
             session = locked.session
             session.title = edits.get("title", session.title)
-            session.timezone = edits.get("timezone", session.timezone)
+            if edits.get("timezone", session.timezone) != session.timezone:
+                session.timezone = edits["timezone"]
+                for follow in self.on_timezone_change:
+                    await follow(locked.tx, session)
             if "metadata" in edits:
                 session.metadata = _patched_metadata(session.metadata, edits["metadata"])
             if "instructions" in edits:

@@ -25,7 +25,7 @@ _limit = bindparam("limit", BATCH, Integer)
 _is_stale = (
     sessions.c.active_at < func.now() - bindparam("age", type_=Interval),
     sessions.c.status != "running",
-    ~exists().where(timers.c.session_id == sessions.c.id),
+    ~exists().where(timers.c.session_id == sessions.c.id, timers.c.ended_at.is_(None)),
     ~exists().where(_child.c.root_id == sessions.c.id, _child.c.status == "running"),
     ~exists().where(
         _child.c.root_id == sessions.c.id,

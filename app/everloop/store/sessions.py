@@ -3,7 +3,20 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, Integer, Text, any_, bindparam, literal_column, select, update
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Integer,
+    Text,
+    any_,
+    bindparam,
+    exists,
+    literal_column,
+    or_,
+    select,
+    update,
+)
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.caller import Caller
@@ -14,7 +27,7 @@ from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
 from everloop.store.query import Query, RowReader
 from everloop.store.sizes import size_of_overview
-from everloop.store.tables import conversations, sessions
+from everloop.store.tables import conversations, sends, sessions
 
 read_session = RowReader(Session)
 
@@ -24,6 +37,22 @@ of_public_id = (sessions.c.tenant_id == bindparam("tenant"), sessions.c.public_i
 _kind = sessions.c.lineage.op("->>", return_type=Text)(literal_column("'kind'"))
 _is_kept = sessions.c.keep_seconds.is_(None)
 _is_conversation = sessions.c.parent_id.is_(None), _kind.is_distinct_from("workflow"), _is_kept
+
+_opener = sessions.c.opened_by.op("->>", return_type=Text)(literal_column("'session_id'"))
+_member = sessions.alias("member")
+# A session that a timer opened is listed for an operator unless its one send was silent, and for its user only once it
+# has something for them to read or to answer.
+_is_not_silent_run = or_(
+    sessions.c.opened_by.is_(None),
+    sessions.c.last_send > 1,
+    ~exists().where(sends.c.session_id == sessions.c.id, sends.c.silent),
+)
+_is_not_empty_run = or_(
+    sessions.c.opened_by.is_(None),
+    sessions.c.preview.is_not(None),
+    sessions.c.status == "waiting",
+    exists().where(_member.c.root_id == sessions.c.id, _member.c.status == "waiting"),
+)
 
 _CREATE_COLUMNS = (
     "tenant_id",
@@ -37,7 +66,7 @@ _CREATE_COLUMNS = (
     "metadata",
     "title",
 )
-_OPTIONAL_COLUMNS = ("parent_id", "root_id", "lineage", "keep_seconds", "timezone")
+_OPTIONAL_COLUMNS = ("parent_id", "root_id", "lineage", "keep_seconds", "timezone", "opened_by")
 _EDITABLE_COLUMNS = (
     "agent_id",
     "agent",
@@ -60,7 +89,7 @@ _GET = Query(select(sessions).where(of_id))
 _OF_USER = Query(
     select(sessions)
     .where(sessions.c.tenant_id == bindparam("tenant"), sessions.c.user_id == bindparam("user"))
-    .where(sessions.c.parent_id.is_(None), _is_kept)
+    .where(sessions.c.parent_id.is_(None), _is_kept, _is_not_silent_run)
     .order_by(sessions.c.active_at.desc())
     .limit(bindparam("limit", type_=Integer))
 )
@@ -106,25 +135,39 @@ async def get(db: Executor, session_id: int) -> Session | None:
 async def page(db: Executor, caller: Caller, wanted: SessionFilter, paging: Paging) -> Page[Session]:
     """Return a page of the root sessions that the caller may see, most recently active first.
 
-    Workflow runs and temporary sessions are left out.
+    Workflow runs, temporary sessions and timers' runs that came to nothing are left out.
     """
-    filters = ((sessions.c.user_id, wanted.user), (sessions.c.agent, wanted.agent))
+    filters = ((sessions.c.user_id, wanted.user), (sessions.c.agent, wanted.agent), (_opener, wanted.opened_by))
     listed = select(sessions).where(
-        sessions.c.tenant_id == caller.tenant_id,
+        *open_to(caller),
         *_is_conversation,
         *(column == value for column, value in filters if value is not None),
     )
+    if wanted.opened_by is not None:
+        # Postgres uses the partial index only if its condition is spelled out.
+        listed = listed.where(sessions.c.opened_by.is_not(None))
     if wanted.status:
         # This is a literal, because Postgres cannot match a partial index to a parameter.
         listed = listed.where(sessions.c.status == literal_column(f"'{wanted.status}'"))
-    if user := caller.user:
-        listed = listed.where(sessions.c.user_id == user.id, sessions.c.lineage.is_(None))
-        listed = listed.where(sessions.c.agent == any_(bindparam("agents", list(user.agents), ARRAY(Text))))
-        named = sessions.c.public_id == any_(bindparam("ids", caller.session_ids(user.session_id or ""), ARRAY(Text)))
-        listed = listed.where(*([named] if user.session_id else []))
+    if caller.user:
+        listed = listed.where(_is_not_empty_run)
+    elif wanted.opened_by is None:
+        listed = listed.where(_is_not_silent_run)
     return await fetch_page(
         db, listed, [sessions.c.active_at, sessions.c.id], paging, read_session, "desc", size_of_overview
     )
+
+
+def open_to(caller: Caller) -> list[ColumnElement[bool]]:
+    """Return the conditions that select the sessions which a caller may access, as `Caller.can_access` does."""
+    conditions = [sessions.c.tenant_id == caller.tenant_id]
+    if user := caller.user:
+        conditions += [sessions.c.user_id == user.id, sessions.c.lineage.is_(None)]
+        conditions.append(sessions.c.agent == any_(bindparam("agents", list(user.agents), ARRAY(Text))))
+        if user.session_id:
+            ids = bindparam("ids", caller.session_ids(user.session_id), ARRAY(Text))
+            conditions.append(sessions.c.public_id == any_(ids))
+    return conditions
 
 
 async def edit(tx: Transaction, session: Session) -> None:

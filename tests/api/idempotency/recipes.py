@@ -509,6 +509,22 @@ def create_timer(w):
 
 
 @recipe
+def put_timer(w):
+    def change():
+        assert w.api.put("/sessions/s/timers/brief", json={"input": "Other", "every_seconds": 8000}).is_success
+
+    body = {"input": "Hi", "every_seconds": 9000}
+    return Case(
+        "/sessions/s/timers/brief", lambda: w.column("/sessions/s/timers", "every_seconds"), body, change=change
+    )
+
+
+@recipe
+def delete_user_timer(w):
+    return Case(f"/users/ann/timers/{w.timer()}", lambda: w.count("/sessions/s/timers"), change=w.timer)
+
+
+@recipe
 def delete_timer(w):
     return Case(f"/sessions/s/timers/{w.timer()}", lambda: w.count("/sessions/s/timers"), change=w.timer)
 

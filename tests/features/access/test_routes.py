@@ -26,7 +26,10 @@ FOR_USERS = FOR_READERS | {
 }
 # The routes that each scope opens. A read-only token gets those of them that only read.
 FOR_SCOPE = {
-    "timers": set(),
+    "timers": {
+        *("create_timer", "put_timer", "list_timers", "get_timer", "pause_timer", "unpause_timer", "delete_timer"),
+        *("list_user_timers", "delete_user_timer"),
+    },
     # A task is a child session, whose id is in the path.
     "tasks": set(),
     # The route for one session and the route for all of a user's.

@@ -94,7 +94,10 @@ def test_a_repeat_with_the_same_key_is_one_timer(api):
         ({"cron": "0 9 * * *", "timezone": "Mars/Olympus"}, "timezone: 'Mars/Olympus'"),
         ({"cron": "0 9 * * *", "timezone": "../etc"}, "timezone"),
         ({"cron": "0 9 * * *", "every_seconds": 60}, "cron already repeats"),
-        ({"at": "2999-01-01T09:00:00"}, "at: Input should have timezone"),
+        ({"at": "2999-01-01T09:00:00"}, "at: give an offset or a timezone"),
+        ({"at": "2999-01-01", "timezone": "UTC"}, "at: give a time of day"),
+        ({"cron": "0 0 9 * * *"}, "six fields, which is ambiguous"),
+        ({"delay_seconds": 5, "jitter_seconds": -1}, "jitter_seconds"),
         ({"at": "2999-01-01T09:00:00Z", "delay_seconds": 1}, "give one of"),
         ({}, "give one of"),
         ({"at": 5}, "at: give an RFC 3339 time"),
@@ -142,3 +145,13 @@ def test_the_model_may_arm_ten_wakeups_and_none_faster_than_a_minute(api):
     session.send(script(*steps, calls(*["schedule_wakeup"] * 11, note="n", delay_seconds=999)))
     assert [message["is_error"] for message in session.messages("tool")] == [True] * 4 + [False] * 10 + [True]
     assert len(session.get("/timers")["data"]) == 10
+
+
+def test_the_model_sets_and_reads_local_times(api):
+    session = api.session(TIMERS, session={"timezone": "Asia/Tokyo"})
+    session.send(script(calls("schedule_wakeup", note="n", at="2800-01-01T09:00")))
+    assert session.get("/timers")["data"][0]["next_at"] == "2800-01-01T00:00:00Z"
+    ok(api.patch(session.path, json={"timezone": "Asia/Dubai"}))
+    session.send(script(calls("list_wakeups")))
+    scheduled, [listed] = map(json.loads, session.texts("tool"))
+    assert (scheduled["next_at"], listed["next_at"]) == ("2800-01-01T09:00:00+09:00", "2800-01-01T09:00:00+04:00")

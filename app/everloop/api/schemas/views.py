@@ -177,6 +177,14 @@ class HoldView(View):
     since: datetime
 
 
+class OpenedByView(View):
+    """The timer that opened a session, and the session that has that timer."""
+
+    session_id: str
+    timer_id: str
+    timer_name: str | None
+
+
 class SessionView(View):
     """One conversation with an agent."""
 
@@ -201,6 +209,7 @@ class SessionView(View):
     remembered_approvals: Annotated[list[str], BeforeValidator(list)] = at("session", "remembered")
     parent: str | None = at("session", "parent")
     lineage: LineageView | None = at("session", "lineage", description="Null unless it is a child or a workflow run.")
+    opened_by: OpenedByView | None = at("session", "opened_by", description="Null unless a timer opened it.")
     created_at: datetime = at("session", "created_at")
     last_active_at: datetime = at("session", "active_at")
 

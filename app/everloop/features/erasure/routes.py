@@ -24,6 +24,6 @@ async def delete_user(caller: CallerDep, erasure: ErasureServiceDep, request: Re
     """Delete a user's sessions, workflow runs, workspaces, entries, credentials and tokens."""
     # A user's id may hold slashes, so this route would take such a request, delete nothing and report success.
     as_written = request.scope.get("raw_path") or b""
-    if as_written.rstrip(b"/").endswith((b"/entries", b"/credentials")) and "/" in user.rstrip("/"):
-        raise Invalid(("user", "name the entry or credential to delete; if this is a user's id, write each / as %2F"))
+    if as_written.rstrip(b"/").endswith((b"/entries", b"/credentials", b"/timers")) and "/" in user.rstrip("/"):
+        raise Invalid(("user", "name the entry, credential or timer to delete; in a user's id, write each / as %2F"))
     await erasure.delete_user(caller, user)

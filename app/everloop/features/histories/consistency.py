@@ -75,7 +75,9 @@ class Consistency:
             self._add_once("folds", part.number)
             self._fold_ends.add(part.last_seq)
         elif isinstance(part, ArchivedTimer):
-            self._add_once("timers", part.id)
+            # A name works in place of an id, so it may not be another timer's id either.
+            for word in {part.id, part.name or part.id}:
+                self._add_once("timers", word)
 
     def check_prompt_text(self, hash_: str, text: str) -> None:
         """Raise `ValueError` if the text is not what the rounds take it for. Call this after adding every round."""

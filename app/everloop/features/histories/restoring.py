@@ -71,7 +71,8 @@ async def restore(
         await require_file_storage(tx, caller.tenant_id, limits, 0)
     async for timer, _ in contents.timers:
         fields = {name: value for name, value in timer if name != "paused"}
-        await timers.add(tx, session, replace(Timer(**fields), input=dump_parts(timer.input), paused_by="import"))
+        fields.update(input=dump_parts(timer.input), at=timer.at and timer.at.isoformat(), paused_by="import")
+        await timers.add(tx, session, Timer(**fields))
     return session
 
 

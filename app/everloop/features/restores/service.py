@@ -78,10 +78,7 @@ class RestoreService:
                 if not (overdue := await queries.lock_overdue_timers(tx, selection, restored_at)):
                     return
                 for session_id, timer in overdue:
-                    if next_at := timer.next_time_after(restored_at):
-                        await timers.rearm(tx, session_id, timer.id, next_at, timer.last_send)
-                    else:
-                        await timers.delete(tx, session_id, timer.id)
+                    await timers.rearm(tx, session_id, timer, timer.next_time_after(restored_at))
 
 
 async def _release(locked: LockedSession) -> None:

@@ -107,6 +107,7 @@ class AsyncOperations:
         status: Literal["idle", "running", "waiting"] | None = None,
         user: str | None = None,
         agent: str | None = None,
+        opened_by: str | None = None,
     ) -> AsyncPages[t.Session, t.SessionPage]:
         """List sessions, the most recently active first."""
         return AsyncPages(
@@ -121,6 +122,7 @@ class AsyncOperations:
                     "status": status,
                     "user": user,
                     "agent": agent,
+                    "opened_by": opened_by,
                 },
             ),
             "data",
@@ -1286,7 +1288,10 @@ class AsyncOperations:
     async def create_timer(
         self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewTimer]
     ) -> t.Timer:
-        """Create a timer, which sends its input to the session at a set time or on a schedule."""
+        """Create a timer, which sends its input to the session at a set time or on a schedule.
+
+        An end user needs the scope `timers`.
+        """
         return cast(
             t.Timer,
             await self._transport.json(
@@ -1303,7 +1308,10 @@ class AsyncOperations:
         cursor: str | None = None,
         order: Literal["asc", "desc"] | None = None,
     ) -> AsyncPages[t.Timer, t.TimerPage]:
-        """List the timers that will fire again."""
+        """List the timers that will fire again.
+
+        An end user needs the scope `timers`.
+        """
         return AsyncPages(
             self._transport,
             build(
@@ -1315,6 +1323,49 @@ class AsyncOperations:
             "data",
         )
 
+    async def put_timer(
+        self, session_id: Id, timer_id: Id, body: t.NewTimer, /, *, idempotency_key: str | None = None
+    ) -> t.Timer:
+        """Create or change a named timer. Its next time moves only if its schedule changes, so a repeat does
+        nothing.
+
+        An end user needs the scope `timers`.
+        """
+        return cast(
+            t.Timer,
+            await self._transport.json(
+                build(
+                    "PUT",
+                    "/v1/sessions/{session_id}/timers/{timer_id}",
+                    session_id,
+                    timer_id,
+                    body=body,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    async def get_timer(self, session_id: Id, timer_id: Id, /) -> t.Timer:
+        """Get a timer that will fire again.
+
+        An end user needs the scope `timers`.
+        """
+        return cast(
+            t.Timer,
+            await self._transport.json(
+                build("GET", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id)
+            ),
+        )
+
+    async def delete_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a timer, so that it does not fire again.
+
+        An end user needs the scope `timers`.
+        """
+        await self._transport.json(
+            build("DELETE", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id, key=idempotency_key)
+        )
+
     def list_all_timers(
         self,
         /,
@@ -1324,12 +1375,13 @@ class AsyncOperations:
         order: Literal["asc", "desc"] | None = None,
         session_id: str | None = None,
         agent: str | None = None,
-        user: str | None = None,
+        name: str | None = None,
         paused: bool | None = None,
-        paused_by: Literal["api", "import", "restore"] | None = None,
-        created_by: Literal["api", "model"] | None = None,
+        paused_by: Literal["api", "user", "import", "restore"] | None = None,
+        created_by: Literal["api", "model", "user"] | None = None,
         due_after: str | datetime | None = None,
         due_before: str | datetime | None = None,
+        user: str | None = None,
     ) -> AsyncPages[t.TimerInSession, t.TimerInSessionPage]:
         """List the timers of all the tenant's sessions, oldest first."""
         return AsyncPages(
@@ -1343,7 +1395,52 @@ class AsyncOperations:
                     "order": order,
                     "session_id": session_id,
                     "agent": agent,
+                    "name": name,
+                    "paused": paused,
+                    "paused_by": paused_by,
+                    "created_by": created_by,
+                    "due_after": due_after,
+                    "due_before": due_before,
                     "user": user,
+                },
+            ),
+            "data",
+        )
+
+    def list_user_timers(
+        self,
+        user: str,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        session_id: str | None = None,
+        agent: str | None = None,
+        name: str | None = None,
+        paused: bool | None = None,
+        paused_by: Literal["api", "user", "import", "restore"] | None = None,
+        created_by: Literal["api", "model", "user"] | None = None,
+        due_after: str | datetime | None = None,
+        due_before: str | datetime | None = None,
+    ) -> AsyncPages[t.TimerInSession, t.TimerInSessionPage]:
+        """List the timers of all of a user's sessions, oldest first.
+
+        An end user needs the scope `timers`.
+        """
+        return AsyncPages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/users/{user}/timers",
+                user,
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "session_id": session_id,
+                    "agent": agent,
+                    "name": name,
                     "paused": paused,
                     "paused_by": paused_by,
                     "created_by": created_by,
@@ -1354,23 +1451,20 @@ class AsyncOperations:
             "data",
         )
 
-    async def get_timer(self, session_id: Id, timer_id: Id, /) -> t.Timer:
-        """Get a timer that will fire again."""
-        return cast(
-            t.Timer,
-            await self._transport.json(
-                build("GET", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id)
-            ),
-        )
+    async def delete_user_timer(self, user: str, timer_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a timer from whichever of a user's sessions has it.
 
-    async def delete_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> None:
-        """Delete a timer, so that it does not fire again."""
+        An end user needs the scope `timers`.
+        """
         await self._transport.json(
-            build("DELETE", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id, key=idempotency_key)
+            build("DELETE", "/v1/users/{user}/timers/{timer_id}", user, timer_id, key=idempotency_key)
         )
 
     async def pause_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> t.Timer:
-        """Keep a timer from firing by itself until it is unpaused."""
+        """Keep a timer from firing by itself until it is unpaused.
+
+        An end user needs the scope `timers`.
+        """
         return cast(
             t.Timer,
             await self._transport.json(
@@ -1387,6 +1481,8 @@ class AsyncOperations:
     async def unpause_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> t.Timer:
         """Let a timer fire again. A repeating one skips the times that it missed, and an overdue one-shot fires
         now.
+
+        An end user needs the scope `timers`.
         """
         return cast(
             t.Timer,

@@ -159,6 +159,7 @@ __all__ = [
     "OpenAiModels",
     "OpenApiToolSpecInput",
     "OpenApiToolSpecOutput",
+    "OpenedBy",
     "Operation",
     "OperationChoiceInput",
     "OperationChoiceOutput",
@@ -796,13 +797,21 @@ class ArchivedTimerInput(TypedDict):
     cron: str | None
     timezone: str
     every_seconds: float | None
-    created_by: Literal["api", "model"]
+    created_by: Literal["api", "model", "user"]
     cancel_on_user_input: bool
     options: NotRequired[Options]
     id: str
     paused: NotRequired[bool]
     """Whether it was paused. An imported timer is paused in either case."""
     created_at: NotRequired[str | datetime]
+    name: NotRequired[str | None]
+    follows_session: NotRequired[bool]
+    at: NotRequired[str | datetime | None]
+    delay_seconds: NotRequired[float | None]
+    jitter_seconds: NotRequired[float]
+    new_session: NotRequired[bool]
+    public: NotRequired[bool]
+    ended_at: NotRequired[str | datetime | None]
 
 
 class ArchivedTimerOutput(TypedDict):
@@ -811,13 +820,21 @@ class ArchivedTimerOutput(TypedDict):
     cron: str | None
     timezone: str
     every_seconds: float | None
-    created_by: Literal["api", "model"]
+    created_by: Literal["api", "model", "user"]
     cancel_on_user_input: bool
     options: NotRequired[Options]
     id: str
     paused: NotRequired[bool]
     """Whether it was paused. An imported timer is paused in either case."""
     created_at: NotRequired[str]
+    name: NotRequired[str | None]
+    follows_session: NotRequired[bool]
+    at: NotRequired[str | None]
+    delay_seconds: NotRequired[float | None]
+    jitter_seconds: NotRequired[float]
+    new_session: NotRequired[bool]
+    public: NotRequired[bool]
+    ended_at: NotRequired[str | None]
 
 
 class ArchivedToolCall(TypedDict):
@@ -2217,16 +2234,22 @@ class NewTimer(TypedDict):
     delay_seconds: NotRequired[float | None]
     """Fire this many seconds from now."""
     at: NotRequired[str | datetime | None]
-    """Fire at this RFC 3339 time, which must include an offset."""
+    """Fire at this RFC 3339 time. It may lack an offset if the timer or its session has a zone."""
     cron: NotRequired[str | None]
-    """Fire whenever this cron line matches, such as `30 9 * * MON-FRI`."""
-    timezone: NotRequired[str]
-    """The IANA time zone of `cron`."""
+    """Fire at each time of this cron line, such as `30 9 * * MON-FRI` or `@daily`."""
+    timezone: NotRequired[str | None]
+    """The IANA time zone of `cron` or a local `at`. By default, the timer follows its session's."""
     every_seconds: NotRequired[float | None]
     """Repeat at this interval."""
+    jitter_seconds: NotRequired[float]
+    """Fire up to this much later, by an amount that is the timer's own."""
     input: str | Sequence[TextPart | ImagePart | AudioPart | FilePart]
     cancel_on_user_input: NotRequired[bool]
     paused: NotRequired[bool]
+    new_session: NotRequired[bool]
+    """Open a new session like this one for each run."""
+    public: NotRequired[bool]
+    """Let the session's user and the model see, pause and cancel the timer."""
 
 
 class NewToken(TypedDict):
@@ -2375,6 +2398,14 @@ class OpenApiToolSpecOutput(TypedDict):
     timeout_seconds: NotRequired[float]
     resolved: NotRequired[ResolvedApi | None]
     """The service writes this when it reads the document. Leave it out to have that done again."""
+
+
+class OpenedBy(TypedDict):
+    """The timer that opened a session, and the session that has that timer."""
+
+    session_id: str
+    timer_id: str
+    timer_name: str | None
 
 
 class Operation(TypedDict):
@@ -3148,6 +3179,8 @@ class Session(TypedDict):
     parent: str | None
     lineage: Lineage | None
     """Null unless it is a child or a workflow run."""
+    opened_by: OpenedBy | None
+    """Null unless a timer opened it."""
     created_at: str
     last_active_at: str
 
@@ -3179,6 +3212,8 @@ class SessionCopy(TypedDict):
     parent: str | None
     lineage: Lineage | None
     """Null unless it is a child or a workflow run."""
+    opened_by: OpenedBy | None
+    """Null unless a timer opened it."""
     created_at: str
     last_active_at: str
     warnings: list[Warning]
@@ -3386,38 +3421,64 @@ class TextPart(TypedDict):
 
 class Timer(TypedDict):
     id: str
+    name: str | None
+    """The name that `PUT` gave it, which works in place of its id."""
     input: list[dict[str, Any]]
     next_at: str
+    """When it fires next, with its jitter."""
     cron: str | None
     timezone: str
+    """The time zone that is in effect."""
+    follows_session: bool
+    """Whether `timezone` is the session's, and changes with it."""
     every_seconds: float | None
+    jitter_seconds: float
+    new_session: bool
     cancel_on_user_input: bool
+    public: bool
     created_by: str
-    """Who created the timer: `api` or `model`."""
+    """Who wrote the timer: `api`, `model` or `user`."""
     paused: bool
     """If true, the timer does not fire by itself, whatever `next_at` says."""
     paused_by: str | None
-    """One of `api`, `import`, `restore`."""
+    """One of `api`, `user`, `import`, `restore`."""
     last_send: int | None
+    last_session: str | None
+    """With `new_session`, the session that the last run opened."""
     created_at: str
+    ended_at: str | None
+    """Set only in the response to a `PUT` whose timer has already ended."""
 
 
 class TimerInSession(TypedDict):
     id: str
+    name: str | None
+    """The name that `PUT` gave it, which works in place of its id."""
     input: list[dict[str, Any]]
     next_at: str
+    """When it fires next, with its jitter."""
     cron: str | None
     timezone: str
+    """The time zone that is in effect."""
+    follows_session: bool
+    """Whether `timezone` is the session's, and changes with it."""
     every_seconds: float | None
+    jitter_seconds: float
+    new_session: bool
     cancel_on_user_input: bool
+    public: bool
     created_by: str
-    """Who created the timer: `api` or `model`."""
+    """Who wrote the timer: `api`, `model` or `user`."""
     paused: bool
     """If true, the timer does not fire by itself, whatever `next_at` says."""
     paused_by: str | None
-    """One of `api`, `import`, `restore`."""
+    """One of `api`, `user`, `import`, `restore`."""
     last_send: int | None
+    last_session: str | None
+    """With `new_session`, the session that the last run opened."""
     created_at: str
+    ended_at: str | None
+    """Set only in the response to a `PUT` whose timer has already ended."""
     session_id: str
     agent: str | None
     user: str | None

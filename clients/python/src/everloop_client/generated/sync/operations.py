@@ -102,6 +102,7 @@ class Operations:
         status: Literal["idle", "running", "waiting"] | None = None,
         user: str | None = None,
         agent: str | None = None,
+        opened_by: str | None = None,
     ) -> Pages[t.Session, t.SessionPage]:
         """List sessions, the most recently active first."""
         return Pages(
@@ -116,6 +117,7 @@ class Operations:
                     "status": status,
                     "user": user,
                     "agent": agent,
+                    "opened_by": opened_by,
                 },
             ),
             "data",
@@ -1262,7 +1264,10 @@ class Operations:
     def create_timer(
         self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewTimer]
     ) -> t.Timer:
-        """Create a timer, which sends its input to the session at a set time or on a schedule."""
+        """Create a timer, which sends its input to the session at a set time or on a schedule.
+
+        An end user needs the scope `timers`.
+        """
         return cast(
             t.Timer,
             self._transport.json(
@@ -1279,7 +1284,10 @@ class Operations:
         cursor: str | None = None,
         order: Literal["asc", "desc"] | None = None,
     ) -> Pages[t.Timer, t.TimerPage]:
-        """List the timers that will fire again."""
+        """List the timers that will fire again.
+
+        An end user needs the scope `timers`.
+        """
         return Pages(
             self._transport,
             build(
@@ -1291,6 +1299,47 @@ class Operations:
             "data",
         )
 
+    def put_timer(
+        self, session_id: Id, timer_id: Id, body: t.NewTimer, /, *, idempotency_key: str | None = None
+    ) -> t.Timer:
+        """Create or change a named timer. Its next time moves only if its schedule changes, so a repeat does
+        nothing.
+
+        An end user needs the scope `timers`.
+        """
+        return cast(
+            t.Timer,
+            self._transport.json(
+                build(
+                    "PUT",
+                    "/v1/sessions/{session_id}/timers/{timer_id}",
+                    session_id,
+                    timer_id,
+                    body=body,
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def get_timer(self, session_id: Id, timer_id: Id, /) -> t.Timer:
+        """Get a timer that will fire again.
+
+        An end user needs the scope `timers`.
+        """
+        return cast(
+            t.Timer,
+            self._transport.json(build("GET", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id)),
+        )
+
+    def delete_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a timer, so that it does not fire again.
+
+        An end user needs the scope `timers`.
+        """
+        self._transport.json(
+            build("DELETE", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id, key=idempotency_key)
+        )
+
     def list_all_timers(
         self,
         /,
@@ -1300,12 +1349,13 @@ class Operations:
         order: Literal["asc", "desc"] | None = None,
         session_id: str | None = None,
         agent: str | None = None,
-        user: str | None = None,
+        name: str | None = None,
         paused: bool | None = None,
-        paused_by: Literal["api", "import", "restore"] | None = None,
-        created_by: Literal["api", "model"] | None = None,
+        paused_by: Literal["api", "user", "import", "restore"] | None = None,
+        created_by: Literal["api", "model", "user"] | None = None,
         due_after: str | datetime | None = None,
         due_before: str | datetime | None = None,
+        user: str | None = None,
     ) -> Pages[t.TimerInSession, t.TimerInSessionPage]:
         """List the timers of all the tenant's sessions, oldest first."""
         return Pages(
@@ -1319,7 +1369,52 @@ class Operations:
                     "order": order,
                     "session_id": session_id,
                     "agent": agent,
+                    "name": name,
+                    "paused": paused,
+                    "paused_by": paused_by,
+                    "created_by": created_by,
+                    "due_after": due_after,
+                    "due_before": due_before,
                     "user": user,
+                },
+            ),
+            "data",
+        )
+
+    def list_user_timers(
+        self,
+        user: str,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        session_id: str | None = None,
+        agent: str | None = None,
+        name: str | None = None,
+        paused: bool | None = None,
+        paused_by: Literal["api", "user", "import", "restore"] | None = None,
+        created_by: Literal["api", "model", "user"] | None = None,
+        due_after: str | datetime | None = None,
+        due_before: str | datetime | None = None,
+    ) -> Pages[t.TimerInSession, t.TimerInSessionPage]:
+        """List the timers of all of a user's sessions, oldest first.
+
+        An end user needs the scope `timers`.
+        """
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/users/{user}/timers",
+                user,
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "session_id": session_id,
+                    "agent": agent,
+                    "name": name,
                     "paused": paused,
                     "paused_by": paused_by,
                     "created_by": created_by,
@@ -1330,21 +1425,18 @@ class Operations:
             "data",
         )
 
-    def get_timer(self, session_id: Id, timer_id: Id, /) -> t.Timer:
-        """Get a timer that will fire again."""
-        return cast(
-            t.Timer,
-            self._transport.json(build("GET", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id)),
-        )
+    def delete_user_timer(self, user: str, timer_id: Id, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a timer from whichever of a user's sessions has it.
 
-    def delete_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> None:
-        """Delete a timer, so that it does not fire again."""
-        self._transport.json(
-            build("DELETE", "/v1/sessions/{session_id}/timers/{timer_id}", session_id, timer_id, key=idempotency_key)
-        )
+        An end user needs the scope `timers`.
+        """
+        self._transport.json(build("DELETE", "/v1/users/{user}/timers/{timer_id}", user, timer_id, key=idempotency_key))
 
     def pause_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> t.Timer:
-        """Keep a timer from firing by itself until it is unpaused."""
+        """Keep a timer from firing by itself until it is unpaused.
+
+        An end user needs the scope `timers`.
+        """
         return cast(
             t.Timer,
             self._transport.json(
@@ -1361,6 +1453,8 @@ class Operations:
     def unpause_timer(self, session_id: Id, timer_id: Id, /, *, idempotency_key: str | None = None) -> t.Timer:
         """Let a timer fire again. A repeating one skips the times that it missed, and an overdue one-shot fires
         now.
+
+        An end user needs the scope `timers`.
         """
         return cast(
             t.Timer,
