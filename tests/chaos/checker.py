@@ -11,6 +11,8 @@ from tests.chaos.plan import GUARDED, ITERATIONS, MAY_REPEAT
 from tests.chaos.record import Stored
 from tests.support.client import replies
 
+_SCRIPTED_SOURCES = ("user", "timer", "event", "parent")
+
 
 class Violation(NamedTuple):
     promise: str
@@ -27,6 +29,7 @@ def violations(record):
         "every send is stored once": _lost_or_doubled(record, by_name),
         "every send ends well": _stuck_or_failed(record),
         "inputs keep their order": _out_of_order(record, by_name),
+        "an event is never the user's": _wrong_sources(record, by_name),
         "the log is what happened": (
             fault
             for script in record.scripts
@@ -58,7 +61,7 @@ def _exchanges(record):
     """Return each input with the messages that follow it in its send, by the name of the input's script."""
     by_name = defaultdict(list)
     for stored in record.stored:
-        starts = [n for n, message in enumerate(stored.messages) if message["source"] in ("user", "timer", "parent")]
+        starts = [n for n, message in enumerate(stored.messages) if message["source"] in _SCRIPTED_SOURCES]
         for start, end in pairwise([*starts, None]):
             by_name[stored.messages[start]["text"].rpartition(" ")[2]].append(
                 Stored(stored.send, stored.messages[start:end])
@@ -103,6 +106,14 @@ def _out_of_order(record, by_name):
             if stored.messages[0]["seq"] < last_seq[witness.session]:
                 yield f"{witness.script.name} overtook an earlier input"
             last_seq[witness.session] = stored.messages[0]["seq"]
+
+
+def _wrong_sources(record, by_name):
+    for script in record.scripts:
+        for stored in by_name[script.name]:
+            sources = stored.send["source"], stored.messages[0]["source"]
+            if sources.count("event") != 2 * (script.name in record.events):
+                yield f"the send and the input of {script.name} have the sources {sources}"
 
 
 def _stuck_or_failed(record):

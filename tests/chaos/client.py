@@ -41,6 +41,8 @@ class Client:
             "delete": self._delete,
             "task": self._wait_for_task,
             "workflow": self._run_workflow,
+            "event": self._send_event,
+            "trigger": self._deliver,
         }
         await special.get(turn.kind, self._say)(*turn.scripts)
         self._record.turns[turn.kind] += 1
@@ -87,6 +89,30 @@ class Client:
         await change("POST", "/sessions", f"{script.name} again", body)
         self._record.sessions.add(script.name)
         await change("DELETE", path, f"delete {script.name}")
+
+    async def _send_event(self, first, event):
+        """Send an event to a session whose send runs or waits for an approval."""
+        started = await self._start(first)
+        await asyncio.sleep(self._dice.random())
+        self._record.events.add(event.name)
+        await asyncio.gather(self._follow(started), self._follow(await self._start(event, source="event")))
+
+    async def _deliver(self, first, second):
+        """Have a trigger create a session. Each delivery comes as several copies at once, and the first again later."""
+        inbound = Client(self._connection, self._dice, f"inbound-{first.name}", self._record)
+        witnesses = [inbound._witness(script) for script in (first, second)]
+        for index, (script, copies) in enumerate([(first, [first] * 3), (second, [second, first, second])], 1):
+            await asyncio.gather(*(self._post_delivery(copy, first.name) for copy in copies))
+            witnesses[index - 1].index = index
+            self._record.events.add(script.name)
+            self._record.sessions.add(inbound._session)
+        await asyncio.gather(*map(inbound._follow, witnesses))
+        await self._post_delivery(first, first.name)
+
+    async def _post_delivery(self, script, to):
+        body = json.dumps({"to": to, "text": script.input})
+        answer = await self._connection.deliver(self._record.trigger_path, body, script.name)
+        self._record.counts[f"trigger deliveries: {answer['status']}"] += 1
 
     async def _wait_for_task(self, script):
         await self._say(script)

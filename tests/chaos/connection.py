@@ -8,6 +8,7 @@ import json
 
 import aiohttp
 
+from tests.features.triggers.senders import standard_headers
 from tests.support.client import Frame
 
 LOST = (aiohttp.ClientError, TimeoutError)
@@ -36,6 +37,17 @@ class Connection:
             if any(again.get(name) != answer.get(name) for name in ("id", "index", "session_id")):
                 raise Refused(f"{method} {path} gave {answer}, and its repeat gave {again}")
         return answer
+
+    async def deliver(self, path, body, id_):
+        """Post a delivery to a trigger until it is answered. Like a real sender, sign each attempt afresh."""
+        while True:
+            url = self._dice.choice(self._urls()) + path
+            try:
+                async with self._http.post(url, data=body, headers=standard_headers(body, id_)) as response:
+                    await _check(response)
+                    return await response.json()
+            except LOST:
+                await self.back_off()
 
     async def frames(self, method, path, headers, body=None):
         """Make one request, and yield the events of its stream."""

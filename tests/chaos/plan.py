@@ -33,6 +33,8 @@ KINDS = {
     "delete": 1,
     "task": 2,
     "workflow": 1,
+    "event": 2,
+    "trigger": 2,
 }
 """How likely each kind of turn is."""
 
@@ -105,10 +107,10 @@ def _turn(dice, kind, name):
         case "tools" | "abort":
             for _ in range(dice.randint(1, 2)):
                 _call(dice, script, dice.choices([*_NEVER_WAIT, "ship"], k=dice.randint(1, 3)))
-        case "steer" | "delete" | "fork" | "edit" | "workflow":
+        case "steer" | "delete" | "fork" | "edit" | "workflow" | "trigger":
             for _ in range(dice.randint(1, 2)):
                 _call(dice, script, dice.choices(_NEVER_WAIT, k=dice.randint(1, 2)))
-        case "approval":
+        case "approval" | "event":
             _call(dice, script, dice.sample(["refund", "charge"], 2))
         case "repeat":
             _call(dice, script, [NEVER_ANSWERS if name.endswith("t0") else dice.choice([NEVER_ANSWERS, "charge"])])
@@ -125,7 +127,7 @@ def _turn(dice, kind, name):
                 _say(dice, child)
             _say(dice, script, [{"name": "spawn_agent", "args": {"task": child.input}} for child in script.children])
     _say(dice, script)
-    if kind not in ("pair", "steer", "edit", "fork", "workflow"):
+    if kind not in ("pair", "steer", "edit", "fork", "workflow", "event", "trigger"):
         return Turn(kind, [script])
     _call(dice, second := Script(f"{name}b"), [dice.choice(_NEVER_WAIT)])
     _say(dice, second)

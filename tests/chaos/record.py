@@ -117,6 +117,9 @@ class Record:
     """How many background tasks each session started."""
     workflows: list[tuple[tuple[Script, ...], Script, dict]] = field(default_factory=list)
     """The agents of each workflow, the calls of its `tool` nodes, and its run as the client last read it."""
+    trigger_path: str = ""
+    events: set[str] = field(default_factory=set)
+    """The names of the scripts that were sent as events, directly or through the trigger."""
     mishaps: list[str] = field(default_factory=list)
     """The errors that stopped a client or a fault."""
     crash: str | None = None
@@ -191,7 +194,7 @@ class Record:
             "seconds of storm": round(self.seconds),
             "sends that a client followed": len(self.witnesses),
             "sends stored": len(sends),
-            **Counter(sorted(f"  from a {send['source']}" for send in sends)),
+            **Counter(sorted(f"  source {send['source']}" for send in sends)),
             **Counter(sorted(f"  {send['status']}" for send in sends)),
             "followed sends that were parked": sum(witness.was_parked for witness in self.witnesses),
             "takeovers": self.logs.count("taking over"),

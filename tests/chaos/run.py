@@ -12,11 +12,13 @@ from tests.chaos.cluster import running_cluster
 from tests.chaos.faults import FLEET_FAULTS, USUAL_FAULTS
 from tests.chaos.record import Record, note_firings
 from tests.chaos.storm import Storm
+from tests.features.triggers.senders import SECRET
 from tests.support.client import ok
 
 SABOTAGES = {
     "unfenced": {"plugins": "tests.chaos.unfenced"},
     "loose_answers": {"plugins": "tests.chaos.loose_answers"},
+    "no_receipts": {"plugins": "tests.chaos.no_receipts"},
     "no_parking": {"outage_wait_seconds": 0},
     "async_standby": {},
 }
@@ -32,6 +34,13 @@ _SETTINGS = {
 }
 # This budget is so small that many conversations are folded.
 _CONTEXT = {"budget_tokens": 2200, "keep_unfolded_sends": 1}
+_TRIGGER = {
+    "scheme": "standard",
+    "secret": SECRET,
+    "agent": AGENT,
+    "session": "inbound-{{ payload.to }}",
+    "input": "{{ payload.text }}",
+}
 _UNFINISHED = """SELECT 1 FROM everloop.sessions WHERE due_at IS NOT NULL
                  UNION ALL SELECT 1 FROM everloop.webhook_deliveries WHERE due_at IS NOT NULL LIMIT 1"""
 
@@ -92,6 +101,7 @@ def _exercise(form, faults, cluster, record):
     hook, webhook = model.endpoint("hook"), model.endpoint("webhook")
     ok(api.put(f"/agents/{AGENT}", json=_agent(tools, hook)))
     ok(api.post("/webhooks", json={"url": webhook.url, "events": ["send.completed", "send.aborted"]}), 201)
+    record.trigger_path = ok(api.put("/triggers/inbound", json=_TRIGGER))["path"]
     note_firings(cluster)
     asyncio.run(Storm(form, faults, cluster, record).blow())
     _wind_down(form, cluster, record)

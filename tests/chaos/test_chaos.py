@@ -26,7 +26,8 @@ def test_every_promise_holds_through_every_kind_of_fault(record):
     assert {*record.faults, "partition"} == set(USUAL_FAULTS)
     assert any(bout.overlaps() for bout in record.bouts)
     assert any(witness.was_parked for witness in record.witnesses)
-    assert {stored.send["source"] for stored in record.stored} == {"user", "timer", "parent", "task"}
+    assert {stored.send["source"] for stored in record.stored} == {"user", "timer", "parent", "task", "event"}
+    assert record.counts["trigger deliveries: duplicate"]
     assert set(record.turns) == set(KINDS)
     assert all(record.figures()[name] for name in ("folds", "answers thrown away", "calls that the model repeated"))
 
@@ -82,6 +83,11 @@ def test_the_checker_catches_a_double_refund_when_answers_are_not_tied_to_their_
     record = run(replace(form, faults=("kill",), turns=("approval",), sabotage="loose_answers"))
     repeated = [detail for promise, detail in violations(record) if promise == "no effect repeats"]
     assert repeated and all(detail.startswith("refund") for detail in repeated)
+
+
+def test_the_checker_catches_the_copies_of_a_delivery_when_no_receipt_is_kept():
+    record = run(Form(sends=1, strikes=0, clients=2, turns=("trigger",), faults=("kill",), sabotage="no_receipts"))
+    assert "every send is stored once" in {violation.promise for violation in violations(record)}
 
 
 def a_call(record, wanted):
@@ -145,6 +151,18 @@ def swap_two_inputs(record):
 
 def wake_twice(record):
     record.stored.append(next(stored for stored in record.stored if stored.send["source"] == "task"))
+
+
+def an_event(record):
+    return next(stored for stored in record.stored if stored.send["session_id"].startswith("inbound-"))
+
+
+def lose_a_delivery(record):
+    record.stored.remove(an_event(record))
+
+
+def store_an_event_as_the_users(record):
+    an_event(record).messages[0]["source"] = "user"
 
 
 def fork_twice(record):
@@ -217,6 +235,8 @@ def log_an_error(record):
         (repeat_under_a_new_key, "no effect repeats"),
         (swap_two_inputs, "inputs keep their order"),
         (wake_twice, "every send is stored once"),
+        (lose_a_delivery, "no acknowledged write is lost"),
+        (store_an_event_as_the_users, "an event is never the user's"),
         (fork_twice, "sessions are as clients left them"),
         (leave_a_message_out_of_a_fork, "sessions are as clients left them"),
         (repeat_a_delete, "no acknowledged write is lost"),
