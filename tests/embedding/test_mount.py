@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.console.conftest import QUIET, chromium  # noqa: F401
+from tests.features.triggers.senders import SECRET, standard_headers
 from tests.support.client import ok, problem
 from tests.support.model import calls, script, unique
 from tests.support.postgres import sql
@@ -138,6 +139,13 @@ def test_an_operators_cookie_opens_the_console(host, chromium):  # noqa: F811
         (box := page.get_by_role("textbox", name="Message")).fill(script({"text": "Through the host."}))
         box.press("Enter")
         expect(page.locator(".reply .markdown")).to_have_text("Through the host.", timeout=30_000)
+
+
+def test_a_triggers_url_skips_the_hosts_login(http):
+    spec = {"scheme": "standard", "secret": SECRET, "agent": "support", "session": "inbound"}
+    url = PREFIX + ok(http.put(f"{V1}/triggers/t", json=spec, headers=login("staff")))["path"]
+    assert ok(http.post(url, content="{}", headers=standard_headers("{}", "msg_1")))["status"] == "accepted"
+    problem(http.post(url, content="{}", headers=login("staff")), 401, "invalid_signature")
 
 
 def test_the_adapters_take_and_give_links_with_the_prefix(http):

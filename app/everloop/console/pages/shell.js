@@ -11,6 +11,7 @@ import { Failed } from "./failed.js";
 import { Inbox } from "./inbox.js";
 import { Sidebar } from "./sidebar.js";
 import { Start } from "./start.js";
+import { Triggers } from "./triggers.js";
 import { Usage } from "./usage.js";
 import { Workflows } from "./workflows.js";
 
@@ -19,6 +20,7 @@ const PAGES = new Map([
   ["inbox", Inbox],
   ["failed", Failed],
   ["workflows", Workflows],
+  ["triggers", Triggers],
   ["usage", Usage],
   ["agents", Agents],
 ]);

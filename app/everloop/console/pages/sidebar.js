@@ -13,6 +13,7 @@ const NAV_LINKS = [
   ["inbox", "inbox", "Inbox"],
   ["failed", "alert", "Failed sends"],
   ["workflows", "flow", "Workflows"],
+  ["triggers", "bolt", "Triggers"],
   ["usage", "chart", "Usage"],
   ["agents", "agent", "Agents"],
 ];

@@ -14,6 +14,8 @@ const TONES = {
   completed: "good",
   done: "good",
   approved: "good",
+  accepted: "good",
+  refused: "bad",
 };
 const LABELS = { unknown: "outcome unknown" };
 
