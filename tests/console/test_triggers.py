@@ -12,8 +12,8 @@ from tests.support.model import unique
 pytestmark = pytest.mark.slow
 
 
-def test_a_refusal_says_why_and_an_accepted_delivery_leads_to_its_event(tab, api, service, tmp_path):
-    sender = Sender(SimpleNamespace(api=api, service=service), name := unique("orders"), agent="default")
+def test_a_refusal_says_why_and_an_accepted_delivery_leads_to_its_event(tab, keyed, tmp_path):
+    sender = Sender(SimpleNamespace(api=keyed.api, service=keyed), name := unique("orders"), agent="default")
     session = ok(sender.post({"order": unique(), "note": "<b>Paid</b>"}))["session_id"]
     sender.post({})
     (page := tab.open("/triggers")).get_by_role("link", name=name).click()

@@ -107,3 +107,23 @@ def test_events_count_toward_the_tenants_rate(tenant):
     session, _ = of_ann(tenant)
     session.send("Paid.", source="event")
     problem(session.post("/sends", input="Paid.", source="event"), 429, "rate_limited")
+
+
+@pytest.mark.slow
+def test_an_event_and_its_file_stay_hidden_in_a_fork_and_an_import(tenant):
+    session, ann = of_ann(tenant)
+    file = ok(tenant.api.post(f"{session.path}/files?filename=hush.txt", content="hush"), 201)
+    session.send([{"type": "text", "text": "hush"}, {"type": "file", "file": {"file_id": file["id"]}}], source="event")
+    copies = session.post("/fork"), tenant.api.post("/sessions/import?id=imported", json=session.get("/export"))
+    for id_ in (ok(copy, 201)["id"] for copy in copies):
+        assert Session(tenant.api, id_).messages("user")[0]["source"] == "event"
+        assert "hush" not in str([(seen := Session(ann.api, id_)).get(), seen.messages()])
+        path = f"/sessions/{id_}/files/{file['id']}"
+        assert tenant.api.get(path).text == "hush"
+        problem(ann.api.get(path), 404, "file_not_found")
+
+
+def test_a_hook_knows_an_event_and_the_model_can_pass_on_it(api, model):
+    hook = model.answering()
+    send = api.session(hooks=[hook.hook("send.start")]).send(script(calls("pass_turn")), source="event")
+    assert (send["status"], send["output_text"], hook.bodies()[0]["source"]) == ("completed", "", "event")
