@@ -70,6 +70,7 @@ from everloop.services.set_aside import SetAsideService
 from everloop.services.signals import SignalService
 from everloop.services.streams import StreamService
 from everloop.services.unparking import UnparkService
+from everloop.services.user_streams import UserStreamService
 from everloop.settings import Settings
 from everloop.store import erasure
 from everloop.store.database import Database
@@ -182,11 +183,12 @@ async def process(
             ClaimService(core.writer, core.set_aside),
             Maintenance(db),
         )
+        user_streams = UserStreamService(db, bus)
         models.share_limits(counts)
         scraper = Scraper(db, core.metrics.registry, lambda: core.writer.runner.run_count)
         services = [
             *(core.agents, core.sessions, core.sends, core.resumes, core.aborts, streams, maintenance),
-            *(core.set_aside, health),
+            *(core.set_aside, health, user_streams),
             ApprovalService(core.writer),
             IdempotencyService(core.writer, settings.lease_seconds),
             OpenStreams(core.writer.tenants.spec, counts),
@@ -201,6 +203,7 @@ async def process(
         supervisor.keep_running("bus", bus.run)
         supervisor.repeat(
             Job(streams.look_for_missed_events, every_seconds=1),
+            Job(user_streams.look_for_missed_entries, every_seconds=1),
             Job(DiskWatch(settings, health).check_disks, every_seconds=1, is_chore=True),
             Job(scraper.share_gauges, every_seconds=1, is_chore=True),
             *_counting_jobs(counts, settings.lease_seconds),
@@ -280,6 +283,7 @@ def _worker_jobs(core: Core, claims: ClaimService, maintenance: Maintenance) -> 
         Job(claims.reroute_queued_sends, every_seconds=5, is_chore=True),
         Job(claims.close_stuck_connections, every_seconds=lease_seconds / 5, is_chore=True),
         Job(maintenance.expire_keys, every_seconds=600, is_chore=True),
+        Job(maintenance.expire_feeds, every_seconds=600, is_chore=True),
         Job(maintenance.expire_rates, every_seconds=600, is_chore=True),
         Job(core.set_aside.watch_set_aside_items, every_seconds=1, is_chore=True),
         *(job for feature in core.features for job in feature.jobs),

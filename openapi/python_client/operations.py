@@ -18,7 +18,7 @@ from datetime import datetime
 from typing import Any, Literal, Unpack, cast
 
 from everloop_client import types as t
-from everloop_client.aio.events import AsyncEventStream
+from everloop_client.aio.events import AsyncEventStream, AsyncUserEventStream
 from everloop_client.aio.pages import AsyncPages
 from everloop_client.aio.transport import AsyncTransport
 from everloop_client.primitives import async_invoke
@@ -84,7 +84,8 @@ def _methods(verb: str, path: str, operation: Json, schemas: Json) -> Iterator[s
     if "$ref" in answers.get(_EVENTS, {}):
         after, settles = signature.query.pop("after"), "204" in operation["responses"]
         arguments = f"{signature.request(verb, path)}, {signature.ids[0]}, {after}, settles={settles}"
-        yield method(name, "AsyncEventStream", f"return AsyncEventStream(self._transport, {arguments})")
+        stream = f"Async{name_of(answers[_EVENTS])}Stream"
+        yield method(name, stream, f"return {stream}(self._transport, {arguments})")
     elif _EVENTS in answers and _JSON in answers:
         whole, streamed = (signature.request(verb, path, body=f"{{**body, 'stream': {on}}}") for on in (False, True))
         yield method(name, *_reading({_JSON: answers[_JSON]}, path, whole, schemas))

@@ -28,7 +28,7 @@ def frames(response):
             fields[name] = value
         elif not line and fields:
             data = json.loads(fields["data"])
-            assert data["type"] == fields["event"] and data["send_index"]
+            assert data["type"] == fields["event"] and (data["type"].startswith("session.") or data["send_index"])
             yield Frame(fields["id"], fields["event"], data)
             fields = {}
 

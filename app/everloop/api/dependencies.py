@@ -14,6 +14,7 @@ from everloop.services.resumes import ResumeService
 from everloop.services.sends import SendService
 from everloop.services.sessions import SessionService
 from everloop.services.streams import StreamService
+from everloop.services.user_streams import UserStreamService
 
 
 def service(kind: type) -> Any:
@@ -50,3 +51,4 @@ ResumeServiceDep = Annotated[ResumeService, service(ResumeService)]
 SendServiceDep = Annotated[SendService, service(SendService)]
 SessionServiceDep = Annotated[SessionService, service(SessionService)]
 StreamServiceDep = Annotated[StreamService, service(StreamService)]
+UserStreamServiceDep = Annotated[UserStreamService, service(UserStreamService)]

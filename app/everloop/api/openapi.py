@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from everloop.api import examples, idempotency
 from everloop.api.problems import MEDIA_TYPE, ErrorCodes, ProblemView, documented
-from everloop.api.schemas.events import EVENTS, UnknownEvent
+from everloop.api.schemas.events import EVENTS, LIST_EVENTS, UnknownEvent
 from everloop.domain.errors import Conflict, Problem
 from everloop.domain.jsontext import Json
 
@@ -21,11 +21,12 @@ def document(app: FastAPI, error_codes: Sequence[ErrorCodes]) -> Json:
     """Build the OpenAPI document of the application."""
     spec = FastAPI.openapi(app)
     components = spec["components"]
-    views: list[type[BaseModel]] = [*EVENTS, UnknownEvent, ProblemView]
+    views: list[type[BaseModel]] = [*EVENTS, *LIST_EVENTS, UnknownEvent, ProblemView]
     for view in views:
         schema = view.model_json_schema(ref_template=_SCHEMAS + "{model}", mode="serialization")
         components["schemas"] = schema.pop("$defs", {}) | components["schemas"] | {view.__name__: schema}
     _add_event_union(components["schemas"])
+    _add_user_events(components["schemas"])
     codes = {code for by_status in error_codes for of_status in by_status.values() for code in of_status}
     components["schemas"]["ProblemView"]["properties"]["code"]["x-extensible-enum"] = sorted(codes)
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -76,6 +77,19 @@ def _add_event_union(schemas: Json) -> None:
     schemas["Event"] = {
         "description": "The `data` of one SSE frame.",
         "anyOf": [{"$ref": _SCHEMAS + name} for name in ("KnownEvent", "UnknownEvent")],
+    }
+
+
+def _add_user_events(schemas: Json) -> None:
+    """Add `UserEvent`, and the field that a session's events have only in a user's stream."""
+    for name in (*(event.__name__ for event in EVENTS), "UnknownEvent"):
+        schemas[name]["properties"]["session_id"] = {
+            "type": "string",
+            "description": "Only in a user's stream, where every event has it.",
+        }
+    schemas["UserEvent"] = {
+        "description": "The `data` of one SSE frame of a user's stream.",
+        "anyOf": [{"$ref": _SCHEMAS + name} for name in ("Event", *(event.__name__ for event in LIST_EVENTS))],
     }
 
 

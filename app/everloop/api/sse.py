@@ -1,22 +1,27 @@
 """Sending events to clients as Server-Sent Events."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, nullcontext
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from everloop.api.auth import AccessCheck
-from everloop.api.schemas.views import MessageView, SendView
+from everloop.api.schemas.views import MessageView, SendView, SessionSummaryView
 from everloop.domain import offload
 from everloop.domain.errors import Unauthorized
-from everloop.domain.event import Cursor, Event
+from everloop.domain.event import Event
 from everloop.domain.jsontext import Json
 from everloop.domain.response_size import LONG_STEP_BYTES, SMALL_BYTES, room_held
 from everloop.services.streams import Delta, Frame, SessionStream
+from everloop.services.user_streams import SessionChange, UserFrame, UserStream
+
+F = TypeVar("F")
 
 DOCUMENTED_EVENTS: dict[str, Any] = {"text/event-stream": {"schema": {"$ref": "#/components/schemas/Event"}}}
+DOCUMENTED_USER_EVENTS: dict[str, Any] = {"text/event-stream": {"schema": {"$ref": "#/components/schemas/UserEvent"}}}
 
 # JSON may hold these raw, but clients that split lines by Unicode's rules would break the frame at them.
 _LINE_BREAKS = [(mark.encode(), b"\\u%04x" % ord(mark)) for mark in "\x85\u2028\u2029"]
@@ -37,14 +42,19 @@ class SseResponder:
 
     def events(self, stream: SessionStream, follow: bool = True) -> EventSourceResponse:
         """Stream a session's or a send's events. Without `follow`, end once the reader has caught up."""
+        return self.frames(self._chunks(stream.batches(follow), partial(_encode, stream.tag)))
 
-        async def chunks() -> AsyncGenerator[bytes, None]:
-            async for batch in stream.batches(follow):
-                if await self.refusal():
-                    return
-                yield await _encode_batch(stream.tag, batch)
+    def user_events(self, stream: UserStream, follow: bool = True) -> EventSourceResponse:
+        """Stream the events of a user's sessions. Without `follow`, end once the reader has caught up."""
+        return self.frames(self._chunks(stream.batches(follow), partial(_encode_for_user, stream.key)))
 
-        return self.frames(chunks())
+    async def _chunks(
+        self, batches: AsyncIterator[list[F]], encode: Callable[[F], bytes]
+    ) -> AsyncGenerator[bytes, None]:
+        async for batch in batches:
+            if await self.refusal():
+                return
+            yield await _encode_batch(batch, encode)
 
     async def refusal(self) -> Unauthorized | None:
         """Return the error for a caller whose key or token is no longer valid. Ask before each chunk."""
@@ -79,22 +89,40 @@ def frame(value: Json, fields: str = "") -> bytes:
     return b"".join([fields.encode(), b"data: ", text, b"\n\n"])
 
 
-async def _encode_batch(tag: str, batch: list[Frame]) -> bytes:
+async def _encode_batch(batch: list[F], encode: Callable[[F], bytes]) -> bytes:
     """Encode a batch and empty it. A slow reader then holds only the bytes, and not their messages as well."""
     async with offload.long_step() if room_held() > LONG_STEP_BYTES else nullcontext():
-        encoded = b"".join([_encode(tag, *each) for each in batch])
+        encoded = b"".join(map(encode, batch))
     batch.clear()
     return encoded
 
 
-def _encode(tag: str, cursor: Cursor, item: Event | Delta) -> bytes:
+def _encode(tag: str, next_frame: Frame) -> bytes:
+    cursor, item = next_frame
     body: Json
     if isinstance(item, Delta):
         body = {"type": f"{item.channel}.delta", "send_index": item.send_index, "round": item.round, "text": item.text}
     else:
-        body = {"type": item.type, "send_index": item.send_index, **item.data}
-        if item.message:
-            body["message"] = MessageView.model_validate(item.message)
-        if item.send:
-            body["send"] = SendView.model_validate(item.send)
+        body = _body_of(item)
     return frame(body, f"id: {cursor.id(tag)}\nevent: {body['type']}\n")
+
+
+def _encode_for_user(key: str, next_frame: UserFrame) -> bytes:
+    cursor, session_id, item = next_frame
+    body: Json
+    if isinstance(item, SessionChange):
+        body = {"type": f"session.{item.change}"}
+        if item.summary:
+            body["session"] = SessionSummaryView.model_validate(item.summary)
+    else:
+        body = _body_of(item)
+    return frame(body | {"session_id": session_id}, f"id: {cursor.id(key)}\nevent: {body['type']}\n")
+
+
+def _body_of(event: Event) -> Json:
+    body = {"type": event.type, "send_index": event.send_index, **event.data}
+    if event.message:
+        body["message"] = MessageView.model_validate(event.message)
+    if event.send:
+        body["send"] = SendView.model_validate(event.send)
+    return body

@@ -19,6 +19,8 @@ _SELF_ENCODING_ROUTES = frozenset(
     {
         # From a `SessionStream`, and a send that has passed `for_caller`.
         *("create_send", "resume", "stream_session", "stream_send"),
+        # From a `UserStream`.
+        "stream_user",
         # From a `ChatReply`, or a page of `ChatLogs`.
         *("send_ui_message", "rejoin_ui_stream", "list_ui_messages", "run_agent"),
         *("create_chat_completion", "create_response"),

@@ -9,8 +9,11 @@ from weakref import WeakSet, WeakValueDictionary
 import msgspec
 
 from everloop.bus.draft import Draft
+from everloop.bus.feeds import FeedWatches
 from everloop.domain.event import Channel, Event
 from everloop.domain.response_size import SMALL_BYTES
+from everloop.domain.session import Session
+from everloop.domain.user_events import feed_key, has_feed
 
 # Writing to a socket is most of a token's cost, so tokens are batched. At this interval text still looks continuous.
 _TEXT_INTERVAL_SECONDS = 0.03
@@ -109,6 +112,7 @@ class Bus:
         """Called when any process announces that a send is to be aborted."""
         self.on_work: Callable[[int], None] = lambda session_id: None
         """Called with each session that needs a worker because of this process, and not of another one."""
+        self.feeds = FeedWatches()
         self._topics: WeakValueDictionary[int, Topic] = WeakValueDictionary()
 
     def topic(self, session_id: int) -> Topic:
@@ -148,6 +152,14 @@ class Bus:
             topic.is_deleted, topic.last_event = last_event is None, last_event or 0
             topic.wake()
 
+    def announce_feed(self, session: Session) -> None:
+        """Tell the subscribers of a user's feed that an entry for this session has been committed."""
+        if session.user_id and has_feed(session):
+            self._wake_feed(feed_key(session.tenant_id, session.user_id))
+
+    def _wake_feed(self, key: str) -> None:
+        self.feeds.wake(key)
+
     def announce_abort(self, session_id: int, send_index: int) -> None:
         """Tell the process that runs a send that an abort of it has been stored."""
         self.on_abort(session_id, send_index)
@@ -166,6 +178,8 @@ class Bus:
         self.closed = True
         for topic in self._topics.values():
             topic.wake()
+        for watch in self.feeds.all():
+            watch.woken.set()
 
 
 def _size(event: Event) -> int:

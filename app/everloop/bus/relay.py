@@ -5,6 +5,7 @@ A note is a JSON list:
 
     ["hello"], ["here"]              a process has started to listen, and the others answer "here"
     ["stored", session, number]      events up to that number are in the database
+    ["feed", key]                    a user's feed has new entries
     ["watch", session]               the sender wants the session's draft, from its start
     ["text", session, attempt, after_event, send_index, round, public_reasoning, channel, offset, text]
     ["abort", session, send_index], ["work"], ["signals"]
@@ -105,6 +106,10 @@ class RelayedBus(Bus):
         super().announce_signals()
         self._queue_note("signals")
 
+    def _wake_feed(self, key: str) -> None:
+        super()._wake_feed(key)
+        self._queue_note("feed", key)
+
     def _queue_note(self, *note: Any) -> None:
         if not self.is_alone:
             self._notes.append(list(note))
@@ -165,6 +170,8 @@ class RelayedBus(Bus):
                     self._watch_all()
                 case ["stored", session_id, number]:
                     self.note_stored(session_id, number)
+                case ["feed", str(key)]:
+                    self.feeds.wake(key)
                 case ["watch", session_id]:
                     self._start_relaying(session_id)
                 case ["text", session_id, attempt, after_event, send_index, round_, public, channel, offset, text]:

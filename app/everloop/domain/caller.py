@@ -50,9 +50,13 @@ class Caller:
         """Return whether the caller may access a session, which must already be known to be in its tenant."""
         if not (user := self.user):
             return True
-        is_own = session.user_id == user.id and not session.lineage
-        is_named = user.session_id is None or session.public_id in self.session_ids(user.session_id)
-        return is_own and is_named and session.agent in user.agents
+        return session.user_id == user.id and not session.lineage and self.covers(session.public_id, session.agent)
+
+    def covers(self, public_id: str, agent: str | None) -> bool:
+        """Return whether the caller's token admits a conversation that is known to be its user's."""
+        if not (user := self.user):
+            return True
+        return agent in user.agents and (user.session_id is None or public_id in self.session_ids(user.session_id))
 
     def session_ids(self, given: str) -> list[str]:
         """Return the stored ids that an id in a request may stand for. The first that the caller can access counts."""

@@ -230,6 +230,10 @@ class Send:
     """Whether this is a wake-up that has said and done nothing so far. `domain.silence` has the rules."""
     silent: bool = False
     """Whether the send passed while it was quiet. Only operators see such a send."""
+    held_from_feed: bool = False
+    """Whether the user's feed lacks the send's events, because the send was quiet at its last commit."""
+    reply_event: int | None = None
+    """The number of the event of its latest reply, or of its latest request for the user's answer."""
     phase: Phase | None = None
     parked: Parking | None = None
     """Set from the send's first parking until the model answers, and so also while a worker tries it again."""

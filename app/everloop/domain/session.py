@@ -105,6 +105,13 @@ class Session:
     """When a restore was noticed that brought back unfinished work of this session. None once that is settled."""
     awaited_sends: list[int] = field(default_factory=list)
     """The indexes of the unfinished sends that a person waits for. `domain.priority` explains them."""
+    last_reply_at: datetime | None = None
+    unread: int = 0
+    """How many sends have a reply or a request that the user has not read. `domain.unread` keeps this count."""
+    read_through: int = 0
+    """The highest index of a send that the user has marked as read."""
+    read_event: int = 0
+    """The number of the event of the last reply that the user has read."""
     timezone: str | None = None
     """The IANA name of the user's time zone. None means UTC."""
     opened_by: OpenedBy | None = None
@@ -149,3 +156,4 @@ class SessionFilter(StrictModel):
     opened_by: str | None = Field(
         None, description="Only the sessions that this session's timers opened, including those whose run passed."
     )
+    unread: bool | None = Field(None, description="Only sessions with unread replies, or only those with none.")

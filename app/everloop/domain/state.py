@@ -16,7 +16,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from everloop.domain import attaching, jsontext, outcomes, silence
+from everloop.domain import attaching, jsontext, outcomes, silence, unread
 from everloop.domain.call import EXPIRED_RESULTS, Call, CallDecision, CallState, Pending, PendingKind, Result
 from everloop.domain.charge import Charge
 from everloop.domain.clock import now
@@ -428,6 +428,7 @@ class SessionState:
         session, original = self.session, copy(send)
         self.writes.is_imported = True
         session.last_send, session.active_at = max(session.last_send, send.index), now()
+        session.read_through = session.read_through if session.unread else session.last_send
         send.public_session_id, send.first_event = session.public_id, session.last_event + 1
         if not send.started_at:
             send.status, send.abort_reason = "aborted", send.abort_reason or "imported"
@@ -527,8 +528,15 @@ class SessionState:
     def wait_for_answers(self) -> None:
         """Make the current send wait for answers to its pending calls."""
         send = self.current
-        send.pending, send.last_progress_at = self.pending, now()
+        before, send.pending, send.last_progress_at = send.pending, self.pending, now()
         self._settle(send, "waiting")
+        if unread.asks_user(send.pending, before):
+            self.count_reply(send)
+
+    def count_reply(self, send: Send) -> None:
+        """Make the send unread, because the last event is for its user. History that is imported has been read."""
+        if not self.writes.is_imported:
+            unread.count_reply(self.session, self._mark_changed(send))
 
     def keep_waiting(self) -> None:
         """Go on waiting, now that the pending calls have changed.
@@ -693,6 +701,9 @@ class SessionState:
             self.update_marks(files_in_messages=send.marks.files_in_messages + len(message.files))
         self.writes.messages.append(message)
         self._emit("message.created", send.index, message=message)
+        if unread.is_reply(message):
+            session.last_reply_at = message.created_at
+            self.count_reply(send)
 
     def _end_quiet(self) -> None:
         if self.current.quiet:

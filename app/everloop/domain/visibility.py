@@ -41,7 +41,7 @@ _TIMER_FIELDS = (
 _FIELDS: dict[type, tuple[str, ...]] = {
     Session: (
         *("public_id", "status", "title", "preview", "queued", "agent", "pinned_version", "user_id"),
-        *("timezone", "created_at", "active_at", "restored_at"),
+        *("timezone", "created_at", "active_at", "restored_at", "last_reply_at", "unread", "read_through"),
     ),
     Send: (
         *("public_session_id", "index", "source", "status", "ending", "phase", "rounds"),

@@ -13,6 +13,7 @@ from everloop.domain.jsontext import Json
 from everloop.domain.lineage import Signal
 from everloop.domain.message import Message
 from everloop.domain.send import Round, Send
+from everloop.domain.user_events import FeedEntry
 
 
 @dataclass(slots=True)
@@ -44,6 +45,11 @@ class PendingWrites:
     """The cost of children that ran as another agent. Their own commits have already charged the tenant."""
     agent_id: int | None = None
     """The agent whose daily cost `childrens_cost` is added to."""
+    feed_entries: list[FeedEntry] = field(default_factory=list)
+    edits_summary: bool = False
+    """Whether something in the session's `SessionSummary` has changed with no event."""
+    former_agent: str | None = None
+    """If the session's agent has changed, the name of the one before."""
     renews_lease: bool = False
     has_user_input: bool = False
     """Whether a user's input arrived, which cancels the timers that have `cancel_on_user_input`."""

@@ -6,6 +6,7 @@ from copy import copy
 from functools import partial
 
 from everloop.bus.local import Bus
+from everloop.domain import user_events
 from everloop.domain.child_reports import signals_for_parent
 from everloop.domain.deferral import deferral_time
 from everloop.domain.state import SessionState
@@ -66,6 +67,8 @@ class Committer:
         session = state.session
         if writes.events:
             self.bus.publish(session.id, writes.events)
+        if writes.feed_entries:
+            self.bus.announce_feed(session)
         if writes.signals or writes.child_aborts:
             self.bus.announce_signals()
         if _needs_worker(state) is True:
@@ -76,10 +79,23 @@ class Committer:
 
 
 def _take_writes(state: SessionState) -> PendingWrites:
-    """Take the state's pending writes, and add the signals that report its events to a parent session."""
+    """Take the state's pending writes, and add what reports its events to a parent session or to a user's feed."""
     writes = state.take_writes()
     writes.signals += signals_for_parent(state, writes.events)
+    if user_events.has_feed(state.session):
+        writes.feed_entries = _feed_entries(state, writes)
     return writes
+
+
+def _feed_entries(state: SessionState, writes: PendingWrites) -> list[user_events.FeedEntry]:
+    """Return the entries for a commit. Imported history is no news, so it only updates the session's summary."""
+    sends = ({state.send.index: state.send} if state.send else {}) | writes.sends
+    events = [] if writes.is_imported else writes.events
+    entries = user_events.entries_for_events(events, sends.values(), state.session.last_event)
+    if writes.is_imported or writes.edits_summary or user_events.changes_summary(events, entries):
+        summary = user_events.SessionSummary.of(state.session, state.send)
+        return user_events.with_update(entries, summary, writes.former_agent)
+    return entries
 
 
 def _needs_worker(state: SessionState) -> stored.NeedsWorker:

@@ -70,6 +70,7 @@ async def _supersede(tx: Transaction, state: SessionState, after: int) -> None:
     for other in state.writes.sends.values():
         if other.index > after and other.has_ended and not (other.superseded or other.is_wake_up):
             other.superseded_at = session.last_seq
+    session.unread = len(await sends.unread_replies(tx, session, state.writes.sends.values()))
 
 
 async def start_next_send(run: Run) -> None:

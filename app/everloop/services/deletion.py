@@ -24,6 +24,7 @@ class DeletionCleanup:
 
     async def finish(self, session: Session, descendants: list[Session]) -> None:
         """Call this once that transaction has committed. `descendants` are those that were unfinished."""
+        self._bus.announce_feed(session)
         for gone in (session, *descendants):
             if gone.current_send:
                 self._bus.announce_abort(gone.id, gone.current_send)

@@ -1,6 +1,8 @@
-"""Housekeeping of the database: the readiness check, and deleting old idempotency keys and rates."""
+"""Housekeeping of the database: the readiness check, and deleting old idempotency keys, rates and feeds."""
 
-from everloop.store import idempotency, rates
+from everloop.domain.clock import now
+from everloop.domain.user_events import ENTRY_LIFETIME
+from everloop.store import idempotency, rates, user_events
 from everloop.store.database import Database
 from everloop.store.write_check import WriteCheck
 
@@ -23,3 +25,7 @@ class Maintenance:
     async def expire_keys(self) -> None:
         """Delete the idempotency keys that have expired."""
         await idempotency.delete_expired(self._db)
+
+    async def expire_feeds(self) -> bool:
+        """Delete a batch of the entries of users' feeds that no cursor can reach. Return True if more may be due."""
+        return await user_events.delete_older(self._db, now() - ENTRY_LIFETIME)

@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
+from everloop.domain import unread
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Pending
 from everloop.domain.caller import Caller, IdempotencyKey, private_id
@@ -20,6 +21,7 @@ from everloop.domain.message import Message
 from everloop.domain.page import Page, Paging
 from everloop.domain.send import Send
 from everloop.domain.session import Session, SessionFilter
+from everloop.domain.user_events import SessionSummary
 from everloop.services.agents import AgentService
 from everloop.services.deletion import DeletionCleanup
 from everloop.services.session_writer import LockedSession, SessionWriter
@@ -50,6 +52,7 @@ class SessionEdits(TypedDict, total=False):
     agent: str | AgentSpec
     instructions: str | None
     replace_instructions: bool
+    read_through: int
 
 
 class SessionService:
@@ -91,7 +94,7 @@ class SessionService:
             user, public_id = end_user.id, end_user.session_id or public_id
             await self._writer.limit_rate(caller, "sessions")
         agent = await self._agents.with_documents_read(caller, agent)
-        is_one_statement = isinstance(agent, str) and not (key or end_user)
+        is_one_statement = isinstance(agent, str) and not (key or user)
         async with nullcontext(self._db) if is_one_statement else self._db.transaction() as tx:
             await erasure.hold_token(tx, caller)
             if earlier_id := await idempotency.reserve_or_get_outcome(tx, key):
@@ -116,6 +119,7 @@ class SessionService:
             if session is None or not caller.can_access(session):
                 raise session_exists_error(public_id)
             await idempotency.record(tx, key, session.id, session.id)
+        self._writer.bus.announce_feed(session)
         return (await self.overviews(caller, [session]))[0]
 
     async def get(self, caller: Caller, public_id: str) -> SessionOverview:
@@ -127,20 +131,23 @@ class SessionService:
         return Page(await self.overviews(caller, page.data), page.next_cursor)
 
     async def edit(self, caller: Caller, public_id: str, edits: SessionEdits) -> SessionOverview:
-        """Change a session's title, time zone, metadata, instructions or agent.
+        """Change a session's title, time zone, read mark, metadata, instructions or agent.
 
-        An end user may change only the first two. A change of agent also forgets the session's remembered approvals.
+        An end user may change only the first three. A change of agent forgets the session's remembered approvals.
         """
-        if set(edits) - {"title", "timezone"}:
-            caller.require_operator("change more of a session than its title and time zone")
+        if set(edits) - {"title", "timezone", "read_through"}:
+            caller.require_operator("change more of a session than its title, time zone and read_through")
         agent = await self._agents.with_documents_read(caller, edits["agent"]) if "agent" in edits else None
         async with self._writer.lock(caller, public_id) as locked:
             session = locked.session
+            before = SessionSummary.of(session)
             session.title = edits.get("title", session.title)
             if edits.get("timezone", session.timezone) != session.timezone:
                 session.timezone = edits["timezone"]
                 for follow in self.on_timezone_change:
                     await follow(locked.tx, session)
+            if "read_through" in edits:
+                unread.mark_read(session, edits["read_through"], await sends.unread_replies(locked.tx, session, ()))
             if "metadata" in edits:
                 session.metadata = _patched_metadata(session.metadata, edits["metadata"])
             if "instructions" in edits:
@@ -155,6 +162,8 @@ class SessionService:
                 # An approval was for a tool of the old agent, whatever the new one calls by that name.
                 session.pinned_version, session.remembered = binding.pinned_version, {}
                 session.held = False
+            locked.state.writes.edits_summary = SessionSummary.of(session) != before
+            locked.state.writes.former_agent = None if session.agent == before.agent else before.agent
             await sessions.edit(locked.tx, session)
         return (await self.overviews(caller, [session]))[0]
 

@@ -1,6 +1,6 @@
 """Queries for sends, and for the pending calls of a tenant's sends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -25,6 +25,7 @@ from sqlalchemy import (
     update,
 )
 
+from everloop.domain import unread
 from everloop.domain.call import PendingInSession, PendingKind
 from everloop.domain.caller import DEFAULT_TENANT
 from everloop.domain.errors import RETRYABLE_CODES
@@ -100,6 +101,11 @@ _SUPERSEDE = Query(
     .values(superseded_at=bindparam("at"))
     .returning(*sends.c["index", "first_seq", "ending"])
 )
+_REPLIES_AFTER = Query(
+    select(*sends.c["index", "reply_event"]).where(
+        _of_session, sends.c.reply_event > bindparam("after"), not_superseded
+    )
+)
 
 
 async def get(db: Executor, session_id: int, index: int) -> Send | None:
@@ -150,6 +156,12 @@ async def current_of(db: Executor, session_ids: Sequence[int]) -> dict[int, Send
 async def _by_session(db: Executor, query: Query, session_ids: Sequence[int]) -> dict[int, Send]:
     rows = await db.all(query, ids=session_ids) if session_ids else []
     return {row["session_id"]: read_send(row) for row in rows}
+
+
+async def unread_replies(tx: Transaction, session: Session, changed: Iterable[Send]) -> dict[int, int]:
+    """Return the `reply_event` of each unread send by its index. `changed` are the sends that are not committed yet."""
+    rows = await tx.all(_REPLIES_AFTER, session=session.id, after=session.read_event) if session.unread else []
+    return unread.unread_replies(session, {row["index"]: row["reply_event"] for row in rows}, changed)
 
 
 async def supersede(tx: Transaction, session: Session, after: int) -> tuple[int | None, list[int]]:

@@ -22,7 +22,8 @@ from sqlalchemy.dialects.postgresql import insert
 from everloop.domain.caller import Caller
 from everloop.domain.page import Page, Paging
 from everloop.domain.session import Session, SessionFilter
-from everloop.store import inline_agents
+from everloop.domain.user_events import FeedEntry, SessionSummary, deletion_entry
+from everloop.store import inline_agents, user_events
 from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
 from everloop.store.query import Query, RowReader
@@ -107,10 +108,15 @@ _LAST_EVENTS = Query(
 
 
 async def create(db: Executor, **columns: Any) -> Session | None:
-    """Insert a session and return it. Return None if the tenant already has one with that public id."""
+    """Insert a session and return it. Return None if the tenant already has one with that public id.
+
+    This needs a transaction if the session has a user, a parent or an inline agent.
+    """
     row = await db.first(_CREATE, **dict.fromkeys(_OPTIONAL_COLUMNS) | {"replace_instructions": False} | columns)
     if (session := read_session(row) if row else None) and (session.agent is None or session.parent_id):
         await inline_agents.keep(db, session.id, [session.agent_id, *inline_agents.agents_above(session)])
+    if session:
+        await user_events.add(db, session, FeedEntry(change="created", summary=SessionSummary.of(session)))
     return session
 
 
@@ -153,6 +159,8 @@ async def page(db: Executor, caller: Caller, wanted: SessionFilter, paging: Pagi
         listed = listed.where(_is_not_empty_run)
     elif wanted.opened_by is None:
         listed = listed.where(_is_not_silent_run)
+    if wanted.unread is not None:
+        listed = listed.where(sessions.c.unread > 0 if wanted.unread else sessions.c.unread == 0)
     return await fetch_page(
         db, listed, [sessions.c.active_at, sessions.c.id], paging, read_session, "desc", size_of_overview
     )
@@ -184,6 +192,7 @@ async def delete(tx: Transaction, session: Session) -> None:
     await tx.all(_DELETE, session_id=session.id)
     await tx.all(_DELETE_CONVERSATION, tenant=session.tenant_id, public=session.public_id)
     await inline_agents.collect(tx, used)
+    await user_events.add(tx, session, deletion_entry(session))
 
 
 async def last_events(db: Executor, session_ids: Collection[int]) -> dict[int, int]:

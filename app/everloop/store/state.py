@@ -34,7 +34,7 @@ from everloop.domain.session import Session
 from everloop.domain.state import SessionState
 from everloop.domain.webhook import events_for_webhooks
 from everloop.domain.writes import PendingWrites
-from everloop.store import agents, ledger, signals, webhook_outbox
+from everloop.store import agents, ledger, signals, user_events, webhook_outbox
 from everloop.store import events as stored_events
 from everloop.store import files as stored_files
 from everloop.store import sends as stored_sends
@@ -84,6 +84,10 @@ _MUTABLE_COLUMNS = (
     "held",
     "reported_usage",
     "restored_at",
+    "last_reply_at",
+    "unread",
+    "read_through",
+    "read_event",
 )
 # These are plain strings, because SQLAlchemy's subclass of str is many times slower to serialise as a JSON key.
 _SEND_COLUMNS = [name for name in Send.__slots__ if name in sends.c]
@@ -182,7 +186,10 @@ async def commit(db: Executor, session: Session, writes: PendingWrites, lease_se
             bool(writes.signals or writes.child_aborts),
             bool(webhook_events),
             bool(writes.revealed_files),
+            bool(writes.feed_entries),
         ),
+        feed_entries=writes.feed_entries,
+        user=session.user_id,
         webhook_events=[
             {"number": event.number, "type": event.type, "send_index": event.send_index} for event in webhook_events
         ],
@@ -260,6 +267,7 @@ def _build_commit_query(
     has_signals: bool,
     has_webhook_events: bool,
     reveals_files: bool,
+    has_feed_entries: bool,
 ) -> Query:
     """Build the commit statement for one combination of tables.
 
@@ -295,6 +303,8 @@ def _build_commit_query(
         statement = statement.add_cte(webhook_outbox.commit_cte(head))
     if reveals_files:
         statement = statement.add_cte(stored_files.reveal_cte(head))
+    if has_feed_entries:
+        statement = statement.add_cte(user_events.commit_cte(head))
     return Query(statement, outwaits_standby=True)
 
 

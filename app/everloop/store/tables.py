@@ -141,6 +141,10 @@ sessions = Table(
     required("has_children", Boolean, "false"),
     required("has_unknown_outcomes", Boolean, "false"),
     required("held", Boolean, "false"),
+    Column("last_reply_at", Time),
+    required("unread", Integer, "0"),
+    required("read_through", Integer, "0"),
+    required("read_event", Integer, "0"),
     Column("parent_id", BigInteger, ForeignKey(f"{SCHEMA}.sessions.id", ondelete="CASCADE")),
     Column("root_id", BigInteger),
     Column("lineage", JSON),
@@ -221,6 +225,8 @@ sends = Table(
     required("dismissed", Boolean, "false"),
     required("quiet", Boolean, "false"),
     required("silent", Boolean, "false"),
+    required("held_from_feed", Boolean, "false"),
+    Column("reply_event", Integer),
     Column("phase", Text),
     Column("parked", JSON),
     Column("worker", Text),
@@ -239,6 +245,7 @@ sends = Table(
         postgresql_where=text("status = 'queued'"),
     ),
     Index("sends_in_log", "session_id", "first_seq"),
+    Index("sends_replied", "session_id", "reply_event", postgresql_where=text("reply_event IS NOT NULL")),
     Index("sends_recent", "tenant_id", "created_at"),
     Index("sends_of_agent", "tenant_id", "agent", "created_at"),
     Index("sends_unasked", "tenant_id", "source", "created_at", postgresql_where=text("source <> 'user'")),
@@ -341,6 +348,28 @@ events = Table(
     Column("message_seq", Integer),
     required("type", Text),
     Column("data", JSON),
+)
+
+# A trigger keeps `last_position`, and gives each entry its position. `store.user_events` explains why.
+feeds = Table("feeds", metadata, key("tenant_id", Text), key("user_id", Text), required("last_position", BigInteger))
+
+feed_entries = Table(
+    "feed_entries",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    required("tenant_id", Text),
+    required("user_id", Text),
+    Column("position", BigInteger),
+    Column("session_id", BigInteger, ForeignKey(sessions.c.id, ondelete="CASCADE")),
+    required("after_event", Integer),
+    required("last_event", Integer),
+    Column("only_send", Integer),
+    Column("change", Text),
+    Column("summary", JSON),
+    Column("former_agent", Text),
+    Column("public_session_id", Text),
+    Index("feed_entries_in_order", "tenant_id", "user_id", "position", postgresql_where=text("position IS NOT NULL")),
+    Index("feed_entries_of_session", "session_id"),
 )
 
 projections = Table(

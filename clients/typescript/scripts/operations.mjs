@@ -13,7 +13,7 @@ export function operationsModule(document) {
   );
   const methods = operations.filter(({ operationId }) => !WRITTEN_BY_HAND.includes(operationId));
   return `// Generated from openapi/openapi.json by scripts/operations.mjs.
-import type { SessionEvent } from "../events.js";
+import type { SessionEvent, UserEvent } from "../events.js";
 import type { Pages } from "../pages.js";
 import type { Body, Bytes, Call, Id, Options, Result } from "../requests.js";
 
@@ -21,17 +21,24 @@ export const ROUTES = {
 ${operations.map(({ operationId, method, path }) => `  ${operationId}: ["${method}", "${path}"],`).join("\n")}
 } as const;
 
-export const EVENT_TYPES: readonly string[] = ${JSON.stringify(Object.keys(schemas.KnownEvent.discriminator.mapping))};
+export const EVENT_TYPES: readonly string[] = ${JSON.stringify(eventTypes(schemas))};
 
 export abstract class Operations {
   protected abstract callForJson<T>(call: Call): Promise<T>;
   protected abstract callForPages<P extends { data: unknown[] }>(call: Call): Pages<P>;
   protected abstract callForEvents(call: Call): AsyncGenerator<SessionEvent, void>;
+  protected abstract callForUserEvents(call: Call): AsyncGenerator<UserEvent, void>;
   protected abstract callForBlob(call: Call): Promise<Blob>;
   protected abstract callForText(call: Call): Promise<string>;
   protected abstract callForResponse(call: Call): Promise<Response>;
 ${methods.map((operation) => methodOf(operation, schemas)).join("")}}
 `;
+}
+
+/** Return the `type` of every event, including those that only a user's stream has. */
+function eventTypes(schemas) {
+  const ofList = schemas.UserEvent.anyOf.flatMap((member) => resolve(member, schemas).properties?.type ?? []);
+  return [...Object.keys(schemas.KnownEvent.discriminator.mapping), ...ofList.flatMap((type) => type.enum ?? type.const)];
 }
 
 function methodOf(operation, schemas) {
@@ -70,7 +77,9 @@ function methodOf(operation, schemas) {
 function resultOf({ operationId: id, responses }, schemas) {
   const successes = Object.entries(responses).filter(([status]) => status.startsWith("2"));
   const content = Object.assign({}, ...successes.map(([, response]) => response.content));
-  if (content[EVENT_STREAM]?.schema.$ref) return ["Events", "AsyncGenerator<SessionEvent, void>"];
+  const events = content[EVENT_STREAM]?.schema.$ref;
+  if (events?.endsWith("/UserEvent")) return ["UserEvents", "AsyncGenerator<UserEvent, void>"];
+  if (events) return ["Events", "AsyncGenerator<SessionEvent, void>"];
   // A chat protocol's stream is for that protocol's own library to read.
   if (content[EVENT_STREAM]) return ["Response", "Promise<Response>"];
   if (content[JSON_TYPE]) {

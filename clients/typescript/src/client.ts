@@ -1,6 +1,6 @@
 // The client.
 import { InvalidArgument, requireSuccess } from "./errors.js";
-import { readEvents, settles, type SessionEvent } from "./events.js";
+import { readEvents, settles, type SessionEvent, type UserEvent } from "./events.js";
 import { Operations } from "./generated/operations.js";
 import type { NewSend, Resume, Send } from "./generated/schema.js";
 import { Answerer, ToolResults, type Handlers } from "./handlers.js";
@@ -110,14 +110,30 @@ export class Everloop extends Operations {
   }
 
   protected async *callForEvents(call: Call): AsyncGenerator<SessionEvent, void> {
+    const end = (request: RequestOptions) => this.listMessages(call.ids[0] as Id, { ...request, limit: 1 }).page();
+    for await (const event of this.#events(call, end)) {
+      yield event;
+      if (call.operation !== "stream_session" && settles(event)) return void requireSuccess(event.send);
+    }
+  }
+
+  protected callForUserEvents(call: Call): AsyncGenerator<UserEvent, void> {
+    const end = (request: RequestOptions) =>
+      this.listSessions({ ...request, user: call.ids[0] as string, limit: 1 }).page();
+    return this.#events(call, end) as AsyncGenerator<UserEvent, void>;
+  }
+
+  /** Follow a stream through every break. `end` reads a page that has the cursor of the stream's present end. */
+  async *#events(
+    call: Call,
+    end: (request: RequestOptions) => Promise<{ event_cursor: string | null }>,
+  ): AsyncGenerator<SessionEvent, void> {
     const { signal, headers, follow, ...query } = (call.options ?? {}) as RequestOptions & {
       after?: string;
       follow?: boolean;
     };
     // A rejoin from "now" would skip what happened while the connection was down, so it is turned into a cursor.
-    if (query.after === "now") {
-      query.after = (await this.listMessages(call.ids[0] as Id, { limit: 1, signal, headers }).page()).event_cursor;
-    }
+    if (query.after === "now") query.after = (await end({ signal, headers })).event_cursor ?? "now";
     const credential = {};
     const rejoin = () => ({
       ...prepare(this.#settings, { ...call, options: { ...query, signal, headers, follow } }),
@@ -126,7 +142,6 @@ export class Everloop extends Operations {
     for await (const event of readEvents(this.#settings, rejoin, follow)) {
       query.after = event.cursor;
       yield event;
-      if (call.operation !== "stream_session" && settles(event)) return void requireSuccess(event.send);
     }
   }
 }

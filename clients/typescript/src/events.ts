@@ -4,7 +4,7 @@ import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { Connection } from "./connection.js";
 import { errorOf, Unreachable } from "./errors.js";
 import { EVENT_TYPES } from "./generated/operations.js";
-import type { KnownEvent, Send } from "./generated/schema.js";
+import type { KnownEvent, Send, SessionChangedEvent, SessionDeletedEvent } from "./generated/schema.js";
 import type { ApiRequest } from "./requests.js";
 import { Patience } from "./retries.js";
 import type { Settings } from "./settings.js";
@@ -18,6 +18,12 @@ export interface UnknownEvent {
 
 /** An event, told apart by its `type`. To continue a stream after it, pass its `cursor` as `after`. */
 export type SessionEvent = (KnownEvent | UnknownEvent) & { cursor: string };
+
+/** An event of one of a user's sessions, or a change to their list. */
+export type UserEvent = (SessionEvent | SessionChangedEvent | SessionDeletedEvent) & {
+  session_id: string;
+  cursor: string;
+};
 
 /** Some proxies close an idle stream before its first ping. One that was open for this long was working. */
 const WORKING_AFTER_MS = 5000;
@@ -83,12 +89,14 @@ async function* eventsOf(connection: Connection, patience: Patience): AsyncGener
   }
 }
 
+const sessionOf = ({ session_id }: { session_id?: string }) => (session_id ? { session_id } : {});
+
 function eventOf(cursor: string, text: string, response: Response): SessionEvent {
   try {
     const data = JSON.parse(text);
     return EVENT_TYPES.includes(data.type)
       ? { ...data, cursor }
-      : { type: "unknown", send_index: data.send_index, data, cursor };
+      : { type: "unknown", send_index: data.send_index, ...sessionOf(data), data, cursor };
   } catch {
     throw errorOf(response, text);
   }

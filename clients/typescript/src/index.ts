@@ -19,7 +19,7 @@ export {
   Unauthorized,
   Unreachable,
 } from "./errors.js";
-export type { SessionEvent, UnknownEvent } from "./events.js";
+export type { SessionEvent, UnknownEvent, UserEvent } from "./events.js";
 export type { Answer, Message, Pending, Problem, Send, Session } from "./generated/schema.js";
 export type { ClientTool, Handlers } from "./handlers.js";
 export type { Pages } from "./pages.js";

@@ -122,8 +122,10 @@ def test_deleting_a_session_leaves_nothing_in_any_column_or_workspace(service, t
     assert len(traces(service, marker)) > 20
     ok(tenant.api.delete(session.path), 204)
     # The marker is the session's id too, which the ledger keeps for billing until the user is deleted.
-    billed = {"charges.public_session_id", "charges.root_session_id", "daily_usage.public_session_id"}
-    assert (traces(service, marker) - billed, orphans(service), folders(service)) == (set(), set(), before)
+    kept = {"charges.public_session_id", "charges.root_session_id", "daily_usage.public_session_id"}
+    # The user's feed keeps it too, to tell their pages of the deletion.
+    kept.add("feed_entries.public_session_id")
+    assert (traces(service, marker) - kept, orphans(service), folders(service)) == (set(), set(), before)
 
 
 @pytest.mark.slow

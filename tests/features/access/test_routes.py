@@ -19,6 +19,7 @@ FOR_READERS = {
     *("stream_session", "stream_send", "rejoin_ui_stream", "list_ui_messages", "list_models", "get_model"),
     *("list_approvals", "get_caller"),
 }
+FOR_READERS |= {"stream_user"}
 FOR_USERS = FOR_READERS | {
     *("create_session", "update_session", "delete_session", "upload_file"),
     *("create_send", "resume", "abort", "abort_send", "withdraw_steers", "forget_approvals", "forget_approval"),
@@ -98,7 +99,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
 
         answer = ask(other_user)
         assert "Of-the-owner" not in answer.text and answer.status_code < 500, name
-        if name not in FOR_USERS:
+        if name not in FOR_USERS or "{user}" in template:
             assert answer.status_code == 403, name
         else:
             assert not is_owned or answer.status_code in refusal, (name, answer.text)

@@ -1,4 +1,4 @@
-"""The routes that stream a session's or a send's events as SSE."""
+"""The routes that stream a user's, a session's or a send's events as SSE."""
 
 from typing import Annotated, Any
 
@@ -9,10 +9,11 @@ from everloop.api.dependencies import (
     CallerDep,
     SseDep,
     StreamServiceDep,
+    UserStreamServiceDep,
 )
 from everloop.api.problems import documented
-from everloop.api.routing import Index, v1_router
-from everloop.api.sse import DOCUMENTED_EVENTS
+from everloop.api.routing import Index, UserId, v1_router
+from everloop.api.sse import DOCUMENTED_EVENTS, DOCUMENTED_USER_EVENTS
 from everloop.api.stream_limits import CountsAsStream
 from everloop.domain.errors import NotFound
 
@@ -62,3 +63,25 @@ async def stream_send(
     """Stream one send's events. The stream closes when the send waits or ends."""
     stream = await streams.of_send(caller, session_id, index, last_event_id or after)
     return sse.events(stream, follow) if stream else Response(status_code=204)
+
+
+@router.get(
+    "/users/{user:path}/events",
+    response_class=Response,
+    responses={200: {"description": "Events.", "content": DOCUMENTED_USER_EVENTS}},
+)
+@allow(Audience.READERS, stream=CountsAsStream.ALWAYS)
+async def stream_user(
+    caller: CallerDep,
+    streams: UserStreamServiceDep,
+    sse: SseDep,
+    user: UserId,
+    after: After = None,
+    last_event_id: LastEventId = None,
+    follow: Follow = True,
+) -> Response:
+    """Stream the stored events of all of a user's conversations, and the changes to their list, for 30 days back.
+
+    An end user may follow only themselves, and gets only the sessions that their token admits.
+    """
+    return sse.user_events(await streams.open(caller, user, last_event_id or after), follow)

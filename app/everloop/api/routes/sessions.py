@@ -9,17 +9,17 @@ from everloop.api.dependencies import (
     CallerDep,
     IdempotencyKeyDep,
     SessionServiceDep,
+    UserStreamServiceDep,
 )
 from everloop.api.examples import example_body
 from everloop.api.problems import documented
 from everloop.api.routing import v1_router
 from everloop.api.schemas.requests import LogQuery, NewSession, SessionEdit, SessionQuery
-from everloop.api.schemas.views import MessagePageView, PageView, SessionView
+from everloop.api.schemas.views import MessagePageView, SessionListPageView, SessionView
 from everloop.domain.agent import DEFAULT_AGENT
 from everloop.domain.caller import Caller
 from everloop.domain.errors import Conflict, NotFound
 from everloop.domain.jsontext import Json
-from everloop.domain.page import Page
 from everloop.services.sessions import SessionEdits, SessionOverview
 
 router = v1_router("sessions")
@@ -51,13 +51,20 @@ async def create_session(
     )
 
 
-@router.get("/sessions", response_model=PageView[SessionView])
+@router.get("/sessions", response_model=SessionListPageView)
 @allow(Audience.READERS)
 async def list_sessions(
-    caller: CallerDep, sessions: SessionServiceDep, query: Annotated[SessionQuery, Query()]
-) -> Page[SessionOverview]:
+    caller: CallerDep,
+    sessions: SessionServiceDep,
+    user_streams: UserStreamServiceDep,
+    query: Annotated[SessionQuery, Query()],
+) -> Json:
     """List sessions, the most recently active first."""
-    return await sessions.page(caller, query, query)
+    user = caller.user.id if caller.user else query.user
+    # The cursor is read first, so that a change is in the list, in the stream, or in both.
+    cursor = await user_streams.cursor_at_end(caller, user) if user else None
+    page = await sessions.page(caller, query, query)
+    return {"data": page.data, "next_cursor": page.next_cursor, "event_cursor": cursor}
 
 
 @router.get("/sessions/{session_id}", response_model=SessionView, responses=documented(NotFound))
@@ -92,6 +99,8 @@ async def update_session(
         edits["instructions"] = body.instructions
     if "replace_instructions" in body.model_fields_set:
         edits["replace_instructions"] = body.replace_instructions
+    if "read_through" in body.model_fields_set:
+        edits["read_through"] = body.read_through
     if body.agent:
         edits["agent"] = body.agent
     return await sessions.edit(caller, session_id, edits)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from everloop.api.schemas.views import MessageView, PendingView, SendView, View
+from everloop.api.schemas.views import MessageView, PendingView, SendView, SessionSummaryView, View
 from everloop.domain.event import Event
 from everloop.domain.jsontext import Json
 from everloop.domain.session import Session
@@ -186,6 +186,25 @@ EVENTS: tuple[type[EventView], ...] = (
     ChildParkedEvent,
     ChildEndedEvent,
 )
+
+
+class SessionChangedEvent(View):
+    """One of a user's sessions is new, or what a list shows of it has changed."""
+
+    type: Literal["session.created", "session.updated"]
+    session_id: str
+    session: SessionSummaryView
+
+
+class SessionDeletedEvent(View):
+    """One of a user's sessions was deleted, or has moved to an agent that the token does not name."""
+
+    type: Literal["session.deleted"]
+    session_id: str
+
+
+LIST_EVENTS: tuple[type[View], ...] = (SessionChangedEvent, SessionDeletedEvent)
+"""The events that only a user's stream has."""
 
 
 def event_payload(session: Session, event: Event, time: datetime) -> Json:

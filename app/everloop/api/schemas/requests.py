@@ -46,6 +46,9 @@ class SessionEdit(StrictModel):
     agent: AgentChoice | None = None
     instructions: str | None = Field(None, description="The session's new instructions. A null clears them.")
     replace_instructions: ReplaceInstructions = False
+    read_through: int = Field(
+        0, ge=0, description="Marks as read what the sends up to this index have said so far. It never marks as unread."
+    )
 
 
 class Delivery(StrictModel):

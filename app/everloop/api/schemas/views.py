@@ -212,6 +212,32 @@ class SessionView(View):
     opened_by: OpenedByView | None = at("session", "opened_by", description="Null unless a timer opened it.")
     created_at: datetime = at("session", "created_at")
     last_active_at: datetime = at("session", "active_at")
+    last_reply_at: datetime | None = at("session", "last_reply_at", description="When the assistant last replied.")
+    unread: int = at(
+        "session", "unread", description="How many sends have a reply or a request that the user has not read."
+    )
+    read_through: int = at("session", "read_through", description="The highest send that was marked as read, or 0.")
+
+
+class SessionListPageView(PageView[SessionView]):
+    event_cursor: str | None = Field(
+        description="If the list is of one user, pass this as `after` to stream all that happened since it was read."
+    )
+
+
+class SessionSummaryView(View):
+    """The fields of a session that a list of conversations shows."""
+
+    id: str
+    agent: str | None
+    status: str = one_of(SessionStatus)
+    title: str | None
+    preview: str | None
+    unread: int
+    read_through: int
+    last_reply_at: datetime | None
+    last_active_at: datetime
+    created_at: datetime
 
 
 class ToolCallView(View):

@@ -14,7 +14,7 @@ from everloop.features.base import Feature
 from everloop.services.session_writer import SessionWriter
 from everloop.services.sessions import SessionService
 from everloop.services.worklist import Worklist
-from everloop.store import erasure, tenants
+from everloop.store import erasure, tenants, user_events
 from everloop.tools.plugins import PluginMemory
 
 _FORGET_SECONDS = 10
@@ -49,6 +49,7 @@ class ErasureService:
                 stuck += [each for each in found if not await self._try_to_delete(caller, each, is_logged=not stuck)]
             for feature in self._features:
                 await feature.erase_user(caller, user)
+            await user_events.erase_user(self._db, caller.tenant_id, user)
             # A session that was created meanwhile may have copied the user's entries into its prompt.
             if not await erasure.sessions_of(self._db, caller.tenant_id, user, stuck):
                 break

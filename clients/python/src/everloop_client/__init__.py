@@ -1,7 +1,7 @@
 """The Python client of Everloop. `Everloop` and `AsyncEverloop` have the same methods."""
 
 from everloop_client.aio.client import AsyncEverloop
-from everloop_client.aio.events import AsyncEventStream
+from everloop_client.aio.events import AsyncEventStream, AsyncUserEventStream
 from everloop_client.aio.pages import AsyncPages
 from everloop_client.aio.reply import AsyncReply
 from everloop_client.answers import answer, approve, deny, rerun
@@ -25,7 +25,7 @@ from everloop_client.errors import (
     Unreachable,
 )
 from everloop_client.generated.sync.client import Everloop
-from everloop_client.generated.sync.events import EventStream
+from everloop_client.generated.sync.events import EventStream, UserEventStream
 from everloop_client.generated.sync.pages import Pages
 from everloop_client.generated.sync.reply import Reply
 
@@ -35,6 +35,7 @@ __all__ = [
     "AsyncEverloop",
     "AsyncPages",
     "AsyncReply",
+    "AsyncUserEventStream",
     "BadRequest",
     "Conflict",
     "Draft",
@@ -55,6 +56,7 @@ __all__ = [
     "ServerError",
     "Unauthorized",
     "Unreachable",
+    "UserEventStream",
     "answer",
     "approve",
     "deny",

@@ -2,9 +2,11 @@
 
 import json
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
 import httpx2
 
@@ -13,7 +15,9 @@ from everloop_client.errors import Unreachable, checked
 from everloop_client.patience import Patience
 from everloop_client.primitives import async_sleep
 from everloop_client.request import Id, Request, build
-from everloop_client.types import Event, Send
+from everloop_client.types import Event, Send, UserEvent
+
+E = TypeVar("E")
 
 _SETTLING = ("send.waiting", "send.completed", "send.failed", "send.aborted")
 _STEADY_SECONDS = 1
@@ -25,14 +29,14 @@ async def cursor_at_end(transport: AsyncTransport, session: Id) -> str:
     return str(page["event_cursor"])
 
 
-class AsyncEventStream:
+class AsyncRejoiningStream(ABC, Generic[E]):
     """Yields each event once and in order. A loop that is left can be begun again, and continues where it was.
 
     A stream of one send or one workflow run ends when that waits or ends, and raises if it failed or was aborted.
     """
 
     def __init__(
-        self, transport: AsyncTransport, request: Request, session: Id, after: str | None = None, *, settles: bool
+        self, transport: AsyncTransport, request: Request, subject: Id, after: str | None = None, *, settles: bool
     ) -> None:
         self.cursor = after
         """The id of the last event that was yielded. Another stream can take it as `after`."""
@@ -41,13 +45,16 @@ class AsyncEventStream:
         self.settled: Send | None = None
         """The send, if the last loop ended with the event that it waits or has ended."""
         self._transport = transport
-        self._session = session
+        self._subject = subject
         self._settles = settles
 
-    async def __aiter__(self) -> AsyncGenerator[Event, None]:
+    @abstractmethod
+    async def _cursor_at_end(self) -> str: ...
+
+    async def __aiter__(self) -> AsyncGenerator[E, None]:
         if self.cursor == "now":
             # `now` would be later after a reconnect, and the events in between would be lost.
-            self.cursor = await cursor_at_end(self._transport, self._session)
+            self.cursor = await self._cursor_at_end()
         self.settled, patience = None, Patience(self._transport.options)
         follows = self.request.query.get("follow", True)
         while True:
@@ -76,7 +83,7 @@ class AsyncEventStream:
                     patience.renew()
                 await async_sleep(patience.delay_after(error))
 
-    async def _read(self, response: httpx2.Response) -> AsyncGenerator[Event, None]:
+    async def _read(self, response: httpx2.Response) -> AsyncGenerator[Any, None]:
         async with aclosing(response):
             with self._transport.translating_errors(self.request):
                 async for frame in httpx2.EventSource(response, max_event_size=None):
@@ -89,6 +96,21 @@ class AsyncEventStream:
                     yield event
                     if self.settled:
                         return
+
+
+class AsyncEventStream(AsyncRejoiningStream[Event]):
+    """The events of a session, a send or a workflow run."""
+
+    async def _cursor_at_end(self) -> str:
+        return await cursor_at_end(self._transport, self._subject)
+
+
+class AsyncUserEventStream(AsyncRejoiningStream[UserEvent]):
+    """The events of all of a user's sessions."""
+
+    async def _cursor_at_end(self) -> str:
+        page = await self._transport.json(build("GET", "/v1/sessions", query={"user": self._subject, "limit": 1}))
+        return str(page["event_cursor"])
 
 
 def _was_steady(response: httpx2.Response, opened: float, error: Unreachable) -> bool:

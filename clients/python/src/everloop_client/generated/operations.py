@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal, Unpack, cast
 
 from everloop_client import types as t
-from everloop_client.aio.events import AsyncEventStream
+from everloop_client.aio.events import AsyncEventStream, AsyncUserEventStream
 from everloop_client.aio.pages import AsyncPages
 from everloop_client.aio.transport import AsyncTransport
 from everloop_client.primitives import async_invoke
@@ -108,7 +108,8 @@ class AsyncOperations:
         user: str | None = None,
         agent: str | None = None,
         opened_by: str | None = None,
-    ) -> AsyncPages[t.Session, t.SessionPage]:
+        unread: bool | None = None,
+    ) -> AsyncPages[t.Session, t.SessionListPage]:
         """List sessions, the most recently active first."""
         return AsyncPages(
             self._transport,
@@ -123,6 +124,7 @@ class AsyncOperations:
                     "user": user,
                     "agent": agent,
                     "opened_by": opened_by,
+                    "unread": unread,
                 },
             ),
             "data",
@@ -191,6 +193,22 @@ class AsyncOperations:
             self._transport,
             build("GET", "/v1/sessions/{session_id}/events", session_id, query={"follow": follow}),
             session_id,
+            after,
+            settles=False,
+        )
+
+    def stream_user(
+        self, user: str, /, *, after: str | None = None, follow: bool | None = None
+    ) -> AsyncUserEventStream:
+        """Stream the stored events of all of a user's conversations, and the changes to their list, for 30 days
+        back.
+
+        An end user may follow only themselves, and gets only the sessions that their token admits.
+        """
+        return AsyncUserEventStream(
+            self._transport,
+            build("GET", "/v1/users/{user}/events", user, query={"follow": follow}),
+            user,
             after,
             settles=False,
         )

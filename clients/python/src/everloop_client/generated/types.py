@@ -216,9 +216,13 @@ __all__ = [
     "SendRef",
     "SequenceNode",
     "Session",
+    "SessionChangedEvent",
     "SessionCopy",
+    "SessionDeletedEvent",
     "SessionEdit",
+    "SessionListPage",
     "SessionPage",
+    "SessionSummary",
     "SetAside",
     "SetAsidePage",
     "Skipped",
@@ -258,6 +262,7 @@ __all__ = [
     "Usage",
     "UsageGroup",
     "UsageGroupPage",
+    "UserEvent",
     "Verify",
     "WaitNode",
     "Warning",
@@ -1063,6 +1068,8 @@ class CallAnsweredEvent(TypedDict):
     send_index: int
     type: Literal["call.answered"]
     tool_call_id: str
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class CallProgress(TypedDict):
@@ -1175,6 +1182,8 @@ class ChildEndedEvent(TypedDict):
     node: str | None
     status: str
     stop_reason: str | None
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class ChildParkedEvent(TypedDict):
@@ -1187,6 +1196,8 @@ class ChildParkedEvent(TypedDict):
     node: str | None
     reason: str
     """The error code of the attempt that failed."""
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class ChildProgressEvent(TypedDict):
@@ -1197,6 +1208,8 @@ class ChildProgressEvent(TypedDict):
     type: Literal["child.progress"]
     name: str
     """The name of the tool that the child started."""
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class ChildStartedEvent(TypedDict):
@@ -1210,6 +1223,8 @@ class ChildStartedEvent(TypedDict):
     title: str | None
     background: bool
     tool_call_id: str
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class ChildWaitingEvent(TypedDict):
@@ -1221,6 +1236,8 @@ class ChildWaitingEvent(TypedDict):
     kind: str
     node: str | None
     pending: list[Pending]
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class ClientToolSpecInput(TypedDict):
@@ -1278,6 +1295,8 @@ class ContextFoldedEvent(TypedDict):
     type: Literal["context.folded"]
     through_send: int
     strategy: str
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class ContextPolicy(TypedDict):
@@ -1388,6 +1407,8 @@ class DeltaEvent(TypedDict):
     type: Literal["text.delta", "reasoning.delta"]
     round: int
     text: str
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class DraftResetEvent(TypedDict):
@@ -1396,6 +1417,8 @@ class DraftResetEvent(TypedDict):
     send_index: int
     type: Literal["draft.reset"]
     reason: str
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class Edit(TypedDict):
@@ -1956,6 +1979,8 @@ class MemoryFailedEvent(TypedDict):
     type: Literal["memory.failed"]
     operation: str
     reason: str
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class Message(TypedDict):
@@ -1991,6 +2016,8 @@ class MessageCreatedEvent(TypedDict):
     send_index: int
     type: Literal["message.created"]
     message: Message
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class MessagePage(TypedDict):
@@ -2026,6 +2053,8 @@ class ModelRetryingEvent(TypedDict):
     """The error code of the attempt that failed."""
     model: str
     delay_seconds: float
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class NamedChoice(TypedDict):
@@ -3089,6 +3118,8 @@ class SendEvent(TypedDict):
         "send.queued", "send.started", "send.resumed", "send.waiting", "send.completed", "send.failed", "send.aborted"
     ]
     send: Send
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class SendFields(TypedDict):
@@ -3133,6 +3164,8 @@ class SendParkedEvent(TypedDict):
     send_index: int
     type: Literal["send.parked", "send.unparked"]
     send: Send
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class SendRef(TypedDict):
@@ -3183,6 +3216,20 @@ class Session(TypedDict):
     """Null unless a timer opened it."""
     created_at: str
     last_active_at: str
+    last_reply_at: str | None
+    """When the assistant last replied."""
+    unread: int
+    """How many sends have a reply or a request that the user has not read."""
+    read_through: int
+    """The highest send that was marked as read, or 0."""
+
+
+class SessionChangedEvent(TypedDict):
+    """One of a user's sessions is new, or what a list shows of it has changed."""
+
+    type: Literal["session.created", "session.updated"]
+    session_id: str
+    session: SessionSummary
 
 
 class SessionCopy(TypedDict):
@@ -3216,9 +3263,22 @@ class SessionCopy(TypedDict):
     """Null unless a timer opened it."""
     created_at: str
     last_active_at: str
+    last_reply_at: str | None
+    """When the assistant last replied."""
+    unread: int
+    """How many sends have a reply or a request that the user has not read."""
+    read_through: int
+    """The highest send that was marked as read, or 0."""
     warnings: list[Warning]
     """What the copy lacks, and how else it differs from its original."""
     missing_secrets: list[MissingSecret]
+
+
+class SessionDeletedEvent(TypedDict):
+    """One of a user's sessions was deleted, or has moved to an agent that the token does not name."""
+
+    type: Literal["session.deleted"]
+    session_id: str
 
 
 class SessionEdit(TypedDict):
@@ -3232,11 +3292,36 @@ class SessionEdit(TypedDict):
     """The session's new instructions. A null clears them."""
     replace_instructions: NotRequired[bool]
     """If true, these instructions take the place of those that they would be added to."""
+    read_through: NotRequired[int]
+    """Marks as read what the sends up to this index have said so far. It never marks as unread."""
+
+
+class SessionListPage(TypedDict):
+    data: list[Session]
+    next_cursor: str | None
+    event_cursor: str | None
+    """If the list is of one user, pass this as `after` to stream all that happened since it was read."""
 
 
 class SessionPage(TypedDict):
     data: list[Session]
     next_cursor: str | None
+
+
+class SessionSummary(TypedDict):
+    """The fields of a session that a list of conversations shows."""
+
+    id: str
+    agent: str | None
+    status: str
+    """One of `idle`, `running`, `waiting`."""
+    title: str | None
+    preview: str | None
+    unread: int
+    read_through: int
+    last_reply_at: str | None
+    last_active_at: str
+    created_at: str
 
 
 class SetAside(TypedDict):
@@ -3551,6 +3636,8 @@ class ToolProgressEvent(TypedDict):
     """Whether end users are shown the call and its progress."""
     private: bool
     """Whether the call is hidden from end users and sinks, even if it is public."""
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class ToolShape(TypedDict):
@@ -3569,6 +3656,8 @@ class ToolStartedEvent(TypedDict):
     name: str
     public: bool
     """Whether end users are shown the call and its result."""
+    session_id: NotRequired[str]
+    """Only in a user's stream, where every event has it."""
 
 
 class Transcript(TypedDict):
@@ -3820,3 +3909,5 @@ Event: TypeAlias = (
 )
 
 SendInput: TypeAlias = str | Sequence[TextPart | ImagePart | AudioPart | FilePart]
+
+UserEvent: TypeAlias = Event | SessionChangedEvent | SessionDeletedEvent

@@ -3,9 +3,11 @@
 
 import json
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
 import httpx2
 
@@ -14,7 +16,9 @@ from everloop_client.generated.sync.transport import Transport
 from everloop_client.patience import Patience
 from everloop_client.primitives import sleep
 from everloop_client.request import Id, Request, build
-from everloop_client.types import Event, Send
+from everloop_client.types import Event, Send, UserEvent
+
+E = TypeVar("E")
 
 _SETTLING = ("send.waiting", "send.completed", "send.failed", "send.aborted")
 _STEADY_SECONDS = 1
@@ -26,14 +30,14 @@ def cursor_at_end(transport: Transport, session: Id) -> str:
     return str(page["event_cursor"])
 
 
-class EventStream:
+class RejoiningStream(ABC, Generic[E]):
     """Yields each event once and in order. A loop that is left can be begun again, and continues where it was.
 
     A stream of one send or one workflow run ends when that waits or ends, and raises if it failed or was aborted.
     """
 
     def __init__(
-        self, transport: Transport, request: Request, session: Id, after: str | None = None, *, settles: bool
+        self, transport: Transport, request: Request, subject: Id, after: str | None = None, *, settles: bool
     ) -> None:
         self.cursor = after
         """The id of the last event that was yielded. Another stream can take it as `after`."""
@@ -42,13 +46,16 @@ class EventStream:
         self.settled: Send | None = None
         """The send, if the last loop ended with the event that it waits or has ended."""
         self._transport = transport
-        self._session = session
+        self._subject = subject
         self._settles = settles
 
-    def __iter__(self) -> Generator[Event, None]:
+    @abstractmethod
+    def _cursor_at_end(self) -> str: ...
+
+    def __iter__(self) -> Generator[E, None]:
         if self.cursor == "now":
             # `now` would be later after a reconnect, and the events in between would be lost.
-            self.cursor = cursor_at_end(self._transport, self._session)
+            self.cursor = self._cursor_at_end()
         self.settled, patience = None, Patience(self._transport.options)
         follows = self.request.query.get("follow", True)
         while True:
@@ -77,7 +84,7 @@ class EventStream:
                     patience.renew()
                 sleep(patience.delay_after(error))
 
-    def _read(self, response: httpx2.Response) -> Generator[Event, None]:
+    def _read(self, response: httpx2.Response) -> Generator[Any, None]:
         with closing(response), self._transport.translating_errors(self.request):
             for frame in httpx2.EventSource(response, max_event_size=None):
                 if not frame.data:
@@ -89,6 +96,21 @@ class EventStream:
                 yield event
                 if self.settled:
                     return
+
+
+class EventStream(RejoiningStream[Event]):
+    """The events of a session, a send or a workflow run."""
+
+    def _cursor_at_end(self) -> str:
+        return cursor_at_end(self._transport, self._subject)
+
+
+class UserEventStream(RejoiningStream[UserEvent]):
+    """The events of all of a user's sessions."""
+
+    def _cursor_at_end(self) -> str:
+        page = self._transport.json(build("GET", "/v1/sessions", query={"user": self._subject, "limit": 1}))
+        return str(page["event_cursor"])
 
 
 def _was_steady(response: httpx2.Response, opened: float, error: Unreachable) -> bool:

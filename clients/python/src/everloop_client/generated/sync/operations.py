@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal, Unpack, cast
 
 from everloop_client import types as t
-from everloop_client.generated.sync.events import EventStream
+from everloop_client.generated.sync.events import EventStream, UserEventStream
 from everloop_client.generated.sync.pages import Pages
 from everloop_client.generated.sync.transport import Transport
 from everloop_client.primitives import invoke
@@ -103,7 +103,8 @@ class Operations:
         user: str | None = None,
         agent: str | None = None,
         opened_by: str | None = None,
-    ) -> Pages[t.Session, t.SessionPage]:
+        unread: bool | None = None,
+    ) -> Pages[t.Session, t.SessionListPage]:
         """List sessions, the most recently active first."""
         return Pages(
             self._transport,
@@ -118,6 +119,7 @@ class Operations:
                     "user": user,
                     "agent": agent,
                     "opened_by": opened_by,
+                    "unread": unread,
                 },
             ),
             "data",
@@ -184,6 +186,20 @@ class Operations:
             self._transport,
             build("GET", "/v1/sessions/{session_id}/events", session_id, query={"follow": follow}),
             session_id,
+            after,
+            settles=False,
+        )
+
+    def stream_user(self, user: str, /, *, after: str | None = None, follow: bool | None = None) -> UserEventStream:
+        """Stream the stored events of all of a user's conversations, and the changes to their list, for 30 days
+        back.
+
+        An end user may follow only themselves, and gets only the sessions that their token admits.
+        """
+        return UserEventStream(
+            self._transport,
+            build("GET", "/v1/users/{user}/events", user, query={"follow": follow}),
+            user,
             after,
             settles=False,
         )

@@ -1,0 +1,53 @@
+"""Who may follow a user, and what they are sent."""
+
+import pytest
+
+from tests.features.access.people import Tenant
+from tests.inbox.feeds import Feed, listed, mark, stored
+from tests.support.client import Api, Session, kinds, ok, problem
+from tests.support.model import calls, script
+
+
+def test_a_user_gets_what_their_sessions_streams_show_and_only_what_their_token_admits(guarded, tenant, model):
+    tenant.agent(model.endpoint(reply="Secret").tool())
+    tenant.agent(name="billing")
+    operator, ann = Feed(tenant.api, "ann"), Feed(tenant.user(), "ann")
+    own, second, other_agents = (
+        operator.session(session={"agent": name}) for name in ("support", "support", "billing")
+    )
+    own.send(script(calls("act"), {"text": "Done."}), metadata={"a": "Secret"})
+    other_agents.send("Secret")
+    Feed(tenant.api, "bob").session(session={"agent": "support"}).send("Secret")
+    ok(tenant.api.delete(other_agents.path), 204)
+
+    events = ann.events()
+    assert "Secret" not in str(events) and "Secret" in str(operator.events())
+    assert {frame.data["session_id"] for frame in events} == {own.id, second.id}
+    assert stored(events, own) == stored(Session(ann.api, own.id).events(), own)
+    narrow = Feed(tenant.user(session_id=second.id), "ann")
+    assert {frame.data["session_id"] for frame in narrow.events()} == {second.id}
+    problem(ann.api.get("/users/bob/events"), 403, "operators_only")
+    assert Feed(Tenant(guarded).api, "ann").events() == []
+
+    cursor = ok(ann.api.get("/sessions"))["event_cursor"]
+    assert mark(Session(ann.api, own.id), 1)["unread"] == 0
+    ok(tenant.api.patch(second.path, json={"agent": "billing"}))
+    assert kinds(ann.events(cursor)) == ["session.updated", "session.deleted"]
+    assert list(listed(ann.events())) == [own.id]
+
+
+def test_a_read_only_token_follows_from_a_url_and_counts_toward_the_limit(guarded, tenant):
+    tenant.set(limits={"streams_per_user": 1})
+    tenant.agent()
+    Feed(tenant.api, "ann").session(session={"agent": "support"})
+    page = Feed(Api(guarded.url), "ann")
+    with page.listening(token=tenant.token(read_only=True)) as stream:
+        assert next(stream).type == "session.created"
+        problem(tenant.user().get(page.path), 429, "too_many_streams")
+
+
+@pytest.mark.slow
+def test_an_idle_stream_ends_when_its_token_expires(tenant):
+    tenant.agent()
+    with Feed(tenant.user(ttl_seconds=5), "ann").listening() as stream:
+        assert list(stream) == []
