@@ -33,6 +33,14 @@ def test_a_reply_is_two_commits_and_a_round_with_a_call_adds_two(counted, tool_r
     assert cost(session, script(*steps, {"words": 500}))[:2] == (statements, commits)
 
 
+def test_a_user_adds_no_statement_for_a_budget_while_the_tenant_has_none(counted):
+    api, cost = counted
+    session = api.session(session={"user": "ann"})
+    session.send("The first send also loads the agent.")
+    # The one statement more than for a session with no user reads the user's entries.
+    assert cost(session, script({"words": 5}))[:2] == (7, 2)
+
+
 def test_a_first_send_does_not_read_back_its_input(counted):
     api, cost = counted
     api.session().send("The first send also loads the agent.")

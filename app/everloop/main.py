@@ -21,6 +21,7 @@ from everloop.features.access import AccessFeature
 from everloop.features.access.service import AccessService
 from everloop.features.agent_deletion import AgentDeletionFeature
 from everloop.features.base import Core, Feature
+from everloop.features.budgets import BudgetsFeature
 from everloop.features.bulk import BulkFeature
 from everloop.features.calls import CallsFeature
 from everloop.features.catalog import CatalogFeature
@@ -106,6 +107,8 @@ FEATURES: list[type[Feature]] = [
     WebhooksFeature,
     WorkflowsFeature,
     WorkspaceFeature,
+    # A credential or a timer may be named "budget", and its route must come first.
+    BudgetsFeature,
     # A user's id may hold slashes, so `DELETE /users/{user}` must come after every other route under /users.
     ErasureFeature,
 ]

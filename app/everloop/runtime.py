@@ -23,6 +23,7 @@ from everloop.loop.run import Retries, Runtime
 from everloop.providers.models import Models
 from everloop.settings import Settings
 from everloop.store.tenants import TenantStore
+from everloop.store.user_budgets import UserBudgets
 from everloop.tools.attach_file import AttachFileToolSet
 from everloop.tools.builtin import AskUserToolSet, DemoToolSet
 from everloop.tools.delegating import SubagentToolSet, WorkflowToolSet
@@ -57,6 +58,7 @@ def build_runtime(
     """
     db = committer.db
     tenants = TenantStore(db)
+    budgets = UserBudgets(db, tenants)
     mcp, web = McpServers(outbound, config.mcp_servers), WebToolSet(settings.outbound_allow, config.web)
     stack.push_async_callback(mcp.close)
     stack.push_async_callback(web.close)
@@ -75,9 +77,9 @@ def build_runtime(
 
     ledger = Ledger(committer)
     stack.push_async_callback(ledger.close)
-    compactor = Compactor(committer, ledger, models, tenants)
+    compactor = Compactor(committer, ledger, models, tenants, budgets)
     stack.push_async_callback(compactor.close)
-    policies = PolicyChain(db, tenants, toolbox, MemoryPolicy(db, plugins.memories))
+    policies = PolicyChain(db, tenants, budgets, toolbox, MemoryPolicy(db, plugins.memories))
     policies.add(UrlPolicy(db, toolbox).hooks)
     catalog = AgentCatalog(toolbox, CustomHooks(db, outbound, plugins.hooks), policies)
     spawner = ChildSpawner(committer, catalog)
@@ -98,6 +100,7 @@ def build_runtime(
         retries=Retries(settings.model_retries, settings.model_retry_seconds),
         parking=ParkingPolicy(settings.outage_wait_seconds, settings.outage_retry_seconds),
         tenants=tenants,
+        budgets=budgets,
         media_budget=media_budget(settings.media_budget_mb),
         delegate=partial(delegate, delegations),
         defer=partial(defer, spawner),

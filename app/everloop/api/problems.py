@@ -14,6 +14,7 @@ from everloop.api.paths import route_path
 from everloop.api.schemas.views import PendingView, View
 from everloop.domain.errors import DatabaseUnavailable, ErrorCode, Invalid, Problem, TooManyRequests, Unauthorized
 from everloop.domain.jsontext import Json, dump
+from everloop.domain.user_budget import BUDGET_SPENT
 
 MEDIA_TYPE = "application/problem+json"
 ErrorCodes = Mapping[int, Sequence[str]]
@@ -58,7 +59,15 @@ CODES: ErrorCodes = {
     412: ("precondition_failed",),
     413: ("body_too_large",),
     422: ("invalid_request",),
-    429: ("queue_full", "too_many_sends", "rate_limited", "spend_limit", "too_many_streams", "too_much_at_once"),
+    429: (
+        "queue_full",
+        "too_many_sends",
+        "rate_limited",
+        "spend_limit",
+        "user_budget",
+        "too_many_streams",
+        "too_much_at_once",
+    ),
     500: ("internal",),
     502: (*get_args(ErrorCode), "interrupted", "detached"),
     503: ("not_ready", "database_unavailable", "session_locked", "too_many_open_files"),
@@ -109,7 +118,8 @@ def respond(problem: Problem, path: str = "") -> Response:
     if path.startswith(_OPENAI_PATHS):
         # OpenAI's SDKs show only this member. They also retry with no idempotency key, which could send twice.
         extra = extra | openai_error(problem.code, problem.detail, problem.status)
-        headers = headers | ({} if isinstance(problem, TooManyRequests) else {"X-Should-Retry": "false"})
+        is_brief = isinstance(problem, TooManyRequests) and problem.code != BUDGET_SPENT
+        headers = headers | ({} if is_brief else {"X-Should-Retry": "false"})
     return _response(problem.status, problem.code, problem.detail, extra, headers)
 
 

@@ -67,6 +67,11 @@ class Caller:
         if self.user:
             raise Forbidden("operators_only", f"An end user may not {to}. That takes a key.")
 
+    def require_self(self, user_id: str) -> None:
+        """Raise `Forbidden` for an end user who names another user."""
+        if self.user and self.user.id != user_id:
+            self.require_operator("name another user")
+
     def require_scope(self, scope: TokenScope) -> None:
         """Raise `Forbidden` for an end user who was not given the scope."""
         if self.user and scope not in self.user.scopes:

@@ -39,6 +39,7 @@ ErrorCode = Literal[
     "invalid_output",
     "hook_failed",
     "crash_loop",
+    "user_budget",
     "internal",
 ]
 """The reasons for which a send can fail."""

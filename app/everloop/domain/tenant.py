@@ -12,6 +12,7 @@ from everloop.domain.agent import AgentSpec
 from everloop.domain.endpoint import WebUrl
 from everloop.domain.fields import Name, StrictModel
 from everloop.domain.scopes import TokenScope
+from everloop.domain.user_budget import UserBudget
 
 Patterns = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=1000, fail_fast=True)]
 Count = Annotated[int, Field(ge=1, le=10**7)]
@@ -81,6 +82,7 @@ class TenantLimits(StrictModel):
     max_cost_per_day: float | None = Field(
         None, gt=0, description="The most that the tenant's sends may cost in a UTC day, in US dollars."
     )
+    user_budget: UserBudget | None = Field(None, description="The budget of each user who has none of their own.")
     file_storage_mb: Count | None = Field(
         None, description="The most that the files of the tenant's sessions may hold, uploaded or attached to replies."
     )

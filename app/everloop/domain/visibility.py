@@ -24,6 +24,7 @@ from everloop.domain.send import InboxItem, Notice, Options, Parking, Send
 from everloop.domain.session import OpenedBy, Session
 from everloop.domain.timer import Timer, TimerInSession
 from everloop.domain.usage import Usage
+from everloop.domain.user_budget import BUDGET_SPENT, BudgetStatus
 
 T = TypeVar("T")
 
@@ -66,6 +67,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     OpenedBy: ("session_id", "timer_id"),
     Timer: _TIMER_FIELDS,
     TimerInSession: (*_TIMER_FIELDS, "public_session_id", "agent", "user_id"),
+    BudgetStatus: ("user", "source", "max_cost", "period", "spent", "resets_at"),
     Page: ("next_cursor",),
 }
 
@@ -99,7 +101,7 @@ _DETAILED_ERRORS = frozenset(
         *("session_exists", "session_busy", "session_waiting", "nothing_to_resume", "send_superseded"),
         *("nothing_to_withdraw", "timer_not_found", "timer_ambiguous", "too_many_timers"),
         *("agent_mismatch", "idempotency_conflict", "queue_full", "rate_limited", "database_unavailable", "detached"),
-        *("session_held", "missing_scope"),
+        *("session_held", "missing_scope", BUDGET_SPENT),
     }
 )
 _ERROR_MEMBERS = ("errors", "session_id", "send_index")
@@ -131,7 +133,7 @@ def shown_send(send: Send, of_child: bool) -> Send:
         inbox=[_copy(item, _FIELDS[InboxItem]) for item in send.inbox if item.source == "user" and not of_child],
         pending=shown(send.pending),
         usage=shown(send.usage),
-        error=send.error and Notice(send.error.code, "The reply could not be made. Try again."),
+        error=send.error and _error(send.error),
         parked=send.parked and _parking(send.parked),
         abort_reason=send.abort_reason if send.abort_reason in _ABORT_REASONS else HIDDEN,
     )
@@ -211,6 +213,11 @@ def _session(session: Session) -> Session:
     return _copy(
         session, _FIELDS[Session], usage=shown(session.usage), remembered=own, opened_by=shown(session.opened_by)
     )
+
+
+def _error(error: Notice) -> Notice:
+    """Trying again does not help a user whose budget is spent, so they are told when it resets."""
+    return error if error.code == BUDGET_SPENT else Notice(error.code, "The reply could not be made. Try again.")
 
 
 def _parking(parking: Parking) -> Parking:

@@ -291,7 +291,7 @@ async def _stream_reply(run: Run, call: ModelCall) -> ModelReply:
     # Text that a hook may still rewrite must not reach any subscriber.
     on_delta = ignore_deltas if run.agent.hooks.has_any(ModelAfterPoint, MessageAppendPoint) else run.begin_draft()
     session, send = run.state.session, run.state.current
-    payer = Payer(session, send, send.index, await cost_limit_of(runtime.tenants, session.tenant_id, run.agent))
+    payer = Payer(session, send, send.index, await cost_limit_of(runtime.tenants, runtime.budgets, session, run.agent))
     return await observed_call(runtime.models, runtime.committer.observer, payer, call, on_delta, run.charge)
 
 

@@ -43,6 +43,7 @@ from everloop.store import sessions
 from everloop.store import state as stored
 from everloop.store.database import Transaction, retry_on_outage
 from everloop.store.tenants import TenantStore
+from everloop.store.user_budgets import UserBudgets
 from everloop.tools.tool import Tool
 from everloop.tools.tool_set import RoundInfo
 from everloop.tools.toolbox import Toolbox
@@ -85,6 +86,7 @@ class Runtime:
     retries: Retries
     parking: ParkingPolicy
     tenants: TenantStore
+    budgets: UserBudgets
     media_budget: Budget
     delegate: Callable[["Run", tuple[str, ...], Transaction, SessionState], Awaitable[None]]
     """Creates the child sessions that will do the work of the calls with these ids."""

@@ -78,6 +78,7 @@ class SendService:
                     await self.check_queue(locked)
                     joins = on_busy == "steer" and await _can_join(locked, options)
                     replaces = on_busy == "interrupt" and locked.state.send is not None
+                    await self._writer.require_budget(locked.tx, locked.session)
                     await ticket.take(locked.tx, not (joins or replaces))
                     locked.state.writes.has_user_input = True
                     if joins:
@@ -139,12 +140,14 @@ class SendService:
                 send = await require_send(locked.tx, locked.session, locked.session.last_started)
                 is_last = send.index == failed.index and send.status == "failed" and send.source != "parent"
                 if is_last and await self._writer.agents.for_next_send_unless_paused(locked.tx, locked.state):
+                    await self._writer.require_budget(locked.tx, locked.session)
                     await ticket.take(locked.tx)
                     await locked.resume_failed(send, "fail")
                     set_lane(locked.session, send, "live")
                     locked.claim_if_room()
                 elif passed := await passed_send(locked, failed.index):
                     await self.check_queue(locked)
+                    await self._writer.require_budget(locked.tx, locked.session)
                     await ticket.take(locked.tx)
                     return await continue_in_new_send(locked, passed, "fail")
         return failed

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from everloop.domain.caller import Caller
-from everloop.domain.errors import Conflict, NotFound
+from everloop.domain.clock import now
+from everloop.domain.errors import Conflict, NotFound, TooManyRequests
 from everloop.domain.priority import lane_of
 from everloop.domain.send import OnOutage, Send
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
 from everloop.domain.step import Defer, next_step
+from everloop.domain.user_budget import BUDGET_SPENT
 from everloop.loop import lifecycle
 from everloop.loop.agent import Agent
 from everloop.loop.committer import Lock, NoSession
@@ -140,6 +142,7 @@ class SessionWriter:
         self.models = runtime.models
         self.grant_rules = runtime.grant_rules
         self.tenants = runtime.tenants
+        self.budgets = runtime.budgets
         self.runner = runner
         self.quotas = quotas
 
@@ -171,6 +174,11 @@ class SessionWriter:
         if caller.user:
             limits = (await self.tenants.spec(caller.tenant_id)).limits
             await limit_user_rate(self.db, caller, limits, resource, per_send)
+
+    async def require_budget(self, tx: Transaction, session: Session) -> None:
+        """Raise `TooManyRequests` if the session's user has spent their budget."""
+        if (status := await self.budgets.if_spent(session.tenant_id, session.user_id, tx)) and status.resets_at:
+            raise TooManyRequests(BUDGET_SPENT, status.refusal, (status.resets_at - now()).total_seconds())
 
     async def get_session(self, caller: Caller, public_id: str) -> Session:
         """Read a session that the caller may see, without locking it. Raise `NotFound` for any other."""

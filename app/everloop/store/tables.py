@@ -800,6 +800,16 @@ tokens = Table(
     Index("tokens_age", "expires_at"),
 )
 
+# The budgets that take the place of their tenant's default. A null `max_cost` means no limit.
+user_budgets = Table(
+    "user_budgets",
+    metadata,
+    key("tenant_id", Text),
+    key("user_id", Text),
+    Column("max_cost", Double),
+    required("period", Text),
+)
+
 # Holds values that describe the whole database, such as the fingerprint of the key that encrypts its secrets.
 facts = Table("facts", metadata, key("name", Text), required("value", Text))
 

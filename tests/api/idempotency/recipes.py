@@ -468,6 +468,30 @@ def delete_trigger(w):
     return Case("/triggers/t", lambda: w.exists("/triggers/t"), change=partial(store_trigger, w))
 
 
+# Budgets
+
+BUDGET = "/users/ann/budget"
+
+
+def set_budget(w, max_cost):
+    return lambda: ok(w.api.put(BUDGET, json={"max_cost": max_cost, "period": "day"}))
+
+
+def max_cost(w):
+    return lambda: ok(w.api.get(BUDGET))["max_cost"]
+
+
+@recipe
+def put_budget(w):
+    return Case(BUDGET, max_cost(w), {"max_cost": 1, "period": "day"}, set_budget(w, 2))
+
+
+@recipe
+def delete_budget(w):
+    set_budget(w, 1)()
+    return Case(BUDGET, max_cost(w), change=set_budget(w, 2))
+
+
 # Entries
 
 

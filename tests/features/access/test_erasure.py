@@ -25,6 +25,7 @@ def test_deleting_a_user_leaves_no_row_that_names_them_or_holds_their_words(guar
     inline = tenant.api.session(instructions=f"Help {user}.", session={"user": user})
     ok(inline.post("/timers", {"Idempotency-Key": "k"}, input=user, delay_seconds=9000), 201)
     ok(tenant.api.put(f"/users/{user}/credentials/act", json={"headers": {"A": "b"}, "origins": ["https://a.example"]}))
+    ok(tenant.api.put(f"/users/{user}/budget", json={"max_cost": None, "period": "day"}))
     run = {"spec": {"root": says(user, agent={"instructions": user})}, "user": user}
     ok(tenant.api.post("/workflows/runs", json=run), 202)
     other = Tenant(guarded).api.session(session={"user": user})

@@ -17,7 +17,7 @@ FOR_ADMIN |= {"list_set_aside_items", "retry_set_aside_item"}
 FOR_READERS = {
     *("list_sessions", "get_session", "list_session_sends", "get_send", "list_messages", "download_file"),
     *("stream_session", "stream_send", "rejoin_ui_stream", "list_ui_messages", "list_models", "get_model"),
-    *("list_approvals", "get_caller"),
+    *("list_approvals", "get_caller", "get_budget"),
 }
 FOR_READERS |= {"stream_user"}
 FOR_USERS = FOR_READERS | {

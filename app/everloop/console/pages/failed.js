@@ -15,7 +15,7 @@ import { TopBar } from "../parts/top_bar.js";
 const ERROR_CODES =
   `aborted auth budget connection context_overflow crash_loop declined empty_response hook_failed incomplete internal
   invalid_output invalid_reference invalid_request max_iterations outcome_unknown quota rate_limit server timeout
-  too_large tool_failed`.split(/\s+/);
+  too_large tool_failed user_budget`.split(/\s+/);
 const RETRYABLE = "retryable";
 const POLL_MS = 5000;
 const MAX_LATER_SENDS = 200;

@@ -3,6 +3,7 @@ import { compact, count, dollars, number } from "../lib/format.js";
 import { useHasTenants, useList } from "../lib/resource.js";
 import { link } from "../lib/route.js";
 import { html, useMemo, useState } from "../lib/ui.js";
+import { Budget } from "../parts/budget.js";
 import { Field, RadioGroup } from "../parts/controls.js";
 import { Bar, Empty, Figure, Loaded } from "../parts/states.js";
 import { TopBar } from "../parts/top_bar.js";
@@ -33,7 +34,7 @@ export function Usage() {
       <div class="actions">
         <${Field} label="Only this user" type="search" onChange=${(event) => setUser(event.target.value)} />
       </div>
-      ${total && html`<${Totals} total=${total} />`}
+      ${user && html`<${Budget} key=${user} user=${user} />`} ${total && html`<${Totals} total=${total} />`}
       <div class="actions">
         <${RadioGroup}
           label="Group by"

@@ -133,6 +133,7 @@ class WorkflowService:
                 if not (public_id := await idempotency.reserve_or_get_outcome(tx, key)):
                     await ticket.take(tx)
                     run = await begin(tx)
+                    await self._writer.require_budget(tx, run.session)
                     await self._writer.committer.write(tx, run)
                     await idempotency.record(tx, key, run.session.id, public_id := run.session.public_id)
         return await self.get(caller, public_id)

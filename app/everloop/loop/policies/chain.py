@@ -19,6 +19,7 @@ from everloop.loop.policies.memory import MemoryPolicy
 from everloop.loop.policies.verify import run_verify_check
 from everloop.store.database import Database
 from everloop.store.tenants import TenantStore
+from everloop.store.user_budgets import UserBudgets
 from everloop.tools.tool import Tool
 from everloop.tools.toolbox import Toolbox
 
@@ -29,9 +30,12 @@ Policy = Callable[[AgentSpec], Hooks]
 class PolicyChain:
     """Builds the complete list of hooks for an agent. Features add theirs with `add`."""
 
-    def __init__(self, db: Database, tenants: TenantStore, toolbox: Toolbox, memory: MemoryPolicy) -> None:
+    def __init__(
+        self, db: Database, tenants: TenantStore, budgets: UserBudgets, toolbox: Toolbox, memory: MemoryPolicy
+    ) -> None:
         self._db = db
         self._tenants = tenants
+        self._budgets = budgets
         self._toolbox = toolbox
         self._memory = memory
         self._added: list[Policy] = []
@@ -48,12 +52,15 @@ class PolicyChain:
         `tools` and `only_these_tools` say what the agent's `verify` check may run: see `Toolbox.verify_tool`.
         """
         daily_cost = partial(limits.enforce_daily_cost, self._db, self._tenants)
+        user_budget = partial(limits.enforce_user_budget, self._budgets)
         hooks = (
             Hooks()
             .plus(ModelBeforePoint, limits.enforce_budget)
             .plus(ModelBeforePoint, daily_cost)
+            .plus(ModelBeforePoint, user_budget)
             .plus(ModelRetryPoint, limits.enforce_budget_on_retry)
             .plus(ModelRetryPoint, daily_cost)
+            .plus(ModelRetryPoint, user_budget)
             .plus(ModelBeforePoint, limits.close_at_max_rounds)
             .plus(ModelBeforePoint, output.ask_for_output)
             .plus(SendFinishingPoint, output.check_output, brief=True)

@@ -1,16 +1,20 @@
-"""Hooks that enforce the limits on a send's rounds, tokens, time and cost, and the daily cost limits."""
+"""Hooks that enforce the limits on a send's rounds, tokens, time and cost, the daily cost limits and users' budgets."""
 
 import asyncio
 from functools import partial
 
 from everloop.domain.agent import Limits
+from everloop.domain.errors import SendFailed
 from everloop.domain.send import Send
+from everloop.domain.session import Session
+from everloop.domain.user_budget import BUDGET_SPENT
 from everloop.hooks.points import ModelBeforePoint, ModelRetryPoint, SendContext, SendPoint, StopAction
 from everloop.loop.agent import Agent
 from everloop.providers.models import cost_limit_name
 from everloop.store import usage
 from everloop.store.database import Database, retry_on_outage
 from everloop.store.tenants import TenantStore
+from everloop.store.user_budgets import UserBudgets
 
 _OUT_OF_ROUNDS = (
     "You have used all the rounds allowed for this request, and can call no more tools for it. "
@@ -91,11 +95,28 @@ async def is_daily_limit_reached(
     return False
 
 
-async def cost_limit_of(tenants: TenantStore, tenant_id: str, agent: Agent) -> str | None:
+async def enforce_user_budget(budgets: UserBudgets, point: SendPoint) -> None:
+    await fail_if_user_budget_is_spent(budgets, point.context.session)
+
+
+async def fail_if_user_budget_is_spent(budgets: UserBudgets, session: Session) -> None:
+    """Raise `SendFailed` if the session's user has spent their budget.
+
+    The send fails instead of completing, so that the operator hears of it, and it can be resumed.
+    """
+    if status := await retry_on_outage(partial(budgets.if_spent, session.tenant_id, session.user_id)):
+        raise SendFailed(BUDGET_SPENT, status.refusal)
+
+
+async def cost_limit_of(tenants: TenantStore, budgets: UserBudgets, session: Session, agent: Agent) -> str | None:
     """Name one of the cost limits that the agent's model calls count toward. Return None if there is none."""
     if agent.has_ancestor_cost_limit:
         return "a parent's limits.max_cost_per_day"
-    return cost_limit_name(agent.spec.limits, (await retry_on_outage(partial(tenants.spec, tenant_id))).limits)
+    tenant = await retry_on_outage(partial(tenants.spec, session.tenant_id))
+    if name := cost_limit_name(agent.spec.limits, tenant.limits):
+        return name
+    is_limited = await retry_on_outage(partial(budgets.is_limited, session.tenant_id, session.user_id))
+    return "the user's budget" if is_limited else None
 
 
 def close_at_max_rounds(point: ModelBeforePoint) -> None:

@@ -19,6 +19,7 @@ from everloop.domain.placeholders import values_of
 from everloop.domain.prompt import ModelReply, Prompt
 from everloop.domain.reminder import Reminder
 from everloop.hooks.points import ModelBeforePoint
+from everloop.loop.policies.limits import fail_if_user_budget_is_spent
 from everloop.loop.prompt.tool_list import default_tool_definitions, may_spill, pass_turn_reminder, tool_definitions
 from everloop.loop.run import Run
 from everloop.store.database import retry_on_outage
@@ -198,6 +199,8 @@ class PromptBuilder:
             await run.runtime.compactor.fold_now(run.session_id, run.agent, budget_tokens, last_seq, waits_for)
         await run.refresh()
         self._cache.reset_after_fold()
+        # The summary may have taken the last of the budget.
+        await fail_if_user_budget_is_spent(run.runtime.budgets, run.state.session)
 
     def _assemble(
         self, blocks: list[layout.Block], parts: dict[str, int], input_fits: bool, new_reminders: list[Reminder]

@@ -30,6 +30,7 @@ from everloop.settings import DEMO_MODEL
 from everloop.store import memory_identities, sessions, windows
 from everloop.store import state as stored
 from everloop.store.tenants import TenantStore
+from everloop.store.user_budgets import UserBudgets
 from everloop.tools.memory import memory_write_tool
 
 _RETRY_SECONDS = 0.5
@@ -38,8 +39,11 @@ _RETRY_SECONDS = 0.5
 class Compactor:
     """Folds a session's history, either in the background after a send or while a round waits for it."""
 
-    def __init__(self, committer: Committer, ledger: Ledger, models: Models, tenants: TenantStore) -> None:
+    def __init__(
+        self, committer: Committer, ledger: Ledger, models: Models, tenants: TenantStore, budgets: UserBudgets
+    ) -> None:
         self._tenants = tenants
+        self._budgets = budgets
         self._committer = committer
         self._ledger = ledger
         self._models = models
@@ -104,7 +108,7 @@ class Compactor:
         tools = []
         if policy.fold_strategy == "agentic":
             tools = [memory_write_tool(db, await memory_identities.of_version(db, agent.id, agent.version))]
-        cost_limit = await limits.cost_limit_of(self._tenants, session.tenant_id, agent)
+        cost_limit = await limits.cost_limit_of(self._tenants, self._budgets, session, agent)
         payer = Payer(session, None, session.current_send if is_awaited else None, cost_limit)
         can_be_put_off = not is_awaited or self._models.describe(model).provider == waits_for
         summariser = Summariser(self._models, self._committer.observer, payer, charge, model, tools, can_be_put_off)
@@ -114,6 +118,9 @@ class Compactor:
         number = session.horizon.last_fold
         # Each step is stored as a fold of its own, so a crash or an abort loses only the step that is under way.
         while fold_input.sends:
+            # An extract would lose more than a summary that is made once the user has a budget again.
+            if use_model and await self._budgets.if_spent(session.tenant_id, session.user_id):
+                return
             use_model = use_model and not await limits.is_daily_limit_reached(
                 db, self._tenants, session.tenant_id, agent.id, agent.spec.limits
             )

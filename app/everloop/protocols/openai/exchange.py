@@ -11,6 +11,7 @@ from everloop.api.dependencies import CallerDep, SseDep, service
 from everloop.domain.content import dump_parts
 from everloop.domain.errors import Problem
 from everloop.domain.jsontext import dump
+from everloop.domain.user_budget import BUDGET_SPENT
 from everloop.features.chats.logs import ChatReply
 from everloop.features.chats.recognition import ChatRecognition, Said
 from everloop.features.chats.request import ChatRequest
@@ -97,7 +98,9 @@ async def _respond_at_end(reply: ChatReply, plain: PlainReply, encoder: Encoder)
     assert plain.ending
     send = plain.ending.send
     if fault := plain.ending.fault:
-        problem = NoReply if isinstance(piece, ReplyEnded) and piece.fault else UnfinishedReply
+        # A 502 would tell a gateway to try again, which a spent budget is no reason for.
+        has_failed = isinstance(piece, ReplyEnded) and piece.fault and fault.code != BUDGET_SPENT
+        problem = NoReply if has_failed else UnfinishedReply
         raise problem(fault.code, fault.message, session_id=send.public_session_id, send_index=send.index)
     headers = {wire.SESSION_HEADER: send.public_session_id}
     return Response(dump(encoder.whole(plain.ending)), headers=headers, media_type="application/json")

@@ -707,6 +707,7 @@ class AsyncOperations:
             "invalid_output",
             "hook_failed",
             "crash_loop",
+            "user_budget",
             "internal",
             "incomplete",
             "aborted",
@@ -1927,6 +1928,21 @@ class AsyncOperations:
             build("DELETE", "/v1/sessions/{session_id}/workspace/{path}", session_id, path, key=idempotency_key)
         )
 
+    async def get_budget(self, user: str, /) -> t.Budget:
+        """Get a user's budget, what is spent of it and when it resets. An end user may get only their own."""
+        return cast(t.Budget, await self._transport.json(build("GET", "/v1/users/{user}/budget", user)))
+
+    async def put_budget(self, user: str, body: t.UserBudget, /, *, idempotency_key: str | None = None) -> t.Budget:
+        """Give a user a budget in place of the tenant's default. What they have spent in this period counts."""
+        return cast(
+            t.Budget,
+            await self._transport.json(build("PUT", "/v1/users/{user}/budget", user, body=body, key=idempotency_key)),
+        )
+
+    async def delete_budget(self, user: str, /, *, idempotency_key: str | None = None) -> None:
+        """Remove a user's own budget, so that the tenant's default holds for them."""
+        await self._transport.json(build("DELETE", "/v1/users/{user}/budget", user, key=idempotency_key))
+
     async def delete_user(self, user: str, /, *, idempotency_key: str | None = None) -> None:
-        """Delete a user's sessions, workflow runs, workspaces, entries, credentials and tokens."""
+        """Delete a user's sessions, workflow runs, workspaces, entries, credentials, budget and tokens."""
         await self._transport.json(build("DELETE", "/v1/users/{user}", user, key=idempotency_key))

@@ -50,6 +50,7 @@ __all__ = [
     "Block",
     "Body",
     "BranchNode",
+    "Budget",
     "BuiltinToolSpecInput",
     "BuiltinToolSpecOutput",
     "BulkAbort",
@@ -262,6 +263,7 @@ __all__ = [
     "Usage",
     "UsageGroup",
     "UsageGroupPage",
+    "UserBudget",
     "UserEvent",
     "Verify",
     "WaitNode",
@@ -937,6 +939,21 @@ class BranchNode(TypedDict):
     ]
 
 
+class Budget(TypedDict):
+    """The budget that a user is held to. If they have no limit, its amounts and times are null."""
+
+    user: str
+    source: Literal["user", "tenant"] | None
+    """`user` if it was set for this user, and `tenant` if it is the tenant's `limits.user_budget`."""
+    max_cost: float | None
+    """In US dollars for each period."""
+    period: Literal["day", "month"] | None
+    spent: float | None
+    """In this period. Calls that were under way can take it past `max_cost`."""
+    remaining: float | None
+    resets_at: str | None
+
+
 class BuiltinToolSpecInput(TypedDict):
     """One of the service's built-in tool sets."""
 
@@ -999,6 +1016,7 @@ class BulkFilter(TypedDict):
             "invalid_output",
             "hook_failed",
             "crash_loop",
+            "user_budget",
             "internal",
             "incomplete",
             "aborted",
@@ -1497,7 +1515,8 @@ class EntryPage(TypedDict):
 class Error(TypedDict):
     code: str
     """One of `context_overflow`, `auth`, `quota`, `rate_limit`, `server`, `timeout`, `connection`,
-    `empty_response`, `invalid_request`, `invalid_output`, `hook_failed`, `crash_loop`, `internal`.
+    `empty_response`, `invalid_request`, `invalid_output`, `hook_failed`, `crash_loop`, `user_budget`,
+    `internal`.
     """
     message: str
     retryable: bool
@@ -3427,6 +3446,8 @@ class TenantLimits(TypedDict):
     """The most streams that one end user may have open."""
     max_cost_per_day: NotRequired[float | None]
     """The most that the tenant's sends may cost in a UTC day, in US dollars."""
+    user_budget: NotRequired[UserBudget | None]
+    """The budget of each user who has none of their own."""
     file_storage_mb: NotRequired[int | None]
     """The most that the files of the tenant's sessions may hold, uploaded or attached to replies."""
 
@@ -3788,6 +3809,15 @@ class UsageGroup(TypedDict):
 class UsageGroupPage(TypedDict):
     data: list[UsageGroup]
     next_cursor: str | None
+
+
+class UserBudget(TypedDict):
+    """The most that the model calls for one user may cost."""
+
+    max_cost: float | None
+    """In US dollars for each period. Null means no limit."""
+    period: Literal["day", "month"]
+    """A UTC day or a UTC calendar month."""
 
 
 class Verify(TypedDict):
