@@ -10,7 +10,7 @@ from tests.features.files.test_uploads import upload
 from tests.loop.children.test_subagents import SUBAGENTS
 from tests.support.client import ok, problem, take_until
 from tests.support.media import png
-from tests.support.model import calls, script, unique
+from tests.support.model import calls, script, unique, untimed
 from tests.workflows.runs import Run, foreach
 
 MB = 2**20
@@ -72,7 +72,7 @@ def test_the_oldest_media_leaves_a_prompt_that_would_hold_too_much(api, model):
     session.send([part])
     marker = unique()
     assert session.send([part, {"type": "text", "text": marker}])["status"] == "completed"
-    first, second = (str(m["content"]) for m in model.requests(marker)[0]["messages"] if m["role"] == "user")
+    first, second = (str(m["content"]) for m in untimed(model.requests(marker)[0]["messages"]) if m["role"] == "user")
     assert "not shown: one prompt holds at most 32 MB" in first and len(second) > 17 * MB
 
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.client import frames, kinds, ok, problem, replies, take_until
-from tests.support.model import calls, own_tools, script, unique, words
+from tests.support.model import calls, own_tools, script, unique, untimed, words
 from tests.support.postgres import sql
 
 ADD = {"type": "python", "name": "add"}
@@ -148,7 +148,7 @@ def test_after_send_takes_later_sends_out_of_prompts_and_default_lists(api, mode
     for text in ("one", "two", "three"):
         session.send(text)
     assert session.send(edit, after_send=1)["index"] == 4
-    assert [m["content"] for m in model.requests(edit)[0]["messages"] if m["role"] == "user"] == ["one", edit]
+    assert [m["content"] for m in untimed(model.requests(edit)[0]["messages"])[::2]] == ["one", edit]
     assert session.texts("user") == ["one", edit]
     assert [send["index"] for send in session.get("/sends")["data"]] == [1, 4]
     assert [m["superseded"] for m in session.messages("user", include_superseded=True)] == [False, True, True, False]
@@ -187,14 +187,14 @@ def test_content_parts_reach_the_model_unchanged(api, model):
     ]
     session = api.session()
     session.send(parts)
-    assert model.requests(parts[0]["text"])[0]["messages"][0]["content"] == parts == session.messages()[0]["content"]
+    assert model.requests(parts[0]["text"])[0]["messages"][1]["content"] == parts == session.messages()[0]["content"]
 
 
 def test_media_that_no_model_answered_is_a_label_in_later_prompts(api, model):
     session, refused = api.session(), script({"fail": [{"status": 400, "body": "bad image"}]})
     session.send([{"type": "text", "text": refused}, {"type": "image_url", "image_url": {"url": "data:,"}}])
     session.assert_still_works()
-    assert model.requests(refused)[-1]["messages"][0]["content"] == f"{refused} <image>"
+    assert model.requests(refused)[-1]["messages"][1]["content"] == f"{refused} <image>"
 
 
 def test_a_repeat_with_the_same_key_is_one_send_and_rejoins_its_stream(api, model):

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.support.client import ok, problem
-from tests.support.model import calls, script
+from tests.support.model import calls, script, unique
 
 TIMERS = {"type": "builtin", "name": "timers"}
 
@@ -38,3 +38,27 @@ def test_forks_and_exports_keep_the_time_zone(api):
     session.send("Hello.")
     for copy in (session.post("/fork"), api.post("/sessions/import", json=session.get("/export"))):
         assert ok(copy, 201)["timezone"] == "Asia/Tokyo"
+
+
+@pytest.mark.parametrize("protocol", ["completions", "responses", "ai-sdk", "ag-ui"])
+def test_a_chat_request_sets_its_sessions_time_zone(api, model, protocol):
+    id_ = unique()
+    for given, kept in (("asia/tokyo", "Asia/Tokyo"), (None, "Asia/Tokyo"), ("Europe/Paris", "Europe/Paris")):
+        text, zone = unique(), {"timezone": given}
+        message = {"id": text, "role": "user", "content": text}
+        path, body = {
+            "completions": ("/chat/completions", {"model": "default", "messages": [message], **zone}),
+            "responses": ("/responses", {"model": "default", "input": text, "conversation": id_, **zone}),
+            "ai-sdk": (
+                "/ai-sdk/default",
+                {"id": id_, "messages": [message | {"parts": [{"type": "text", "text": text}]}], **zone},
+            ),
+            "ag-ui": (
+                "/ag-ui/default",
+                {"threadId": id_, "runId": text, "messages": [message], "forwardedProps": zone},
+            ),
+        }[protocol]
+        response = api.post(path, json=body, headers={"Everloop-Session": id_})
+        assert response.status_code == 200, response.text
+        assert ok(api.get(f"/sessions/{id_}"))["timezone"] == kept
+        assert kept in model.requests(text)[0]["messages"][-2]["content"]

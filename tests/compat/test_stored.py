@@ -54,6 +54,7 @@ def assert_goes_on(session):
     assert (woken["source"], woken["output_text"]) == ("timer", "Reminded.")
     assert session.get("/search", q="order")["data"]
     assert "Order A-17" in str(session.prompt(1)["request"])
+    assert '<notice name="time">' not in session.prompt(1)["blocks"][-1]["text"]
     session.assert_still_works()
 
 

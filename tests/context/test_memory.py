@@ -5,7 +5,7 @@ import pytest
 from everloop.context.lessons import extract_lessons
 from everloop.domain.message import Message, ToolCall
 from tests.support.client import ok, problem
-from tests.support.model import calls, script, unique
+from tests.support.model import calls, script, unique, untimed
 from tests.support.waiting import until
 
 MEMORY = {"type": "builtin", "name": "memory"}
@@ -17,7 +17,7 @@ def entries(session):
 
 def tail(session, text="Hello."):
     send = session.send(f"{script({'text': 'Hi.'})} {text}")
-    messages = session.prompt(send["index"])["request"]["messages"]
+    messages = untimed(session.prompt(send["index"])["request"]["messages"])
     return "\n".join(m["content"] for m in messages if m["role"] == "user" and m["content"].startswith("<notice"))
 
 

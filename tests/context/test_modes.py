@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.client import ok
-from tests.support.model import Model, calls, script, unique
+from tests.support.model import Model, calls, script, undated, unique, untimed
 from tests.support.postgres import sql
 from tests.support.waiting import until
 
@@ -32,7 +32,7 @@ def recall(session, tool="recall", **arguments):
 
 @pytest.mark.slow
 def test_auto_is_verbatim_then_projected_then_folded_and_between_batches_only_grows(api, model):
-    session, tag = api.session(context={"budget_tokens": 3000}), unique()
+    session, tag = api.session(context={"budget_tokens": 3500}), unique()
     chat(session, 110, tag, words=160)
     stages = [tuple(dict.fromkeys(session.sources(index))) for index in range(1, 111)]
     assert stages[3] == ("verbatim", "current")
@@ -42,7 +42,7 @@ def test_auto_is_verbatim_then_projected_then_folded_and_between_batches_only_gr
 
     requests = [request for request in model.requests(tag) if request["messages"][-1]["content"].startswith("@@")]
     prompts = [json.dumps(request["messages"])[:-1] for request in requests]
-    assert len(prompts) == 110 and max(map(len, prompts)) // 4 <= 3000
+    assert len(prompts) == 110 and max(map(len, prompts)) // 4 <= 3500
     records = [first if (first := r["messages"][0]["content"]).startswith("<record") else "" for r in requests]
     between_batches = [n for n in range(109) if records[n + 1] == records[n]]
     assert len(between_batches) > 40 and all(prompts[n + 1].startswith(prompts[n]) for n in between_batches)
@@ -75,7 +75,7 @@ def test_a_projection_has_the_input_whole_and_points_to_what_it_cut(api, model):
     session.send(script())
     one, two, _ = (projection["text"] for projection in session.get("/projections")["data"])
     asked, looked_up, own, usual, answered = one.split("\n")
-    assert asked == f"[#1] user: {first}" and two.startswith("[#2] user: ")
+    assert undated(asked) == f"[#1] user: {first}" and undated(two).startswith("[#2] user: ")
     assert looked_up.startswith('act({"q": 1}) → ') and "ORD-77123" in looked_up and len(looked_up) < 350
     assert own.endswith("20 pages [recall_message 5]") and "word word" in usual
     assert answered.startswith("assistant: w0 w1") and answered.endswith(" [recall_message 8]") and len(answered) < 340
@@ -116,7 +116,7 @@ def test_a_fact_from_the_first_send_comes_back_word_for_word(api, mode):
     assert [tool["function"]["name"] for tool in session.prompt(52)["request"]["tools"]] == [
         *("recall", "recall_send", "recall_message", "pass_turn")
     ]
-    assert recall(session, query="gate passphrase").startswith(f"[#2, message 3] user: {fact}")
+    assert undated(recall(session, query="gate passphrase")).startswith(f"[#2, message 3] user: {fact}")
     assert fact in recall(session, "recall_send", send_index=2)
 
 
@@ -128,7 +128,7 @@ def test_switching_modes_back_and_forth_loses_nothing(api):
         session.send(text)
     ok(api.patch(session.path, json={"agent": {"context": {"mode": "verbatim"}}}))
     session.send("And now?")
-    assert [m["content"] for m in session.prompt(25)["request"]["messages"][:-1:2]] == inputs
+    assert [m["content"] for m in untimed(session.prompt(25)["request"]["messages"])[:-1:2]] == inputs
     assert all(session.prompt(index)["exact"] for index in range(1, 26))
 
 
@@ -203,7 +203,7 @@ def test_a_slice_is_a_bounded_working_set_kept_up_by_results_and_notes(api, mode
     assert look.calls()[0]["body"] == "{}"
     chat(session, 60, words=400)
     request = session.prompt(61)["request"]
-    assert [message["role"] for message in request["messages"]] == ["system", "user", "user"]
+    assert [message["role"] for message in untimed(request["messages"])] == ["system", "user", "user"]
     assert "note" in request["tools"][0]["function"]["parameters"]["properties"]
     regions = request["messages"][1]["content"]
     for text in (

@@ -48,7 +48,7 @@ def test_the_early_rounds_of_a_send_fold_when_pointers_are_not_enough(api):
     assert session.send("Count.")["output_text"] == "Done."
     last = session.prompt(1, 41)
     assert last["exact"] and "folded_rounds" in session.sources(1, 41)
-    assert last["request"]["messages"][0]["content"] == "Count." and last["request"]["messages"][-1]["content"] == "40"
+    assert last["request"]["messages"][1]["content"] == "Count." and last["request"]["messages"][-1]["content"] == "40"
 
 
 @pytest.mark.slow

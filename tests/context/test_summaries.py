@@ -10,7 +10,7 @@ from everloop.context.folds import FoldInput
 from everloop.context.summary import FORM, Summary, has_required_form
 from everloop.domain.context import Projection
 from tests.support.client import ok
-from tests.support.model import Model, calls, chunk, script, unique, words
+from tests.support.model import Model, calls, chunk, script, undated, unique, words
 from tests.support.service import Service
 from tests.support.waiting import until
 
@@ -181,7 +181,7 @@ def test_an_ordinary_fold_is_one_model_call(api, own_model, mode):
         session.send(f"{script({'words': 200})} {tag}")
     aims = [body["through_send"] for body in begun.bodies()]
     assert [fold["through_send"] for fold in folds(session)[:3]] == aims[:3]
-    assert sum("[#1] user" in record for record in records(own_model, tag)) == 1
+    assert sum("[#1] user" in undated(record) for record in records(own_model, tag)) == 1
 
 
 @pytest.mark.slow
@@ -250,7 +250,7 @@ def test_an_answer_beside_a_call_is_in_the_folded_rounds(api):
     session = api.session({"type": "python", "name": "add"}, context={"budget_tokens": 1000}, **demo)
     session.send("Count.")
     assert (
-        'this send">\nassistant: The gate is on the left.' in session.prompt(1, 41)["request"]["messages"][1]["content"]
+        'this send">\nassistant: The gate is on the left.' in session.prompt(1, 41)["request"]["messages"][2]["content"]
     )
 
 

@@ -48,7 +48,7 @@ def test_what_memory_and_several_hooks_inject_into_a_round_is_one_row(api, model
         ("weather", "weather"),
         ("news", "wire"),
     ]
-    _, entries, tail = model.requests(text)[0]["messages"]
+    _, _, entries, tail = model.requests(text)[0]["messages"]
     assert [message["content"].count("</notice>") for message in (entries, tail)] == [1, 2]
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.client import Session, ok, problem
-from tests.support.model import calls, script, unique
+from tests.support.model import calls, script, unique, untimed
 
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
 
@@ -62,7 +62,7 @@ def test_one_session_is_continued_through_every_protocol(chat, model):
     chat.send("four")
     ok(chat.response({"role": "user", "content": last}))
     said = ["one", "two", "three", "four", last]
-    assert [m["content"] for m in model.requests(last)[0]["messages"] if m["role"] == "user"] == said
+    assert [m["content"] for m in untimed(model.requests(last)[0]["messages"]) if m["role"] == "user"] == said
     assert [m["parts"][0]["text"] for m in chat.ui_messages(limit=2) if m["role"] == "user"] == said
     assert chat.ui_messages(limit=2, order="desc") == chat.ui_messages()[::-1]
 
@@ -184,7 +184,7 @@ def test_files_reach_the_model_and_come_back_in_history(chat, model):
     note = {"type": "file", "mediaType": "text/plain", "filename": "a.txt", "url": "data:text/plain;base64,aGk="}
     message["parts"] += [image := {"type": "file", "mediaType": "image/png", "url": PIXEL}, note]
     chunks(chat.ai_sdk(message))
-    assert model.requests(word)[0]["messages"][1]["content"][1:] == [
+    assert model.requests(word)[0]["messages"][2]["content"][1:] == [
         {"type": "image_url", "image_url": {"url": PIXEL}},
         {"type": "text", "text": "a.txt:\nhi"},
     ]

@@ -5,7 +5,7 @@ import pytest
 from tests.protocols.test_chats import Chat
 from tests.support.client import ok, problem
 from tests.support.media import data_url, encoded, text_part
-from tests.support.model import unique
+from tests.support.model import unique, untimed
 from tests.support.waiting import until
 
 TABLE = "名称,12\n"
@@ -82,7 +82,7 @@ def test_a_text_file_reaches_the_model_as_text_without_its_byte_order_mark(chat,
     assert way(chat, text.encode("utf-8-sig")).is_success
     until(lambda: model.requests(marker))
     shown = f"a.csv:\n{text}"
-    content = model.requests(marker)[0]["messages"][1]["content"]
+    content = untimed(model.requests(marker)[0]["messages"])[1]["content"]
     assert (content if isinstance(content, str) else content[0]["text"]) == shown
 
 
@@ -115,6 +115,6 @@ def test_a_file_from_a_hook_is_read_as_any_other(api, model, point):
         return api.session(hooks=[model.answering(input=parts(data)).hook(point)]).send("Hello.")
 
     send((marker := unique()).encode())
-    assert model.requests(marker)[0]["messages"][0]["content"] == [text_part(f"a.csv:\n{marker}")]
+    assert model.requests(marker)[0]["messages"][1]["content"] == [text_part(f"a.csv:\n{marker}")]
     error = send(TABLE.encode("gbk"))["error"]
     assert error["code"] == "hook_failed" and "must be in UTF-8" in error["message"]

@@ -80,7 +80,7 @@ def test_the_nested_settings_of_a_response_reach_the_model(chat, model):
     ok(chat.response(message, reasoning={"effort": "low"}, text={"verbosity": "high"}))
     (request,) = model.requests(text)
     assert (request["reasoning_effort"], request["verbosity"]) == ("low", "high")
-    assert request["messages"][1]["content"][1]["image_url"]["detail"] == "low"
+    assert request["messages"][2]["content"][1]["image_url"]["detail"] == "low"
 
 
 @pytest.mark.slow

@@ -116,11 +116,11 @@ def test_media_that_a_model_cannot_take_is_refused_in_an_input_and_a_label_in_hi
     drawing = by_id(upload(session, files={"file": ("a.svg", PNG)}))
     assert "no image/svg" in problem(session.post("/sends", input=drawing), 422, "invalid_request")["detail"]
     session.send(by_id(image))
-    source = vendor.requests[0]["messages"][0]["content"][1]["source"]
+    source = vendor.requests[0]["messages"][0]["content"][-1]["source"]
     assert (source["media_type"], base64.b64decode(source["data"])) == ("image/png", PNG)
     ok(many.patch(session.path, json={"agent": {"model": "blind"}}))
     session.send(marker := unique())
-    assert model.requests(marker)[0]["messages"][0]["content"][1] == {"type": "text", "text": "<image>"}
+    assert model.requests(marker)[0]["messages"][1]["content"][1] == {"type": "text", "text": "<image>"}
 
 
 @pytest.mark.parametrize(

@@ -151,3 +151,20 @@ def test_anthropic_cut_off_in_its_thinking_leaves_nothing_that_it_would_refuse(m
     session = many.session(model="claude")
     assert session.send("Think.")["stop_reason"] == "length"
     assert session.send("Again.")["error"] is None and "thinking" not in str(vendor.requests[-1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "Conversation roles must alternate user/assistant/user/assistant/...",
+        "A conversation must alternate between user and assistant roles.",
+        "deepseek-reasoner does not support successive user or assistant messages",
+    ],
+)
+def test_the_time_is_joined_to_its_input_where_roles_must_alternate(many, vendor, refusal):
+    vendor.expect(rule=lambda request: takes_turns(request) and refusal)
+    session = many.session(model=f"plain/{unique()}")
+    assert [session.send(text)["error"] for text in ("One.", "Two.")] == [None, None]
+    before, after = (request["messages"] for request in vendor.requests[-2:])
+    assert after[:1] == before and re.fullmatch(r'<notice name="time">[^<]+</notice>\n\nTwo\.', after[2]["content"])

@@ -206,7 +206,7 @@ def test_a_profile_can_offer_tools_in_the_prompt(many, vendor):
     vendor.expect(says(f"<tool_call>{SUM}</tool_call>"), says("Three."))
     session = many.session(ADD, model="prompted", instructions="Be brief.")
     assert session.send("Add.")["output_text"] == "Three."
-    system, _, call, result = vendor.requests[-1]["messages"]
+    system, _, _, call, result = vendor.requests[-1]["messages"]
     assert "tools" not in vendor.requests[-1] and "Add two numbers." in system["content"]
     assert call == {
         "role": "assistant",
@@ -248,4 +248,4 @@ def test_with_no_tools_or_a_tiny_window_a_model_passes_a_wake_up_in_text(many, m
     session.assert_still_works()
     woken, next_ = model.requests(tag)
     assert woken.get("tools") == next_.get("tools") and len(woken.get("tools", [])) == len(tools)
-    assert next_["messages"][:3] == woken["messages"] and session.prompt(1)["exact"]
+    assert next_["messages"][:4] == woken["messages"] and session.prompt(1)["exact"]

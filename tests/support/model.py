@@ -1,6 +1,7 @@
 """Start the scripted model server, write scripts for it, and read what it has received."""
 
 import json
+import re
 import secrets
 import subprocess
 import sys
@@ -46,6 +47,16 @@ def own_tools(request):
     """Return the names of the tools in a request, without the built-in ones that every agent with tools has."""
     names = [tool["function"]["name"] for tool in request.get("tools", [])]
     return [name for name in names if name not in STANDING_TOOLS]
+
+
+def untimed(messages):
+    """Return a request's messages without the notices that say when each input arrived."""
+    return [message for message in messages if not str(message.get("content")).startswith('<notice name="time">')]
+
+
+def undated(text):
+    """Return a projection or a result of recall without its dates."""
+    return re.sub(r"\(\w{3} \d{4}-\d\d-\d\d \d\d:\d\d UTC\) ", "", text)
 
 
 class Model:

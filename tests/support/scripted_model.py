@@ -3,7 +3,8 @@
     python -m tests.support.scripted_model [--port 8901]        # prints its URL; the API is under /v1
 
 A user message of the form ``@@[step, step, ...]`` is a script: step N answers the Nth model
-call after that message. Any other call gets a short plain reply. Keys of a step:
+call after that message. Any other call gets a short plain reply, which counts the messages other than
+notices of the time. Keys of a step:
 
     text      the reply, streamed word by word      words     or a reply of this many words
     tools     [{"name": ..., "args": {...}}]        delay_ms  pause before each chunk
@@ -145,7 +146,8 @@ def current_step(messages: list[Json]) -> Json:
                 if (attempt := attempts[script, replies]) <= len(failures):
                     return {**step, **failures[attempt - 1]}
             return step
-    return plain_step or {"text": f"Plain reply to {len(messages)} messages."}
+    count = sum(not text_of(message).startswith('<notice name="time">') for message in messages)
+    return plain_step or {"text": f"Plain reply to {count} messages."}
 
 
 def frame(value: Json | str) -> bytes:

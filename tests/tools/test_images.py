@@ -21,7 +21,7 @@ from everloop.tools.images import MAX_BYTES, MAX_IMAGES, result_of_output
 from everloop.tools.mcp.results import convert_result
 from tests.support.client import Api, Session, ok
 from tests.support.media import data_url, encoded, image_part, png, text_part
-from tests.support.model import calls, script, unique
+from tests.support.model import calls, script, unique, untimed
 from tests.support.waiting import until
 
 SHOT = png(8, 8)
@@ -147,7 +147,7 @@ def test_chat_completions_gets_the_image_in_a_user_message_after_the_rounds_resu
     both = {"tools": [{"name": "screenshot", "args": {}}, {"name": "add", "args": {"a": 1, "b": 2}}]}
     asked = script(both, calls("add", a=2, b=2))
     assert session.send(asked)["status"] == "completed"
-    second, third = (request["messages"] for request in model.requests(asked)[1:])
+    second, third = (untimed(request["messages"]) for request in model.requests(asked)[1:])
     assert [message["role"] for message in second] == ["user", "assistant", "tool", "tool", "user"]
     assert LABEL in second[2]["content"] and image_part(SHOT) in second[4]["content"]
     assert third[:5] == second and session.prompt(1, 2)["exact"]

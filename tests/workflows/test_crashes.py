@@ -29,7 +29,7 @@ def test_after_kill_9_no_finished_leaf_runs_again_and_a_detached_run_wakes_its_s
     service.start()
 
     assert run.wait()["output"] == [f"{tag}-{n}" for n in range(200)]
-    asked = Counter(request["messages"][0]["content"] for request in model.requests(tag))
+    asked = Counter(request["messages"][1]["content"] for request in model.requests(tag))
     assert len(asked) == 200 and all(count == 1 for text, count in asked.items() if gate not in text)
     assert session.woken()["source"] == "task" and "Found it." in session.texts("user")[1]
 

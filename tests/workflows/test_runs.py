@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.client import frames, kinds, ok, problem
-from tests.support.model import calls, unique
+from tests.support.model import calls, unique, untimed
 from tests.support.waiting import until
 from tests.workflows.runs import Run, does, foreach, parallel, says, sequence
 
@@ -156,7 +156,8 @@ def test_an_abort_stops_the_leaves_and_the_run_can_go_on_later(api, model):
     ok(run.post("/resume", answers=[{"tool_call_id": call["tool_call_id"], "approve": False} for call in repeats]))
     assert len(until(lambda: run.get()["output"])) == 3 and len(act.calls()) == 3
     again = ok(api.get(f"/sessions/{run.leaves()[0]['session_id']}/sends/2/rounds/1/prompt"))["request"]["messages"]
-    assert "outcome is unknown" in again[2]["content"] and "Carry on" in again[3]["content"]
+    _, _, result, input_, *_ = untimed(again)
+    assert "outcome is unknown" in result["content"] and "Carry on" in input_["content"]
 
 
 @pytest.mark.slow

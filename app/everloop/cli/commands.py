@@ -35,6 +35,7 @@ def chat(
     """Talk to an agent of a running service."""
     from everloop.cli.chat import Chat
     from everloop.cli.client import connect
+    from everloop.cli.timezone import local_timezone
 
     if session and agent:
         raise typer.BadParameter("a session has its agent already, so give only one of --session and --agent")
@@ -43,7 +44,7 @@ def chat(
     if message is not None and not message.strip():
         raise typer.BadParameter("the message is empty")
     with connect(url) as client:
-        session_id = session or client.create_session(agent=agent)["id"]
+        session_id = session or client.create_session(agent=agent, timezone=local_timezone())["id"]
         _exit_with_status(Chat(client, session_id, Screen(sys.stdout), Screen(sys.stderr), as_json).run(message))
 
 

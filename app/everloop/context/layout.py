@@ -49,6 +49,11 @@ def total_tokens(blocks: Sequence[Block]) -> int:
     return sum(block.tokens for block in blocks)
 
 
+def input_tokens(window: Window) -> int:
+    """Return the estimated tokens of the running send's inputs, with what the service adds to them."""
+    return tokens.of_messages(valid_history([message for message in window.running if message.role == "user"]))
+
+
 def history_blocks(window: Window, plan: Plan) -> list[Block]:
     """Render the finished sends: the working set or fold, then the projections, then the sends that are still whole."""
     blocks = []

@@ -92,9 +92,7 @@ class Planner:
         if self._for_running:
             # The running send has its own allowance, so its rounds do not start a batch. A batch would invalidate the
             # provider's cache and the model's earlier reasoning.
-            size = layout.total_tokens(self._history) + tokens.of_messages(
-                m for m in self._window.running if m.role == "user"
-            )
+            size = layout.total_tokens(self._history) + layout.input_tokens(self._window)
         if mode == "slice" or not self._history or size < self._budget * threshold:
             return
         if keep is None:

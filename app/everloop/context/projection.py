@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from everloop.context import event_data
+from everloop.context import dates, event_data
 from everloop.context.digest import digest, head_and_tail
 from everloop.context.edits import as_run
 from everloop.domain.context import SPILL_CHARS, Projection
 from everloop.domain.file import medium
 from everloop.domain.message import Message, ToolCall
 
-VERSION = 2
+VERSION = 3
 """The version of the projection format. Raise it when the output changes, so that stored projections are rebuilt."""
 
 # A send with more calls than these shows only its first and last ones.
@@ -49,7 +49,7 @@ class Projector:
             lines = []
             if message.role == "user":
                 text = input_text(message, SPILL_CHARS)
-                lines.append(f"{tag} {message.source}: {text}")
+                lines.append(f"{tag} {dates.label_of(message)}{message.source}: {text}")
             elif message.role == "assistant" and _has_own_line(message, hidden):
                 stopped = " (stopped)" if message.partial else ""
                 lines.append(f"assistant{stopped}: {shorten_message(message, self.chars, known)}")
@@ -59,7 +59,7 @@ class Projector:
                 elif call.id == omitted[0]:
                     lines.append(f"…{len(omitted)} more calls [recall_send {message.send_index}]")
             yield from lines
-            known = (known + " ".join(lines))[-SPILL_CHARS:]
+            known = (known + " ".join(lines).replace(dates.label_of(message), ""))[-SPILL_CHARS:]
 
     def _call_line(self, call: ToolCall, result: Message | None, known: str) -> str:
         call, edited = as_run(call, result), " as edited by an approver" if result and result.edit else ""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pydantic_core import from_json
 
-from everloop.context import event_data
+from everloop.context import dates, event_data
 from everloop.domain import jsontext, lenient_json
 from everloop.domain.content import text_parts
 from everloop.domain.message import Message, ToolCall
@@ -21,13 +21,15 @@ def valid_history(log: Sequence[Message]) -> list[Message]:
     """Return the messages in a form that every provider accepts.
 
     Each tool call gets a valid name and arguments, and is followed by exactly one result. Empty replies are dropped,
-    and an input that came from neither the user nor a parent session is labelled with its source.
+    and an input that came from neither the user nor a parent session is labelled with its source. A notice of its
+    time goes before each input that has one.
     """
     results = {message.tool_call_id: message for message in log if message.role == "tool"}
     return [repaired for message in log for repaired in _repair_message(message, results)]
 
 
 def _repair_message(message: Message, results: dict[str | None, Message]) -> Iterator[Message]:
+    yield from dates.notices(message)
     if message.source == "event":
         yield from event_data.wrapped(message)
     elif message.role == "user":

@@ -7,6 +7,7 @@ finished send, and from the `note` argument that the model may add to a tool cal
 import re
 from collections.abc import Iterator, Sequence
 
+from everloop.context import dates
 from everloop.context.child_report import build_child_report
 from everloop.context.digest import digest, head_and_tail
 from everloop.context.edits import as_run
@@ -16,7 +17,7 @@ from everloop.domain.context import WorkingSet
 from everloop.domain.message import Message, ToolCall
 from everloop.domain.text import shorten
 
-VERSION = 2
+VERSION = 3
 """The version of the working set's format. Raise it when the output changes, so that stored sets are rebuilt."""
 
 NOTE_SCHEMA = {
@@ -49,14 +50,13 @@ def absorb(working_set: WorkingSet, send: Sequence[Message]) -> None:
     answered = build_child_report(send, replies[-1].text) if replies else "(nothing)"
     if len(answered) > _MESSAGE_CHARS:
         answered = f"{digest(answered, _MESSAGE_CHARS)} [recall_send {send[0].send_index}]"
-    source = inputs[0].source if inputs else "user"
+    source, date = (inputs[0].source, dates.label_of(inputs[0])) if inputs else ("user", "")
     if source == "user":
         working_set.goal = working_set.goal or shorten(asked, _GOAL_CHARS)
-    exchange = f"{tag} {source}: {head_and_tail(asked, _MESSAGE_CHARS + 50, '…')}\nassistant: {answered}"
+    exchange = f"{tag} {date}{source}: {head_and_tail(asked, _MESSAGE_CHARS + 50, '…')}\nassistant: {answered}"
     working_set.exchanges = [*working_set.exchanges, exchange][-_MAX_EXCHANGES:]
-    working_set.pointers = [*working_set.pointers, f"{tag} {digest(shorten(asked, 2000), 100)}"][
-        -_MAX_POINTERS - _MAX_EXCHANGES :
-    ]
+    pointer = f"{tag} {date}{digest(shorten(asked, 2000), 100)}"
+    working_set.pointers = [*working_set.pointers, pointer][-_MAX_POINTERS - _MAX_EXCHANGES :]
     working_set.sends, working_set.last_seq = working_set.sends + 1, send[-1].seq
 
 

@@ -142,6 +142,7 @@ class Context(TypedDict, total=False):
     projection_chars: int
     spill_chars: int
     entries_tokens: int
+    timestamps: bool
 
 
 class Memory(TypedDict, total=False):

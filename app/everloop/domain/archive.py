@@ -69,6 +69,12 @@ class ArchivedSession(Archived):
     projected_through: Count
 
 
+class ArchivedArrival(Archived):
+    at: Timestamp
+    timezone: Timezone | None = None
+    due_at: Timestamp | None = None
+
+
 class ArchivedMessage(Archived):
     seq: Number
     round: Count
@@ -88,6 +94,8 @@ class ArchivedMessage(Archived):
     edit: Edit | None = None
     outcome: Outcome | None = None
     files: FailFastList[ReplyFile] | None = None
+    arrival: ArchivedArrival | None = None
+    undated: bool = False
     created_at: Timestamp
 
 

@@ -61,6 +61,7 @@ class ContextPolicy(StrictModel):
     entries_tokens: int = Field(
         4000, ge=50, le=10**6, description="The tokens for entries. They never get more than a quarter of the budget."
     )
+    timestamps: bool = Field(True, description="Whether the model is told when each input arrived.")
 
     @property
     def budget(self) -> int:

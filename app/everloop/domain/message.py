@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from everloop.domain.arrival import Arrival
 from everloop.domain.call_outcome import Outcome, outcome_by_text
 from everloop.domain.clock import now
 from everloop.domain.content import text_of, text_parts
@@ -77,6 +78,10 @@ class Message:
     """For a tool's result, how its call ended."""
     files: list[ReplyFile] | None = None
     """For a reply, the files that were attached since its send's last reply."""
+    arrival: Arrival | None = None
+    """For an input, when it arrived. It is None if the model is not told that."""
+    undated: bool = False
+    """Whether the message was imported with no time, so that `created_at` says only when that was."""
 
     def __post_init__(self) -> None:
         if self.role == "tool" and self.outcome is None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from everloop.domain.arrival import Arrival
 from everloop.domain.call import Pending
 from everloop.domain.clock import now
 from everloop.domain.context import Plan
@@ -153,6 +154,8 @@ class InboxItem:
     """Whether this is a background task's result that end users may see."""
     files: list[ReplyFile] | None = None
     """The files of a background task, which the send gets when this input enters the log."""
+    arrival: Arrival | None = None
+    """When the input was first accepted. A hook's feedback has none."""
 
 
 @dataclass(frozen=True, slots=True)

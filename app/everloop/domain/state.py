@@ -17,6 +17,7 @@ from itertools import islice
 from typing import Any
 
 from everloop.domain import attaching, jsontext, outcomes, silence, unread
+from everloop.domain.arrival import Arrival
 from everloop.domain.call import EXPIRED_RESULTS, Call, CallDecision, CallState, Pending, PendingKind, Result
 from everloop.domain.charge import Charge
 from everloop.domain.clock import now
@@ -162,7 +163,7 @@ class SessionState:
         session.last_send += 1
         session.active_at = now()
         send = Send(session.public_id, session.last_send, source, session.agent_id, session.last_event + 1, options)
-        send.inbox, send.urgent, send.agent = [first_input], urgent, session.agent
+        send.inbox, send.urgent, send.agent = [self._with_arrival(first_input)], urgent, session.agent
         send.quiet = source in silence.QUIET_SOURCES
         session.queued += 1
         if source == "user":
@@ -179,6 +180,7 @@ class SessionState:
 
     def steer(self, steer: InboxItem) -> None:
         """Add an input to the current send's inbox. It enters the log when no tool call is open."""
+        steer = self._with_arrival(steer) if steer.steer else steer
         self._mark_changed(self.current).inbox.append(replace(steer, steered_after=self.session.last_send))
         set_lane(self.session, self.current, "live")
 
@@ -187,7 +189,7 @@ class SessionState:
         queued = []
         for item in send.inbox:
             if item.steer:
-                requeued = self.accept(InboxItem(item.content, item.source), "user", item.steer)
+                requeued = self.accept(InboxItem(item.content, item.source, arrival=item.arrival), "user", item.steer)
                 requeued.steered_after = item.steered_after
                 self.queue(requeued)
                 queued.append(requeued)
@@ -204,8 +206,11 @@ class SessionState:
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         self._set_running(send, "send.started")
 
-    def deliver_input(self, content: list[Json], is_stopped: bool = False) -> None:
-        """Move the oldest input from the inbox to the log. `content` is the input after hooks have changed it."""
+    def deliver_input(self, content: list[Json], is_stopped: bool = False, with_time: bool = True) -> None:
+        """Move the oldest input from the inbox to the log. `content` is the input after hooks have changed it.
+
+        `with_time` says whether prompts show when it arrived. That is settled here, so that it never changes.
+        """
         send = self._mark_changed(self.current)
         send.ending = None
         item = send.inbox.pop(0)
@@ -213,7 +218,12 @@ class SessionState:
             is_intact = not is_stopped and text_of(item.content) in text_of(content)
             labels = attaching.attach(send, self.writes, item.files, None if is_intact else attaching.CHANGED_BY_HOOK)
             content = content + text_parts("".join(f"\n{label}" for label in labels))
-        self._append_message(replace(Message.of_input(content, item.source), public=item.public), send.rounds + 1)
+        message = replace(Message.of_input(content, item.source), public=item.public)
+        message.arrival = item.arrival if with_time else None
+        self._append_message(message, send.rounds + 1)
+
+    def _with_arrival(self, item: InboxItem) -> InboxItem:
+        return item if item.arrival else replace(item, arrival=Arrival(now(), self.session.timezone))
 
     # Rounds
 

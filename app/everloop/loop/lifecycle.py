@@ -40,7 +40,7 @@ async def start(tx: Transaction, state: SessionState, send: Send, agent: Agent) 
     state.start(send, agent.version, agent.warnings, with_hook_marks(SendMarks(), agent))
     # If no hook has to see the input first, it enters the log in the same commit.
     if not agent.hooks.has_any(SendStartPoint, RoundStartPoint, MessageAppendPoint):
-        state.deliver_input(send.inbox[0].content)
+        state.deliver_input(send.inbox[0].content, with_time=agent.spec.context.timestamps)
 
 
 def move_to_version(send: Send, session: Session, agent: Agent) -> None:
@@ -99,11 +99,10 @@ async def deliver_input(run: Run) -> None:
     round_start = RoundStartPoint(run.context, point.content)
     action = action or await start_round(run, round_start)
     content = await run_message_hooks(run, "user", round_start.content or [])
+    is_stopped, with_time = isinstance(action, StopAction), run.agent.spec.context.timestamps
+    deliver = partial(SessionState.deliver_input, content=content, is_stopped=is_stopped, with_time=with_time)
     # A request may have taken a steer out of the inbox in the meantime, to abort it or to queue it.
-    is_stopped = isinstance(action, StopAction)
-    run.stage(
-        lambda state: state.deliver_input(content, is_stopped) if state.current.inbox[:1] == [next_input] else None
-    )
+    run.stage(lambda state: deliver(state) if state.current.inbox[:1] == [next_input] else None)
     if isinstance(action, StopAction):
         run.stage(lambda state: state.stop(action.reason))
 

@@ -13,6 +13,7 @@ from everloop.domain.errors import Invalid
 from everloop.domain.jsontext import Json
 from everloop.domain.reply_limits import ReplyLimits, lowest
 from everloop.domain.send import ForcedCall
+from everloop.domain.timezones import Timezone
 from everloop.features.chats.request import ChatRequest
 from everloop.protocols.reading import ExternalModel
 
@@ -61,6 +62,7 @@ class ChatOptions(Sampling):
     """The options that cannot be followed, each with what to do instead."""
 
     user: str | None = Field(None, max_length=256, description="A session is continued only for its own user.")
+    timezone: Timezone | None = Field(None, description="Sets the session's time zone, by its IANA name.")
     replace_instructions: bool | None = Field(
         None, description="If true, the request's system messages replace the agent's and the session's instructions."
     )
@@ -122,6 +124,7 @@ class ChatOptions(Sampling):
             model_settings={name: value for name in Sampling.model_fields if (value := getattr(self, name)) is not None}
             | chat.model_settings,
             user=self.user or None,
+            timezone=self.timezone,
             replace_instructions=bool(self.replace_instructions),
             limits=limits,
             store=self.store is not False,

@@ -22,6 +22,7 @@ _NO_TOOLS = (
     r"|(tools|tool[ _](use|calling)|function[ _]calling)\W{0,2} (is|are) not (supported|enabled) (with|for|by|on) "
     r"|requires --(enable-auto-tool-choice|jinja)"
 )
+_NOT_ALTERNATING = r"(roles|conversation) must alternate|not support successive user"
 _OPTIONAL_SETTINGS = (
     *("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed", "stop"),
     *("parallel_tool_calls", "reasoning_effort"),
@@ -60,7 +61,7 @@ _RULES: list[tuple[tuple[str, ...], *tuple[Json, ...]]] = [
     ((r"max_completion_tokens", _UNSUPPORTED), {"max_tokens_field": "max_tokens"}),
     ((r"tool.?call.?id", r"length of 9|9 (alphanumeric )?(characters|letters)"), {"call_id_length": 9}),
     ((r"role .?user.? after role .?tool|but got user",), {"user_after_tool": False}),
-    ((r"roles must alternate",), {"roles_alternate": True, "user_after_tool": False}),
+    ((_NOT_ALTERNATING,), {"roles_alternate": True, "user_after_tool": False}),
     ((r"stream_options", _UNSUPPORTED), {"stream_options": False}),
     ((r"\beffort\b", _UNSUPPORTED), {"ignored_settings": ["reasoning_effort"]}),
     # A fault in one schema says nothing about the model, so it must not be remembered for other sessions.

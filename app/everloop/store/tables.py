@@ -286,6 +286,8 @@ messages = Table(
     Column("edit", JSON),
     Column("outcome", Text),
     Column("files", JSON),
+    Column("arrival", JSON),
+    required("undated", Boolean, "false"),
 )
 
 rounds = Table(

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from everloop.providers.interface import ModelCall
 
 # The service adds messages of its own to a prompt, and they also have the role `user`.
-_NOTICE_SOURCES = ("record", "reminder", "tail", "opening")
+_NOTICE_SOURCES = ("record", "time", "reminder", "tail", "opening")
 
 
 @dataclass(frozen=True, slots=True)

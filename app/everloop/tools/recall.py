@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from everloop.context import entries, ranking
+from everloop.context import dates, entries, ranking
 from everloop.context.edits import with_note
 from everloop.context.projection import input_text
 from everloop.domain.agent import AgentSpec
@@ -101,7 +101,7 @@ async def _search(db: Database, call: Invocation) -> Result:
             other_session = "" if is_this_session else f"session {hit.session.public_id}, "
             place = f"{other_session}#{message.send_index}, message {message.seq}"
             [text] = await _full_texts(db, hit.session, [message])
-            lines.append(f"[{place}] {_speaker(message)}: {_passage(text, query)}")
+            lines.append(f"[{place}] {_date(message, call)}{_speaker(message)}: {_passage(text, query)}")
     stored_entries = []
     if session.may_have_entries:
         identity = await memory_identities.of_send(db, session.id, call.send_index)
@@ -122,7 +122,8 @@ async def _read_send(db: Database, call: Invocation) -> Result:
         return _NO_SUCH_SEND
     log = await messages.between(db, session.id, send.first_seq - 1, send.last_seq)
     texts = zip(log, await _full_texts(db, session, log), strict=True)
-    return _page("\n".join(f"[message {message.seq}] {_speaker(message)}: {text}" for message, text in texts), call)
+    lines = (f"[message {message.seq}] {_date(message, call)}{_speaker(message)}: {text}" for message, text in texts)
+    return _page("\n".join(lines), call)
 
 
 async def _read_message(db: Database, call: Invocation) -> Result:
@@ -164,6 +165,12 @@ async def _readable_sends(db: Database, call: Invocation, others: list[Session])
     ids = [other.id for other in others if agents is None or (other.agent in agents and not other.lineage)]
     reader = await memory_identities.of_send(db, call.session.id, call.send_index)
     return await memory_identities.recallable_sends(db, reader, ids)
+
+
+def _date(message: Message, call: Invocation) -> str:
+    """Return the label of a message's time, in the time zone of the session that reads it."""
+    moment = message.arrival.at if message.arrival else message.created_at
+    return "" if message.undated else dates.label(moment, call.session.timezone)
 
 
 def _int_argument(call: Invocation, name: str) -> int:

@@ -60,7 +60,7 @@ class PendingWait:
     def begin(self, child: SessionState) -> None:
         """Make the child's send, which has just started, wait for the call."""
         call = self._call
-        child.deliver_input(child.current.inbox[0].content)
+        child.deliver_input(child.current.inbox[0].content, with_time=False)
         child.record_reply(Message("assistant", "hook", "", tool_calls=[call]), None, ending="end_turn")
         child.apply_call_decision(call.id, CallDecision(call.arguments, True, self._kind, self._ask))
         child.wait_for_answers()

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.client import problem
-from tests.support.model import calls, script, unique
+from tests.support.model import calls, script, undated, unique
 
 TEXTS = [
     "Your flight is HAT136, not HAT137.",
@@ -85,4 +85,4 @@ def test_recall_reaches_the_same_users_other_sessions_and_nobody_elses(api):
     current.send(script(*searches, *(calls("recall_message", seq=1, session=s.id) for s in (earlier, strangers))))
     here, everywhere, own, foreign = current.texts("tool")
     assert "green" not in here and "stolen" not in everywhere + foreign
-    assert f"[session {earlier.id}, #1, message 1] user: {own}" in everywhere and own == "My bicycle is green."
+    assert f"[session {earlier.id}, #1, message 1] user: {own}" in undated(everywhere) and own == "My bicycle is green."

@@ -161,7 +161,7 @@ def test_an_image_has_the_type_that_its_bytes_show(api, model, name, declared):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_media_are_counted_by_pages_pixels_or_seconds(api, attach, name, data, tokens):
-    session = api.session()
+    session = api.session(context={"timestamps": False})
     session.send([attach(session, name, data)])
     assert session.prompt(1)["blocks"][-1]["tokens"] == pytest.approx(tokens, abs=15)
 
@@ -182,7 +182,7 @@ def test_text_in_another_encoding_that_an_export_holds_is_a_label_and_cannot_be_
     export["sends"][0]["messages"][0]["parts"][1] = inline(session, "b.yaml", b"caf\xe9")
     copy = Session(api, ok(api.post("/sessions/import", json=export), 201)["id"])
     copy.send(marker := unique())
-    assert model.requests(marker)[0]["messages"][0]["content"] == [
+    assert model.requests(marker)[0]["messages"][1]["content"] == [
         text_part(f"<file not shown: {name}: a text file must be in UTF-8, and byte 3 is not>")
         for name in ("a.yaml", "b.yaml")
     ]

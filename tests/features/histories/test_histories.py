@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.client import Session, ok, problem, replies
-from tests.support.model import calls, script, unique
+from tests.support.model import calls, script, unique, untimed
 
 GUARDED = {"type": "python", "name": "guarded"}
 
@@ -50,7 +50,8 @@ def test_a_result_that_came_after_an_interjection_is_still_paired(api):
     session = api.session()
     session.add_history(user("Go."), asks("a"), user("Hurry."), result("a", "done"))
     session.send("And?")
-    assert [m["content"] for m in session.prompt(2)["request"]["messages"]] == ["Go.", None, "done", "Hurry.", "And?"]
+    shown = untimed(session.prompt(2)["request"]["messages"])
+    assert [m["content"] for m in shown] == ["Go.", None, "done", "Hurry.", "And?"]
 
 
 def test_an_export_masks_a_key_in_a_url(api):

@@ -25,7 +25,7 @@ def test_a_timer_wakes_an_idle_session_with_input_tagged_as_not_from_the_user(ap
         arm(session, input=note, delay_seconds=0.1)
         assert take_until(stream, "send.completed")[-1].data["send"]["source"] == "timer"
     assert [(m["text"], m["source"]) for m in session.messages("user")] == [(note, "timer")]
-    assert "not from the user" in model.requests(note)[0]["messages"][0]["content"]
+    assert "not from the user" in model.requests(note)[0]["messages"][1]["content"]
     assert session.get("/timers")["data"] == []
 
 

@@ -153,7 +153,7 @@ def test_a_family_shares_its_board_and_no_other_entries(api, model, task):
     ok(session.post("/entries", path="private", body="Mine alone."), 201)
     writer = task(calls("memory_write", path="finding", body="The bug is in line 7.", scope="board"))
     session.send(text := script(spawn(writer), spawn(reader := task({"text": "Ok."})), {"text": "Done."}))
-    seen = str(next(r for r in model.requests(reader) if r["messages"][0]["content"] == reader))
+    seen = str(next(r for r in model.requests(reader) if r["messages"][1]["content"] == reader))
     assert (
         "line 7" in seen
         and "Mine alone" not in seen

@@ -60,13 +60,14 @@ function RememberedApprovals({ names, route }) {
   `;
 }
 
-function SessionDetails({ session: { id, agent, agent_version, user, usage, created_at, metadata } }) {
+function SessionDetails({ session: { id, agent, agent_version, user, timezone, usage, created_at, metadata } }) {
   const facts = {
     Id: html`<code>${id}</code>`,
     Agent: agent
       ? html`<a href=${link("agents", agent)}>${agent}${agent_version && `@${agent_version}`}</a>`
       : "inline",
     User: user,
+    "Time zone": timezone,
     Created: html`<${RelativeTime} time=${created_at} />`,
     Tokens: `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`,
     Cost: usage.cost > 0 && dollars(usage.cost),

@@ -17,9 +17,15 @@ async function orDelete(api, id, work) {
   }
 }
 
+/** A browser that has no IANA name for its zone gives an offset or `Etc/Unknown`, which the service would refuse. */
+function browserTimezone() {
+  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  return timeZone?.includes("/") && timeZone !== "Etc/Unknown" ? timeZone : null;
+}
+
 /** Create a session, and return its id with the body of its first send. */
 export async function prepareFirstSend(api, agent, message, options) {
-  const { id } = await api.post("/sessions", { agent });
+  const { id } = await api.post("/sessions", { agent, timezone: browserTimezone() });
   const input = await orDelete(api, id, () => toInput(api, path`/sessions/${id}`, message));
   return { id, body: { input, ...options, background: true } };
 }

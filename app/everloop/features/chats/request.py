@@ -85,6 +85,8 @@ class ChatRequest:
     metadata: Json = field(default_factory=dict)
     user: str | None = None
     """The user that an operator's request speaks for. A session is continued only for its own user."""
+    timezone: str | None = None
+    """The time zone that the session has from this request's input on. None leaves it as it is."""
     key: IdempotencyKey | None = None
 
     @property

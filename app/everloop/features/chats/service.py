@@ -80,6 +80,8 @@ class ChatService:
         if not chat.inputs:
             return await self._handle_answers(caller, found, chat, chat.answers)
         session = await self._open_session(caller, chat, found)
+        if chat.timezone not in (None, session.timezone):
+            await self._sessions.edit(caller, session.public_id, {"timezone": chat.timezone})
         if (answer_key := _key_as_answer(caller, session, chat)) and (given := await self._resumes.replay(answer_key)):
             return ChatReply(given.send, given.stream)
         earlier_send = await self._send_with_any_of(session, chat, chat.inputs[-1:])
@@ -162,6 +164,7 @@ class ChatService:
                 title=None,
                 user=chat.user,
                 metadata={},
+                timezone=chat.timezone,
                 keep_seconds=temporary.keep_seconds(chat),
             )
         if session := await self.find_session(caller, chat):

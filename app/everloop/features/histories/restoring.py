@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from everloop.domain.archive import Archive, ArchivedMessage, ArchivedSend
+from everloop.domain.arrival import Arrival
 from everloop.domain.caller import Caller
 from everloop.domain.content import dump_parts
 from everloop.domain.entry import Entry
@@ -191,4 +192,7 @@ def _restored_send(archived: ArchivedSend, binding: AgentBinding, archive: Archi
 
 
 def _restored_message(message: ArchivedMessage) -> Message:
-    return replace(Message(**dict(message)), parts=dump_parts(message.parts) if message.parts else None)
+    arrival = Arrival(**dict(message.arrival)) if message.arrival else None
+    return replace(
+        Message(**dict(message)), parts=dump_parts(message.parts) if message.parts else None, arrival=arrival
+    )

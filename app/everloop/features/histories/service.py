@@ -16,7 +16,7 @@ from everloop.features.histories.batches import Batches
 from everloop.features.histories.contents import Contents
 from everloop.features.histories.restoring import restore
 from everloop.features.histories.spool import NeedsLargeTurn, Spool, copy_budget
-from everloop.features.histories.transcript import ChatMessage, split_into_sends
+from everloop.features.histories.transcript import ChatMessage, add_arrivals, split_into_sends
 from everloop.features.histories.warnings import NamedSecret
 from everloop.features.histories.workspaces import LEFT_OUT, WorkspaceCopier
 from everloop.services.agents import AgentService
@@ -75,7 +75,10 @@ class HistoryService:
                 await sessions.edit(locked.tx, session)
             if session.worker:
                 locked.state.evict_owner("history added")
-            version = (await locked.agent()).version
+            agent = await locked.agent()
+            version = agent.version
+            if agent.spec.context.timestamps:
+                add_arrivals(logs, session.timezone)
             batches = Batches(locked.tx, locked.state)
             for log in logs:
                 send = Send(public_id, session.last_send + 1, "user", session.agent_id, 0, status="completed")

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
+from everloop.domain.arrival import Arrival
 from everloop.domain.caller import Caller
 from everloop.domain.content import text_parts
 from everloop.domain.errors import SendFailed
@@ -95,7 +96,9 @@ async def _run(locked: LockedSession, found: queries.LockedTimer, content: list[
     labels = {"timer_id": timer.id} | ({"timer_name": timer.name} if timer.name else {})
     if timer.created_by == "user":
         content, labels = [*content, *text_parts(_SET_BY_USER)], labels | {"timer_created_by": "user"}
-    send = target.state.accept(InboxItem(content, "timer"), "timer", timer.options.inherited(**labels))
+    # A timer that a request fires early was not due.
+    arrival = Arrival(found.time, target.session.timezone, timer.next_at if found.time >= timer.next_at else None)
+    send = target.state.accept(InboxItem(content, "timer", arrival=arrival), "timer", timer.options.inherited(**labels))
     await target.submit(send)
     if found.time >= timer.next_at:
         target.state.writes.timer_lag = (found.time - timer.next_at).total_seconds()

@@ -93,7 +93,7 @@ class PromptBuilder:
             if run.has_staged or not (window := cache.cached(run.state.session)):
                 async with run.effect():
                     window = await retry_on_outage(partial(cache.load, run.state.session))
-            parts["the input"] = tokens.of_messages(message for message in window.running if message.role == "user")
+            parts["the input"] = layout.input_tokens(window)
             cache.withdraw_stale_reminders(window, request.entries)
             new_reminders, notices = self._new_reminders(window)
             limits = self._prompt_limits(fixed_tokens, parts["the input"])

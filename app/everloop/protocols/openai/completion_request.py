@@ -101,6 +101,8 @@ def _as_chat(given: Json) -> list[Json]:
     message = {"content": None} | only(given, "role", "content", "tool_call_id", "refusal", "reasoning_content")
     if isinstance(calls := given.get("tool_calls"), list):
         message["tool_calls"] = [_call(call) if isinstance(call, dict) else call for call in calls]
+    if isinstance(function := given.get("function_call"), dict):
+        message["function_call"] = only(function, "name", "arguments")
     if isinstance(parts := message["content"], list):
         message["content"] = [only(p, "type", str(p.get("type"))) if isinstance(p, dict) else p for p in parts]
     return [message]

@@ -23,6 +23,7 @@ __all__ = [
     "ArchiveOutput",
     "ArchivedAgentInput",
     "ArchivedAgentOutput",
+    "ArchivedArrival",
     "ArchivedAuditItem",
     "ArchivedConversation",
     "ArchivedEdit",
@@ -554,6 +555,12 @@ class ArchivedAgentOutput(TypedDict):
     spec: AgentSpecOutput
 
 
+class ArchivedArrival(TypedDict):
+    at: str
+    timezone: NotRequired[str | None]
+    due_at: NotRequired[str | None]
+
+
 class ArchivedAuditItem(TypedDict):
     """One piece of text that was added to a model request."""
 
@@ -650,6 +657,8 @@ class ArchivedMessageInput(TypedDict):
     edit: NotRequired[ArchivedEdit | None]
     outcome: NotRequired[Literal["done", "failed", "denied", "expired", "cancelled", "unknown", "waiting"] | None]
     files: NotRequired[Sequence[ArchivedReplyFile] | None]
+    arrival: NotRequired[ArchivedArrival | None]
+    undated: NotRequired[bool]
     created_at: str | datetime
 
 
@@ -672,6 +681,8 @@ class ArchivedMessageOutput(TypedDict):
     edit: NotRequired[ArchivedEdit | None]
     outcome: NotRequired[Literal["done", "failed", "denied", "expired", "cancelled", "unknown", "waiting"] | None]
     files: NotRequired[list[ArchivedReplyFile] | None]
+    arrival: NotRequired[ArchivedArrival | None]
+    undated: NotRequired[bool]
     created_at: str
 
 
@@ -1176,18 +1187,21 @@ class ChatFunction(TypedDict):
 class ChatMessage(TypedDict):
     """A message in OpenAI's chat format."""
 
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: NotRequired[str | Sequence[TextPart | ImagePart | AudioPart | FilePart] | None]
     tool_calls: NotRequired[Sequence[ChatCall] | None]
     tool_call_id: NotRequired[str | None]
+    function_call: NotRequired[ChatFunction | None]
+    """The older form of `tool_calls`, with one call."""
     name: NotRequired[str | None]
-    """Accepted, but not stored."""
+    """With the role `function`, the function that gave this result."""
+    created_at: NotRequired[str | datetime | float | None]
+    """When the message was written: RFC 3339, or Unix seconds."""
     refusal: NotRequired[str | None]
     reasoning_content: NotRequired[str | None]
     annotations: NotRequired[Sequence[Any] | None]
     """Accepted, but not stored."""
     audio: NotRequired[None]
-    function_call: NotRequired[None]
 
 
 class ChildEndedEvent(TypedDict):
@@ -1340,6 +1354,8 @@ class ContextPolicy(TypedDict):
     """A tool result with more characters than this is cut to its start and end."""
     entries_tokens: NotRequired[int]
     """The tokens for entries. They never get more than a quarter of the budget."""
+    timestamps: NotRequired[bool]
+    """Whether the model is told when each input arrived."""
 
 
 class Conversation(TypedDict):
@@ -2101,6 +2117,8 @@ class NewCompletion(TypedDict):
     verbosity: NotRequired[Literal["low", "medium", "high"] | None]
     user: NotRequired[str | None]
     """A session is continued only for its own user."""
+    timezone: NotRequired[str | None]
+    """Sets the session's time zone, by its IANA name."""
     replace_instructions: NotRequired[bool | None]
     """If true, the request's system messages replace the agent's and the session's instructions."""
     max_tokens: NotRequired[int | None]
@@ -2183,6 +2201,8 @@ class NewResponse(TypedDict):
     verbosity: NotRequired[Literal["low", "medium", "high"] | None]
     user: NotRequired[str | None]
     """A session is continued only for its own user."""
+    timezone: NotRequired[str | None]
+    """Sets the session's time zone, by its IANA name."""
     replace_instructions: NotRequired[bool | None]
     """If true, the request's system messages replace the agent's and the session's instructions."""
     max_tokens: NotRequired[int | None]
@@ -3017,6 +3037,8 @@ class RunInput(TypedDict):
     verbosity: NotRequired[Literal["low", "medium", "high"] | None]
     user: NotRequired[str | None]
     """A session is continued only for its own user."""
+    timezone: NotRequired[str | None]
+    """Sets the session's time zone, by its IANA name."""
     replaceInstructions: NotRequired[bool | None]
     """If true, the request's system messages replace the agent's and the session's instructions."""
     maxTokens: NotRequired[int | None]
@@ -3723,6 +3745,8 @@ class UiChat(TypedDict):
     verbosity: NotRequired[Literal["low", "medium", "high"] | None]
     user: NotRequired[str | None]
     """A session is continued only for its own user."""
+    timezone: NotRequired[str | None]
+    """Sets the session's time zone, by its IANA name."""
     replaceInstructions: NotRequired[bool | None]
     """If true, the request's system messages replace the agent's and the session's instructions."""
     maxTokens: NotRequired[int | None]
