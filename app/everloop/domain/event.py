@@ -31,6 +31,8 @@ class Event:
     message: Message | None = None
     send: Send | None = None
     """A copy of the send as it was when the event happened, for `send.*` events."""
+    quiet: bool = False
+    """Whether the event is a send's that was quiet at the time. `domain.silence` explains that."""
 
 
 class Cursor(NamedTuple):

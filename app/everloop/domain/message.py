@@ -66,6 +66,8 @@ class Message:
     created_at: datetime = field(default_factory=now)
     superseded: bool = False
     """Whether an edit removed the message's send from the conversation."""
+    quiet: bool = False
+    """Whether the message's send is quiet or silent. Like `superseded`, only some queries fill it in."""
     private: bool = False
     """Whether this is the result of a private tool."""
     public: bool = False

@@ -237,6 +237,8 @@ class Send:
     """Whether the user's feed lacks the send's events, because the send was quiet at its last commit."""
     reply_event: int | None = None
     """The number of the event of its latest reply, or of its latest request for the user's answer."""
+    silent_after: int | None = None
+    """For a silent send, the event after which all events up to its last are quiet. A stream skips those at once."""
     phase: Phase | None = None
     parked: Parking | None = None
     """Set from the send's first parking until the model answers, and so also while a worker tries it again."""

@@ -28,6 +28,17 @@ class OpenedBy:
     timer_name: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class BeforeWakeUp:
+    """How a session stood when a quiet send started. `domain.silence` explains those."""
+
+    last_event: int
+    last_seq: int
+    horizon: ContextHorizon
+    title: str | None = None
+    """The title that the send's input gives the session, unless the send ends silent."""
+
+
 @dataclass(slots=True)
 class Session:
     """A session's row in the database. Change it through `SessionState`."""
@@ -103,6 +114,10 @@ class Session:
     """Set only on a temporary session, which is never listed, and is deleted once it has been idle for this long."""
     restored_at: datetime | None = None
     """When a restore was noticed that brought back unfinished work of this session. None once that is settled."""
+    before_wake_up: BeforeWakeUp | None = None
+    """Set while the current send is quiet."""
+    quiet_after: int | None = None
+    """If the latest events are all quiet, the number of the one before them."""
     awaited_sends: list[int] = field(default_factory=list)
     """The indexes of the unfinished sends that a person waits for. `domain.priority` explains them."""
     last_reply_at: datetime | None = None

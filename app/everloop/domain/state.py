@@ -161,10 +161,10 @@ class SessionState:
         """Create a send for an input and give it the next index. The caller must then `queue` or `start` it."""
         session = self.session
         session.last_send += 1
-        session.active_at = now()
         send = Send(session.public_id, session.last_send, source, session.agent_id, session.last_event + 1, options)
         send.inbox, send.urgent, send.agent = [self._with_arrival(first_input)], urgent, session.agent
         send.quiet = source in silence.QUIET_SOURCES
+        session.active_at = session.active_at if send.quiet else now()
         session.queued += 1
         if source == "user":
             set_lane(session, send, "live")
@@ -183,6 +183,8 @@ class SessionState:
         steer = self._with_arrival(steer) if steer.steer else steer
         self._mark_changed(self.current).inbox.append(replace(steer, steered_after=self.session.last_send))
         set_lane(self.session, self.current, "live")
+        if steer.source != "hook":
+            self._end_quiet()
 
     def requeue_steers(self, send: Send) -> list[Send]:
         """Turn the steers that are still in a send's inbox into queued sends. Return those, in order of arrival."""
@@ -204,6 +206,7 @@ class SessionState:
         send.agent_id, send.agent, send.agent_version = session.agent_id, session.agent, agent_version
         send.started_at, send.warnings, send.marks = now(), warnings, marks
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
+        silence.begin(session, send)
         self._set_running(send, "send.started")
 
     def deliver_input(self, content: list[Json], is_stopped: bool = False, with_time: bool = True) -> None:
@@ -439,7 +442,7 @@ class SessionState:
         self.writes.is_imported = True
         session.last_send, session.active_at = max(session.last_send, send.index), now()
         session.read_through = session.read_through if session.unread else session.last_send
-        send.public_session_id, send.first_event = session.public_id, session.last_event + 1
+        send.public_session_id, send.first_event, send.silent = session.public_id, session.last_event + 1, False
         if not send.started_at:
             send.status, send.abort_reason = "aborted", send.abort_reason or "imported"
             self._emit_send_event("send.aborted", send)
@@ -448,7 +451,7 @@ class SessionState:
         session.last_started = send.index
         send.first_seq, send.last_seq = session.last_seq + 1, session.last_seq
         send.ending, send.error, send.ended_at, send.usage, send.rounds = None, None, None, Usage(), 0
-        send.output, send.quiet, send.silent = None, original.silent, False
+        send.output, send.quiet = None, original.silent and send.source in silence.QUIET_SOURCES
         send.files = []
         self._set_running(send, "send.started")
         yield
@@ -658,8 +661,10 @@ class SessionState:
         self.writes.ran_since[self.session.last_event + 1] = send.running_since
         send.earlier_seconds, send.running_since = send.running_seconds(), None
         send.status, send.phase, send.worker = status, None, None
-        send.quiet = send.silent = send.quiet and send.stop_reason == "passed"
-        self.session.active_at = now()
+        if send.quiet:
+            silence.settle(self.session, send)
+        else:
+            self.session.active_at = now()
         if send.has_ended:
             set_lane(self.session, send, "background")
         if status == "aborted" and not (self.send or self.session.queued):
@@ -700,8 +705,8 @@ class SessionState:
             self._end_quiet()
         # End users see the title, so it must not come from a hidden input such as a timer's.
         if message.role == "user" and session.title is None and (is_from_user or not session.user_id):
-            session.title = shorten(message.text, TITLE_LENGTH) or None
-        if message.text and (message.role == "assistant" or is_from_user):
+            silence.set_title(session, shorten(message.text, TITLE_LENGTH) or None)
+        if message.text and not send.quiet and (message.role == "assistant" or is_from_user):
             session.preview = shorten(message.text, PREVIEW_LENGTH)
         if message.role == "assistant":
             session.attempt += 1
@@ -717,7 +722,7 @@ class SessionState:
 
     def _end_quiet(self) -> None:
         if self.current.quiet:
-            self._mark_changed(self.current).quiet = False
+            silence.end_quiet(self.session, self._mark_changed(self.current))
 
     def _emit_send_event(self, type_: str, send: Send) -> None:
         if type_ in STREAM_ENDING_EVENTS:
@@ -731,7 +736,9 @@ class SessionState:
     ) -> None:
         session = self.session
         session.last_event += 1
-        self.writes.events.append(Event(session.last_event, session.attempt, type_, index, data or {}, message, send))
+        event = Event(session.last_event, session.attempt, type_, index, data or {}, message, send)
+        silence.mark(session, event, self.send, self.calls)
+        self.writes.events.append(event)
 
     def _mark_changed(self, send: Send) -> Send:
         """Include the send in the next commit, and return it."""

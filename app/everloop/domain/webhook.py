@@ -20,6 +20,7 @@ class Webhook:
     id: str
     url: str
     events: list[str]
+    include_silent: bool
     created_at: datetime
     disabled_at: datetime | None
     throttled_until: datetime | None

@@ -67,7 +67,8 @@ async def _specific_fields(point: points.Point) -> Json:
         case points.SendEndPoint():
             send = point.context.send
             copied = {
-                name: getattr(send, name) for name in ("status", "stop_reason", "output_text", "usage", "ended_at")
+                name: getattr(send, name)
+                for name in ("status", "stop_reason", "silent", "output_text", "usage", "ended_at")
             }
             return copied | {"error": send.error and asdict(send.error)}
         case points.TimerFirePoint():

@@ -253,6 +253,7 @@ class SendEnd(Event):
     point = "send.end"
     status: str = _frozen(default="completed")
     stop_reason: str | None = _frozen(default="end_turn")
+    silent: bool = _frozen(default=False)
     error: dict[str, Any] | None = _frozen(default=None)
     output_text: str = _frozen(default="")
     usage: Usage = _frozen(default_factory=Usage)

@@ -137,8 +137,10 @@ async def finish(run: Run) -> None:
     if point.feedback and run.state.current.ending in NORMAL_ENDINGS:
         feedback = InboxItem(text_parts(clean(point.feedback)), "hook")
         return run.stage(lambda state: state.add_feedback(feedback, point.corrects_output))
+    send = run.state.current
     run.stage_step(Finish(), lambda state: state.complete(point.output))
-    await _start_fold_if_due(run)
+    if not send.silent:
+        await _start_fold_if_due(run)
 
 
 async def abort(run: Run) -> None:

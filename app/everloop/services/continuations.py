@@ -14,7 +14,7 @@ from everloop.services.unparking import try_now
 from everloop.store import sends
 
 _CARRY_ON = (
-    "An error cut off your work on the user's last message, before the wake-ups that followed it. "
+    "An error cut off your work on the user's last message. "
     "Carry on with that message from what is done, and answer it."
 )
 

@@ -170,10 +170,12 @@ class SendService:
         session = await self._writer.get_session(caller, public_id)
         return await require_send(self._writer.db, session, index)
 
-    async def of_session(self, caller: Caller, public_id: str, with_superseded: bool, paging: Paging) -> Page[Send]:
+    async def of_session(
+        self, caller: Caller, public_id: str, with_superseded: bool, with_quiet: bool, paging: Paging
+    ) -> Page[Send]:
         """List a session's sends. `with_superseded` includes those that an edit or a regeneration replaced."""
         session = await self._writer.get_session(caller, public_id)
-        return await sends.session_page(self._writer.db, session.id, with_superseded, paging)
+        return await sends.session_page(self._writer.db, session.id, with_superseded, with_quiet, paging)
 
     async def pending(self, caller: Caller, kind: PendingKind | None, paging: Paging) -> Page[PendingInSession]:
         """List the tenant's tool calls that wait for a person or a client."""

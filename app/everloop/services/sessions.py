@@ -21,6 +21,7 @@ from everloop.domain.message import Message
 from everloop.domain.page import Page, Paging
 from everloop.domain.send import Send
 from everloop.domain.session import Session, SessionFilter
+from everloop.domain.silence import end_of_history
 from everloop.domain.user_events import SessionSummary
 from everloop.services.agents import AgentService
 from everloop.services.deletion import DeletionCleanup
@@ -186,19 +187,21 @@ class SessionService:
         await self._cleanup.finish(session, unfinished)
 
     async def messages(
-        self, caller: Caller, public_id: str, with_superseded: bool, paging: Paging
+        self, caller: Caller, public_id: str, with_superseded: bool, with_quiet: bool, paging: Paging
     ) -> tuple[Page[Message], str]:
         """Return a page of messages, and the cursor from which to stream everything that happens after this read.
 
         `with_superseded` includes the messages that an edit or a regeneration replaced.
         """
         session = await self._writer.get_session(caller, public_id)
-        page = await messages.page(self._db, session.id, session.last_seq, with_superseded, paging)
-        return page, Cursor.at_end(session).id(cursor_tag(session))
+        last_seq, cursor = (session.last_seq, Cursor.at_end(session)) if with_quiet else end_of_history(session)
+        page = await messages.page(self._db, session.id, range(last_seq + 1), with_superseded, with_quiet, paging)
+        return page, cursor.id(cursor_tag(session))
 
     async def overviews(self, caller: Caller, found: list[Session]) -> list[SessionOverview]:
         """Add to each session its last send and its pending calls."""
-        last_sends = await sends.last_of(self._db, [session.id for session in found if session.last_send])
+        with_sends = [session.id for session in found if session.last_send]
+        last_sends = await sends.last_of(self._db, with_sends, with_quiet=not caller.user)
         waiting = await sends.current_of(self._db, [session.id for session in found if session.status == "waiting"])
         own_calls = {key: [call for call in send.pending if not call.child_id] for key, send in waiting.items()}
         descendants_calls = await children.pending_calls_of_descendants(self._db, found)

@@ -14,6 +14,8 @@ from everloop.domain.message import Message
 from everloop.domain.response_size import SMALL_BYTES, free_room
 from everloop.domain.send import Send
 from everloop.domain.session import Session
+from everloop.domain.silence import end_of_history
+from everloop.services.quiet_filter import QuietFilter
 from everloop.services.session_writer import SessionWriter, require_send
 from everloop.store import events, sends, sessions
 from everloop.store.database import Database
@@ -51,6 +53,7 @@ class SessionStream:
         self._topic = self._subscription.topic
         self.is_for_operator = False
         self._of_child = session.lineage is not None
+        self._quiet = None if send_index else QuietFilter(db, self._topic)
         self._must_read_stored = False
         self._draft_was_cut = False
         self.has_ended = False
@@ -64,6 +67,7 @@ class SessionStream:
     def shown_to(self, caller: Caller) -> "SessionStream":
         """Show an operator everything. Until this is called, the stream holds only what an end user may see."""
         self.is_for_operator = caller.user is None
+        self._quiet = None if self.is_for_operator else self._quiet
         return self
 
     def shown(self, send: Send) -> Send:
@@ -90,7 +94,11 @@ class SessionStream:
                 if self._draft_was_cut or (self._is_behind() and (self.send_index or not self._bus.closed)):
                     await asyncio.sleep(0)
                     continue
-                if self.has_ended or not follow or (self._bus.closed and not self._subscription.events):
+                if (
+                    self.has_ended
+                    or not follow
+                    or (self._bus.closed and (self._must_read_stored or not self._subscription.events))
+                ):
                     return
                 await self._topic.wait(wakes)
 
@@ -118,6 +126,8 @@ class SessionStream:
 
     def _is_behind(self) -> bool:
         """Return True if the database may hold events that this stream has not yet yielded."""
+        if self._quiet and self._quiet.is_holding:
+            return self._quiet.can_decide
         draft = self._topic.draft
         return self._must_read_stored or self._cursor.event < max(
             self._topic.last_event, draft.after_event if draft else 0
@@ -128,18 +138,35 @@ class SessionStream:
         waiting = self._subscription.events
         while waiting and waiting[0][0].number <= self._cursor.event + 1 and not self.has_ended:
             if (event := self._subscription.pop()).number > self._cursor.event:
+                if self._stops_at(event):
+                    return
                 yield from self._frames_of(event)
+
+    def _stops_at(self, event: Event) -> bool:
+        """Return whether the event is held back. It is then read from the database once its send has been decided."""
+        if self._quiet and self._quiet.holds(event):
+            self._must_read_stored = True
+            return True
+        return False
 
     async def _stored_frames(self) -> list[Frame]:
         """Read the next page of events from the database. During an outage, wait briefly and return none."""
         with suppress(DatabaseUnavailable):
+            if self._quiet and self._quiet.is_holding:
+                if last_silent := await self._quiet.decide():
+                    self._cursor = Cursor(last_silent)
+                return []
             if (session := await sessions.get(self._db, self._topic.session_id)) is None:
                 self.has_ended = True
                 return []
             page, has_more = await events.page(
                 self._db, session.id, self._cursor.event, session.last_event, self.send_index
             )
-            frames = [frame for event in page if not self.has_ended for frame in self._frames_of(event)]
+            frames: list[Frame] = []
+            for event in page:
+                if self._stops_at(event):
+                    return frames
+                frames += () if self.has_ended else self._frames_of(event)
             self._must_read_stored = has_more
             if not self._must_read_stored:
                 self._move_to(session.last_event, session.attempt)
@@ -151,7 +178,8 @@ class SessionStream:
 
     def _frames_of(self, stored: Event) -> Iterator[Frame]:
         """Move the cursor past an event, and yield what the subscriber needs of it."""
-        if not (event := stored if self.is_for_operator else visibility.shown_event(stored, self._of_child)):
+        event = stored if self.is_for_operator else visibility.shown_event(stored, self._of_child)
+        if not event or (self._quiet and self._quiet.hides(stored)):
             self._move_to(stored.number, stored.attempt)
             return
         wanted = self.send_index in (None, event.send_index)
@@ -210,7 +238,8 @@ class StreamService:
     async def of_session(self, caller: Caller, public_id: str, after: str | None) -> SessionStream:
         """Open a stream of a session's events, after the event id `after`."""
         session = await self._writer.get_session(caller, public_id)
-        stream = SessionStream(self._writer.db, self._writer.bus, session, _cursor(after, session))
+        cursor = end_of_history(session)[1] if after == "now" and caller.user else _cursor(after, session)
+        stream = SessionStream(self._writer.db, self._writer.bus, session, cursor)
         return stream.replaying().shown_to(caller)
 
     async def of_send(self, caller: Caller, public_id: str, index: int, after: str | None) -> SessionStream | None:

@@ -107,6 +107,7 @@ def as_row(event: Event) -> Json:
         "type": event.type,
         "send_index": event.send_index,
         "message_seq": seq,
+        "quiet": event.quiet,
         "data": data or None,
     }
 
@@ -119,6 +120,9 @@ async def page(
     They fit in `SMALL_BYTES`, or else are one event, for which this waits until the budget has room. With `only_send`,
     only that send's events are returned.
     """
+    if only_send is None:
+        # Numbers have no gaps. Without this bound, Postgres may sort all later events to find the first few.
+        until = min(until, after + _EVENTS_PER_READ)
     wanted = {"session": session_id, "after": after, "until": until, "only": only_send}
     rows = await db.all(_PAGE, **wanted, limit=_EVENTS_PER_READ, room=SMALL_BYTES)
     count = len(rows)
@@ -133,7 +137,8 @@ async def page(
 def _read_event(row: Row) -> Event:
     head = row["number"], row["attempt"], row["type"], row["send_index"]
     if not row["send"]:
-        return Event(*head, data=row["data"] or {}, message=row["message"] and read_message(row["message"]))
+        message = row["message"] and read_message(row["message"])
+        return Event(*head, data=row["data"] or {}, message=message, quiet=row["quiet"])
     excluded = _MUTABLE_WHILE_QUEUED if row["type"] == "send.queued" else set()
     fields = {name: value for name, value in row["send"].items() if name not in excluded} | (row["data"] or {})
     if still_pending := fields.pop("still_pending"):
@@ -141,4 +146,4 @@ def _read_event(row: Row) -> Event:
     fields.setdefault("status", _STATUS_AFTER_EVENT.get(row["type"]) or row["type"].removeprefix("send."))
     if row["message"]:
         fields |= {"output_seq": row["message_seq"], "output_text": row["message"]["text"]}
-    return Event(*head, send=read_send(fields))
+    return Event(*head, send=read_send(fields), quiet=row["quiet"])

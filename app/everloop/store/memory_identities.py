@@ -25,7 +25,7 @@ _OF_SEND = Query(
 )
 _ran = (
     select(*sends.c["session_id", "agent_id", "agent_version"], func.array_agg(sends.c.index).label("indexes"))
-    .where(sends.c.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))))
+    .where(sends.c.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))), ~sends.c.quiet)
     .group_by(*sends.c["session_id", "agent_id", "agent_version"])
     .subquery()
 )

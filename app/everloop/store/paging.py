@@ -93,6 +93,11 @@ def from_cursor(
     return statement.order_by(*(key if ascending else key.desc() for key in keys))
 
 
+def cursor_position(paging: Paging, key: ColumnElement[Any]) -> ColumnElement[Any] | None:
+    """Return the value that a page begins after, in a list with one key. Return None for the first page."""
+    return _decode_cursor(paging.cursor, [key])[0] if paging.cursor else None
+
+
 def _position(row: Row, keys: Sequence[ColumnElement[Any]]) -> list[Any]:
     return [row[f"key_{n}"] for n in range(len(keys))]
 

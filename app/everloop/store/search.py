@@ -67,7 +67,7 @@ _call = func.json_array_elements(log.c.tool_calls).column_valued("call")
 _RECALLS = Query(
     select(_call.op("->>")(literal_column("'id'")))
     .select_from(log)
-    .where(log.c.session_id == bindparam("session"), log.c.seq > bindparam("after"), log.c.seq <= bindparam("until"))
+    .where(log.c.session_id == bindparam("session"), log.c.seq == any_(bindparam("seqs", type_=ARRAY(Integer))))
     .where(
         _call.op("->>", return_type=Text)(literal_column("'name'"))
         == any_(bindparam("names", RECALL_TOOLS, ARRAY(Text)))
@@ -89,7 +89,7 @@ async def search(
 ) -> AsyncIterator[Hit]:
     """Yield up to `limit` messages of these sessions that match the query or are near a match, best first.
 
-    New messages are indexed first. Messages that an edit superseded are left out. They are read a page at a time. A
+    New messages are indexed first. Those of superseded and quiet sends are left out. Hits are read a page at a time. A
     caller that keeps them gives `max_bytes`, which the hits then fit in, unless the first alone is larger.
     """
     by_id = {session.id: session for session in sessions}
@@ -115,7 +115,7 @@ async def search(
             (session_id, message.seq): message
             for session_id, seqs in _by_session(batch).items()
             for message in await messages.by_seqs(db, session_id, seqs)
-            if not message.superseded and (message.text or (session_id, message.seq) in matches)
+            if not (message.superseded or message.quiet) and (message.text or (session_id, message.seq) in matches)
         }
         for key, size in [(key, size) for key, size in zip(batch, sizes, strict=False) if key in found][:limit]:
             if max_bytes and kept and kept + size > max_bytes:
@@ -134,18 +134,22 @@ async def _sizes(db: Executor, keys: list[_Key]) -> list[int]:
 
 
 async def _index_new_messages(db: Executor, session: Session, last_indexed_seq: int) -> None:
-    while last_indexed_seq < session.last_seq:
-        most = min(last_indexed_seq + _BATCH_MESSAGES, session.last_seq)
-        until, size = await messages.end_of_page(db, session.id, last_indexed_seq, most)
+    # A quiet send that may yet say something is at the log's end, so the index never moves past it.
+    while last_indexed_seq < session.last_seq and (
+        seqs := await messages.next_in_conversation(db, session.id, last_indexed_seq, _BATCH_MESSAGES)
+    ):
+        count, size = fitting(await _sizes(db, [(session.id, seq) for seq in seqs]), PAGE_BYTES)
         await make_room(size * _INDEXING_OVERHEAD)
-        batch = await messages.between(db, session.id, last_indexed_seq, until)
-        batch = await attachments.expand_attachments(db, session.id, batch)
+        seqs = seqs[:count]
+        batch = await attachments.expand_attachments(db, session.id, await messages.by_seqs(db, session.id, seqs))
         # Results of the recall tools are not indexed, since they repeat the log. A result is recognised by its call,
         # which may be in the previous batch.
-        calls = await db.all(_RECALLS, session=session.id, after=last_indexed_seq - _BATCH_MESSAGES // 10, until=until)
+        calls = await db.all(
+            _RECALLS, session=session.id, seqs=[*range(seqs[0] - _BATCH_MESSAGES // 10, seqs[0]), *seqs]
+        )
         recalls = {row[0] for row in calls}
         await db.all(_ADD, rows=await asyncio.to_thread(_index_rows, session.id, batch, recalls))
-        last_indexed_seq = until
+        last_indexed_seq = seqs[-1]
     free_room()
 
 

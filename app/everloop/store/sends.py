@@ -35,7 +35,7 @@ from everloop.domain.session import Session
 from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page, from_cursor
 from everloop.store.query import Query, RowReader
-from everloop.store.sizes import SizeOfRow
+from everloop.store.sizes import SizeOfRow, last_not_quiet
 from everloop.store.tables import messages, sends, sessions, tenants, tool_calls
 
 read_send, _read_tenant_send = RowReader(Send), RowReader(TenantSend)
@@ -52,6 +52,8 @@ SENDS = select(
 
 not_superseded = sends.c.superseded_at.is_(None)
 """The condition that a send has not been superseded by an edit."""
+not_quiet = ~sends.c.quiet
+"""The condition that a send is no wake-up that has said and done nothing. The index on `first_seq` needs it."""
 _of_session = sends.c.session_id == bindparam("session")
 
 
@@ -73,13 +75,26 @@ _QUEUED_STEER = Query(
 _LAST = Query(
     SENDS.where(sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))), sends.c.index == sessions.c.last_send)
 )
+_LAST_NOT_QUIET = Query(
+    SENDS.where(sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))), sends.c.index == last_not_quiet())
+)
+_LAST_STARTED = Query(
+    SENDS.where(_of_session, not_quiet, sends.c.first_seq.is_not(None))
+    .order_by(sends.c.first_seq.desc(), sends.c.started_at.desc())
+    .limit(1)
+)
+_END_OF_SILENCE = Query(
+    select(func.max(sends.c.settled_event)).where(
+        _of_session, sends.c.silent, sends.c.silent_after == bindparam("after")
+    )
+)
 _CURRENT = Query(
     SENDS.where(
         sessions.c.id == any_(bindparam("ids", type_=ARRAY(BigInteger))), sends.c.index == sessions.c.current_send
     )
 )
 _COUNT_QUEUED_EVENTS = Query(select(func.count()).where(_of_session, _has_status("queued"), sends.c.source == "event"))
-_from_user = _of_session, sends.c.source == "user"
+_from_user = _of_session, sends.c.source == "user", not_quiet
 _LAST_FROM_USER = Query(
     SENDS.where(*_from_user, sends.c.first_seq.is_not(None)).order_by(sends.c.first_seq.desc()).limit(1)
 )
@@ -96,7 +111,7 @@ _was_steered = exists().where(
 )
 _SUPERSEDE = Query(
     update(sends)
-    .where(_of_session, sends.c.index > bindparam("after"), ~_has_status("queued"), not_superseded)
+    .where(_of_session, sends.c.index > bindparam("after"), ~_has_status("queued"), not_superseded, not_quiet)
     .where(~_is_wake_up | _was_steered)
     .values(superseded_at=bindparam("at"))
     .returning(*sends.c["index", "first_seq", "ending"])
@@ -143,9 +158,20 @@ async def has_later_from_user(db: Executor, session_id: int, send: Send) -> bool
     return await db.first(_LATER_FROM_USER, session=session_id, first_seq=send.first_seq, index=send.index) is not None
 
 
-async def last_of(db: Executor, session_ids: Sequence[int]) -> dict[int, Send]:
+async def last_of(db: Executor, session_ids: Sequence[int], with_quiet: bool = True) -> dict[int, Send]:
     """Return the most recently accepted send of each session, by session id."""
-    return await _by_session(db, _LAST, session_ids)
+    return await _by_session(db, _LAST if with_quiet else _LAST_NOT_QUIET, session_ids)
+
+
+async def last_started(db: Executor, session_id: int) -> Send | None:
+    """Return the send that started last, leaving out quiet ones."""
+    row = await db.first(_LAST_STARTED, session=session_id)
+    return read_send(row) if row else None
+
+
+async def end_of_silence(db: Executor, session_id: int, silent: Send) -> int:
+    """Return the number of the last event in the unbroken run of silent sends that this one is part of."""
+    return int((await db.all(_END_OF_SILENCE, session=session_id, after=silent.silent_after))[0][0] or 0)
 
 
 async def current_of(db: Executor, session_ids: Sequence[int]) -> dict[int, Send]:
@@ -176,9 +202,14 @@ async def supersede(tx: Transaction, session: Session, after: int) -> tuple[int 
 
 
 async def session_page(
-    db: Executor, session_id: int, with_superseded: bool, paging: Paging, loaded_with: SizeOfRow | None = None
+    db: Executor,
+    session_id: int,
+    with_superseded: bool,
+    with_quiet: bool,
+    paging: Paging,
+    loaded_with: SizeOfRow | None = None,
 ) -> Page[Send]:
-    listed = SENDS.where(sends.c.session_id == session_id)
+    listed = SENDS.where(sends.c.session_id == session_id, true() if with_quiet else not_quiet)
     if not with_superseded:
         listed = listed.where(not_superseded)
     return await fetch_page(db, listed, [sends.c.index], paging, read_send, loaded_with=loaded_with)

@@ -18,6 +18,7 @@ from sqlalchemy import (
     literal_column,
     select,
 )
+from sqlalchemy.dialects.postgresql import array
 
 from everloop.store.tables import messages, sends, sessions, tool_calls
 
@@ -68,6 +69,13 @@ def size_of_log(measure: Measure) -> ColumnElement[int]:
     return cast(func.coalesce(total, _ZERO), BigInteger)
 
 
+def last_not_quiet() -> ColumnElement[int]:
+    """Return an expression for the index of the last send that an end user sees, in a query on `sessions`."""
+    shown = sends.alias("shown")
+    last = select(func.max(shown.c.index)).where(shown.c.session_id == sessions.c.id, ~shown.c.quiet)
+    return last.correlate(sessions).scalar_subquery()
+
+
 def size_of_overview(measure: Measure) -> ColumnElement[int]:
     """Return an expression for the size of what is shown with a session: its last send, and its family's pending calls.
 
@@ -76,8 +84,8 @@ def size_of_overview(measure: Measure) -> ColumnElement[int]:
     output = select(messages.c.text).where(
         messages.c.session_id == sends.c.session_id, messages.c.seq == sends.c.output_seq
     )
-    last = select(measure([*sends.c, output.scalar_subquery()])).where(
-        sends.c.session_id == sessions.c.id, sends.c.index == sessions.c.last_send
+    last = select(func.max(measure([*sends.c, output.scalar_subquery()]))).where(
+        sends.c.session_id == sessions.c.id, sends.c.index == any_(array([sessions.c.last_send, last_not_quiet()]))
     )
     below = sessions.alias("below")
     family = select(below.c.id).where(below.c.root_id == func.coalesce(sessions.c.root_id, sessions.c.id))

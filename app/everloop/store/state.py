@@ -88,6 +88,8 @@ _MUTABLE_COLUMNS = (
     "unread",
     "read_through",
     "read_event",
+    "before_wake_up",
+    "quiet_after",
 )
 # These are plain strings, because SQLAlchemy's subclass of str is many times slower to serialise as a JSON key.
 _SEND_COLUMNS = [name for name in Send.__slots__ if name in sends.c]
@@ -191,7 +193,8 @@ async def commit(db: Executor, session: Session, writes: PendingWrites, lease_se
         feed_entries=writes.feed_entries,
         user=session.user_id,
         webhook_events=[
-            {"number": event.number, "type": event.type, "send_index": event.send_index} for event in webhook_events
+            {"number": event.number, "type": event.type, "send_index": event.send_index, "silent": event.quiet}
+            for event in webhook_events
         ],
         revealed_files=writes.revealed_files,
         signals=writes.signals,

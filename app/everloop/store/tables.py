@@ -150,6 +150,8 @@ sessions = Table(
     Column("lineage", JSON),
     Column("reported_usage", JSON),
     Column("keep_seconds", Integer),
+    Column("before_wake_up", JSON),
+    Column("quiet_after", Integer),
     Column("restored_at", Time),
     Column("timezone", Text),
     Column("opened_by", JSON),
@@ -227,6 +229,7 @@ sends = Table(
     required("silent", Boolean, "false"),
     required("held_from_feed", Boolean, "false"),
     Column("reply_event", Integer),
+    Column("silent_after", Integer),
     Column("phase", Text),
     Column("parked", JSON),
     Column("worker", Text),
@@ -244,8 +247,11 @@ sends = Table(
         "index",
         postgresql_where=text("status = 'queued'"),
     ),
-    Index("sends_in_log", "session_id", "first_seq"),
     Index("sends_replied", "session_id", "reply_event", postgresql_where=text("reply_event IS NOT NULL")),
+    # These two leave out silent wake-ups, so that a prompt or a page costs the same however many there have been.
+    Index("sends_in_log", "session_id", "first_seq", postgresql_where=text("NOT quiet")),
+    Index("sends_not_quiet", "session_id", "index", postgresql_where=text("NOT quiet")),
+    Index("sends_silent", "session_id", "silent_after", "settled_event", postgresql_where=text("silent")),
     Index("sends_recent", "tenant_id", "created_at"),
     Index("sends_of_agent", "tenant_id", "agent", "created_at"),
     Index("sends_unasked", "tenant_id", "source", "created_at", postgresql_where=text("source <> 'user'")),
@@ -348,6 +354,7 @@ events = Table(
     required("attempt", Integer),
     required("send_index", Integer),
     Column("message_seq", Integer),
+    required("quiet", Boolean, "false"),
     required("type", Text),
     Column("data", JSON),
 )
@@ -877,6 +884,7 @@ webhooks = Table(
     required("created_at", Time, "now()"),
     Column("disabled_at", Time),
     Column("throttled_until", Time),
+    required("include_silent", Boolean, "false"),
     Index("webhooks_of_tenant", "tenant_id"),
 )
 

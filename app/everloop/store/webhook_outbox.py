@@ -3,6 +3,7 @@
 from sqlalchemy import (
     CTE,
     JSON,
+    Boolean,
     Integer,
     Text,
     any_,
@@ -41,12 +42,14 @@ def commit_cte(head: CTE) -> CTE:
     """
     events = (
         func.json_to_recordset(bindparam("webhook_events", type_=JSON))
-        .table_valued(column("number", Integer), column("type", Text), column("send_index", Integer))
+        .table_valued(
+            column("number", Integer), column("type", Text), column("send_index", Integer), column("silent", Boolean)
+        )
         .render_derived(with_types=True)
     )
-    wanted = select(head.c.session_id, webhooks.c.id, _new_id, *events.c).select_from(
+    wanted = select(head.c.session_id, webhooks.c.id, _new_id, *events.c["number", "type", "send_index"]).select_from(
         head.join(webhooks, (webhooks.c.tenant_id == head.c.tenant_id) & _is_enabled).join(
-            events, events.c.type == any_(webhooks.c.events)
+            events, (events.c.type == any_(webhooks.c.events)) & (webhooks.c.include_silent | ~events.c.silent)
         )
     )
     return insert(deliveries).from_select(_COLUMNS, wanted).cte("outbox")

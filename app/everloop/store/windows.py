@@ -25,7 +25,7 @@ from everloop.store import attachments, messages
 from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
 from everloop.store.query import Query, Row, RowReader
-from everloop.store.sends import not_superseded
+from everloop.store.sends import not_quiet, not_superseded
 from everloop.store.sizes import size_of_log
 from everloop.store.tables import folds, projections, prompt_texts, rounds, sends, working_sets
 
@@ -41,7 +41,7 @@ _stored_text = select(projections.c.text).where(
     projections.c.session_id == sends.c.session_id, projections.c.send_index == sends.c.index, _is_current
 )
 _PROJECTED = select(*sends.c["index", "first_seq", "last_seq"], _stored_text.scalar_subquery().label("text")).where(
-    sends.c.last_seq >= sends.c.first_seq
+    sends.c.last_seq >= sends.c.first_seq, not_quiet
 )
 _PROJECTIONS = Query(
     _PROJECTED.where(
@@ -110,7 +110,7 @@ async def load(
                 loaded.rebuilt.append(window.projections[-1])
         after = plan.projected
     if after < (until := newest[0].seq - 1 if newest else plan.last_seq):
-        window.messages = await messages.conversation(db, session_id, after, until, as_of)
+        window.messages = await messages.conversation(db, session_id, after, until, send_index, as_of)
     window.messages = await attachments.expand_attachments(db, session_id, [*window.messages, *newest])
     if window.working_set:
         absorb = partial(slices.absorb_all, window.working_set, window.finished)

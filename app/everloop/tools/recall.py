@@ -32,6 +32,7 @@ USER_SESSIONS = 50
 _HITS, _ENTRY_HITS, _HIT_CHARS = 8, 3, 700
 _NUMBER = {"type": "integer"}
 _NO_SUCH_SEND = Result.error("There is no such send in the conversation.")
+_NO_SUCH_MESSAGE = Result.error("There is no such message in the conversation.")
 
 
 class RecallToolSet(ToolSet):
@@ -116,7 +117,7 @@ async def _search(db: Database, call: Invocation) -> Result:
 async def _read_send(db: Database, call: Invocation) -> Result:
     session = await _named_session(db, call)
     send = session and await sends.get(db, session.id, _int_argument(call, "send_index"))
-    if not (session and send and send.first_seq and send.last_seq) or send.superseded:
+    if not (session and send and send.first_seq and send.last_seq) or send.superseded or send.silent:
         return _NO_SUCH_SEND
     if not await _may_read(db, call, session, send.index):
         return _NO_SUCH_SEND
@@ -130,7 +131,10 @@ async def _read_message(db: Database, call: Invocation) -> Result:
     session = await _named_session(db, call)
     found = await messages.by_seqs(db, session.id, [_int_argument(call, "seq")]) if session else []
     if not (session and found) or found[0].superseded or not await _may_read(db, call, session, found[0].send_index):
-        return Result.error("There is no such message in the conversation.")
+        return _NO_SUCH_MESSAGE
+    # A quiet send may read its own results, which its prompt may have shortened.
+    if found[0].quiet and found[0].send_index != call.send_index:
+        return _NO_SUCH_MESSAGE
     result = _page((await _full_texts(db, session, found))[0], call)
     # A tool's images were validated on arrival. A part can only refer to a file of its own session.
     if found[0].is_from_tool and session.id == call.session.id and not _int_argument(call, "offset"):

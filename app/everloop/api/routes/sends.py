@@ -111,7 +111,7 @@ async def list_session_sends(
     caller: CallerDep, sends: SendServiceDep, session_id: str, query: Annotated[LogQuery, Query()]
 ) -> Page[Send]:
     """List a session's sends."""
-    return await sends.of_session(caller, session_id, query.include_superseded, query)
+    return await sends.of_session(caller, session_id, query.include_superseded, query.includes_quiet(caller), query)
 
 
 @router.get("/sessions/{session_id}/sends/{index}", response_model=SendView, responses=documented(NotFound))

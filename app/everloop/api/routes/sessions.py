@@ -119,7 +119,9 @@ async def list_messages(
     caller: CallerDep, sessions: SessionServiceDep, session_id: str, query: Annotated[LogQuery, Query()]
 ) -> Json:
     """List a session's messages: its inputs, the model's replies and the results of tools."""
-    page, cursor = await sessions.messages(caller, session_id, query.include_superseded, query)
+    page, cursor = await sessions.messages(
+        caller, session_id, query.include_superseded, query.includes_quiet(caller), query
+    )
     return {"data": page.data, "next_cursor": page.next_cursor, "event_cursor": cursor}
 
 

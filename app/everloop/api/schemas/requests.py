@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from everloop.domain.agent import DEFAULT_AGENT, AgentChoice, ModelName, ModelSettings
 from everloop.domain.call import Answer
+from everloop.domain.caller import Caller
 from everloop.domain.content import Content
 from everloop.domain.fields import MAX_INDEX, SendIndex, StrictModel
 from everloop.domain.jsontext import Json
@@ -134,3 +135,14 @@ class LogQuery(Paging):
     """The query of a list of a session's sends or messages."""
 
     include_superseded: bool = False
+    include_silent: bool | None = Field(
+        None,
+        description="Whether to list the wake-ups that are silent, or have said and done nothing so far. By default "
+        "an operator gets them. An end user never does.",
+    )
+
+    def includes_quiet(self, caller: Caller) -> bool:
+        """Return whether the caller gets quiet sends. Raise `Forbidden` if an end user asks for them."""
+        if self.include_silent:
+            caller.require_operator("list silent wake-ups")
+        return not caller.user and self.include_silent is not False

@@ -10,6 +10,7 @@ from everloop.domain.message import Message
 from everloop.domain.page import Page, Paging
 from everloop.domain.send import Send
 from everloop.domain.session import Session
+from everloop.domain.silence import end_of_history
 from everloop.domain.usage import Usage
 from everloop.features.chats import queries
 from everloop.features.chats.request import SendWithMessages
@@ -66,21 +67,27 @@ class ChatLogs:
     ) -> tuple[Page[SendWithMessages], str]:
         """Return a page of sends with their messages, and the cursor from which to stream what happens next."""
         session = await self.find_session(caller, agent, public_id) or await self._writer.get_session(caller, public_id)
-        page = await sends.session_page(self._db, session.id, False, paging, size_of_log)
+        page = await sends.session_page(self._db, session.id, False, False, paging, size_of_log)
         # A send that was dropped from the queue never entered the conversation.
         shown = [send for send in page.data if send.started_at or not send.has_ended]
         logs = await queries.logs(self._db, session.id, shown)
         whole = [SendWithMessages(send, logs[send.index], is_for_operator=not caller.user) for send in shown]
         exchanges = visibility.for_caller(caller, whole)
-        return Page(exchanges, page.next_cursor), Cursor.at_end(session).id(cursor_tag(session))
+        return Page(exchanges, page.next_cursor), end_of_history(session)[1].id(cursor_tag(session))
 
     async def rejoin(self, caller: Caller, agent: str, public_id: str, index: int | None = None) -> ChatReply | None:
-        """Return the reply of send `index` from its start. With no index, use the send that runs or is about to."""
+        """Return the reply of send `index` from its start. With no index, use the send that runs or is about to.
+
+        That is never a quiet one, for which a client would show an empty reply.
+        """
         session = await self.find_session(caller, agent, public_id)
         if session is None or not (index or session.status == "running"):
             return None
-        index = index or session.current_send
-        send = await (sends.get(self._db, session.id, index) if index else sends.next_queued(self._db, session.id))
+        index = index or (None if session.before_wake_up else session.current_send)
+        if index:
+            send = await sends.get(self._db, session.id, index)
+        else:
+            send = next((each for each in await sends.queued(self._db, session.id) if not each.quiet), None)
         return self.replay(session, send).shown_to(caller) if send else None
 
     async def is_structured(self, send: Send) -> bool:

@@ -18,14 +18,14 @@ from everloop.domain.set_aside import Item
 from everloop.store.database import Executor
 from everloop.store.messages import read_message
 from everloop.store.query import Bookkeeping, Query
-from everloop.store.sends import SENDS, not_superseded, read_send
+from everloop.store.sends import SENDS, not_quiet, not_superseded, read_send
 from everloop.store.set_aside import is_ready
 from everloop.store.sizes import full_size
 from everloop.store.tables import chat_replies, events, messages, sends, sessions, tool_calls, webhook_deliveries
 
 JOB = "temporary_sessions"
 
-_later = sends.c.session_id == bindparam("session"), sends.c.index > bindparam("after")
+_later = sends.c.session_id == bindparam("session"), sends.c.index > bindparam("after"), not_quiet
 _client_id = sends.c.options.op("->>", return_type=Text)(literal_column("'client_id'"))
 _NEWEST_MATCHING_SEND = Query(
     SENDS.where(
@@ -34,6 +34,13 @@ _NEWEST_MATCHING_SEND = Query(
         | (sends.c.index == any_(bindparam("indexes", type_=ARRAY(Integer)))),
     )
     .order_by(sends.c.index.desc())
+    .limit(1)
+)
+_NTH_LAST_SEND = Query(
+    select(sends.c.index)
+    .where(sends.c.session_id == bindparam("session"), not_quiet)
+    .order_by(sends.c.index.desc())
+    .offset(bindparam("count", type_=Integer))
     .limit(1)
 )
 _LATER_USER_SEND = Query(select(sends.c.index).where(*_later, sends.c.source == "user", not_superseded).limit(1))
@@ -92,6 +99,12 @@ async def newest_matching_send(
     """Return the latest send after `after` that has one of these client ids or indexes."""
     row = await db.first(_NEWEST_MATCHING_SEND, session=session_id, after=after, ids=ids, indexes=indexes)
     return read_send(row) if row else None
+
+
+async def before_last_sends(db: Executor, session_id: int, count: int) -> int:
+    """Return the index after which there are `count` sends that are not quiet, or 0 if there are fewer."""
+    row = await db.first(_NTH_LAST_SEND, session=session_id, count=count)
+    return row[0] if row else 0
 
 
 async def has_user_send_after(db: Executor, session_id: int, index: int) -> bool:

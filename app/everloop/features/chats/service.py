@@ -175,9 +175,13 @@ class ChatService:
         """Return the latest send that was made from one of these inputs, going by the client's ids."""
         ids = [user_input.client_id for user_input in inputs if user_input.client_id]
         indexes = [index for id_ in ids if (index := send_index_of(id_, "input"))]
-        after = session.last_send - _SENDS_SEARCHED_FOR_INPUT if chat.last_seen_send is None else chat.last_seen_send
+        if not ids:
+            return None
+        if (after := chat.last_seen_send) is None:
+            is_long = session.last_send > _SENDS_SEARCHED_FOR_INPUT
+            after = await queries.before_last_sends(self._db, session.id, _SENDS_SEARCHED_FOR_INPUT) if is_long else 0
         after = min([after, *(index - 1 for index in indexes)])
-        return await queries.newest_matching_send(self._db, session.id, after, ids, indexes) if ids else None
+        return await queries.newest_matching_send(self._db, session.id, after, ids, indexes)
 
     async def _is_retry(self, session: Session, chat: ChatRequest, earlier_send: Send) -> bool:
         """Return True if the request repeats that send's input. Otherwise it is an edit, or asks for another reply."""
@@ -228,7 +232,7 @@ class ChatService:
 
         Repeated answers are not an error: the client may have missed what followed.
         """
-        send = await sends.get(self._db, session.id, session.last_started) if session else None
+        send = await sends.last_started(self._db, session.id) if session else None
         if session and send and answers:
             wanted = still_pending(answers, send.pending)
             if not wanted and (reply := await self._deferred.reply_to(caller, session, answers)):

@@ -6,15 +6,16 @@ from datetime import datetime
 from sqlalchemy import Text, bindparam, func, insert, select, update
 from sqlalchemy.dialects import postgresql
 
+from everloop.domain.fields import MAX_INDEX
 from everloop.domain.jsontext import Json
 from everloop.domain.message import Message
 from everloop.domain.page import Page, Paging
+from everloop.store import messages
 from everloop.store.database import Executor
-from everloop.store.messages import read_message
 from everloop.store.paging import fetch_page
 from everloop.store.query import Bookkeeping, Query, RowReader
 from everloop.store.tables import conversation_items as items
-from everloop.store.tables import conversations, messages, sends
+from everloop.store.tables import conversations
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +117,6 @@ async def item_page(db: Executor, conversation_id: int, after: int | None, pagin
 
 
 async def message_page(db: Executor, session_id: int, start: int | None, paging: Paging) -> Page[Message]:
-    """List the messages that no edit has replaced, from the one with the `seq` of `start`."""
-    of_send = (sends.c.session_id == messages.c.session_id) & (sends.c.index == messages.c.send_index)
-    listed = select(messages).join(sends, of_send)
-    listed = listed.where(messages.c.session_id == session_id, sends.c.superseded_at.is_(None))
-    if start is not None:
-        listed = listed.where(messages.c.seq >= start if paging.order == "asc" else messages.c.seq <= start)
-    return await fetch_page(db, listed, [messages.c.seq], paging, read_message)
+    """List the messages of the conversation, from the one with the `seq` of `start`."""
+    seqs = range(MAX_INDEX) if start is None else range(start, MAX_INDEX) if paging.order == "asc" else range(start + 1)
+    return await messages.page(db, session_id, seqs, False, False, paging)

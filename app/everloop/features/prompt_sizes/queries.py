@@ -43,7 +43,7 @@ _read_sizes = RowReader(RoundSizes)
 
 
 async def page(db: Executor, session_id: int, paging: Paging) -> Page[RoundSizes]:
-    """List the sizes of a session's rounds. Superseded sends are left out."""
+    """List the sizes of a session's rounds. Superseded and silent sends are left out."""
     log = (
         select(
             messages.c.seq,
@@ -54,7 +54,7 @@ async def page(db: Executor, session_id: int, paging: Paging) -> Page[RoundSizes
             func.first_value(messages.c.send_index).over(order_by=messages.c.seq).label("first_send"),
         )
         .join(sends, and_(sends.c.session_id == messages.c.session_id, sends.c.index == messages.c.send_index))
-        .where(messages.c.session_id == session_id, not_superseded)
+        .where(messages.c.session_id == session_id, not_superseded, ~sends.c.silent)
         .subquery()
     )
     is_whole = and_(

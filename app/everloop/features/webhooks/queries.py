@@ -76,7 +76,9 @@ _public_id = sessions.c.public_id.label("public_session_id")
 _LOCK_TENANT = Query(select(func.pg_advisory_xact_lock(func.hashtext("webhooks"), func.hashtext(bindparam("tenant")))))
 _COUNT = Query(select(func.count()).where(_of_tenant))
 _ADD = Query(
-    insert(webhooks).values({name: bindparam(name) for name in ("id", "tenant_id", "url", "events", "secret")})
+    insert(webhooks).values(
+        {name: bindparam(name) for name in ("id", "tenant_id", "url", "events", "include_silent", "secret")}
+    )
 )
 _GET = Query(select(webhooks).where(*_this))
 _ENABLE = Query(update(webhooks).where(*_this).values(disabled_at=None, throttled_until=None))
@@ -195,9 +197,12 @@ async def count_locked(tx: Transaction, tenant_id: str) -> int:
     return int((await tx.all(_COUNT, tenant=tenant_id))[0][0])
 
 
-async def add(db: Executor, tenant_id: str, webhook_id: str, url: str, events: list[str], secret: str) -> None:
+async def add(
+    db: Executor, tenant_id: str, webhook_id: str, url: str, events: list[str], include_silent: bool, secret: str
+) -> None:
     sealed = db.cipher.seal({"secret": secret, "url": url})
-    await db.all(_ADD, id=webhook_id, tenant_id=tenant_id, url=mask_url(url), events=events, secret=sealed)
+    wanted = {"events": events, "include_silent": include_silent}
+    await db.all(_ADD, id=webhook_id, tenant_id=tenant_id, url=mask_url(url), secret=sealed, **wanted)
 
 
 async def get(db: Executor, tenant_id: str, webhook_id: str) -> WebhookWithSecret | None:

@@ -39,7 +39,7 @@ async def create_webhook(
     caller: CallerDep, webhooks: WebhookServiceDep, key: IdempotencyKeyDep, body: NewWebhook
 ) -> Webhook:
     """Register a URL. From now on it gets a request for each of these events, in all the tenant's sessions."""
-    return await webhooks.create(caller, body.url, list(dict.fromkeys(body.events)), key)
+    return await webhooks.create(caller, body.url, list(dict.fromkeys(body.events)), body.include_silent, key)
 
 
 @router.get("/webhooks", response_model=PageView[WebhookView])

@@ -27,12 +27,14 @@ def _validate_url(text: str) -> str:
 class NewWebhook(StrictModel):
     url: Annotated[str, Field(max_length=2048), AfterValidator(_validate_url)]
     events: list[WebhookEvent] = Field(list(get_args(WebhookEvent)), min_length=1, max_length=100)
+    include_silent: bool = Field(False, description="If true, `send.completed` is sent for silent wake-ups too.")
 
 
 class WebhookView(View):
     id: str
     url: str
     events: list[str]
+    include_silent: bool
     created_at: datetime
     disabled_at: datetime | None = Field(description="When its URL answered 410. It gets nothing until it is enabled.")
     throttled_until: datetime | None = Field(description="The end of the last pause that its URL asked for.")

@@ -19,7 +19,7 @@ class WebhookService:
         self._db = db
 
     async def create(
-        self, caller: Caller, url: str, events: list[str], key: IdempotencyKey | None
+        self, caller: Caller, url: str, events: list[str], include_silent: bool, key: IdempotencyKey | None
     ) -> WebhookWithSecret:
         """Register a webhook, and return it with its new signing secret."""
         async with self._db.transaction() as tx:
@@ -28,7 +28,7 @@ class WebhookService:
                     raise Conflict("too_many_webhooks", f"A tenant may have {MAX_WEBHOOKS} webhooks. Delete one first.")
                 webhook_id = f"wh_{secrets.token_hex(12)}"
                 secret = f"whsec_{b64encode(secrets.token_bytes(32)).decode()}"
-                await queries.add(tx, caller.tenant_id, webhook_id, url, events, secret)
+                await queries.add(tx, caller.tenant_id, webhook_id, url, events, include_silent, secret)
                 await idempotency.record(tx, key, None, webhook_id)
             return await _existing(tx, caller, webhook_id)
 

@@ -151,7 +151,8 @@ class MemoryPolicy:
             provider = self._providers[point.context.agent.memory_provider or ""].provider
             await provider.remember(await self._provider_context(point.context), messages)
 
-        await _try_or_report(point.context, "remember", remember())
+        if not point.context.send.silent:
+            await _try_or_report(point.context, "remember", remember())
 
     async def _save_lessons(self, point: SendFinishingPoint) -> None:
         """Save an entry for each tool that failed and then worked in this send."""
@@ -162,8 +163,9 @@ class MemoryPolicy:
                 lesson = NewEntry(path=f"lessons/{shorten(tool, 64)}", body=text, kind="lesson", scope=scope)
                 await (await self._entries(point.context)).put(lesson, BY_SERVICE)
 
-        # A lesson needs a failed call and then a call that works, which takes more than one round.
-        if point.context.send.rounds > 1:
+        # A lesson needs a failed call and then a call that works, which takes more than one round. A quiet send must
+        # leave nothing that a later prompt would show.
+        if point.context.send.rounds > 1 and not point.context.send.quiet:
             await _try_or_report(point.context, "remember", save())
 
 
