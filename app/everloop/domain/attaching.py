@@ -29,7 +29,6 @@ def attach(
             send.warnings = list(dict.fromkeys([*send.warnings, warning]))
         else:
             labels.append(file.label)
-            send.quiet = False
             send.files = [*send.files, replace(file, session_id=send.public_session_id)]
             if file.id in new:
                 writes.files.append(new[file.id])

@@ -32,6 +32,8 @@ def begin(session: Session, send: Send) -> None:
 
 def is_broken_by(message: Message, send: Send) -> bool:
     """Return whether this message of a quiet send is something that a later prompt or the user needs."""
+    if send.files:
+        return True
     if message.role == "assistant":
         return bool(message.text.strip())
     return message.role == "user" and message.source != "hook" and message.seq != send.first_seq

@@ -18,7 +18,7 @@ from tests.features.silence.wake_ups import tell
 from tests.support.client import ok
 from tests.support.postgres import sql
 
-SILENT_IN_A_ROW = 1000
+SILENT_IN_A_ROW = 2000
 ROWS_READ = Query(
     text(
         "SELECT sum(pg_stat_get_xact_tuples_returned(oid))::integer FROM pg_class "
@@ -94,4 +94,5 @@ def test_prompts_pages_and_replays_do_not_read_the_rows_of_silent_sends(launch, 
         return counts
 
     counts = asyncio.run(rows_read())
-    assert all(0 < count < SILENT_IN_A_ROW for count in counts.values()), counts
+    # A replay reads a page of events before it meets each run, whatever the run's length.
+    assert all(0 < count < SILENT_IN_A_ROW for count in counts.values()), str(counts)

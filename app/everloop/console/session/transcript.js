@@ -12,6 +12,7 @@ import { wasTried } from "../parts/resume.js";
 import { Empty, ErrorMessage } from "../parts/states.js";
 import { Reply } from "./messages.js";
 import { Parked } from "./parked.js";
+import { withSilentRuns } from "./silent_run.js";
 import { Turn } from "./turn.js";
 import { STOP_REASON, Unheard } from "./unheard.js";
 
@@ -65,11 +66,14 @@ export function Transcript({ session, conversation, sends = NONE, place, takesIn
     const resumable = [tried[0]?.index, tried.find((send) => send.source === "user")?.index];
     // A send can fail before its input is in the log.
     if (tried[0]?.status === "failed" && !logs.has(tried[0].index)) logs.set(tried[0].index, []);
-    const drawn = [...logs].map(
-      ([index, log]) => html`
+    const drawn = withSilentRuns(
+      logs.keys(),
+      byIndex,
+      (index) => html`
         <${Turn}
           key=${index}
-          ...${{ index, session, log, tasks, progress, takesInput, onPrompt }}
+          ...${{ index, session, tasks, progress, takesInput, onPrompt }}
+          log=${logs.get(index)}
           send=${byIndex.get(index)}
           isLast=${resumable.includes(index)}
           fold=${folds.find((fold) => fold.through_send === index && !fold.discarded)}

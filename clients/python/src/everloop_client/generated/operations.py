@@ -27,6 +27,7 @@ class AsyncOperations:
         cursor: str | None = None,
         order: Literal["asc", "desc"] | None = None,
         include_superseded: bool | None = None,
+        include_silent: bool | None = None,
     ) -> AsyncPages[t.Send, t.SendPage]:
         """List a session's sends."""
         return AsyncPages(
@@ -35,7 +36,13 @@ class AsyncOperations:
                 "GET",
                 "/v1/sessions/{session_id}/sends",
                 session_id,
-                query={"limit": limit, "cursor": cursor, "order": order, "include_superseded": include_superseded},
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "include_superseded": include_superseded,
+                    "include_silent": include_silent,
+                },
             ),
             "data",
         )
@@ -161,6 +168,7 @@ class AsyncOperations:
         cursor: str | None = None,
         order: Literal["asc", "desc"] | None = None,
         include_superseded: bool | None = None,
+        include_silent: bool | None = None,
     ) -> AsyncPages[t.Message, t.MessagePage]:
         """List a session's messages: its inputs, the model's replies and the results of tools."""
         return AsyncPages(
@@ -169,7 +177,13 @@ class AsyncOperations:
                 "GET",
                 "/v1/sessions/{session_id}/messages",
                 session_id,
-                query={"limit": limit, "cursor": cursor, "order": order, "include_superseded": include_superseded},
+                query={
+                    "limit": limit,
+                    "cursor": cursor,
+                    "order": order,
+                    "include_superseded": include_superseded,
+                    "include_silent": include_silent,
+                },
             ),
             "data",
         )

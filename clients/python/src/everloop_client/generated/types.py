@@ -1381,6 +1381,7 @@ class CreatedWebhook(TypedDict):
     id: str
     url: str
     events: list[str]
+    include_silent: bool
     created_at: str
     disabled_at: str | None
     """When its URL answered 410. It gets nothing until it is enabled."""
@@ -2360,6 +2361,8 @@ class NewTrigger(TypedDict):
 class NewWebhook(TypedDict):
     url: str
     events: NotRequired[Sequence[Literal["send.completed", "send.failed", "send.aborted", "send.waiting"]]]
+    include_silent: NotRequired[bool]
+    """If true, `send.completed` is sent for silent wake-ups too."""
 
 
 class NodeRun(TypedDict):
@@ -3895,6 +3898,7 @@ class Webhook(TypedDict):
     id: str
     url: str
     events: list[str]
+    include_silent: bool
     created_at: str
     disabled_at: str | None
     """When its URL answered 410. It gets nothing until it is enabled."""
