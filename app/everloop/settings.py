@@ -62,6 +62,13 @@ def normalise_origin(text: str) -> str:
     return str(url.origin())
 
 
+def _normalise_public_url(text: str) -> str:
+    url = URL(text)
+    if url.scheme not in ("http", "https") or not url.host or url.user or url.query_string or url.fragment:
+        raise ValueError("give an address such as https://agents.example or https://app.example/everloop")
+    return str(url).rstrip("/")
+
+
 PostgresUrl = Annotated[SecretStr, AfterValidator(_normalise_postgres_url)]
 CommaSeparated = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
 RetryDelays = Annotated[list[Annotated[float, Field(ge=0, le=30 * 86400)]], NoDecode, BeforeValidator(_split_commas)]
@@ -142,6 +149,10 @@ class Settings(BaseSettings):
     cors_origins: CommaSeparated = Field(
         [], description="Origins of the web pages that may call the service; * needs a key"
     )
+    public_url: Annotated[str, AfterValidator(_normalise_public_url)] | None = Field(
+        None, description="The service's address in links to files. If it is unset, each request's own is used"
+    )
+    file_link_seconds: int = Field(3600, ge=1, le=30 * 86400, description="How long a link to a file works")
     lease_seconds: float = Field(
         15, ge=0.5, le=3600, description="How long after a process dies its sends are taken over"
     )

@@ -14,10 +14,10 @@ from tests.support.waiting import until
 
 @pytest.fixture
 def run(service):
-    def command(*arguments, typed="", url=service.url, **settings):
+    def command(*arguments, typed="", url=service.url, cwd=None, **settings):
         given = [EVERLOOP, *arguments, "--url", url]
         return subprocess.run(
-            given, input=typed, env=environment(**settings), capture_output=True, text=True, timeout=90
+            given, input=typed, cwd=cwd, env=environment(**settings), capture_output=True, text=True, timeout=90
         )
 
     return command

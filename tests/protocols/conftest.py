@@ -24,6 +24,7 @@ def agent(api):
     tools = [
         {"type": "python", "name": "add"},
         {"type": "python", "name": "guarded"},
+        {"type": "python", "name": "make_report"},
         {"type": "builtin", "name": "ask_user"},
         {"type": "builtin", "name": "subagents"},
         {"type": "builtin", "name": "workflows"},

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.features.files.reports import REPORT, TABLE
 from tests.support.client import Session, ok
 from tests.support.frontends import TYPESCRIPT_CLIENT
 from tests.support.model import calls, script, unique
@@ -362,3 +363,15 @@ def test_the_start_of_a_chat_of_over_100_sends_can_be_read(chat, address):
     for text in ("Still here.", "Line 0", "Line 10"):
         chat.shows_once(text)
     expect(chat.button("Show earlier messages")).to_have_count(0)
+
+
+def test_an_example_offers_a_tools_file_also_after_a_reload(chat):
+    ok(chat.api.put("/agents/default", json={"tools": [REPORT]}))
+    chat.say(calls("make_report", name="<b>Zoë.html"), {"text": "Here it is."})
+    for _ in range(2):
+        chat.shows_once("Here it is.")
+        chat.shows_once("Download <b>Zoë.html")
+        with chat.page.expect_download() as saved:
+            chat.page.get_by_text("Download <b>Zoë.html").click()
+        assert (saved.value.suggested_filename, saved.value.path().read_bytes()) == ("_b_Zoë.html", TABLE)
+        chat.page.reload()

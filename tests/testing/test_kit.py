@@ -8,7 +8,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from everloop import Agent, PublicError, ToolBefore, lifespan, tool
+from everloop import Agent, PublicError, ToolBefore, ToolContext, lifespan, tool
 from everloop.domain.errors import SetupError
 from everloop.hooks.events import BY_POINT
 from everloop.testing import bad_call, call, error
@@ -222,3 +222,14 @@ def test_a_hooks_event_needs_no_arguments(event_type):
     assert event.metadata == {} and event.metadata is not event_type().metadata
     with pytest.raises(AttributeError, match="cannot change"):
         event.user = "ann"
+
+
+def test_a_tools_file_can_be_downloaded(everloop):
+    def receipt(context: ToolContext) -> None:
+        """Give the user a receipt."""
+        context.attach("receipt.txt", "Paid.")
+
+    everloop.configure(agents=[Agent("till", tools=[receipt])])
+    everloop.model.script(call("receipt"), "Here.")
+    [file] = everloop.send(everloop.create_session(agent="till"), "A receipt, please.")["files"]
+    assert everloop.download(file) == b"Paid."

@@ -15,11 +15,13 @@ from everloop.domain.caller import Caller
 from everloop.domain.errors import DatabaseUnavailable, Forbidden, NotReady, Problem, Unauthorized
 from everloop.domain.party import Party, working_for
 
+DOWNLOADS_PREFIX = "/v1/downloads/"
+"""The start of a link to one file, which its signature opens."""
 INBOUND_PREFIX = "/inbound/"
 """The start of a trigger's URL. A request to one proves who sent it by its signature."""
 
 _OPEN_PATHS = ("/", "/healthz", "/readyz", "/docs", "/openapi.json")
-_OPEN_PREFIXES = ("/console/", "/docs/static/", INBOUND_PREFIX)
+_OPEN_PREFIXES = ("/console/", "/docs/static/", DOWNLOADS_PREFIX, INBOUND_PREFIX)
 _RECHECK_SECONDS = 1
 
 
@@ -52,8 +54,14 @@ def bearer_secret(connection: HTTPConnection) -> str:
 
 
 def is_open_path(path: str) -> bool:
-    """Return whether a path needs no key, because it holds no data or is a trigger's."""
+    """Return whether a path needs no key, because it holds no data or its requests are signed."""
     return path in _OPEN_PATHS or path.startswith(_OPEN_PREFIXES)
+
+
+def link_holder(path: str) -> Caller | None:
+    """Return whose share of memory a download by link uses, or None for any other path. This proves nothing."""
+    tenant_id = path.removeprefix(DOWNLOADS_PREFIX).partition("/")[0]
+    return Caller(tenant_id, "link") if path.startswith(DOWNLOADS_PREFIX) else None
 
 
 class AccessCheck:

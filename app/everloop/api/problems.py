@@ -74,7 +74,7 @@ CODES: ErrorCodes = {
 }
 """The core's error codes, by status. Each feature lists its own."""
 
-_OPENAI_PATHS = ("/v1/chat/completions", "/v1/responses", "/v1/conversations", "/v1/models")
+_OPENAI_PATHS = ("/v1/chat/completions", "/v1/responses", "/v1/conversations", "/v1/containers", "/v1/models")
 _PROTOCOL_PATHS = (*_OPENAI_PATHS, "/v1/ai-sdk/", "/v1/ag-ui/")
 _FAULTS_SHOWN = 20
 _HEADERS_BY_STATUS = {

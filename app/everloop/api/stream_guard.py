@@ -12,6 +12,8 @@ from contextlib import nullcontext, suppress
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from everloop.api.auth import link_holder
+from everloop.api.paths import route_path
 from everloop.domain.budget import Share
 from everloop.domain.response_size import SMALL_BYTES, responding, response_budget
 
@@ -33,7 +35,8 @@ class StreamGuard:
         self._budget = response_budget()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        caller, access_check, is_sse, is_streamed = scope.get("caller"), scope.get("access_check"), False, False
+        caller = scope.get("caller") or link_holder(route_path(scope))
+        access_check, is_sse, is_streamed = scope.get("access_check"), False, False
         # A stream's pings come from another task, and must not land between the pieces of a frame.
         one_at_a_time, stall = asyncio.Lock(), self._stall_seconds
         interruptions: list[BaseException] = []

@@ -25,7 +25,7 @@ _SELF_ENCODING_ROUTES = frozenset(
         *("send_ui_message", "rejoin_ui_stream", "list_ui_messages", "run_agent"),
         *("create_chat_completion", "create_response"),
         # From a file that has passed `shows_file`, and the names of the agents that the token lists.
-        *("download_file", "list_models", "get_model"),
+        *("download_file", "download_container_file", "get_file_link", "list_models", "get_model"),
         # From the caller's own token.
         "get_caller",
     }

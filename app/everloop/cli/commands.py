@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -117,6 +118,18 @@ def abort(
     """Abort a session's current send."""
     with _sessions(url, as_json) as command:
         command.abort(session, reason, queued)
+
+
+@sessions.command()
+def download(
+    session: SessionId,
+    file: Annotated[str, typer.Argument(help="The file's id.")],
+    output: Annotated[Path | None, typer.Option(help="Where to save it. By default, under its own name.")] = None,
+    url: Url = DEFAULT_URL,
+) -> None:
+    """Save a file that was attached to a reply."""
+    with _sessions(url, as_json=False) as command:
+        command.download(session, file, output)
 
 
 @contextmanager

@@ -1,10 +1,12 @@
-"""`everloop sessions`: lists, shows, resumes and aborts sessions."""
+"""`everloop sessions`: lists, shows, resumes and aborts sessions, and saves their files."""
 
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from everloop.cli.client import patient
+from everloop.cli.errors import CommandError
 from everloop.cli.screen import Screen, one_line
 from everloop.cli.transcript import Transcript, status_of
 from everloop_client import Everloop, SendError
@@ -51,6 +53,19 @@ class Sessions:
         for call in session["pending"]:
             transcript.pending(call)
         return None
+
+    def download(self, session_id: str, file_id: str, output: Path | None) -> None:
+        """Save a file of a reply. A model may have chosen its name, so only `output` can replace another file."""
+        sends = self._client.list_session_sends(session_id, order="desc")
+        if not (file := next((file for send in sends for file in send["files"] if file["id"] == file_id), None)):
+            raise CommandError(f"No reply in the session has the file {file_id}.")
+        data, path = self._client.download(file), output or Path(Path(file["filename"]).name)
+        try:
+            with path.open("wb" if output else "xb") as target:
+                target.write(data)
+        except OSError as error:
+            raise CommandError(f"Could not write {path}: {error.strerror}. Choose a path with --output.") from None
+        self._out.line(str(path))
 
     def resume(self, session_id: str, answers: list[Answer]) -> str:
         """Submit answers, print the send's events until it ends or waits again, and return its status."""

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from everloop.cli.screen import Screen, Style, one_line
-from everloop_client.types import Event, Message, Parking, Pending, Send
+from everloop_client.types import Event, Message, Parking, Pending, ReplyFile, Send
 
 _WIDTH = 160
 
@@ -21,6 +21,7 @@ class Transcript:
         self._notes = notes
         self._draft_is_shown = False
         self._is_parked = False
+        self._shown_files: set[str] = set()
         self.echoed_inputs: list[str] = []
         """The inputs that the user typed. They are already on the screen, so their messages are not printed."""
 
@@ -41,6 +42,7 @@ class Transcript:
             self._draft_is_shown = False
             for call in message["tool_calls"]:
                 self.note(f"  → {call['name']} {one_line(call['arguments'], _WIDTH)}", "cyan")
+            self._files(message["files"])
         elif message["role"] == "tool":
             self.note(f"  ← {one_line(text, _WIDTH)}", "red" if message["is_error"] else "dim")
         elif message["source"] != "user":
@@ -92,6 +94,7 @@ class Transcript:
     def ending(self, send: Send) -> None:
         """Print why a send ended, unless it ended normally."""
         self._is_parked = False
+        self._files(send["files"])
         if send["status"] == "failed" and (error := send["error"]):
             self.note(f"[Failed, {error['code']}: {error['message']}]", "red")
             self.note(f"Try again with: everloop sessions resume {send['session_id']}")
@@ -110,3 +113,9 @@ class Transcript:
             self.note(f"  Expires at {datetime.fromisoformat(call['expires_at']).astimezone():%Y-%m-%d %H:%M:%S}")
         for line in (call["preview"] or "").splitlines():
             self.note(f"  {line}", "green" if line.startswith("+") else "red" if line.startswith("-") else "dim")
+
+    def _files(self, files: list[ReplyFile]) -> None:
+        for file in (file for file in files if file["id"] not in self._shown_files):
+            self._shown_files.add(file["id"])
+            self.note(f"[File: {file['filename']}, {file['size']:,} bytes]", "green")
+            self.note(f"Save it with: everloop sessions download {file['session_id']} {file['id']}")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from everloop.domain.file import Upload
 from everloop.domain.message import Message
-from everloop.domain.reply_files import TOO_MANY, ReplyFile, fits, refusal_label
+from everloop.domain.reply_files import TOO_MANY, ReplyFile, fits, refusal_label, safe_filename
 from everloop.domain.send import Notice, Send
 from everloop.domain.writes import PendingWrites
 
@@ -52,4 +52,4 @@ def as_reply(send: Send, message: Message) -> Message:
 
 def in_session(files: Sequence[ReplyFile], public_id: str) -> list[ReplyFile]:
     """Return the files as a fork or an import has them."""
-    return [replace(file, session_id=public_id) for file in files]
+    return [replace(file, filename=safe_filename(file.filename), session_id=public_id) for file in files]

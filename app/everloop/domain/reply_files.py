@@ -40,6 +40,11 @@ class ReplyFile:
     def label(self) -> str:
         return f"<attached to your reply, for the user to download: {self.filename}, {self.size:,} bytes>"
 
+    def as_container_citation(self, start: int, end: int) -> dict[str, str | int]:
+        """Return the file as an annotation of a text in OpenAI's Responses API."""
+        file = {"container_id": self.session_id, "file_id": self.id, "filename": self.filename}
+        return {"type": "container_file_citation", **file, "start_index": start, "end_index": end}
+
 
 def safe_filename(name: str) -> str:
     """Return a name of one line that is no path, so that a client can save the file under it."""

@@ -7,6 +7,9 @@ from everloop.domain import file
 from everloop.domain.file import Upload
 from everloop.domain.jsontext import Json
 
+_OWN_PATH = re.compile(r"(?:/[^/]+)*?/v1/sessions/[^/]+/files/([^/]+)")
+_OWN_LINK = re.compile(r"https?:/(?:/[^/]+)+?/v1/downloads/[^/]+/[^/]+/(file_[0-9a-f]+)\?expires=[^/]*")
+
 
 class FileLink(NamedTuple):
     media_type: str
@@ -16,7 +19,7 @@ class FileLink(NamedTuple):
 
 def media_part(media_type: str, url: str, filename: str | None = None) -> Json:
     """Turn a media type and a URL into a content part. Nothing is fetched: only an image may be a web link."""
-    if upload := re.fullmatch(r"(?:/[^/]+)*?/v1/sessions/[^/]+/files/([^/]+)", url):
+    if upload := _OWN_PATH.fullmatch(url) or _OWN_LINK.fullmatch(url):
         return {"type": "file", "file": {"file_id": upload[1]}}
     is_link = url.startswith(("http://", "https://"))
     if media_type.lower().startswith("image/") and (is_link or media_type == "image/*"):

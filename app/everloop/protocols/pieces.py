@@ -9,6 +9,7 @@ from everloop.domain.call import PendingKind
 from everloop.domain.call_outcome import Outcome
 from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
+from everloop.domain.reply_files import ReplyFile
 from everloop.domain.send import Notice, Send
 
 Waits = PendingKind | Literal["operator"]
@@ -90,6 +91,13 @@ class ToolReturned:
 
 
 @dataclass(frozen=True, slots=True)
+class FilesAttached:
+    """Files for the user. They come after the text of the reply that carries them, and before it is finished."""
+
+    files: list[ReplyFile]
+
+
+@dataclass(frozen=True, slots=True)
 class SideEvent:
     """An event that a UI may show, and that is not part of the reply."""
 
@@ -118,7 +126,17 @@ class ReplyEnded:
         return self.send.error
 
 
-Piece = RoundStarted | Text | TextRetracted | TextFinished | ToolCalled | ToolReturned | SideEvent | ReplyEnded
+Piece = (
+    RoundStarted
+    | Text
+    | TextRetracted
+    | TextFinished
+    | ToolCalled
+    | ToolReturned
+    | FilesAttached
+    | SideEvent
+    | ReplyEnded
+)
 
 
 def _structured(text: str) -> Any:

@@ -1,17 +1,19 @@
 """Translating one send's live events, or its stored messages, into the pieces that every protocol encodes."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 
 from everloop.domain.call import Pending
 from everloop.domain.event import STREAM_ENDING_EVENTS, Event
 from everloop.domain.message import Message
+from everloop.domain.reply_files import ReplyFile
 from everloop.domain.send import Send
 from everloop.domain.usage import Usage
 from everloop.features.chats.logs import ChatReply
 from everloop.features.chats.request import SendWithMessages
 from everloop.protocols.draft import Draft
 from everloop.protocols.pieces import (
+    FilesAttached,
     Piece,
     ReplyEnded,
     RoundStarted,
@@ -65,6 +67,7 @@ class _Translation:
         self._draft = Draft()
         self._unannounced = {call.id: call for call in (answered_message and answered_message.tool_calls) or ()}
         self._running: set[str] = set()
+        self._sent_files: set[str] = set()
 
     def of(self, item: Event | Delta) -> Iterator[Piece]:
         """Yield the pieces for one event or delta."""
@@ -92,7 +95,7 @@ class _Translation:
         """Yield the pieces for a stored message, apart from its text."""
         if message.role == "assistant":
             yield from self.start_round(message.round)
-            yield from self._end_draft()
+            yield from self._end_draft(message.files or ())
             self._unannounced |= {call.id: call for call in message.tool_calls or ()}
         elif call_id := message.tool_call_id:
             yield from self._announce_call(call_id)
@@ -104,16 +107,20 @@ class _Translation:
     def end(self, send: Send) -> Iterator[Piece]:
         """Yield the last pieces of the reply: the calls that still wait, and `ReplyEnded`."""
         self.ended = True
-        yield from self._end_draft()
+        # A send that failed has no reply to carry its files.
+        yield from self._end_draft(send.files if send.status == "failed" else ())
         waiting = [ToolCalled(p.tool_call_id, p.name, p.arguments, self._waits(p)) for p in send.pending]
         # A client posts its answers only if no other call is open after them.
         waiting.sort(key=lambda call: call.waits != "operator")
         yield from (call for call in waiting if call.id not in self._running)
         yield ReplyEnded(replace(send, usage=_usage_since(self._reported, send.usage)), waiting)
 
-    def _end_draft(self) -> Iterator[Piece]:
+    def _end_draft(self, files: Sequence[ReplyFile]) -> Iterator[Piece]:
         yield from self._draft.settle()
         self._draft = Draft()
+        if new := [file for file in files if file.id not in self._sent_files]:
+            self._sent_files.update(file.id for file in new)
+            yield FilesAttached(new)
         yield TextFinished()
 
     def _announce_call(self, call_id: str) -> Iterator[Piece]:

@@ -101,7 +101,11 @@ async def size(db: Executor, session_id: int, file_id: str) -> int:
 
 async def samples(db: Executor, session_id: int, parts: Iterable[Json]) -> dict[str, UploadSample]:
     """Return a sample of each upload that these content parts name, by its id. A missing upload is left out."""
-    ids, found = list({id_ for part in parts if (id_ := upload_id(part))}), {}
+    return await samples_by_id(db, session_id, list({id_ for part in parts if (id_ := upload_id(part))}))
+
+
+async def samples_by_id(db: Executor, session_id: int, ids: list[str]) -> dict[str, UploadSample]:
+    found = {}
     for row in await db.all(_SAMPLES, session=session_id, ids=ids) if ids else ():
         start = _read_upload(row)
         if row["size"] > _SAMPLE_BYTES:

@@ -483,6 +483,9 @@ files = Table(
     required("created_at", Time),
 )
 
+# Its one row has the key that signs links to files. Whoever can read it can read the files too, so it is not sealed.
+link_key = Table("link_key", metadata, key("key", Text))
+
 # Each day's cost is split over several shards, so that an agent's commits do not all wait for one row's lock.
 daily_costs = Table(
     "daily_costs",

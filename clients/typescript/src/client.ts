@@ -2,7 +2,7 @@
 import { InvalidArgument, requireSuccess } from "./errors.js";
 import { readEvents, settles, type SessionEvent, type UserEvent } from "./events.js";
 import { Operations } from "./generated/operations.js";
-import type { NewSend, Resume, Send } from "./generated/schema.js";
+import type { NewSend, ReplyFile, Resume, Send } from "./generated/schema.js";
 import { Answerer, ToolResults, type Handlers } from "./handlers.js";
 import { Pages, type PageQuery } from "./pages.js";
 import { Reply } from "./reply.js";
@@ -68,6 +68,11 @@ export class Everloop extends Operations {
     const { handlers, request, fields } = split(options);
     const call: Call = { operation: "stream_send", ids: [session, index], options: { ...request, ...fields } };
     return new Reply(this.#settings, call, new Answerer(handlers, this.#results));
+  }
+
+  /** Return the contents of one of the `files` of a send, a message or a workflow run. */
+  async download(file: ReplyFile, options: RequestOptions = {}): Promise<Blob> {
+    return this.downloadFile(file.session_id, file.id, options);
   }
 
   async #outcome(operation: Call["operation"], session: Id, options: ResumeOptions & Partial<NewSend>): Promise<Send> {

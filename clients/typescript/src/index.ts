@@ -20,7 +20,7 @@ export {
   Unreachable,
 } from "./errors.js";
 export type { SessionEvent, UnknownEvent, UserEvent } from "./events.js";
-export type { Answer, Message, Pending, Problem, Send, Session } from "./generated/schema.js";
+export type { Answer, Message, Pending, Problem, ReplyFile, Send, Session } from "./generated/schema.js";
 export type { ClientTool, Handlers } from "./handlers.js";
 export type { Pages } from "./pages.js";
 export type { Reply } from "./reply.js";

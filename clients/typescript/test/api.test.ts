@@ -4,7 +4,7 @@ import { test } from "node:test";
 
 import { Everloop, InvalidArgument, InvalidRequest, NotFound, PreconditionFailed, SendFailed } from "everloop-client";
 
-import { collect, everloop, script, stored, unique, unreliable } from "./support.ts";
+import { call, collect, everloop, script, sessionWith, stored, unique, unreliable } from "./support.ts";
 
 test("a change whose response is lost is made once", async () => {
   const [client, user] = [unreliable(), unique()];
@@ -124,4 +124,13 @@ test("a stored workflow is run by name, and its stream throws if the run fails",
   const run = await everloop.createRun({ workflow, input: script({ fail: [{ status: 400, body: {} }] }) });
   await assert.rejects(collect(everloop.streamRun(run)), SendFailed);
   await assert.rejects(everloop.getWorkflow("runs"), InvalidArgument);
+});
+
+test("a file of a send is downloaded, with the key or by a link", async () => {
+  const session = await sessionWith({ type: "python", name: "make_report" });
+  const { files } = await everloop.send(session, script(call("make_report"), { text: "Here." }));
+  const { url } = await everloop.getFileLink(session, files[0]!);
+  for (const content of [await everloop.download(files[0]!), await fetch(url)]) {
+    assert.equal(await content.text(), "item,price\ntea,3\n");
+  }
 });

@@ -1,4 +1,11 @@
-import { getToolName, isToolUIPart, type DynamicToolUIPart, type ToolUIPart, type UIMessage } from "ai";
+import {
+  getToolName,
+  isToolUIPart,
+  type DynamicToolUIPart,
+  type FileUIPart,
+  type ToolUIPart,
+  type UIMessage,
+} from "ai";
 import type { Pending } from "everloop-client";
 
 import type { Outcomes } from "./everloop";
@@ -29,10 +36,25 @@ export function isOpenQuestion(part: MessagePart): boolean {
 export function Part({ part, calls }: { part: MessagePart; calls: Calls }) {
   if (part.type === "text") return <p>{part.text}</p>;
   if (part.type === "reasoning") return <p className="reasoning">{part.text}</p>;
+  if (part.type === "file") return <File part={part} />;
   if (!isToolUIPart(part)) return null;
   if (!isOpenQuestion(part)) return <Card call={part} {...calls} />;
   const { question, options } = part.input as { question: string; options?: string[] };
   return <p>{[question, ...(options ?? [])].join("\n– ")}</p>;
+}
+
+/** A file of a reply. Its link lasts an hour, and loading the history gives a new one. */
+function File({ part }: { part: FileUIPart }) {
+  // The AI SDK keeps no `filename` for a file that it streamed.
+  const name = part.providerMetadata?.everloop?.filename;
+  if (typeof name !== "string") return null;
+  return (
+    <p>
+      <a href={part.url} target="_blank" rel="noreferrer">
+        Download {name}
+      </a>
+    </p>
+  );
 }
 
 /** A tool call. Its card stays in its place, and says what has become of it. */

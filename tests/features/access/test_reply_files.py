@@ -6,6 +6,7 @@ from tests.features.access.people import Tenant
 from tests.features.files.reports import REPORT, TABLE, asks_for_report, download, names
 from tests.support.client import Api, ok, problem
 from tests.support.model import calls, script
+from tests.support.waiting import until
 
 SUBAGENTS = {"type": "builtin", "name": "subagents"}
 DELEGATES = script(calls("spawn_agent", task=asks_for_report()), {"text": "Done."})
@@ -43,7 +44,8 @@ def test_a_childs_file_that_a_hook_withheld_stays_hidden(tenant, model):
     [child] = tenant.api.all(f"{session.path}/children")
     [file] = child["last_send"]["files"]
     assert download(ann, file).status_code == 404
-    problem(ann.get(f"{session.path}/files/{file['id']}"), 404, "file_not_found")
+    for suffix in ("", "/link"):
+        problem(ann.get(f"{session.path}/files/{file['id']}{suffix}"), 404, "file_not_found")
 
 
 @pytest.mark.slow
@@ -57,3 +59,38 @@ def test_a_tenants_storage_limit_holds_for_tools_uploads_and_forks(tenant):
     problem(session.post("/fork"), 413, "file_storage_full")
     ok(tenant.api.delete(session.path), 204)
     assert names(other.send(asks_for_report(size=size))) == ["report.csv"]
+
+
+def test_a_link_opens_one_file_with_no_token_until_its_session_is_deleted(guarded, tenant):
+    tenant.agent(REPORT)
+    ann, nobody = tenant.user("ann"), Api(guarded.url)
+    session = ann.session(session={"agent": "support"})
+    file, other = session.send(asks_for_report(name="page.html", count=2))["files"]
+    url = session.get(f"/files/{file['id']}/link")["url"]
+    response = nobody.get(url)
+    assert (response.content, response.headers["content-disposition"][:11]) == (TABLE, "attachment;")
+
+    changed = (
+        url.replace(file["id"], other["id"]),
+        url.replace("expires=", "expires=9"),
+        url.partition("?")[0],
+        url + "é",
+    )
+    for each in changed:
+        problem(nobody.get(each), 403, "invalid_link")
+    problem(tenant.user("bob").get(f"{session.path}/files/{file['id']}/link"), 404, "session_not_found")
+    ok(ann.delete(session.path), 204)
+    problem(nobody.get(url), 404, "session_not_found")
+
+
+@pytest.mark.slow
+def test_a_link_has_the_public_address_works_in_any_process_and_expires(launch):
+    brief, usual = launch(file_link_seconds=1), launch(public_url="https://app.example/everloop/")
+    session = usual.api.session(REPORT)
+    path = f"/files/{session.send(asks_for_report())['files'][0]['id']}/link"
+    url = session.get(path)["url"]
+    assert url.startswith("https://app.example/everloop/v1/downloads/")
+    assert brief.api.get(url.replace("https://app.example/everloop", brief.url)).content == TABLE
+    expiring = session.through(brief).get(path)["url"]
+    until(lambda: not brief.api.get(expiring).is_success)
+    problem(brief.api.get(expiring), 403, "link_expired")

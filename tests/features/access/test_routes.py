@@ -17,6 +17,7 @@ FOR_ADMIN |= {"list_set_aside_items", "retry_set_aside_item"}
 FOR_READERS = {
     *("list_sessions", "get_session", "list_session_sends", "get_send", "list_messages", "download_file"),
     *("stream_session", "stream_send", "rejoin_ui_stream", "list_ui_messages", "list_models", "get_model"),
+    *("get_file_link", "download_container_file"),
     *("list_approvals", "get_caller", "get_budget"),
 }
 FOR_READERS |= {"stream_user"}
@@ -51,6 +52,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
     ids = {
         "session_id": session.id,
         "chat_id": session.id,
+        "container_id": session.id,
         "name": "support",
         "agent": "support",
         "run_id": Run(tenant.api, says("Of-the-owner")).id,
@@ -89,7 +91,9 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
             ok(ask(nobody))
             continue
         problem(ask(nobody), 401, "unauthorized")
-        is_owned = re.search(r"{(session_id|chat_id|run_id|entry_id|webhook_id|conversation_id)}", template)
+        is_owned = re.search(
+            r"{(session_id|chat_id|container_id|run_id|entry_id|webhook_id|conversation_id)}", template
+        )
         refusal = {204} if name in NOTHING_RUNS else {404}
 
         answer = ask(stranger)

@@ -22,6 +22,7 @@ def test_the_send_its_reply_and_their_events_list_a_file_that_the_model_only_hea
     [file] = send["files"]
     assert file == {
         "id": file["id"],
+        "session_id": session.id,
         "filename": "report.csv",
         "media_type": "text/csv",
         "size": len(TABLE),

@@ -167,3 +167,26 @@ for (const [name, delegate] of Object.entries(DELEGATING)) {
     assert.deepEqual([results[0][0].content, agent.messages.at(-1).content], ["Did it.", "Done."]);
   });
 }
+
+const ENDINGS = {
+  "a reply": { text: "Here." },
+  "a failure": { text: "" },
+  "a failure that passes": { text: "Here.", fail: [{ status: 401 }] },
+};
+for (const [ending, step] of Object.entries(ENDINGS)) {
+  test(`a tool's file is in one message's metadata after ${ending}, another run, a further turn and a reload`, async () => {
+    const agent = open(script(call("make_report"), step));
+    await agent.runAgent();
+    await agent.runAgent();
+    agent.addMessage({ id: unique(), role: "user", content: script({ text: "Anything else?" }) });
+    await agent.runAgent();
+    assert.equal(agent.messages.at(-1).content, "Anything else?");
+    const reloaded = open(null, { threadId: agent.threadId });
+    await reloaded.runAgent();
+    for (const { messages } of [agent, reloaded]) {
+      const [file, ...others] = messages.flatMap((message) => message.metadata?.files ?? []);
+      assert.deepEqual([file.filename, others], ["report.csv", []]);
+      assert.equal(await (await fetch(file.url)).text(), "item,price\ntea,3\n");
+    }
+  });
+}

@@ -180,3 +180,21 @@ test("a reply that the output cap cut says so, also in the history", async () =>
   assert.deepEqual([reasons, texts(chat)], [["length"], ["Take two"]]);
   assert.deepEqual([chat.lastMessage, (await history(chat.id))[1]].map((each) => each.metadata.stopReason), ["length", "length"]);
 });
+
+test("a tool's file is a part whose link needs no header, and which can be sent back", async () => {
+  const chat = open();
+  await chat.sendMessage({ text: script(call("make_report"), call("guarded"), { text: "Here." }) });
+  await chat.addToolApprovalResponse({ id: tool(chat, "guarded").approval.id, approved: true });
+  await said(chat, "Here.");
+  const loaded = await history(chat.id);
+  assert.deepEqual(outline(loaded), outline(chat.messages));
+  for (const { parts } of [chat.lastMessage, loaded.at(-1)]) {
+    const [file, ...others] = parts.filter((part) => part.type === "file");
+    assert.deepEqual([file.mediaType, file.providerMetadata.everloop.filename, others], ["text/csv", "report.csv", []]);
+    assert.equal(await (await fetch(file.url)).text(), "item,price\ntea,3\n");
+  }
+
+  await chat.sendMessage({ text: "What is in it?", files: [loaded.at(-1).parts.at(-1)] });
+  assert.ifError(chat.error);
+  assert.match((await native(`/sessions/${chat.id}/sends/2/rounds/1/prompt`)).blocks.at(-1).text, /tea,3/);
+});

@@ -50,3 +50,14 @@ for (const generate of [generateText, streamText]) {
     assert.deepEqual(denials.sort(), [false, true]);
   });
 }
+
+for (const api of ["responses", "chat"]) {
+  for (const generate of [generateText, streamText]) {
+    test(`${generate.name} on ${api} gives a tool's file as a source, and goes on in the same session`, async () => {
+      const [model, messages] = [openai[api](AGENT), []];
+      const first = await turn(generate, model, messages, script(call("make_report"), { text: "Here." }));
+      assert.deepEqual((await first.result.sources).map((source) => source.title), ["report.csv"]);
+      assert.equal((await turn(generate, model, messages, "Thanks.")).session, first.session);
+    });
+  }
+}

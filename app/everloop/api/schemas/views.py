@@ -118,6 +118,7 @@ class ReplyFileView(View):
     """A file that was attached to a reply, for the user to download."""
 
     id: str
+    session_id: str
     filename: str
     media_type: str
     size: int = Field(description="In bytes.")

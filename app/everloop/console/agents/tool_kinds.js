@@ -8,6 +8,7 @@ import { Choice, Credential, Flag, NameField, Timeout } from "./tool_fields.js";
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 const SETS = {
   ask_user: "Asks the user a question, and waits for the answer.",
+  attach_file: "Gives the user a file from the workspace.",
   demo: "A refund that needs an approval and does nothing.",
   memory: "Keeps notes outside the conversation.",
   recall: "Searches and reads earlier messages.",
@@ -177,6 +178,10 @@ const Client = ({ tool }) => html`
 `;
 
 const TrustHints = ({ tool }) => html`<${Flag} label="Trust its read-only hints" ...${tool.field("trust_hints")} />`;
+// A list of an MCP server's tools is edited as JSON.
+const Attach = ({ tool }) =>
+  !Array.isArray(tool.spec.attach) &&
+  html`<${Flag} label="Gives the user a file" ...${tool.field("attach", "The model gets only its name and size.")} />`;
 const Background = ({ tool }) =>
   html`<${Flag} label="Runs in the background" ...${tool.field("background", "The result arrives later.")} />`;
 
@@ -192,7 +197,7 @@ export const KINDS = new Map(
       icon: "send",
       blank: { method: "POST", ...NO_SECRETS },
       Fields: Http,
-      more: [Background, Timeout, Credential, SigningSecret],
+      more: [Background, Attach, Timeout, Credential, SigningSecret],
     },
     openapi: {
       title: "OpenAPI",
@@ -208,7 +213,7 @@ export const KINDS = new Map(
       icon: "layers",
       blank: { headers: {} },
       Fields: Mcp,
-      more: [Background, Timeout, Credential, TrustHints],
+      more: [Background, Attach, Timeout, Credential, TrustHints],
     },
     builtin: {
       title: "Built-in",

@@ -26,6 +26,7 @@ const CONVERSIONS = {
   public: FLAG,
   private: FLAG,
   trust_hints: FLAG,
+  attach: FLAG,
   timeout_seconds: { ...TEXT, write: (text) => (text ? Number(text) : null) },
   only: { read: (names) => names?.join(", ") ?? "", write: (text) => (text.trim() ? items(text, ",") : null) },
   resolved: { read: () => "keep", write: () => null },

@@ -14,6 +14,11 @@ export const count = (value, one, many = `${one}s`) => `${number(value)} ${value
 export const humanize = (name) => name.replaceAll("_", " ");
 export const textOf = (content) => content.map((part) => part.text ?? `[${humanize(part.type)}]`).join("");
 
+export function bytes(size) {
+  if (size < 1000) return count(size, "byte");
+  return size < 999_500 ? `${Math.round(size / 1000)} kB` : `${compact(size / 1e6)} MB`;
+}
+
 export function dollars(value) {
   if (value == null) return "–";
   const digits = value > 0 && value < 1 ? { maximumSignificantDigits: 2 } : {};

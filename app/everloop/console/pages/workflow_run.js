@@ -8,6 +8,7 @@ import { navigate } from "../lib/route.js";
 import { html, useEffect, useState } from "../lib/ui.js";
 import { Button, IconButton } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
+import { ReplyFiles } from "../parts/files.js";
 import { Pending, useCards } from "../parts/pending.js";
 import { ResumeRun } from "../parts/resume.js";
 import { SessionLink } from "../parts/session_link.js";
@@ -92,6 +93,7 @@ function Run({ run, route }) {
     ${cards.map(draw)}
     <${Value} label="Input" value=${definition?.input} />
     <${Value} label="Output" value=${run.output} />
+    <${ReplyFiles} files=${run.files} />
     <h2>Nodes</h2>
     <${Tree} nodes=${nodes} />
     ${

@@ -5,6 +5,7 @@ import { compact, dollars } from "../lib/format.js";
 import { navigate } from "../lib/route.js";
 import { html } from "../lib/ui.js";
 import { IconButton } from "../parts/controls.js";
+import { ReplyFiles } from "../parts/files.js";
 import { Icon } from "../parts/icon.js";
 import { RelativeTime } from "../parts/states.js";
 import { useToast } from "../parts/toasts.js";
@@ -20,6 +21,9 @@ export function Turn({ index, session, log, send, tasks, progress, isLast, takes
   const results = new Map(log.map((message) => [message.tool_call_id, message]));
   const callIds = new Set(log.flatMap((message) => message.tool_calls.map((call) => call.id)));
   const undelivered = send?.ended_at && !log.length ? send.inbox : [];
+  // A send that has failed or is waiting has files that no reply carries yet.
+  const carried = new Set(log.flatMap((message) => message.files.map((file) => file.id)));
+  const otherFiles = send?.files.filter((file) => !carried.has(file.id));
   const canRedo = takesInput && send?.source === "user" && log[0]?.role === "user";
 
   const toolCall = (id, call) => html`
@@ -39,7 +43,7 @@ export function Turn({ index, session, log, send, tasks, progress, isLast, takes
     if (message.role === "tool") return !callIds.has(message.tool_call_id) && toolCall(message.tool_call_id);
     return html`
       <${Reply} key=${message.seq} text=${message.text} reasoning=${message.reasoning}>
-        ${message.tool_calls.map((call) => toolCall(call.id, call))}
+        ${message.tool_calls.map((call) => toolCall(call.id, call))}<${ReplyFiles} files=${message.files} />
       <//>
     `;
   }
@@ -48,6 +52,7 @@ export function Turn({ index, session, log, send, tasks, progress, isLast, takes
     <article class="turn" data-send=${index}>
       ${log.flatMap((message) => [show(message), ...cardsAfter(message)])}
       ${undelivered.map(({ content }) => html`<${Input} sessionId=${session.id} message=${{ content, source: send.source }} />`)}
+      <${ReplyFiles} files=${otherFiles} />
       ${send?.warnings.map((warning) => html`<p class="aside"><${Icon} name="alert" />${warning.message}</p>`)}
       ${send?.ended_at && html`<${Ending} send=${send} isLast=${isLast} />`}
       ${

@@ -23,5 +23,5 @@ class ChatsFeature(Feature):
         options = ChatOptionService(core.writer, core.agents)
         chats = ChatService(core.writer, logs, core.sessions, core.sends, core.resumes, histories, options)
         self.services = [logs, chats, ChatRecognition(core.db)]
-        temporary = TemporarySessions(core.db, core.sessions, core.set_aside)
+        temporary = TemporarySessions(core.db, core.sessions, core.set_aside, core.settings.file_link_seconds)
         self.jobs = [Job(temporary.delete_finished, every_seconds=KEEP_SECONDS / 2, is_chore=True)]

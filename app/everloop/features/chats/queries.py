@@ -221,6 +221,9 @@ _FINISHED = select(*sessions.c["id", "public_id", "tenant_id"]).where(
     sessions.c.due_at.is_(None),
     ~exists().where(_child.c.root_id == sessions.c.id, _child.c.status != "idle"),
     ~exists().where(webhook_deliveries.c.session_id == sessions.c.id, webhook_deliveries.c.due_at.is_not(None)),
+    # The reply's links to its files must work for as long as they say.
+    (func.extract("epoch", _idle_for) > bindparam("link_seconds", type_=Integer))
+    | ~exists().where(sends.c.session_id == sessions.c.id, func.json_array_length(sends.c.files) > 0),
 )
 _FINISHED_BATCH = Query(
     _FINISHED.where(is_ready(JOB, sessions.c.id, sessions.c.public_id)).limit(bindparam("limit", BATCH, Integer))
@@ -228,11 +231,11 @@ _FINISHED_BATCH = Query(
 _IS_FINISHED = Query(_FINISHED.where(sessions.c.id == bindparam("session")))
 
 
-async def finished_temporary_sessions(db: Executor, skip: list[str]) -> list[Item]:
-    """Return temporary sessions that have no work, hook, child or webhook left. Each is named by its public id."""
-    return [Item(*row) for row in await db.all(_FINISHED_BATCH, skip=skip)]
+async def finished_temporary_sessions(db: Executor, skip: list[str], link_seconds: int) -> list[Item]:
+    """Return temporary sessions that have no work, hook, child, webhook or link left, named by their public ids."""
+    return [Item(*row) for row in await db.all(_FINISHED_BATCH, skip=skip, link_seconds=link_seconds)]
 
 
-async def is_finished(db: Executor, session_id: int) -> bool:
+async def is_finished(db: Executor, session_id: int, link_seconds: int) -> bool:
     """Return whether a session still meets the conditions of `finished_temporary_sessions`."""
-    return await db.first(_IS_FINISHED, session=session_id) is not None
+    return await db.first(_IS_FINISHED, session=session_id, link_seconds=link_seconds) is not None

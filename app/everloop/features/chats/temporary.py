@@ -1,6 +1,7 @@
 """Temporary sessions, which serve the requests that say `store: false` and are deleted once their work is over."""
 
 from contextlib import suppress
+from functools import partial
 
 from everloop.domain.caller import Caller
 from everloop.domain.errors import Invalid, NotFound
@@ -38,17 +39,19 @@ def check_storage(chat: ChatRequest, session: Session | None) -> None:
 
 
 class TemporarySessions:
-    def __init__(self, db: Database, sessions: SessionService, set_aside: SetAsideService) -> None:
+    def __init__(self, db: Database, sessions: SessionService, set_aside: SetAsideService, link_seconds: int) -> None:
+        self._link_seconds = link_seconds
         self._db = db
         self._sessions = sessions
         self._worklist = set_aside.worklist(queries.JOB, DELETION_TIMEOUT_SECONDS)
 
     async def delete_finished(self) -> bool:
         """Delete a batch of the temporary sessions whose work is over. Return True if more may be due."""
-        found = await queries.finished_temporary_sessions(self._db, self._worklist.skip)
+        found = await queries.finished_temporary_sessions(self._db, self._worklist.skip, self._link_seconds)
         return await self._worklist.work_through(found, self._delete) and len(found) == queries.BATCH
 
     async def _delete(self, finished: Item) -> None:
         assert finished.tenant_id
+        is_finished = partial(queries.is_finished, link_seconds=self._link_seconds)
         with suppress(NotFound):
-            await self._sessions.delete(Caller(finished.tenant_id, "retention"), finished.name, queries.is_finished)
+            await self._sessions.delete(Caller(finished.tenant_id, "retention"), finished.name, is_finished)

@@ -16,7 +16,8 @@ def items_of(message: Message) -> list[Json]:
         parts = message.parts or [{"type": "text", "text": message.text}]
         items = [{"type": "message", "role": "user", "content": list(map(_input_part, parts))}]
     else:
-        text = {"type": "output_text", "text": message.text, "annotations": []}
+        cited = [file.as_container_citation(len(message.text), len(message.text)) for file in message.files or ()]
+        text = {"type": "output_text", "text": message.text, "annotations": cited}
         items = (
             [{"type": "message", "role": "assistant", "content": [text]}]
             if message.text or not message.tool_calls

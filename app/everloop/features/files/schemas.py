@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from pydantic import Field
+
 from everloop.api.schemas.views import View
 
 
@@ -11,3 +13,8 @@ class FileView(View):
     media_type: str
     size: int
     created_at: datetime
+
+
+class FileLinkView(View):
+    url: str = Field(description="Anyone who has this address can download the file, with no key or token.")
+    expires_at: datetime

@@ -31,7 +31,17 @@ class FileService:
     async def get(self, caller: Caller, public_id: str, file_id: str) -> Upload:
         session = await self._writer.get_session(caller, public_id)
         await make_room(await files.size(self._writer.db, session.id, file_id))
-        upload = await files.get(self._writer.db, session.id, file_id)
-        if upload and (not caller.user or visibility.shows_file(upload)):
-            return upload
-        raise NotFound("file_not_found", f"The session has no file {file_id[:64]!r}.")
+        return _if_allowed(caller, file_id, await files.get(self._writer.db, session.id, file_id))
+
+    async def locate(self, caller: Caller, public_id: str, file_id: str) -> str:
+        """Check that the caller may download a file, without reading it. Return its session's stored id."""
+        session = await self._writer.get_session(caller, public_id)
+        sample = (await files.samples_by_id(self._writer.db, session.id, [file_id])).get(file_id)
+        _if_allowed(caller, file_id, sample.start if sample else None)
+        return session.public_id
+
+
+def _if_allowed(caller: Caller, file_id: str, upload: Upload | None) -> Upload:
+    if upload and (not caller.user or visibility.shows_file(upload)):
+        return upload
+    raise NotFound("file_not_found", f"The session has no file {file_id[:64]!r}.")

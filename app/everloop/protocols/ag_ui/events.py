@@ -7,12 +7,14 @@ from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
 from everloop.domain.send import Notice
 from everloop.features.chats.logs import ChatReply
+from everloop.features.files.dependencies import Links
 from everloop.protocols import relayed
 from everloop.protocols.ag_ui.held_messages import HeldMessages
 from everloop.protocols.ag_ui.request import QUESTION_PREFIX, RunInput
 from everloop.protocols.ag_ui.thread import Thread, result_fields, round_of
 from everloop.protocols.early_ends import early_end
 from everloop.protocols.pieces import (
+    FilesAttached,
     Piece,
     ReplyEnded,
     SideEvent,
@@ -35,12 +37,12 @@ _APPROVAL_SCHEMA = {
 class EventEncoder:
     """Turns the pieces of a reply into AG-UI events, leaving out the calls and results that the client has."""
 
-    def __init__(self, run: RunInput, reply: ChatReply, loaded: list[Json] | None = None) -> None:
+    def __init__(self, run: RunInput, reply: ChatReply, links: Links, loaded: list[Json] | None = None) -> None:
         """`loaded` is the stored thread, for a client that sent no messages. It replaces the client's list."""
         self._run_ids = _ids_of(run)
         self._answers_interrupts = bool(run.resume)
         answered_round = reply.answered_message.round if reply.answered_message else 0
-        self._thread = Thread(reply.send.index, answered_round)
+        self._thread = Thread(reply.send.index, links, answered_round)
         self._open_channel: Channel | None = None
         messages = run.messages if loaded is None else loaded
         kept = _without_reply(messages, reply.send.index, answered_round)
@@ -82,6 +84,9 @@ class EventEncoder:
                 yield {"type": "TOOL_CALL_END", "toolCallId": id_}
             case ToolReturned(id_):
                 yield {"type": "TOOL_CALL_RESULT", "messageId": self._thread.result_id(id_), **result_fields(piece)}
+            case FilesAttached():
+                yield from self._begin("text")
+                yield from self._close(metadata=self._thread.metadata())
             case SideEvent(type_, data):
                 yield {"type": "CUSTOM", "name": type_, "value": data}
             case ReplyEnded(send):
@@ -121,10 +126,10 @@ class EventEncoder:
             yield {"type": "REASONING_START", "messageId": id_}
             yield {"type": "REASONING_MESSAGE_START", "messageId": id_, "role": "reasoning"}
 
-    def _close(self) -> Iterator[Json]:
+    def _close(self, **extra: Json) -> Iterator[Json]:
         if channel := self._open_channel:
             types = ("TEXT_MESSAGE_END",) if channel == "text" else ("REASONING_MESSAGE_END", "REASONING_END")
-            yield from ({"type": type_, "messageId": self._thread.id(channel)} for type_ in types)
+            yield from ({"type": type_, "messageId": self._thread.id(channel), **extra} for type_ in types)
         self._open_channel = None
 
     def _snapshot(self) -> Json:

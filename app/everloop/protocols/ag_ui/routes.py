@@ -17,6 +17,7 @@ from everloop.domain.page import Paging
 from everloop.features.chats.logs import ChatLogs
 from everloop.features.chats.request import ChatRequest, send_index_of
 from everloop.features.chats.service import ChatService
+from everloop.features.files.dependencies import Links, LinksDep
 from everloop.protocols import wire
 from everloop.protocols.ag_ui import thread
 from everloop.protocols.ag_ui.events import EventEncoder, idle_run
@@ -45,6 +46,7 @@ async def run_agent(
     sse: SseDep,
     key: IdempotencyKeyDep,
     root_path: RootPathDep,
+    links: LinksDep,
     agent: AgentInPath,
     body: RunInput,
 ) -> Response:
@@ -54,9 +56,9 @@ async def run_agent(
     """
     chat = replace(body.to_chat_request(agent), key=key)
     if not chat.inputs and not chat.answers:
-        return await _rejoin(caller, chats, chat_logs, sse, chat, body, root_path)
+        return await _rejoin(caller, chats, chat_logs, sse, chat, body, root_path, links)
     reply = await chats.handle(caller, chat)
-    return wire.stream(sse, reply, EventEncoder(body, reply))
+    return wire.stream(sse, reply, EventEncoder(body, reply, links))
 
 
 async def _rejoin(
@@ -67,18 +69,19 @@ async def _rejoin(
     chat: ChatRequest,
     run: RunInput,
     root_path: str,
+    links: Links,
 ) -> Response:
     """Answer a run that has no new input: load the thread if the client has none, and stream its last reply."""
     agent, session, loaded = chat.agent, await chats.find_session(caller, chat), None
     index = send_index_of(run.messages[-1].get("id")) if run.messages else None
     if not run.messages and session:
         page, _ = await logs.page(caller, agent, run.thread_id, Paging(limit=LOADED_SENDS, order="desc"))
-        loaded = [message for exchange in reversed(page.data) for message in thread.stored(exchange, root_path)]
+        loaded = [message for exchange in reversed(page.data) for message in thread.stored(exchange, root_path, links)]
         index = next((each.send.index for each in reversed(page.data) if not each.send.has_ended), None)
     if reply := await logs.rejoin(caller, agent, run.thread_id, index):
         if not (chat.key and chat.key.has_finished):
             continued = await chats.resume_if_failed(caller, chat, reply.send)
             if continued.index != reply.send.index:
                 reply = await logs.rejoin(caller, agent, run.thread_id, continued.index) or reply
-        return wire.stream(sse, reply, EventEncoder(run, reply, loaded))
+        return wire.stream(sse, reply, EventEncoder(run, reply, links, loaded))
     return Response(wire.frames(idle_run(run, loaded)), media_type="text/event-stream")

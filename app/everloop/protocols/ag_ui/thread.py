@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
+from everloop.domain.reply_files import ReplyFile
 from everloop.features.chats.request import SendWithMessages, message_id, send_index_of
+from everloop.features.files.dependencies import Links
 from everloop.protocols import translation
 from everloop.protocols.media import file_link
-from everloop.protocols.pieces import Piece, RoundStarted, Text, TextRetracted, ToolCalled, ToolReturned
+from everloop.protocols.pieces import FilesAttached, Piece, RoundStarted, Text, TextRetracted, ToolCalled, ToolReturned
 
 
 class Thread:
     """The messages that a client builds from one send's events."""
 
-    def __init__(self, send_index: int, round_: int = 0) -> None:
-        self._send_index, self._round = send_index, round_
+    def __init__(self, send_index: int, links: Links, round_: int = 0) -> None:
+        self._send_index, self._links, self._round = send_index, links, round_
         self._messages: dict[str, Json] = {}
         self._texts: dict[str, list[str]] = {}
 
@@ -24,6 +26,11 @@ class Thread:
 
     def result_id(self, call_id: str) -> str:
         return message_id(self._send_index, call_id)
+
+    def metadata(self) -> Json:
+        """Return the metadata of the current round's message. It lists the files, since its content is only text."""
+        metadata: Json = self._messages[self.id()]["metadata"]
+        return metadata
 
     def add(self, piece: Piece) -> None:
         """Update the messages with the next piece of the reply."""
@@ -44,6 +51,8 @@ class Thread:
                     "function": {"name": piece.name, "arguments": piece.arguments},
                 }
                 self._message("text").setdefault("toolCalls", []).append(call)
+            case FilesAttached(files):
+                self._message("text")["metadata"] = {"files": [self._described(file) for file in files]}
             case ToolReturned():
                 id_ = self.result_id(piece.call_id)
                 error = {"error": piece.text} if piece.is_error else {}
@@ -54,6 +63,10 @@ class Thread:
             message | {"content": "".join(self._texts[id_])} if id_ in self._texts else message
             for id_, message in self._messages.items()
         ]
+
+    def _described(self, file: ReplyFile) -> Json:
+        url = self._links.to(file.session_id, file.id).url
+        return {"id": file.id, "filename": file.filename, "mimeType": file.media_type, "size": file.size, "url": url}
 
     def _message(self, channel: Channel) -> Json:
         role = "assistant" if channel == "text" else "reasoning"
@@ -71,7 +84,7 @@ def round_of(id_: object, send_index: int) -> int:
     return int(str(id_).rpartition("-")[2]) if send_index_of(id_, "(?:text|reasoning)-[0-9]{1,9}") == send_index else 0
 
 
-def stored(exchange: SendWithMessages, root_path: str) -> Iterator[Json]:
+def stored(exchange: SendWithMessages, root_path: str, links: Links) -> Iterator[Json]:
     """Yield a stored send's inputs and reply as AG-UI messages."""
     session_id = exchange.send.public_session_id
     for user_input in exchange.inputs:
@@ -79,7 +92,7 @@ def stored(exchange: SendWithMessages, root_path: str) -> Iterator[Json]:
         is_text = all(part["type"] == "text" for part in parts)
         content = "".join(part["text"] for part in parts) if is_text else parts
         yield {"id": user_input.client_id, "role": "user", "content": content}
-    thread = Thread(exchange.send.index)
+    thread = Thread(exchange.send.index, links)
     for piece in translation.stored(exchange):
         thread.add(piece)
     yield from thread.messages()

@@ -6,14 +6,17 @@ from dataclasses import asdict
 from everloop.domain.call import Answer
 from everloop.domain.event import Channel
 from everloop.domain.jsontext import Json
+from everloop.domain.reply_files import ReplyFile
 from everloop.domain.send import Send
 from everloop.features.chats.logs import ChatReply
 from everloop.features.chats.request import message_id
+from everloop.features.files.dependencies import Links
 from everloop.protocols import relayed
 from everloop.protocols.ai_sdk.steps import StepTracker
 from everloop.protocols.draft import RETRY_MARK
 from everloop.protocols.early_ends import early_end
 from everloop.protocols.pieces import (
+    FilesAttached,
     Piece,
     ReplyEnded,
     SideEvent,
@@ -32,10 +35,15 @@ class ChunkEncoder:
     """Turns the pieces of a reply into the chunks from which `useChat` builds one assistant message."""
 
     def __init__(
-        self, reply: ChatReply, can_reset: bool, answers: Sequence[Answer] = (), known_calls: Collection[str] = ()
+        self,
+        reply: ChatReply,
+        links: Links,
+        can_reset: bool,
+        answers: Sequence[Answer] = (),
+        known_calls: Collection[str] = (),
     ) -> None:
         """`can_reset` is True if the client knows `reset-step`. `known_calls` are the ids of the calls that it has."""
-        self._send, self._can_reset = reply.send, can_reset
+        self._send, self._links, self._can_reset = reply.send, links, can_reset
         self._answers = {answer.tool_call_id: answer for answer in answers} if reply.answered_message else {}
         self._known_calls = known_calls if reply.answered_message else ()
         self._stand_in_results = relayed.stand_in_results(reply, answers)
@@ -81,6 +89,9 @@ class ChunkEncoder:
                 yield from self._encode_call(piece)
             case ToolReturned():
                 yield from self._encode_result(piece)
+            case FilesAttached(files):
+                yield from self._close()
+                yield from (file_chunk(file, self._links) for file in files)
             case SideEvent(type_, data):
                 yield {"type": "data-event", "data": {"type": type_, **data}, "transient": True}
             case ReplyEnded():
@@ -132,6 +143,13 @@ class ChunkEncoder:
 def metadata(send: Send) -> Json:
     """Return the metadata of the UI message that holds a send's reply."""
     return {"sendIndex": send.index, "source": send.source, "status": send.status, "stopReason": send.stop_reason}
+
+
+def file_chunk(file: ReplyFile, links: Links) -> Json:
+    """Return a file as a chunk. The AI SDK allows it no name, but copies its metadata to the message's part."""
+    ours = {"id": file.id, "filename": file.filename, "size": file.size}
+    url = links.to(file.session_id, file.id).url
+    return {"type": "file", "mediaType": file.media_type, "url": url, "providerMetadata": {"everloop": ours}}
 
 
 def _output(call_id: str, value: object, is_error: bool) -> Json:

@@ -8,10 +8,11 @@ from pydantic import Field
 from everloop.api.schemas.views import PageView, View
 from everloop.domain.jsontext import Json
 from everloop.features.chats.request import SendWithMessages, message_id
+from everloop.features.files.dependencies import Links
 from everloop.protocols import translation
-from everloop.protocols.ai_sdk.chunks import metadata
+from everloop.protocols.ai_sdk.chunks import file_chunk, metadata
 from everloop.protocols.media import file_link
-from everloop.protocols.pieces import RoundStarted, Text, ToolCalled, ToolReturned
+from everloop.protocols.pieces import FilesAttached, RoundStarted, Text, ToolCalled, ToolReturned
 
 
 class UiMessageView(View):
@@ -25,13 +26,13 @@ class UiMessagePageView(PageView[UiMessageView]):
     event_cursor: str = Field(description="Pass this as `after` to stream all that happened since this page was read.")
 
 
-def messages(exchange: SendWithMessages, root_path: str) -> Iterator[Json]:
+def messages(exchange: SendWithMessages, root_path: str, links: Links) -> Iterator[Json]:
     """Yield a send's inputs and its reply. An unfinished reply is left out, since the stream replays all of it."""
     send = exchange.send
     for user_input in exchange.inputs:
         parts = [_input_part(root_path, send.public_session_id, part) for part in user_input.content]
         yield {"id": user_input.client_id, "role": "user", "metadata": {"sendIndex": send.index}, "parts": parts}
-    if send.settled_event and (parts := _reply_parts(exchange)):
+    if send.settled_event and (parts := _reply_parts(exchange, links)):
         yield {"id": message_id(send.index, "reply"), "role": "assistant", "metadata": metadata(send), "parts": parts}
 
 
@@ -43,7 +44,7 @@ def _input_part(root_path: str, session_id: str, part: Json) -> Json:
     return {"type": "file", "mediaType": link.media_type, "url": link.url, **named}
 
 
-def _reply_parts(exchange: SendWithMessages) -> list[Json]:
+def _reply_parts(exchange: SendWithMessages, links: Links) -> list[Json]:
     parts: list[Json] = []
     calls: dict[str, Json] = {}
     for piece in translation.stored(exchange):
@@ -52,6 +53,8 @@ def _reply_parts(exchange: SendWithMessages) -> list[Json]:
                 parts.append({"type": "step-start"})
             case Text(channel, text):
                 parts.append({"type": channel, "text": text, "state": "done"})
+            case FilesAttached(files):
+                parts += (file_chunk(file, links) | {"filename": file.filename} for file in files)
             case ToolCalled():
                 part = calls[piece.id] = {"type": f"tool-{piece.name}", "toolCallId": piece.id, "input": piece.input}
                 part |= {"state": "input-available", "providerExecuted": not piece.for_client}

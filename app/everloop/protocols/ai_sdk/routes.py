@@ -19,6 +19,7 @@ from everloop.api.stream_limits import CountsAsStream
 from everloop.domain.errors import Conflict, NotFound
 from everloop.domain.jsontext import Json
 from everloop.domain.page import Paging
+from everloop.features.files.dependencies import LinksDep
 from everloop.protocols import wire
 from everloop.protocols.ai_sdk import history
 from everloop.protocols.ai_sdk.chunks import ChunkEncoder
@@ -47,6 +48,7 @@ async def send_ui_message(
     caller: CallerDep,
     chats: ChatServiceDep,
     sse: SseDep,
+    links: LinksDep,
     key: IdempotencyKeyDep,
     agent: AgentInPath,
     body: UiChat,
@@ -59,7 +61,7 @@ async def send_ui_message(
     chat = replace(body.to_chat_request(agent), key=key)
     reply = await chats.handle(caller, chat)
     return wire.stream(
-        sse, reply, ChunkEncoder(reply, sdk >= 7, chat.answers, body.known_calls()), wire.DONE, headers=_HEADERS
+        sse, reply, ChunkEncoder(reply, links, sdk >= 7, chat.answers, body.known_calls()), wire.DONE, headers=_HEADERS
     )
 
 
@@ -70,11 +72,17 @@ async def send_ui_message(
 )
 @allow(Audience.READERS, stream=CountsAsStream.ALWAYS)
 async def rejoin_ui_stream(
-    caller: CallerDep, chat_logs: ChatLogsDep, sse: SseDep, agent: AgentInPath, chat_id: str, sdk: Sdk = 6
+    caller: CallerDep,
+    chat_logs: ChatLogsDep,
+    sse: SseDep,
+    links: LinksDep,
+    agent: AgentInPath,
+    chat_id: str,
+    sdk: Sdk = 6,
 ) -> Response:
     """Stream the reply that is being written, from its start."""
     if reply := await chat_logs.rejoin(caller, agent, chat_id):
-        return wire.stream(sse, reply, ChunkEncoder(reply, sdk >= 7), wire.DONE, headers=_HEADERS)
+        return wire.stream(sse, reply, ChunkEncoder(reply, links, sdk >= 7), wire.DONE, headers=_HEADERS)
     return Response(status_code=204)
 
 
@@ -88,6 +96,7 @@ async def list_ui_messages(
     caller: CallerDep,
     chat_logs: ChatLogsDep,
     root_path: RootPathDep,
+    links: LinksDep,
     agent: AgentInPath,
     chat_id: str,
     paging: Annotated[Paging, Query()],
@@ -95,5 +104,7 @@ async def list_ui_messages(
     """List the conversation as UI messages. `limit` counts sends."""
     page, cursor = await chat_logs.page(caller, agent, chat_id, paging)
     order = -1 if paging.order == "desc" else 1
-    data = [message for exchange in page.data for message in list(history.messages(exchange, root_path))[::order]]
+    data = [
+        message for exchange in page.data for message in list(history.messages(exchange, root_path, links))[::order]
+    ]
     return {"data": data, "next_cursor": page.next_cursor, "event_cursor": cursor}

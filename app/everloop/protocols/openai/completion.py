@@ -8,8 +8,9 @@ from everloop.domain.jsontext import Json
 from everloop.domain.usage import Usage
 from everloop.features.chats.logs import ChatReply
 from everloop.features.chats.recognition import Said
+from everloop.protocols.openai.citations import FilesCited
 from everloop.protocols.openai.completion_request import NewCompletion
-from everloop.protocols.openai.plain_reply import Ending, PlainReply
+from everloop.protocols.openai.plain_reply import Ending, PlainPiece, PlainReply
 from everloop.protocols.openai.request import tagged
 from everloop.protocols.pieces import Piece, Text, TextFinished, TextRetracted, ToolCalled
 
@@ -33,6 +34,7 @@ class CompletionEncoder:
         self._finished_text: dict[Channel, list[str]] = {channel: [] for channel in _FIELDS}
         self._draft: dict[Channel, list[str]] = {channel: [] for channel in _FIELDS}
         self._calls: list[Json] = []
+        self._annotations: list[Json] = []
 
     def opening(self) -> Iterator[Json]:
         yield self._chunk({"role": "assistant", "content": ""})
@@ -45,9 +47,8 @@ class CompletionEncoder:
         """Return the completion as one object, once every piece has been encoded."""
         text, reasoning = ("".join(self._finished_text[channel]) for channel in _FIELDS)
         message: Json = {"role": "assistant", "content": text or (None if self._calls else ""), "refusal": None}
-        message |= {
-            name: value for name, value in (("reasoning_content", reasoning), ("tool_calls", self._calls)) if value
-        }
+        optional = {"reasoning_content": reasoning, "tool_calls": self._calls, "annotations": self._annotations}
+        message |= {name: value for name, value in optional.items() if value}
         choice = {"index": 0, "message": message, "logprobs": None} | self._finish(end)
         return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage(end.send.usage)}
 
@@ -55,13 +56,16 @@ class CompletionEncoder:
         """Return the reply as the client will send it back."""
         return Said("assistant", "".join(self._finished_text["text"]), [call["id"] for call in self._calls])
 
-    def _encode_plain(self, piece: Piece | Ending) -> Iterator[Json]:
+    def _encode_plain(self, piece: PlainPiece) -> Iterator[Json]:
         match piece:
             case Text(channel, text):
                 # All the rounds of a send are one message here.
                 text = "\n\n" + text if self._finished_text[channel] and not self._draft[channel] else text
                 self._draft[channel].append(text)
                 yield self._chunk({_FIELDS[channel]: text})
+            case FilesCited(text, citations):
+                offset = sum(map(len, (*self._finished_text["text"], *self._draft["text"]))) - len(text)
+                self._annotations += (citation.in_completion(offset) for citation in citations)
             case TextRetracted():
                 self._draft = {channel: [] for channel in _FIELDS}
             case TextFinished():
@@ -80,6 +84,9 @@ class CompletionEncoder:
             case Ending(_, fault) if fault:
                 yield openai_error(fault.code, fault.message, 502)
             case Ending(send):
+                # OpenAI's SDKs cannot join annotations from several chunks.
+                if self._annotations:
+                    yield self._chunk({"annotations": self._annotations})
                 yield self._chunk({}, **self._finish(piece))
                 if self._reports_usage:
                     yield self._chunk({}) | {"choices": [], "usage": _usage(send.usage)}

@@ -15,6 +15,7 @@ from everloop.domain.user_budget import BUDGET_SPENT
 from everloop.features.chats.logs import ChatReply
 from everloop.features.chats.recognition import ChatRecognition, Said
 from everloop.features.chats.request import ChatRequest
+from everloop.features.files.dependencies import LinksDep
 from everloop.protocols import translation, wire
 from everloop.protocols.dependencies import ChatLogsDep, ChatServiceDep
 from everloop.protocols.openai.completion import CompletionEncoder
@@ -47,6 +48,7 @@ class Exchange:
     logs: ChatLogsDep
     recognition: Annotated[ChatRecognition, service(ChatRecognition)]
     sse: SseDep
+    links: LinksDep
 
     async def answer(
         self,
@@ -60,7 +62,7 @@ class Exchange:
         said = _said_in(chat) if holds_whole_history and chat.store else None
         async with self.recognition.continuing(self.caller, chat, [] if chat.names_session else said or []) as known:
             reply = await self.chats.handle(self.caller, known)
-        plain = PlainReply(reply.send, reader, await self.logs.is_structured(reply.send))
+        plain = PlainReply(reply.send, reader, self.links, await self.logs.is_structured(reply.send))
         encoder = make_encoder(reply, plain)
 
         async def remember() -> None:

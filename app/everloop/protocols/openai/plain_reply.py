@@ -6,9 +6,12 @@ from typing import Literal
 
 from everloop.domain.event import Channel
 from everloop.domain.jsontext import dump
+from everloop.domain.reply_files import ReplyFile
 from everloop.domain.send import NORMAL_ENDINGS, Notice, Send
+from everloop.features.files.dependencies import Links
 from everloop.protocols.draft import RETRY_MARK
-from everloop.protocols.pieces import Piece, ReplyEnded, Text, TextFinished, TextRetracted, ToolCalled
+from everloop.protocols.openai.citations import FilesCited
+from everloop.protocols.pieces import FilesAttached, Piece, ReplyEnded, Text, TextFinished, TextRetracted, ToolCalled
 
 Cut = Literal["length", "content_filter"]
 """The two ways in which OpenAI's clients know a reply to be unfinished."""
@@ -56,19 +59,24 @@ class Ending:
         return _CUTS.get(self.stop_reason, "length")
 
 
+PlainPiece = Piece | FilesCited | Ending
+
+
 class PlainReply:
     """Rewrites the pieces of one reply. If the output is structured, only the validated value is sent."""
 
-    def __init__(self, send: Send, reader: Reader, is_structured: bool) -> None:
+    def __init__(self, send: Send, reader: Reader, links: Links, is_structured: bool) -> None:
         self.ending: Ending | None = None
         self._send = send
         self._reader = reader
+        self._links = links
+        self._files_of_output: list[ReplyFile] = []
         self._is_structured = is_structured
         self._drafted: set[Channel] = set()
         self._has_wrong_text = False
         """Whether the client has been streamed text that was then withdrawn."""
 
-    def of(self, piece: Piece) -> Iterator[Piece | Ending]:
+    def of(self, piece: Piece) -> Iterator[PlainPiece]:
         """Yield the pieces that stand for this one. Nothing follows the `Ending`."""
         if self.ending:
             return
@@ -76,7 +84,7 @@ class PlainReply:
             case ReplyEnded():
                 yield from self._end(piece)
             # The error waits for the next attempt, because a send that fails has a better one.
-            case Text() | ToolCalled() if self._has_wrong_text:
+            case Text() | ToolCalled() | FilesAttached() if self._has_wrong_text:
                 self.ending = Ending(self._send, self._retraction())
                 yield self.ending
             case Text("text") if self._is_structured:
@@ -84,6 +92,10 @@ class PlainReply:
             case Text(channel):
                 self._drafted.add(channel)
                 yield piece
+            case FilesAttached(files) if self._is_structured:
+                self._files_of_output += files
+            case FilesAttached(files):
+                yield from self._cite(files)
             case TextRetracted(was_reasoning):
                 yield from self._retract(was_reasoning)
             case TextFinished():
@@ -95,6 +107,13 @@ class PlainReply:
             case _:
                 yield piece
 
+    def _cite(self, files: list[ReplyFile]) -> Iterator[PlainPiece]:
+        """Most clients show no annotations, so the text gets links too, unless it has to be parsed as data."""
+        cited = FilesCited.of(files, self._links, as_markdown=not (self._is_structured or self._reader.expects_data))
+        if cited.text:
+            yield from self.of(Text("text", "\n\n" * ("text" in self._drafted) + cited.text))
+        yield cited
+
     def _retract(self, was_reasoning: bool) -> Iterator[Piece]:
         if not self._reader.streams:
             yield TextRetracted()
@@ -105,10 +124,13 @@ class PlainReply:
             yield from (Text("text" if "text" in self._drafted else "reasoning", RETRY_MARK), TextFinished())
         self._drafted.clear()
 
-    def _end(self, end: ReplyEnded) -> Iterator[Piece | Ending]:
+    def _end(self, end: ReplyEnded) -> Iterator[PlainPiece]:
         send, fault = end.send, end.fault or self._fault(end)
         if self._is_structured and send.status == "completed" and not fault:
-            yield from (Text("text", send.output_text if send.output is None else dump(send.output)), TextFinished())
+            yield Text("text", send.output_text if send.output is None else dump(send.output))
+            if self._files_of_output:
+                yield from self._cite(self._files_of_output)
+            yield TextFinished()
         held = [call for call in end.waiting if call.waits != "question" and self._notice(call)]
         self.ending = Ending(send, fault, is_held=0 < len(held) == len(end.waiting))
         yield self.ending

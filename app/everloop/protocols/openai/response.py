@@ -12,7 +12,8 @@ from everloop.domain.jsontext import Json
 from everloop.domain.usage import Usage
 from everloop.features.chats.logs import ChatReply
 from everloop.features.chats.recognition import Said
-from everloop.protocols.openai.plain_reply import Cut, Ending, PlainReply
+from everloop.protocols.openai.citations import FilesCited
+from everloop.protocols.openai.plain_reply import Cut, Ending, PlainPiece, PlainReply
 from everloop.protocols.openai.request import tagged
 from everloop.protocols.openai.response_request import SERVER_LABEL, NewResponse, response_id
 from everloop.protocols.pieces import Piece, Text, TextFinished, TextRetracted, ToolCalled, ToolReturned
@@ -56,6 +57,7 @@ class ResponseEncoder:
         self._retracted: set[int] = set()
         self._open_channel: Channel | None = None
         self._text: list[str] = []
+        self._annotations: list[Json] = []
 
     def opening(self) -> Iterator[Json]:
         for type_ in ("created", "in_progress"):
@@ -87,12 +89,14 @@ class ResponseEncoder:
         texts = (part["text"] for item in items if item["type"] == "message" for part in item["content"])
         return Said("assistant", "".join(texts), [item["call_id"] for item in items if "call_id" in item])
 
-    def _encode_plain(self, piece: Piece | Ending) -> Iterator[Json]:
+    def _encode_plain(self, piece: PlainPiece) -> Iterator[Json]:
         match piece:
             case Text(channel, text):
                 yield from self._begin(channel)
                 self._text.append(text)
                 yield self._part_event(f"{_PARTS[channel]['type']}.delta", delta=text, logprobs=[])
+            case FilesCited():
+                yield from self._cite(piece)
             case TextRetracted():
                 yield from self._close("incomplete")
                 self._retracted.update(self._draft)
@@ -137,11 +141,19 @@ class ResponseEncoder:
             yield self._event("mcp_call_arguments.delta", **at, delta=arguments)
             yield self._event("mcp_call_arguments.done", **at, arguments=arguments)
 
+    def _cite(self, cited: FilesCited) -> Iterator[Json]:
+        yield from self._begin("text")
+        offset = sum(map(len, self._text)) - len(cited.text)
+        for citation in cited.citations:
+            position, annotation = len(self._annotations), citation.in_response(offset)
+            self._annotations.append(annotation)
+            yield self._part_event("output_text.annotation.added", annotation_index=position, annotation=annotation)
+
     def _begin(self, channel: Channel) -> Iterator[Json]:
         if channel == self._open_channel:
             return
         yield from self._close("completed")
-        self._open_channel, self._text = channel, []
+        self._open_channel, self._text, self._annotations = channel, [], []
         self._draft.append(len(self._items))
         suffix = f"{len(self._items)}_{self._head['id'].removeprefix('resp_')}"
         item: Json = {"type": "message", "id": f"msg_{suffix}", "role": "assistant"}
@@ -153,6 +165,7 @@ class ResponseEncoder:
     def _close(self, status: str) -> Iterator[Json]:
         if self._open_channel:
             part = _PARTS[self._open_channel] | {"text": "".join(self._text)}
+            part |= {"annotations": self._annotations} if self._annotations else {}
             yield self._part_event(f"{part['type']}.done", text=part["text"], logprobs=[])
             yield self._part_event("content_part.done", part=part)
             yield self._finish_item(self._draft[-1], status=status, content=[part])

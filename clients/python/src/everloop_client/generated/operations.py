@@ -640,6 +640,12 @@ class AsyncOperations:
             ),
         )
 
+    async def download_container_file(self, container_id: Id, file_id: Id, /) -> bytes:
+        """Download the file of a `container_file_citation`."""
+        return await self._transport.content(
+            build("GET", "/v1/containers/{container_id}/files/{file_id}/content", container_id, file_id)
+        )
+
     async def get_caller(self, /) -> t.Caller:
         """Get the tenant and the name that your key or token stands for, and what an end user may reach."""
         return cast(t.Caller, await self._transport.json(build("GET", "/v1/me")))
@@ -1179,6 +1185,15 @@ class AsyncOperations:
         """Download a file that was uploaded to the session, or attached to one of its replies."""
         return await self._transport.content(
             build("GET", "/v1/sessions/{session_id}/files/{file_id}", session_id, file_id)
+        )
+
+    async def get_file_link(self, session_id: Id, file_id: Id, /) -> t.FileLink:
+        """Get a short-lived link that downloads the file with no key or token."""
+        return cast(
+            t.FileLink,
+            await self._transport.json(
+                build("GET", "/v1/sessions/{session_id}/files/{file_id}/link", session_id, file_id)
+            ),
         )
 
     async def fork_session(

@@ -101,6 +101,7 @@ __all__ = [
     "Explained",
     "Fault",
     "File",
+    "FileLink",
     "FilePart",
     "Fold",
     "FoldPage",
@@ -1571,6 +1572,12 @@ class File(TypedDict):
     created_at: str
 
 
+class FileLink(TypedDict):
+    url: str
+    """Anyone who has this address can download the file, with no key or token."""
+    expires_at: str
+
+
 class FilePart(TypedDict):
     type: Literal["file"]
     file: ArchivedFile
@@ -2849,6 +2856,7 @@ class ReplyFile(TypedDict):
     """A file that was attached to a reply, for the user to download."""
 
     id: str
+    session_id: str
     filename: str
     media_type: str
     size: int

@@ -17,7 +17,7 @@ from everloop_client.generated.sync.transport import Transport, new_http_client
 from everloop_client.handlers import Handlers, ResumeOptions, SendOptions, split
 from everloop_client.options import OptionChanges, Options, service_url
 from everloop_client.request import Id, build, id_of
-from everloop_client.types import Send, SendInput
+from everloop_client.types import ReplyFile, Send, SendInput
 
 _SENDS, _RESUME = "/v1/sessions/{session_id}/sends", "/v1/sessions/{session_id}/resume"
 
@@ -115,6 +115,10 @@ class Everloop(Operations):
         if unknown:
             raise InvalidArgument(f"stream_send does not take {', '.join(unknown)}.")
         return Reply(self._transport, self._responder(given, {}), id_of(session_id), int(index), after)
+
+    def download(self, file: ReplyFile, /) -> bytes:
+        """Return the bytes of one of the `files` of a send, a message or a workflow run."""
+        return self.download_file(file["session_id"], file["id"])
 
     def _responder(self, handlers: Mapping[str, Any], fields: Mapping[str, Any]) -> Responder:
         return Responder(self._transport, self._book, handlers, fields.get("on_outage"))

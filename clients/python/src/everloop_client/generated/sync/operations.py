@@ -623,6 +623,12 @@ class Operations:
             ),
         )
 
+    def download_container_file(self, container_id: Id, file_id: Id, /) -> bytes:
+        """Download the file of a `container_file_citation`."""
+        return self._transport.content(
+            build("GET", "/v1/containers/{container_id}/files/{file_id}/content", container_id, file_id)
+        )
+
     def get_caller(self, /) -> t.Caller:
         """Get the tenant and the name that your key or token stands for, and what an end user may reach."""
         return cast(t.Caller, self._transport.json(build("GET", "/v1/me")))
@@ -1154,6 +1160,13 @@ class Operations:
     def download_file(self, session_id: Id, file_id: Id, /) -> bytes:
         """Download a file that was uploaded to the session, or attached to one of its replies."""
         return self._transport.content(build("GET", "/v1/sessions/{session_id}/files/{file_id}", session_id, file_id))
+
+    def get_file_link(self, session_id: Id, file_id: Id, /) -> t.FileLink:
+        """Get a short-lived link that downloads the file with no key or token."""
+        return cast(
+            t.FileLink,
+            self._transport.json(build("GET", "/v1/sessions/{session_id}/files/{file_id}/link", session_id, file_id)),
+        )
 
     def fork_session(
         self,
