@@ -4,16 +4,18 @@ import { path } from "../lib/api.js";
 import { useDraft } from "../lib/drafts.js";
 import { number, textOf } from "../lib/format.js";
 import { useList } from "../lib/resource.js";
+import { link } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
 import { Button, Checkbox, Field, IconButton, RadioGroup } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
 import { Empty, Loaded, RelativeTime } from "../parts/states.js";
 
 const KINDS = { delay_seconds: "After a delay", at: "At a time", every_seconds: "Repeating", cron: "Cron" };
-const PAUSED = { import: "paused since its import", restore: "paused since a restore" };
+const SET_BY = { model: "set by the model", user: "set by the user" };
+const PAUSED = { user: "paused by the user", import: "paused since its import", restore: "paused since a restore" };
 const POLL_MS = 10_000;
 
-export function Timers({ route }) {
+export function Timers({ session, route }) {
   const timers = useList(`${route}/timers`, {}, POLL_MS);
   const [adding, setAdding] = useState(false);
   const empty = html`<${Empty} icon="clock" title="No timers"
@@ -30,7 +32,7 @@ export function Timers({ route }) {
           ${found.map((timer) => html`<${Row} key=${timer.id} route=${route} timer=${timer} />`)}
         </ul>`}
     <//>
-    ${adding && html`<${NewTimer} route=${route} onClose=${() => setAdding(false)} />`}
+    ${adding && html`<${NewTimer} session=${session} route=${route} onClose=${() => setAdding(false)} />`}
   `;
 }
 
@@ -38,20 +40,24 @@ function Row({ route, timer }) {
   const [run] = useAction({ isSafeToRepeat: true });
   const [fire] = useAction();
   const timerRoute = route + path`/timers/${timer.id}`;
-  const repeats = timer.cron
-    ? `${timer.cron} (${timer.timezone})`
-    : timer.every_seconds
-      ? `every ${number(timer.every_seconds)} s`
-      : "once";
+  const zone = timer.follows_session ? `${timer.timezone}, as the session` : timer.timezone;
+  const facts = [
+    timer.cron ? `${timer.cron} (${zone})` : timer.every_seconds ? `every ${number(timer.every_seconds)} s` : "once",
+    timer.jitter_seconds && `jitter ${number(timer.jitter_seconds)} s`,
+    timer.new_session && "opens a new session",
+    timer.public && "open to the user",
+    SET_BY[timer.created_by],
+  ];
   return html`
     <li>
       <div>
-        <p class="clamped strong">${textOf(timer.input)}</p>
-        <span class="meta wraps"
-          >${timer.paused && html`<span class="status wait">${PAUSED[timer.paused_by] ?? "paused"}</span>`}
-          <${RelativeTime} time=${timer.next_at} /><span>${repeats}</span
-          >${timer.created_by === "model" && html`<span>set by the model</span>`}</span
-        >
+        <p class="clamped strong">${timer.name && html`<code>${timer.name}</code>${" "}`}${textOf(timer.input)}</p>
+        <span class="meta wraps">
+          ${timer.paused && html`<span class="status wait">${PAUSED[timer.paused_by] ?? "paused"}</span>`}
+          <${RelativeTime} time=${timer.next_at} />
+          ${facts.filter(Boolean).map((fact) => html`<span>${fact}</span>`)}
+          ${timer.last_session && html`<a href=${link("sessions", timer.last_session)}>Last run</a>`}
+        </span>
       </div>
       <${IconButton}
         icon=${timer.paused ? "clock" : "pause"}
@@ -64,27 +70,41 @@ function Row({ route, timer }) {
   `;
 }
 
-function NewTimer({ route, onClose }) {
+function NewTimer({ session, route, onClose }) {
   const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
   const blank = {
     input: "",
+    name: "",
     kind: "delay_seconds",
     seconds: "60",
     at: "",
     cron: "",
-    timezone: timeZone,
+    timezone: session.timezone ? "" : timeZone,
+    jitter: "",
+    newSession: false,
+    isPublic: false,
     cancel: false,
   };
   const draft = useDraft(`${route}/timers/new`, blank);
   const { kind } = draft.value;
   function schedule({ seconds, at, cron, timezone }) {
-    if (kind === "cron") return { cron: cron.trim(), timezone: timezone.trim() };
+    if (kind === "cron") return { cron: cron.trim(), timezone: timezone.trim() || null };
     if (kind !== "at") return { [kind]: Number(seconds) };
     if (new Date(at) < Date.now()) throw new Error("That time has passed. Choose a later one.");
     return { at: new Date(at).toISOString() };
   }
-  const create = async (api, value) =>
-    api.post(`${route}/timers`, { input: value.input, ...schedule(value), cancel_on_user_input: value.cancel });
+  async function create(api, value) {
+    const name = value.name?.trim();
+    const timer = {
+      input: value.input,
+      ...schedule(value),
+      jitter_seconds: Number(value.jitter || 0),
+      new_session: value.newSession,
+      public: value.isPublic,
+      cancel_on_user_input: value.cancel,
+    };
+    return name ? api.put(route + path`/timers/${name}`, timer) : api.post(`${route}/timers`, timer);
+  }
   return html`
     <${FormDialog} title="Add a timer" action="Add" draft=${draft} onSubmit=${create} onClose=${onClose}>
       <${Field}
@@ -102,9 +122,31 @@ function NewTimer({ route, onClose }) {
         kind === "cron" &&
         html`<div class="pair">
           <${Field} label="Cron line" class="code" placeholder="30 9 * * MON-FRI" required ...${draft.field("cron")} />
-          <${Field} label="Time zone" required ...${draft.field("timezone")} />
+          <${Field}
+            label="Time zone"
+            placeholder="The session's (${session.timezone ?? "UTC"})"
+            ...${draft.field("timezone")}
+          />
         </div>`
       }
+      <div class="pair">
+        <${Field}
+          label="Name"
+          class="code"
+          hint="Optional. It replaces any timer of that name."
+          ...${draft.field("name")}
+        />
+        <${Field}
+          label="Jitter"
+          type="number"
+          min="0"
+          step="any"
+          hint="The longest delay, in seconds."
+          ...${draft.field("jitter")}
+        />
+      </div>
+      <${Checkbox} label="Open a new session for each run" ...${draft.checkbox("newSession")} />
+      <${Checkbox} label="Let the user see and cancel it" ...${draft.checkbox("isPublic")} />
       <${Checkbox} label="Cancel it when the user next writes" ...${draft.checkbox("cancel")} />
     <//>
   `;
