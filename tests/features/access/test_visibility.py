@@ -32,7 +32,7 @@ THINKS = {"raw": [chunk({"reasoning_content": "hush-reasoning"}), chunk({"conten
 SHOWN_AND_BLANK = {
     SessionView: (
         "id status pending title preview last_send queued usage agent agent_version user remembered_approvals "
-        "timezone created_at last_active_at last_reply_at unread read_through",
+        "timezone created_at last_active_at last_reply_at unread read_through opened_by",
         "instructions replace_instructions metadata parent lineage hold",
     ),
     SendView: (
