@@ -8,6 +8,7 @@ import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, TypeVar, cast, get_args, overload
 
+from everloop.declared.options import Approval
 from everloop.hooks.events import Action
 from everloop.tools.callables import layers, name_of
 from everloop.tools.plugin_types import Declaration, MemoryProvider, OnCrash, checked_name
@@ -28,7 +29,7 @@ def tool(
     *,
     name: str | None = None,
     read_only: bool = False,
-    approval: bool = False,
+    approval: bool | Approval = False,
     background: bool = False,
     public: bool | None = None,
     on_crash: OnCrash | None = None,
@@ -43,7 +44,7 @@ def tool(
     *,
     name: str | None = None,
     read_only: bool = False,
-    approval: bool = False,
+    approval: bool | Approval = False,
     background: bool = False,
     public: bool | None = None,
     on_crash: OnCrash | None = None,
@@ -60,7 +61,7 @@ def tool(
     Args:
         name: The name that the model calls. The default is the function's name.
         read_only: The tool changes nothing, so its calls may run in parallel and may be repeated after a crash.
-        approval: Each call waits until a person approves it.
+        approval: Each call waits until a person approves it. A dict gives its settings, as in `{"by": "user"}`.
         background: A call returns a task id at once, and its result wakes the session later.
         public: End users see the calls and their results. By default the agent's `public_tools` decides.
         on_crash: What happens to a call that was running when its process died.
@@ -72,11 +73,13 @@ def tool(
         raise ValueError(f"on_crash is one of {', '.join(get_args(OnCrash))}, not {on_crash!r}")
     if not (isinstance(timeout_seconds, int | float) and timeout_seconds > 0):
         raise ValueError(f"timeout_seconds is a number above 0, not {timeout_seconds!r}")
-    flags = {"read_only": read_only, "approval": approval, "background": background, "public": public}
+    flags = {"read_only": read_only, "background": background, "public": public}
     for option, value in flags.items():
         if value not in (True, False, None):
             raise ValueError(f"{option} is True or False, not {value!r}")
-    options = flags | {"on_crash": on_crash, "timeout_seconds": timeout_seconds, "project": project}
+    if not (isinstance(approval, dict) or approval in (True, False, None)):
+        raise ValueError(f"approval is True, False or a dict of settings, not {approval!r}")
+    options = dict(flags, approval=approval, on_crash=on_crash, timeout_seconds=timeout_seconds, project=project)
 
     def declare(target: F) -> F:
         return cast(F, Declaration("tool", checked_name(name or name_of(target), "tool"), target, options).attach())

@@ -5,8 +5,11 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from pydantic import ValidationError
+
 from everloop.context.projection import ToolProjector
 from everloop.domain.call import Result
+from everloop.domain.jsontext import Json
 from everloop.domain.lenient_json import parse_object
 from everloop.domain.log import log
 from everloop.domain.permissions import Approval
@@ -30,7 +33,7 @@ def python_tool(
     name: str,
     shared: SharedThings,
     *,
-    approval: bool = False,
+    approval: bool | Json = False,
     project: Callable[[Any, str], str] | None = None,
     **policy: Any,
 ) -> Tool:
@@ -64,10 +67,20 @@ def python_tool(
         description,
         arguments.schema(descriptions),
         run,
-        approval=Approval() if approval else None,
+        approval=_approval_of(approval),
         project=_guarded_projector(project) if project else None,
         **policy,
     )
+
+
+def _approval_of(option: bool | Json) -> Approval | None:
+    if not isinstance(option, dict):
+        return Approval() if option else None
+    try:
+        return Approval.model_validate(option)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise Unusable(f"{'.'.join(map(str, ('approval', *fault['loc'])))}: {fault['msg']}") from None
 
 
 def with_database(tool: Tool, db: Database) -> Tool:
