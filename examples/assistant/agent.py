@@ -11,7 +11,7 @@ def agenda() -> list[str]:
     return ["10:00 Dentist", "15:30 Piano lesson"]
 
 
-@tool(approval=True, on_crash="retry")
+@tool(approval={"by": "user"}, on_crash="retry")
 def pay_invoice(invoice: str, amount: float, context: ToolContext) -> dict:
     """Pay an invoice from the user's account."""
     return PAYMENTS.setdefault(context.idempotency_key, {"invoice": invoice, "amount": amount})

@@ -1,21 +1,14 @@
 """Everloop mounted in another application, which uvicorn serves."""
 
-import socket
-import subprocess
-import sys
-from contextlib import contextmanager
-from types import SimpleNamespace
-
-import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.console.conftest import QUIET, chromium  # noqa: F401
 from tests.features.triggers.senders import SECRET, standard_headers
 from tests.support.client import ok, problem
+from tests.support.hosts import under_uvicorn
 from tests.support.model import calls, script, unique
 from tests.support.postgres import sql
-from tests.support.service import ROOT, environment
 from tests.support.waiting import until
 
 PREFIX = "/in/agents"
@@ -23,24 +16,9 @@ V1 = f"{PREFIX}/v1"
 OTHER_CONNECTIONS = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 
 
-@contextmanager
 def running_host(folder, model, **settings):
-    log = folder / "log"
-    env = environment(OPENAI_BASE_URL=f"{model.url}/v1", model="scripted", **settings)
-    with socket.create_server(("127.0.0.1", 0)) as listener, log.open("w") as output:
-        command = [sys.executable, "-m", "uvicorn", "tests.embedding.host:app", "--fd", str(listener.fileno())]
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        process = subprocess.Popen(
-            command, cwd=ROOT, env=env, stdout=output, stderr=output, pass_fds=[listener.fileno()]
-        )
-    try:
-        with httpx.Client(base_url=url, trust_env=False, timeout=120) as http:
-            ok(http.get(f"{PREFIX}/readyz"))
-            yield SimpleNamespace(http=http, process=process, log=log.read_text, url=url)
-    finally:
-        print(log.read_text())
-        process.kill()
-        process.wait()
+    settings |= {"OPENAI_BASE_URL": f"{model.url}/v1", "model": "scripted"}
+    return under_uvicorn("tests.embedding.host:app", PREFIX, folder, **settings)
 
 
 @pytest.fixture(scope="module")
