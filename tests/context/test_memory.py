@@ -134,6 +134,19 @@ def test_a_plugins_memory_is_recalled_once_a_send_and_told_of_its_end(api, model
     assert not second.prompt(1)["exact"] and "Noted" not in str(second.messages())
 
 
+@pytest.mark.slow
+def test_a_plugins_memory_is_given_the_reply_to_an_event_and_not_its_input(api, model):
+    of_user = {"user": unique("user"), "metadata": {"keep_all": True}}
+    first, second = (api.session(memory_provider="diary", session=of_user) for _ in "12")
+    first.send(script({"text": "Noted: red."}) + " hush", source="event")
+
+    def recalled():
+        second.send(marker := unique())
+        return "Noted: red." in (text := str(model.requests(marker)[0])) and text
+
+    assert "hush" not in until(recalled)
+
+
 def test_a_memory_that_fails_is_only_an_event(api):
     session = api.session(memory_provider="diary", session={"metadata": {"break": True}})
     assert session.send("Hello.")["status"] == "completed"

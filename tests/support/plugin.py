@@ -98,7 +98,8 @@ class Diary:
     async def remember(self, context, messages):
         if context.metadata.get("break"):
             raise RuntimeError("the pen is dry")
-        self.pages.append((context.user, messages[-1]["text"]))
+        kept = messages if context.metadata.get("keep_all") else messages[-1:]
+        self.pages += [(context.user, message["text"]) for message in kept]
 
 
 @hook
