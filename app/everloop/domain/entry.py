@@ -25,6 +25,8 @@ BY_MODEL, BY_SERVICE, BY_TOOL = "model", "service", "tool"
 MAX_ENTRIES = 2000
 """The most entries that one scope may hold for each agent, and the most shared ones."""
 
+# An API caller's entries have `Caller.name` as their author, which starts with this for an end user.
+_BY_END_USER = "user:"
 _SUMMARY_CHARS = 120
 
 EntryPath = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
@@ -82,6 +84,8 @@ class Entry:
     """The only agent that sees the entry, or None if it is shared."""
     demoted_from: Fidelity | None = None
     """The fidelity that the entry had before the service lowered it to make room, if it has."""
+    noted_by: str | None = None
+    """The agent whose model wrote all of the text, apart from the user's corrections. Only then may the user see it."""
 
     @classmethod
     def of(cls, new: NewEntry, author: str, agent: str | None) -> "Entry":
@@ -93,6 +97,10 @@ class Entry:
     @property
     def shared(self) -> bool:
         return self.agent is None
+
+    @property
+    def is_by_user(self) -> bool:
+        return self.author.startswith(_BY_END_USER)
 
     @property
     def etag(self) -> str:
@@ -117,6 +125,9 @@ class Entry:
             entry.summary = _default_summary(entry.body)
         if (entry.body, entry.summary) != (self.body, self.summary):
             entry.author = author
+        has_new_text = (entry.path, entry.body, entry.summary) != (self.path, self.body, self.summary)
+        if has_new_text and author != BY_MODEL and not author.startswith(_BY_END_USER):
+            entry.noted_by = None
         entry.updated_at = now()
         return entry
 

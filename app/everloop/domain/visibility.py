@@ -10,9 +10,10 @@ from functools import cache
 from types import NoneType
 from typing import Any, TypeVar, cast, get_origin, get_type_hints
 
-from everloop.domain.call import Pending
+from everloop.domain.call import Pending, Result
 from everloop.domain.caller import USER_PREFIX, Caller
 from everloop.domain.edit import Edit
+from everloop.domain.entry import Entry
 from everloop.domain.errors import Problem
 from everloop.domain.event import Channel, Event
 from everloop.domain.file import Upload
@@ -20,8 +21,10 @@ from everloop.domain.jsontext import Json
 from everloop.domain.message import Message, ToolCall
 from everloop.domain.page import Page
 from everloop.domain.permissions import Ask, RememberedApproval
+from everloop.domain.search import Hit
 from everloop.domain.send import InboxItem, Notice, Options, Parking, Send
 from everloop.domain.session import OpenedBy, Session
+from everloop.domain.task import Task
 from everloop.domain.timer import Timer, TimerInSession
 from everloop.domain.usage import Usage
 from everloop.domain.user_budget import BUDGET_SPENT, BudgetStatus
@@ -67,6 +70,11 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     OpenedBy: ("session_id", "timer_id"),
     Timer: _TIMER_FIELDS,
     TimerInSession: (*_TIMER_FIELDS, "public_session_id", "agent", "user_id"),
+    Hit: ("score",),
+    Entry: (
+        *("id", "path", "body", "summary", "kind", "scope", "pinned", "fidelity", "agent", "author"),
+        *("created_at", "updated_at"),
+    ),
     BudgetStatus: ("user", "source", "max_cost", "period", "spent", "resets_at"),
     Page: ("next_cursor",),
 }
@@ -101,7 +109,7 @@ _DETAILED_ERRORS = frozenset(
         *("session_exists", "session_busy", "session_waiting", "nothing_to_resume", "send_superseded"),
         *("nothing_to_withdraw", "timer_not_found", "timer_ambiguous", "too_many_timers"),
         *("agent_mismatch", "idempotency_conflict", "queue_full", "rate_limited", "database_unavailable", "detached"),
-        *("session_held", "missing_scope", BUDGET_SPENT),
+        *("session_held", "missing_scope", BUDGET_SPENT, "task_not_found", "entry_not_found", "precondition_failed"),
     }
 )
 _ERROR_MEMBERS = ("errors", "session_id", "send_index")
@@ -166,6 +174,11 @@ def shows_channel(channel: Channel, public_reasoning: bool, of_child: bool) -> b
     return not of_child and (channel == "text" or (channel == "reasoning" and public_reasoning))
 
 
+def dialogue_text(message: Message) -> str:
+    """Return the text of a user's own input or of a reply, which is all that an end user's search may know of."""
+    return message.text if message.role == "assistant" or (message.role, message.source) == ("user", "user") else ""
+
+
 def shows_file(upload: Upload) -> bool:
     """Return whether an end user may download a file of their session."""
     return not upload.hidden
@@ -199,6 +212,10 @@ def _shown(value: Any) -> Any:
             return _tool_call(value)
         case Pending():
             return _pending(value)
+        case Task():
+            return _task(value)
+        case Entry() if not value.noted_by:
+            raise NotListed("an entry that no model wrote")
         case Timer() if value.is_hidden:
             raise NotListed("a hidden timer")
         case _ if is_dataclass(value):
@@ -213,6 +230,22 @@ def _session(session: Session) -> Session:
     return _copy(
         session, _FIELDS[Session], usage=shown(session.usage), remembered=own, opened_by=shown(session.opened_by)
     )
+
+
+def _task(task: Task) -> Task:
+    """A task's title holds its arguments as hooks left them, so a public tool's name stands in for it."""
+    call, answer, lineage = task.call, task.answer, task.session.lineage
+    session = _copy(
+        task.session,
+        ("public_id", "created_at"),
+        title=call.name if call and call.public and not call.private else HIDDEN,
+        lineage=lineage and _copy(lineage, ("kind", "send_index", "call_id")),
+        usage=shown(task.session.usage),
+    )
+    # A result may repeat the arguments that an approver wrote.
+    text = _message(answer).text if answer and (not answer.edit or answer.edit.public) else HIDDEN
+    result = task.result and Result(text, task.result.is_error)
+    return Task(session, shown_send(task.send, of_child=True), task.outcome, result)
 
 
 def _error(error: Notice) -> Notice:

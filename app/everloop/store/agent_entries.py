@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from everloop.domain.entry import Entry, EntryEdit, Fidelity, NewEntry, Scope
+from everloop.domain.entry import BY_MODEL, Entry, EntryEdit, Fidelity, NewEntry, Scope
 from everloop.domain.memory import MemoryIdentity
 from everloop.domain.session import Session
 from everloop.store.database import Database
@@ -38,6 +38,7 @@ class AgentEntries:
         # A board exists to be read by the other agents of a family.
         is_shared = self._shares or new.scope == "board" or (old and old.shared and self._may_rewrite(old))
         entry = Entry.of(new, author, None if is_shared else self._agent)
+        entry.noted_by = self._agent if author == BY_MODEL else None
         return await self._store.put(entry, self._budget, self._agent, old if old and is_shared and old.agent else None)
 
     async def edit(self, found: Entry, edit_of: Callable[[Entry], EntryEdit], author: str) -> Entry:
@@ -46,6 +47,8 @@ class AgentEntries:
         def change(old: Entry) -> Entry:
             new = old.edited(edit_of(old), author)
             has_new_text = (new.path, new.body, new.summary) != (old.path, old.body, old.summary)
+            if has_new_text and old.noted_by != self._agent:
+                new.noted_by = None
             return new.copy_for(self._agent) if has_new_text and not self._may_rewrite(old) else new
 
         return await self._store.edit(found, change, self._budget, self._agent)

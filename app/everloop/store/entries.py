@@ -85,7 +85,18 @@ _LOCK = Query(select(*FIELDS).where(*_by_id).with_for_update())
 _LOCK_PLACE = Query(select(*FIELDS).where(*_beside, entries.c.path == bindparam("path")).with_for_update())
 _COUNT_OTHERS = Query(select(func.count()).where(*_beside, entries.c.path != bindparam("path")))
 _insert = insert(entries).values({column.name: bindparam(column.name) for column in FIELDS})
-_REPLACED = ("kind", "body", "summary", "author", "pinned", "fidelity", "demoted_from", "updated_at", *_TERMS)
+_REPLACED = (
+    "kind",
+    "body",
+    "summary",
+    "author",
+    "pinned",
+    "fidelity",
+    "demoted_from",
+    "noted_by",
+    "updated_at",
+    *_TERMS,
+)
 _PUT = Query(
     _insert.on_conflict_do_update(
         constraint=entries.primary_key, set_={n: _insert.excluded[n] for n in _REPLACED}
@@ -150,14 +161,23 @@ class EntryStore:
 
     async def get(self, entry_id: str) -> Entry:
         if not (row := await self._db.first(_GET, **self.keys, entry=entry_id)):
-            raise _entry_not_found(entry_id)
+            raise entry_not_found(entry_id)
         return read_entry(row)
 
-    async def page(self, scope: Scope | None, agent: str | None, shared: bool | None, paging: Paging) -> Page[Entry]:
+    async def page(
+        self,
+        scope: Scope | None,
+        agent: str | None,
+        shared: bool | None,
+        paging: Paging,
+        *conditions: ColumnElement[bool],
+    ) -> Page[Entry]:
         """Return a page of entries. Each filter applies unless it is None."""
         filters = ((entries.c.scope, scope), (entries.c.agent, agent), (entries.c.agent == _SHARED, shared))
         listed = select(*FIELDS).where(
-            _in_scopes_of(**self.keys), *(column == value for column, value in filters if value is not None)
+            _in_scopes_of(**self.keys),
+            *conditions,
+            *(column == value for column, value in filters if value is not None),
         )
         return await fetch_page(self._db, listed, ORDER, paging, read_entry)
 
@@ -203,7 +223,7 @@ class EntryStore:
         async with self._db.transaction() as tx:
             await self._hold(tx, found.scope)
             if not (row := await tx.first(_LOCK, **self.keys, entry=found.id)):
-                raise _entry_not_found(found.id)
+                raise entry_not_found(found.id)
             entry = change(read_entry(row))
             before = await self._pinned_tokens(tx, entry, reader)
             await tx.all(_DELETE, **self.keys, entry=entry.id)
@@ -211,11 +231,17 @@ class EntryStore:
             _refuse_pins_over_budget(before, await self._pinned_tokens(tx, entry, reader), budget)
         return stored
 
-    async def delete(self, found: Entry, condition: Precondition = UNCONDITIONAL) -> None:
+    async def delete(
+        self, found: Entry, condition: Precondition = UNCONDITIONAL, check: Callable[[Entry], object] | None = None
+    ) -> None:
+        """Delete an entry. `check` gets it as it is under its lock, and raises to keep it."""
         async with self._db.transaction() as tx:
             await self._hold(tx, found.scope)
             if row := await tx.first(_DELETE, **self.keys, entry=found.id):
-                condition.check(read_entry(row).etag, f"The entry {found.path}")
+                deleted = read_entry(row)
+                if check:
+                    check(deleted)
+                condition.check(deleted.etag, f"The entry {found.path}")
 
     async def demote(self, levels: dict[str, Fidelity], as_of: datetime) -> None:
         """Lower the entries with these ids to these fidelities, except those that were changed after `as_of`."""
@@ -267,5 +293,5 @@ def _refuse_pins_over_budget(before: int, after: int, budget: int) -> None:
         raise Invalid(("pinned", f"pinned entries would take {after} tokens, and there is room for {budget}; {advice}"))
 
 
-def _entry_not_found(entry_id: str) -> NotFound:
+def entry_not_found(entry_id: str) -> NotFound:
     return NotFound("entry_not_found", f"There is no entry {entry_id[:64]!r} here.")

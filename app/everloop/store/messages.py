@@ -15,12 +15,13 @@ from sqlalchemy import (
     desc,
     func,
     literal,
+    literal_column,
     select,
     true,
     union_all,
 )
 
-from everloop.domain.message import Message
+from everloop.domain.message import Message, ToolCall
 from everloop.domain.page import Page, Paging
 from everloop.store.database import Executor
 from everloop.store.paging import cursor_position, fetch_page
@@ -62,6 +63,17 @@ _RESULTS = Query(
     .where(messages.c.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))), messages.c.role == "tool")
     .order_by(messages.c.is_error, messages.c.seq)
 )
+_first_call = messages.c.tool_calls.op("->")(literal_column("0"))
+_CALLS = Query(
+    select(
+        messages.c.session_id,
+        *(_first_call.op("->")(literal_column(f"'{key}'")) for key in ("name", "public", "private")),
+    )
+    .where(
+        messages.c.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))), messages.c.role == "assistant"
+    )
+    .where(messages.c.tool_calls.is_not(None))
+)
 _SIZES = Query(
     select(messages.c.seq, full_size(messages.c)).where(
         _of_session, messages.c.seq == any_(bindparam("seqs", type_=ARRAY(Integer)))
@@ -93,6 +105,14 @@ async def conversation(
 async def by_seqs(db: Executor, session_id: int, seqs: list[int]) -> list[Message]:
     """Return the messages with the given `seq` values, in no particular order."""
     return [read_message(row) for row in await db.all(_BY_SEQS, session=session_id, seqs=seqs)]
+
+
+async def calls_of_tasks(db: Executor, task_ids: list[int]) -> dict[int, ToolCall]:
+    """Return the call of each of these tasks, by its id. The arguments, which may be large, are left out."""
+    rows = await db.all(_CALLS, sessions=task_ids) if task_ids else []
+    return {
+        id_: ToolCall(name, "{}", public=bool(public), private=bool(private)) for id_, name, public, private in rows
+    }
 
 
 async def results_of_tasks(db: Executor, task_ids: list[int]) -> dict[int, Message]:

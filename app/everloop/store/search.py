@@ -5,21 +5,22 @@ A session is indexed when it is searched, so a session that is never searched co
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
 
-from sqlalchemy import ARRAY, JSON, BigInteger, Integer, Text, any_, bindparam, func, literal_column, select
+from sqlalchemy import ARRAY, JSON, BigInteger, Integer, Table, Text, any_, bindparam, func, literal_column, select
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.context import ranking, terms
+from everloop.domain import visibility
 from everloop.domain.jsontext import Json
 from everloop.domain.message import Message
 from everloop.domain.response_size import PAGE_BYTES, free_room, make_room
+from everloop.domain.search import Hit
 from everloop.domain.session import Session
 from everloop.store import attachments, messages
 from everloop.store.database import Executor
 from everloop.store.query import Query
 from everloop.store.sizes import fitting
-from everloop.store.tables import message_terms
+from everloop.store.tables import dialogue_terms, message_terms
 from everloop.store.tables import messages as log
 
 RECALL_TOOLS = ("recall", "recall_send", "recall_message")
@@ -35,34 +36,38 @@ _INDEXING_OVERHEAD = 2
 _Key = tuple[int, int]
 """A session's id and a message's `seq`."""
 
-_columns = message_terms.c
-_new_rows = func.json_populate_recordset(
-    literal_column(f"NULL::{message_terms.fullname}"), bindparam("rows", type_=JSON)
-)
-_insert = insert(message_terms).from_select(_columns.keys(), select(*_new_rows.table_valued(*_columns.keys()).c))
-_ADD = Query(
-    _insert.on_conflict_do_update(
-        constraint=message_terms.primary_key,
-        set_={name: _insert.excluded[name] for name in ("version", "length", "terms")},
-    )
-)
-_of_sessions = (
-    _columns.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))),
-    _columns.version == terms.VERSION,
-)
-_INDEX_TOTALS = Query(
-    select(_columns.session_id, func.max(_columns.seq), func.count(), func.sum(_columns.length))
-    .where(*_of_sessions)
-    .group_by(_columns.session_id)
-)
-_wanted = bindparam("wanted", type_=ARRAY(Integer))
-_term = func.unnest(_columns.terms).column_valued("term")
-_MATCHES = Query(
-    select(
-        *_columns["session_id", "seq", "length"],
-        func.array(select(_term).where(_term == any_(_wanted)).scalar_subquery()).label("found"),
-    ).where(*_of_sessions, _columns.terms.op("&&")(_wanted))
-)
+
+class _Index:
+    """The statements for one table of terms."""
+
+    def __init__(self, table: Table) -> None:
+        columns = table.c
+        new = func.json_populate_recordset(literal_column(f"NULL::{table.fullname}"), bindparam("rows", type_=JSON))
+        add = insert(table).from_select(columns.keys(), select(*new.table_valued(*columns.keys()).c))
+        replaced = {name: add.excluded[name] for name in ("version", "length", "terms")}
+        self.add = Query(add.on_conflict_do_update(constraint=table.primary_key, set_=replaced))
+        of_sessions = (
+            columns.session_id == any_(bindparam("sessions", type_=ARRAY(BigInteger))),
+            columns.version == terms.VERSION,
+        )
+        # A row with no terms in the dialogue's index only marks how far the log has been read.
+        documents = func.count().filter(columns.length > 0) if table is dialogue_terms else func.count()
+        self.totals = Query(
+            select(columns.session_id, func.max(columns.seq), documents, func.sum(columns.length))
+            .where(*of_sessions)
+            .group_by(columns.session_id)
+        )
+        wanted, term = bindparam("wanted", type_=ARRAY(Integer)), func.unnest(columns.terms).column_valued("term")
+        self.matches = Query(
+            select(
+                *columns["session_id", "seq", "length"],
+                func.array(select(term).where(term == any_(wanted)).scalar_subquery()).label("found"),
+            ).where(*of_sessions, columns.terms.op("&&")(wanted))
+        )
+
+
+_WHOLE_LOG, _DIALOGUE = _Index(message_terms), _Index(dialogue_terms)
+
 _call = func.json_array_elements(log.c.tool_calls).column_valued("call")
 _RECALLS = Query(
     select(_call.op("->>")(literal_column("'id'")))
@@ -75,32 +80,33 @@ _RECALLS = Query(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Hit:
-    """A message that a search found, with its session and its score."""
-
-    session: Session
-    message: Message
-    score: float
-
-
 async def search(
-    db: Executor, sessions: Sequence[Session], query: str, limit: int, max_bytes: int | None = None
+    db: Executor,
+    sessions: Sequence[Session],
+    query: str,
+    limit: int,
+    max_bytes: int | None = None,
+    only_dialogue: bool = False,
 ) -> AsyncIterator[Hit]:
     """Yield up to `limit` messages of these sessions that match the query or are near a match, best first.
 
     New messages are indexed first. Those of superseded and quiet sends are left out. Hits are read a page at a time. A
     caller that keeps them gives `max_bytes`, which the hits then fit in, unless the first alone is larger.
+
+    With `only_dialogue`, nothing but the users' inputs and the replies' text is found or has any effect on a score.
     """
+    index = _DIALOGUE if only_dialogue else _WHOLE_LOG
     by_id = {session.id: session for session in sessions}
-    indexed = {row[0]: row[1] for row in await db.all(_INDEX_TOTALS, sessions=list(by_id))}
+    indexed = {row[0]: row[1] for row in await db.all(index.totals, sessions=list(by_id))}
     for session in sessions:
-        await _index_new_messages(db, session, indexed.get(session.id, 0))
-    totals = await db.all(_INDEX_TOTALS, sessions=list(by_id))
+        await _index_new_messages(db, index, session, indexed.get(session.id, 0))
+    totals = await db.all(index.totals, sessions=list(by_id))
     documents, length = sum(row[2] for row in totals), sum(row[3] for row in totals)
-    rows = await db.all(_MATCHES, sessions=list(by_id), wanted=terms.of_query(query)[:_MAX_QUERY_TERMS])
+    rows = await db.all(index.matches, sessions=list(by_id), wanted=terms.of_query(query)[:_MAX_QUERY_TERMS])
     matches = {(row["session_id"], row["seq"]): (row["length"], row["found"]) for row in rows}
-    scores = ranking.with_neighbours(ranking.bm25_scores(matches, documents, length / max(documents, 1)))
+    scores = ranking.bm25_scores(matches, documents, length / max(documents, 1))
+    if not only_dialogue:
+        scores = ranking.with_neighbours(scores)
     # Ties go to the later message, which is more likely to be up to date.
     ranked = sorted(scores, key=lambda key: (scores[key], key), reverse=True)
     kept = 0
@@ -133,7 +139,7 @@ async def _sizes(db: Executor, keys: list[_Key]) -> list[int]:
     return [found[session_id].get(seq, 0) for session_id, seq in keys]
 
 
-async def _index_new_messages(db: Executor, session: Session, last_indexed_seq: int) -> None:
+async def _index_new_messages(db: Executor, index: _Index, session: Session, last_indexed_seq: int) -> None:
     # A quiet send that may yet say something is at the log's end, so the index never moves past it.
     while last_indexed_seq < session.last_seq and (
         seqs := await messages.next_in_conversation(db, session.id, last_indexed_seq, _BATCH_MESSAGES)
@@ -141,14 +147,17 @@ async def _index_new_messages(db: Executor, session: Session, last_indexed_seq: 
         count, size = fitting(await _sizes(db, [(session.id, seq) for seq in seqs]), PAGE_BYTES)
         await make_room(size * _INDEXING_OVERHEAD)
         seqs = seqs[:count]
-        batch = await attachments.expand_attachments(db, session.id, await messages.by_seqs(db, session.id, seqs))
-        # Results of the recall tools are not indexed, since they repeat the log. A result is recognised by its call,
-        # which may be in the previous batch.
-        calls = await db.all(
-            _RECALLS, session=session.id, seqs=[*range(seqs[0] - _BATCH_MESSAGES // 10, seqs[0]), *seqs]
-        )
-        recalls = {row[0] for row in calls}
-        await db.all(_ADD, rows=await asyncio.to_thread(_index_rows, session.id, batch, recalls))
+        batch = await messages.by_seqs(db, session.id, seqs)
+        if index is _DIALOGUE:
+            rows = await asyncio.to_thread(_dialogue_rows, session.id, batch, seqs[-1])
+        else:
+            batch = await attachments.expand_attachments(db, session.id, batch)
+            # Results of the recall tools are not indexed, since they repeat the log. A result is recognised by its
+            # call, which may be in the previous batch.
+            nearby = [*range(seqs[0] - _BATCH_MESSAGES // 10, seqs[0]), *seqs]
+            recalls = {row[0] for row in await db.all(_RECALLS, session=session.id, seqs=nearby)}
+            rows = await asyncio.to_thread(_index_rows, session.id, batch, recalls)
+        await db.all(index.add, rows=rows)
         last_indexed_seq = seqs[-1]
     free_room()
 
@@ -162,15 +171,16 @@ def _index_rows(session_id: int, batch: list[Message], recalls: set[str]) -> lis
             if call.id not in recalls
         ]
         text = "" if message.tool_call_id in recalls else " ".join([terms.readable(message.text), *calls])
-        found = terms.counted(text)
-        kept = [term for term, count in found.items() for _ in range(min(count, _MAX_TERM_REPEATS))]
-        rows.append(
-            {
-                "session_id": session_id,
-                "seq": message.seq,
-                "version": terms.VERSION,
-                "length": found.total(),
-                "terms": kept,
-            }
-        )
+        rows.append(_row(session_id, message.seq, text))
     return rows
+
+
+def _dialogue_rows(session_id: int, batch: list[Message], until: int) -> list[Json]:
+    texts = {message.seq: text for message in batch if (text := visibility.dialogue_text(message))}
+    return [_row(session_id, seq, terms.readable(text)) for seq, text in ({until: ""} | texts).items()]
+
+
+def _row(session_id: int, seq: int, text: str) -> Json:
+    found = terms.counted(text)
+    kept = [term for term, count in found.items() for _ in range(min(count, _MAX_TERM_REPEATS))]
+    return {"session_id": session_id, "seq": seq, "version": terms.VERSION, "length": found.total(), "terms": kept}

@@ -166,6 +166,14 @@ async def page(db: Executor, caller: Caller, wanted: SessionFilter, paging: Pagi
     )
 
 
+async def conversations_of(db: Executor, caller: Caller, user_id: str, limit: int) -> list[Session]:
+    """Return the sessions that a user's own list would start with, as far as the caller may access them."""
+    listed = select(sessions).where(
+        *open_to(caller), *_is_conversation, _is_not_empty_run, sessions.c.user_id == user_id
+    )
+    return [read_session(row) for row in await db.all(Query(listed.order_by(sessions.c.active_at.desc()).limit(limit)))]
+
+
 def open_to(caller: Caller) -> list[ColumnElement[bool]]:
     """Return the conditions that select the sessions which a caller may access, as `Caller.can_access` does."""
     conditions = [sessions.c.tenant_id == caller.tenant_id]

@@ -425,6 +425,17 @@ message_terms = Table(
     required("terms", ARRAY(Integer)),
 )
 
+# The same for only the users' inputs and the replies' text, so that nothing hidden affects an end user's search.
+dialogue_terms = Table(
+    "dialogue_terms",
+    metadata,
+    owned_by("session_id", sessions),
+    key("seq", Integer),
+    required("version", Integer),
+    required("length", Integer),
+    required("terms", ARRAY(Integer)),
+)
+
 # Where each URL in a session's log first came from. `url_scans` says how much of the log that covers.
 seen_urls = Table(
     "seen_urls",
@@ -457,6 +468,7 @@ entries = Table(
     Column("session_id", BigInteger, ForeignKey(sessions.c.id, ondelete="CASCADE")),
     required("id", Text),
     Column("demoted_from", Text),
+    Column("noted_by", Text),
     required("kind", Text),
     required("body", Text),
     required("summary", Text),

@@ -116,7 +116,10 @@ async def _read(agent_entries: AgentEntries, arguments: Json) -> str:
     matching = [entry for entry in await agent_entries.all() if arguments.get("scope") in (None, entry.scope)]
     path = arguments.get("path", "*")
     if any(entry.path == path for entry in matching):
-        lines = (await _named_entry(agent_entries, arguments)).body.splitlines(keepends=True)
+        entry = await _named_entry(agent_entries, arguments)
+        if entry.is_by_user:
+            return f"{entries.label(entry)}: {entries.as_data(entry, entry.body)}"
+        lines = entry.body.splitlines(keepends=True)
         return "".join(lines[int(arguments.get("first_line", 1)) - 1 : int(arguments.get("last_line", len(lines)))])
     matching = [entry for entry in matching if fnmatchcase(entry.path, path)]
     if query := arguments.get("query"):
@@ -127,7 +130,10 @@ async def _read(agent_entries: AgentEntries, arguments: Json) -> str:
             lambda entry: f"{entry.path} {entry.summary} {entry.body}",
             _MAX_FOUND,
         )
-    lines = [f"{entries.label(entry)}, {entry.fidelity}: {entry.summary}" for entry in matching[:_MAX_LISTED]]
+    lines = [
+        f"{entries.label(entry)}, {entry.fidelity}: {entries.as_data(entry, entry.summary)}"
+        for entry in matching[:_MAX_LISTED]
+    ]
     return (
         "\n".join(lines + [f"…and {len(matching) - _MAX_LISTED} more"] * (len(matching) > _MAX_LISTED))
         or "No entry matches."

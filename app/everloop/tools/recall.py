@@ -110,7 +110,9 @@ async def _search(db: Database, call: Invocation) -> Result:
     found = await asyncio.to_thread(
         ranking.best_matches, query, stored_entries, lambda entry: f"{entry.path} {entry.body}", _ENTRY_HITS
     )
-    lines = lines[:_HITS] + [f"[entry {entries.label(entry)}] {_passage(entry.body, query)}" for entry in found]
+    lines = lines[:_HITS] + [
+        f"[entry {entries.label(entry)}] {entries.as_data(entry, _passage(entry.body, query))}" for entry in found
+    ]
     return Result("\n".join(lines) or "Nothing matches. Try other words.")
 
 

@@ -189,6 +189,46 @@ def test_an_event_over_budget_fails_for_the_operator_to_see_and_the_model_reads_
     assert model.requests(event)
 
 
+def make_due(tenant):
+    """Bring the tenant's timers to their time, and wait until the scheduler has dealt with each."""
+    database, mine = tenant.service.settings["database_url"], "tenant_id = $1 AND ended_at IS NULL"
+    sql(database, f"UPDATE everloop.timers SET next_at = now(), held_until = NULL WHERE {mine}", tenant.id)
+    due = f"SELECT FROM everloop.timers WHERE {mine} AND greatest(next_at, held_until) <= now()"
+    until(lambda: not sql(database, due, tenant.id))
+
+
+def sends_at_rest(tenant):
+    until(lambda: all(send["ended_at"] for send in tenant.api.all("/sends")))
+    return sorted(send["error"]["code"] if send["error"] else send["status"] for send in tenant.api.all("/sends"))
+
+
+@pytest.mark.parametrize("new_session", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_repeating_timer_fails_once_and_works_again_in_the_next_period(tenant, new_session):
+    give(tenant, LITTLE)
+    ok(session_of(tenant).post("/timers", input="Tick.", every_seconds=9000, new_session=new_session), 201)
+    for expected in (["completed"], *[["completed", "user_budget"]] * 2):
+        make_due(tenant)
+        assert sends_at_rest(tenant) == expected
+    assert len(charges(tenant)) == 1
+
+    move_spending_back(tenant, days=1)
+    make_due(tenant)
+    assert sends_at_rest(tenant) == ["completed", "completed", "user_budget"]
+
+
+def test_a_reminder_waits_until_there_is_a_budget_again(guarded, tenant):
+    give(tenant, 0)
+    session = session_of(tenant)
+    timer = ok(session.post("/timers", input="Call the bank.", delay_seconds=9000), 201)
+    make_due(tenant)
+    assert sends_at_rest(tenant) == [] and len(session.get("/timers")["data"]) == 1
+    until(lambda: any("budget" in line and timer["id"] in line for line in guarded.output.splitlines()))
+
+    give(tenant, 1000)
+    make_due(tenant)
+    assert sends_at_rest(tenant) == ["completed"]
+
+
 @pytest.mark.slow
 def test_a_budget_that_is_set_on_one_process_holds_on_another(launch, tmp_path):
     (config := tmp_path / "everloop.toml").write_text(CONFIG)

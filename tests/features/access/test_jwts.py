@@ -117,3 +117,11 @@ def test_a_key_set_that_cannot_be_read_is_an_outage_and_not_a_bad_login(guarded,
         assert cause in problem(refused, 503, "key_set_unavailable")["detail"] and "retry-after" in refused.headers
     provider.answer = None
     until(lambda: ann.get("/sessions").status_code == 200)
+
+
+def test_scopes_come_from_the_tenants_settings_and_never_from_a_claim(guarded, tenant, provider):
+    everything = ["timers", "tasks", "search", "memories"]
+    ann = Api(guarded.url, provider.sign(scope=" ".join(everything), scp=everything, scopes=everything))
+    problem(ann.get("/users/ann/entries"), 403, "missing_scope")
+    tenant.set(jwt=provider.setting() | {"scopes": ["memories"]})
+    assert ok(ann.get("/me"))["user"]["scopes"] == ["memories"] and ann.all("/users/ann/entries") == []

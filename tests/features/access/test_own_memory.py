@@ -16,6 +16,6 @@ def test_an_end_user_cannot_reach_a_back_office_agents_note(tenant):
 
     assert "suspected" not in str(tenant.api.all(f"{session.path}/messages"))
     [entry] = tenant.api.all("/users/ann/entries")
-    for path in ("/users/ann/entries", f"{session.path}/entries"):
-        problem(ann.get(path), 403, "operators_only")
-        problem(ann.delete(f"{path}/{entry['id']}"), 403, "operators_only")
+    for path, code in (("/users/ann/entries", "missing_scope"), (f"{session.path}/entries", "operators_only")):
+        problem(ann.get(path), 403, code)
+        problem(ann.delete(f"{path}/{entry['id']}"), 403, code)

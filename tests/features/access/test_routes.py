@@ -32,12 +32,9 @@ FOR_SCOPE = {
         *("create_timer", "put_timer", "list_timers", "get_timer", "pause_timer", "unpause_timer", "delete_timer"),
         *("list_user_timers", "delete_user_timer"),
     },
-    # A task is a child session, whose id is in the path.
-    "tasks": set(),
-    # The route for one session and the route for all of a user's.
-    "search": set(),
-    # The routes for one session's entries stay closed.
-    "memories": set(),
+    "tasks": {"list_tasks", "get_task", "abort_task"},
+    "search": {"search_messages", "search_user_messages"},
+    "memories": {"list_user_entries", "update_user_entry", "delete_user_entry"},
 }
 # To a chat client a session that is not there is an empty one.
 NOTHING_RUNS = {"rejoin_ui_stream"}
@@ -80,7 +77,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
     for template, method, operation in operations:
         name, url = operation["operationId"], guarded.url + re.sub(r"{(\w+)}", lambda m: ids.get(m[1], "1"), template)
         body = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("example")
-        query = {"q": "owner"} if name == "search_messages" else {"follow": False} if "stream_" in name else {}
+        query = {"q": "owner"} if name.startswith("search_") else {"follow": False} if "stream_" in name else {}
 
         def ask(api, method=method, url=url, body=body, query=query):
             # The examples name other people's hosts, which a test must not call.
@@ -119,7 +116,7 @@ def test_each_route_is_closed_to_whoever_it_is_not_for(guarded, tenant, model):
             answer = ask(api)
             assert "Of-the-owner" not in answer.text and answer.status_code < 500, name
             if scope == needed:
-                assert answer.status_code in ({403, 404, 422} if "{user}" in template else {200, 404, 422}), name
+                assert answer.status_code == (403 if "{user}" in template else 404), (name, answer.text)
             elif needed:
                 assert f"`{needed}`" in problem(answer, 403, "missing_scope")["detail"], name
             else:

@@ -19,7 +19,7 @@ from everloop.domain.send import Send
 from tests.features.access.conftest import CONFIG
 from tests.features.access.people import ADMIN_KEY, Tenant
 from tests.features.access.test_end_users import SUBAGENTS, ui_message
-from tests.features.access.test_routes import FOR_USERS
+from tests.features.access.test_routes import FOR_SCOPE, FOR_USERS
 from tests.support.client import Session, ok, problem, take_until
 from tests.support.model import calls, chunk, unique
 from tests.support.service import Service
@@ -139,6 +139,8 @@ def test_no_operation_shows_an_end_user_anything_hidden(shop, tenant, model, say
 
     ids = {"session_id": whole.id, "chat_id": whole.id, "name": "support", "agent": "support", "user": "ann"}
     ids |= {"file_id": image, "timer_id": timer["id"], "entry_id": entry["id"]}
+    ids["task_id"] = whole.get("/tasks")["data"][0]["id"]
+    session = Session(tenant.user(scopes=list(FOR_SCOPE)), whole.id)
     operations = operations_of(shop)
     answered = set()
 
@@ -176,6 +178,7 @@ def test_no_operation_shows_an_end_user_anything_hidden(shop, tenant, model, say
     for template, method, operation in sorted(operations, key=lambda item: item[2]["operationId"] == "delete_session"):
         if method != "get" and operation["operationId"] not in chats("", ""):
             ask(template, method, operation, bodies.get(operation["operationId"], {}))
+    assert FOR_SCOPE["tasks"] | FOR_SCOPE["search"] <= answered
     assert FOR_USERS - answered <= {"resume", "download_file", "forget_approval", "withdraw_steers"}
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
+from everloop.api.authorization import Audience, allow
 from everloop.api.dependencies import (
     CallerDep,
     service,
@@ -13,8 +14,9 @@ from everloop.api.routing import v1_router
 from everloop.api.schemas.views import PageView, SessionView
 from everloop.domain.errors import NotFound
 from everloop.domain.page import Page, Paging
+from everloop.domain.task import Task
 from everloop.features.children.schemas import TaskView
-from everloop.features.children.service import ChildService, Task
+from everloop.features.children.service import ChildService
 from everloop.services.sessions import SessionOverview
 
 router = v1_router("children")
@@ -34,6 +36,7 @@ async def list_children(
 
 
 @router.get(_TASKS, response_model=PageView[TaskView], responses=_NOT_FOUND)
+@allow(Audience.READERS, scope="tasks")
 async def list_tasks(
     caller: CallerDep, children: ChildServiceDep, session_id: str, paging: Annotated[Paging, Query()]
 ) -> Page[Task]:
@@ -42,12 +45,14 @@ async def list_tasks(
 
 
 @router.get(_TASKS + "/{task_id}", response_model=TaskView, responses=_NOT_FOUND)
+@allow(Audience.READERS, scope="tasks")
 async def get_task(caller: CallerDep, children: ChildServiceDep, session_id: str, task_id: str) -> Task:
     """Get a background task, with its result once it has ended."""
     return await children.task(caller, session_id, task_id)
 
 
 @router.post(_TASKS + "/{task_id}/abort", response_model=TaskView, responses=_NOT_FOUND)
+@allow(Audience.END_USERS, scope="tasks")
 async def abort_task(caller: CallerDep, children: ChildServiceDep, session_id: str, task_id: str) -> Task:
     """Abort a task, and respond once it has ended. This does not wake the session."""
     return await children.cancel(caller, session_id, task_id)

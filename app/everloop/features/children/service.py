@@ -1,14 +1,14 @@
 """Listing a session's children, and reading and aborting its tasks, which are the children in the background."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
-from everloop.domain.call import Result
 from everloop.domain.call_outcome import Outcome
 from everloop.domain.caller import Caller
 from everloop.domain.errors import NotFound
 from everloop.domain.page import Page, Paging
 from everloop.domain.send import Send
 from everloop.domain.session import Session
+from everloop.domain.task import Task
 from everloop.services.aborts import AbortService
 from everloop.services.session_writer import SessionWriter, require_send
 from everloop.services.sessions import SessionOverview, SessionService
@@ -16,20 +16,6 @@ from everloop.store import children, messages, sends, sessions
 from everloop.tools.tasks import result_of
 
 _OUTCOMES: dict[str, Outcome] = {"completed": "done", "failed": "failed", "aborted": "cancelled"}
-
-
-@dataclass(frozen=True, slots=True)
-class Task:
-    """A background child session, with its last send."""
-
-    session: Session
-    send: Send
-    outcome: Outcome | None
-    """How the work ended, or None if it has not."""
-
-    @property
-    def result(self) -> Result | None:
-        return result_of(self.session, self.send)
 
 
 class ChildService:
@@ -62,13 +48,25 @@ class ChildService:
     async def cancel(self, caller: Caller, public_id: str, task_id: str) -> Task:
         """Abort a task, and return it once it has ended."""
         await self.task(caller, public_id, task_id)
-        await self._aborts.abort_current(caller, task_id, "cancelled by request", drop_queue=False)
+        # An end user can open no child session. That this one is theirs has just been checked.
+        await self._aborts.abort_current(replace(caller, user=None), task_id, "cancelled by request", drop_queue=False)
         return await self.task(caller, public_id, task_id)
 
     async def _as_tasks(self, found: list[Session], last: dict[int, Send]) -> list[Task]:
         """A call's own outcome comes before its task's status, since a stopped call may still have taken effect."""
         outcomes = {task.id: _OUTCOMES.get(last[task.id].status) for task in found}
-        calls = [task.id for task in found if outcomes[task.id] and task.lineage and task.lineage.kind == "task"]
-        results = await messages.results_of_tasks(self._writer.db, calls)
+        of_tools = [task.id for task in found if task.lineage and task.lineage.kind == "task"]
+        calls = await messages.calls_of_tasks(self._writer.db, of_tools)
+        results = await messages.results_of_tasks(self._writer.db, [id_ for id_ in of_tools if outcomes[id_]])
         outcomes |= {id_: result.outcome for id_, result in results.items()}
-        return [Task(task, last[task.id], outcomes[task.id]) for task in found]
+        return [
+            Task(
+                task,
+                last[task.id],
+                outcomes[task.id],
+                result_of(task, last[task.id]),
+                calls.get(task.id),
+                results.get(task.id),
+            )
+            for task in found
+        ]

@@ -4,16 +4,18 @@ from typing import Annotated
 
 from fastapi import Query
 
+from everloop.api.authorization import Audience, allow
 from everloop.api.dependencies import (
     CallerDep,
     service,
 )
 from everloop.api.problems import documented
-from everloop.api.routing import Index, v1_router
-from everloop.api.schemas.views import MessageView, PageView
+from everloop.api.routing import Index, UserId, v1_router
+from everloop.api.schemas.views import PageView
 from everloop.domain.context import Fold, Projection
 from everloop.domain.errors import NotFound
 from everloop.domain.page import Page, Paging
+from everloop.domain.search import Hit
 from everloop.features.context.schemas import ExplainedView, FoldView, HitView, ProjectionView, SearchQuery
 from everloop.features.context.service import ContextService, ExplainedPrompt
 
@@ -43,15 +45,25 @@ async def list_folds(
     return await context.folds(caller, session_id, paging)
 
 
-@router.get("/sessions/{session_id}/search", responses=_NOT_FOUND)
+@router.get("/sessions/{session_id}/search", response_model=PageView[HitView], responses=_NOT_FOUND)
+@allow(Audience.READERS, scope="search")
 async def search_messages(
     caller: CallerDep, context: ContextServiceDep, session_id: str, query: Annotated[SearchQuery, Query()]
-) -> PageView[HitView]:
-    """Search the session's messages by relevance, as the model's `recall` tool does."""
-    hits = await context.search(caller, session_id, query.q, query.limit)
-    return PageView(
-        data=[HitView(**dict(MessageView.model_validate(h.message)), score=h.score) for h in hits], next_cursor=None
-    )
+) -> Page[Hit]:
+    """Search the session's messages by relevance, as the model's `recall` tool does.
+
+    An end user searches only their own inputs and the replies' text.
+    """
+    return Page(await context.search(caller, session_id, query.q, query.limit), None)
+
+
+@router.get("/users/{user:path}/search", response_model=PageView[HitView])
+@allow(Audience.READERS, scope="search")
+async def search_user_messages(
+    caller: CallerDep, context: ContextServiceDep, user: UserId, query: Annotated[SearchQuery, Query()]
+) -> Page[Hit]:
+    """Search a user's inputs and the replies' text, in their 500 most recently active sessions."""
+    return Page(await context.search_user(caller, user, query.q, query.limit), None)
 
 
 @router.get(

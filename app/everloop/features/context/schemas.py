@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from everloop.api.schemas.views import MessageView, UsageView, View, at, one_of
 from everloop.domain.context import FoldStrategy, Mode
 from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json
+from everloop.domain.search import Hit
 
 
 class SearchQuery(StrictModel):
@@ -40,7 +41,15 @@ class FoldView(View):
 class HitView(MessageView):
     """A message that a search found, with its relevance."""
 
+    session_id: str
     score: float
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flatten(cls, hit: object) -> object:
+        if not isinstance(hit, Hit):
+            return hit
+        return dict(MessageView.model_validate(hit.message), session_id=hit.session.public_id, score=hit.score)
 
 
 class BlockView(View):

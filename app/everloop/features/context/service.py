@@ -14,6 +14,7 @@ from everloop.domain.jsontext import Json, dump
 from everloop.domain.page import Page, Paging
 from everloop.domain.prompt import Injection, Prompt, ToolDefinition
 from everloop.domain.response_size import PAGE_BYTES
+from everloop.domain.search import Hit
 from everloop.domain.send import Round
 from everloop.domain.session import Session
 from everloop.loop.prompt.media import with_media
@@ -21,7 +22,10 @@ from everloop.loop.prompt.tool_list import default_tool_definitions
 from everloop.loop.run import Runtime
 from everloop.providers.interface import ModelCall, request_hash
 from everloop.services.session_writer import SessionWriter, require_send
-from everloop.store import search, windows
+from everloop.store import search, sessions, windows
+
+SEARCHED_SESSIONS = 500
+"""How many of a user's most recently active sessions one search covers."""
 
 _parse_added_instructions = TypeAdapter[Instructions | None](Instructions | None).validate_python
 _parse_injections = TypeAdapter(list[Injection]).validate_python
@@ -60,7 +64,7 @@ class ExplainedPrompt:
 
 
 class ContextService:
-    """Shows an operator what a session's prompts are made of. It changes nothing."""
+    """Shows an operator what a session's prompts are made of, and searches messages. It changes nothing."""
 
     def __init__(self, writer: SessionWriter, runtime: Runtime) -> None:
         self._writer = writer
@@ -78,10 +82,22 @@ class ContextService:
     async def folds(self, caller: Caller, public_id: str, paging: Paging) -> Page[Fold]:
         return await windows.fold_page(self._db, (await self._writer.get_session(caller, public_id)).id, paging)
 
-    async def search(self, caller: Caller, public_id: str, query: str, limit: int) -> list[search.Hit]:
+    async def search(self, caller: Caller, public_id: str, query: str, limit: int) -> list[Hit]:
         """Return the session's messages that best match a query, as many as fit in a page."""
         session = await self._writer.get_session(caller, public_id)
-        return [hit async for hit in search.search(self._db, [session], query, limit, PAGE_BYTES)]
+        return await self._search(caller, [session], query, limit, only_dialogue=caller.user is not None)
+
+    async def search_user(self, caller: Caller, user: str, query: str, limit: int) -> list[Hit]:
+        """Return the inputs and replies in a user's sessions that best match a query, as many as fit in a page."""
+        caller.require_self(user)
+        found = await sessions.conversations_of(self._db, caller, user, SEARCHED_SESSIONS)
+        return await self._search(caller, found, query, limit, only_dialogue=True)
+
+    async def _search(
+        self, caller: Caller, found: list[Session], query: str, limit: int, only_dialogue: bool
+    ) -> list[Hit]:
+        await self._writer.limit_rate(caller, "searches")
+        return [hit async for hit in search.search(self._db, found, query, limit, PAGE_BYTES, only_dialogue)]
 
     async def explain(self, caller: Caller, public_id: str, index: int, number: int) -> ExplainedPrompt:
         """Rebuild the request of one round, and find where it first differs from the round before."""

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from everloop.api.authorization import Audience, allow
 from everloop.api.dependencies import (
     CallerDep,
     IsRepeatDep,
@@ -92,10 +93,11 @@ async def delete_entry(
 
 
 @router.get(_OF_USER, response_model=PageView[EntryView])
+@allow(Audience.READERS, scope="memories")
 async def list_user_entries(
     caller: CallerDep, entries: EntryServiceDep, user: str, query: Annotated[UserEntryQuery, Query()]
 ) -> Page[Entry]:
-    """List a user's entries, which outlive their sessions."""
+    """List a user's entries, which outlive their sessions. An end user gets those that their agents' models wrote."""
     return await entries.of_user(caller, user).page(None, query)
 
 
@@ -105,6 +107,7 @@ async def list_user_entries(
     responses=_NOT_WRITTEN,
     openapi_extra=example_body({"pinned": True}),
 )
+@allow(Audience.END_USERS, scope="memories")
 async def update_user_entry(
     caller: CallerDep,
     entries: EntryServiceDep,
@@ -115,12 +118,13 @@ async def update_user_entry(
     condition: PreconditionDep,
     response: Response,
 ) -> Entry:
-    """Change one of a user's entries. A field that is left out keeps its value."""
+    """Change one of a user's entries. A field that is left out keeps its value. An end user may set only `body`."""
     found = entries.of_user(caller, user)
     return with_etag(response, await (found.get(entry_id) if is_repeat else found.edit(entry_id, body, condition)))
 
 
 @router.delete(_OF_USER + "/{entry_id}", status_code=204, responses=_NOT_DELETED)
+@allow(Audience.END_USERS, scope="memories")
 async def delete_user_entry(
     caller: CallerDep, entries: EntryServiceDep, user: str, entry_id: str, condition: PreconditionDep
 ) -> None:

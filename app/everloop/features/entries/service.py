@@ -1,15 +1,15 @@
-"""Gives operators access to every agent's entries: those in a session's scopes, or a user's, which outlive sessions."""
+"""Gives operators every agent's entries, in a session's scopes or a user's, and gives an end user their memories."""
 
 from dataclasses import dataclass, replace
 
 from everloop.domain.caller import Caller
-from everloop.domain.context import ContextPolicy
 from everloop.domain.entry import Entry, Scope
 from everloop.domain.errors import Invalid, NotFound
 from everloop.domain.memory import MemoryIdentity
 from everloop.domain.page import Page
 from everloop.domain.precondition import Precondition
 from everloop.features.entries import queries
+from everloop.features.entries.memories import OwnMemories
 from everloop.features.entries.schemas import EntryEditBody, NewEntryBody, Ownership, UserEntryQuery
 from everloop.services.session_writer import SessionWriter
 from everloop.store import agents, memory_identities
@@ -79,9 +79,7 @@ class OperatorEntries:
         """Return the tokens for entries of the agent that will be shown the entry, or the default if it is unknown."""
         if self.identity and agent in (None, self.identity.agent):
             return self.identity.entries_budget
-        if agent and (found := await agents.find_id(self.db, self.caller.tenant_id, agent)):
-            return (await memory_identities.of_version(self.db, *found)).entries_budget
-        return ContextPolicy().entries_budget
+        return await queries.entries_budget(self.db, self.caller.tenant_id, agent)
 
 
 class EntryService:
@@ -96,8 +94,13 @@ class EntryService:
         identity = await memory_identities.of_version(self._db, session.agent_id, session.pinned_version)
         return OperatorEntries(self._db, caller, EntryStore.of(self._db, session), identity)
 
-    def of_user(self, caller: Caller, user: str) -> OperatorEntries:
-        return OperatorEntries(self._db, caller, EntryStore(self._db, caller.tenant_id, None, user), None)
+    def of_user(self, caller: Caller, user: str) -> OperatorEntries | OwnMemories:
+        """Return a user's entries: all of them to an operator, and their memories to the user."""
+        caller.require_self(user)
+        store = EntryStore(self._db, caller.tenant_id, None, user)
+        if caller.user:
+            return OwnMemories(self._writer, caller, caller.user, store)
+        return OperatorEntries(self._db, caller, store, None)
 
     async def erase_user(self, caller: Caller, user: str) -> None:
         await queries.delete_of_user(self._db, caller.tenant_id, user)

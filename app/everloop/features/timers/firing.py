@@ -13,6 +13,7 @@ from everloop.domain.send import InboxItem, Send
 from everloop.domain.session import OpenedBy, Session
 from everloop.domain.state import SessionState, StateChange
 from everloop.domain.timer import Timer
+from everloop.domain.user_budget import BUDGET_SPENT
 from everloop.features.timers import queries
 from everloop.hooks.points import HookContext, PointAction, StopAction, TimerFirePoint
 from everloop.loop.agent import Agent
@@ -73,18 +74,24 @@ async def apply_decision(
     if decision.postpone_seconds and not decision.action:
         next_at = found.time + timedelta(seconds=decision.postpone_seconds)
     elif not decision.action:
-        send = await _unstarted_send(locked, timer) or await _run(locked, found, decision.content, tickets)
+        send = await _outstanding_send(locked, timer) or await _run(locked, found, decision.content, tickets)
         timer.last_send, timer.last_session = send.index, send.public_session_id if timer.new_session else None
     await queries.rearm(tx, session_id, timer, next_at)
     return send
 
 
-async def _unstarted_send(locked: LockedSession, timer: Timer) -> Send | None:
-    """Return the timer's last send if it has yet to run. It then stands for this firing too, so that none pile up."""
+async def _outstanding_send(locked: LockedSession, timer: Timer) -> Send | None:
+    """Return the timer's last send if it has yet to run, or failed over a budget that is still spent.
+
+    It then stands for this firing too, so that none pile up.
+    """
     session: Session | None = locked.session
     if timer.last_session:
         session = await sessions.find(locked.tx, locked.session.tenant_id, timer.last_session)
     send = await sends.get(locked.tx, session.id, timer.last_send) if session and timer.last_send else None
+    if send and send.error and send.error.code == BUDGET_SPENT:
+        home = locked.session
+        return send if await locked.writer.budgets.if_spent(home.tenant_id, home.user_id, locked.tx) else None
     # A parked send holds up its own session's queue, but nothing would hold up new sessions.
     return send if send and (send.status == "queued" or (timer.new_session and send.phase == "parked")) else None
 

@@ -123,12 +123,14 @@ class LockedTimer:
     time: datetime
     """The current time by the database's clock."""
     is_due: bool
+    was_held: bool = False
+    """Whether this firing has been put off before."""
 
 
 async def lock(tx: Transaction, session_id: int, timer_id: str) -> LockedTimer | None:
     """Lock the timer with this id or name, even if it has ended."""
     row = await tx.first(_LOCK, session=session_id, timer=timer_id)
-    return LockedTimer(read_timer(row), row["now"], row["is_due"]) if row else None
+    return LockedTimer(read_timer(row), row["now"], row["is_due"], bool(row["held_until"])) if row else None
 
 
 async def lock_followers(tx: Transaction, session_id: int) -> list[LockedTimer]:

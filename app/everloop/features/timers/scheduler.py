@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from everloop.domain.errors import DatabaseUnavailable, TooLarge, TooManyRequests
+from everloop.domain.log import log
 from everloop.domain.session import Session
 from everloop.domain.set_aside import Item
 from everloop.domain.timer import Timer
@@ -68,15 +69,29 @@ class TimerScheduler:
         async with self._firing(due, partial(stored.lock_if_free, session_id=due.session_id)) as (locked, tickets):
             # Another replica may have fired it since we looked.
             if (found := await queries.lock(locked.tx, due.session_id, due.name)) and found.is_due:
+                await self._keep_while_over_budget(locked, found)
                 agent = await locked.agent()
                 if agent.hooks.has_any(TimerFirePoint):
                     await self._start_hooks(due, locked, agent, found.timer)
                 else:
                     await apply_decision(locked, found, FireDecision(found.timer.input), tickets)
 
+    async def _keep_while_over_budget(self, locked: LockedSession, found: queries.LockedTimer) -> None:
+        """Raise `TooManyRequests` for a timer's last firing while its user's budget is spent. It would be lost."""
+        if found.timer.next_time_after(found.time):
+            return
+        try:
+            await self._writer.require_budget(locked.tx, locked.session)
+        except TooManyRequests:
+            if not found.was_held:
+                log.warning(
+                    "a timer waits for its user's budget", session=locked.session.public_id, timer=found.timer.id
+                )
+            raise
+
     @asynccontextmanager
     async def _firing(self, due: Item, lock: Lock) -> AsyncIterator[tuple[LockedSession, ExitStack]]:
-        """Wrap the transaction of a firing. If its tenant's limits refuse a new session, the timer waits for room."""
+        """Wrap the transaction of a firing. If a tenant's limit or a user's budget refuses it, the timer waits."""
         try:
             with ExitStack() as tickets:
                 async with self._writer.lock_by(lock) as locked:

@@ -137,7 +137,7 @@ class MemoryPolicy:
         found, unseen = await (await self._entries(context)).search_unseen(query[:_QUERY_CHARS], _MAX_RECALLED)
         context.scratch["archived"] = [entry for entry in unseen if entry.fidelity == "archive"]
         context.scratch["quotes"] = tuple(map(Quote.of_recalled, found))
-        return [clean(f"{entries.label(entry)}: {entry.body}") for entry in found]
+        return [clean(f"{entries.label(entry)}: {entries.as_data(entry, entry.body)}") for entry in found]
 
     async def _remember(self, point: SendEndPoint) -> None:
         """Give the messages of an ended send to the agent's memory provider."""

@@ -69,4 +69,5 @@ class UrlPolicy:
             return []
         identity = await memory_identities.of_version(self._db, context.send.agent_id, context.send.agent_version)
         found = await AgentEntries(self._db, context.session, identity).all()
-        return [entry.body for entry in found if entry.author not in (BY_MODEL, BY_SERVICE, BY_TOOL)]
+        # A user who corrects an entry sends back what the model wrote in the rest of it.
+        return [e.body for e in found if e.author not in (BY_MODEL, BY_SERVICE, BY_TOOL) and not e.is_by_user]

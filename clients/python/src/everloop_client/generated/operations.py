@@ -845,7 +845,10 @@ class AsyncOperations:
         cursor: str | None = None,
         order: Literal["asc", "desc"] | None = None,
     ) -> AsyncPages[t.Task, t.TaskPage]:
-        """List the children that run in the background."""
+        """List the children that run in the background.
+
+        An end user needs the scope `tasks`.
+        """
         return AsyncPages(
             self._transport,
             build(
@@ -858,14 +861,20 @@ class AsyncOperations:
         )
 
     async def get_task(self, session_id: Id, task_id: Id, /) -> t.Task:
-        """Get a background task, with its result once it has ended."""
+        """Get a background task, with its result once it has ended.
+
+        An end user needs the scope `tasks`.
+        """
         return cast(
             t.Task,
             await self._transport.json(build("GET", "/v1/sessions/{session_id}/tasks/{task_id}", session_id, task_id)),
         )
 
     async def abort_task(self, session_id: Id, task_id: Id, /, *, idempotency_key: str | None = None) -> t.Task:
-        """Abort a task, and respond once it has ended. This does not wake the session."""
+        """Abort a task, and respond once it has ended. This does not wake the session.
+
+        An end user needs the scope `tasks`.
+        """
         return cast(
             t.Task,
             await self._transport.json(
@@ -921,11 +930,25 @@ class AsyncOperations:
         )
 
     def search_messages(self, session_id: Id, /, *, q: str, limit: int | None = None) -> AsyncPages[t.Hit, t.HitPage]:
-        """Search the session's messages by relevance, as the model's `recall` tool does."""
+        """Search the session's messages by relevance, as the model's `recall` tool does.
+
+        An end user searches only their own inputs and the replies' text.
+
+        An end user needs the scope `search`.
+        """
         return AsyncPages(
             self._transport,
             build("GET", "/v1/sessions/{session_id}/search", session_id, query={"q": q, "limit": limit}),
             "data",
+        )
+
+    def search_user_messages(self, user: str, /, *, q: str, limit: int | None = None) -> AsyncPages[t.Hit, t.HitPage]:
+        """Search a user's inputs and the replies' text, in their 500 most recently active sessions.
+
+        An end user needs the scope `search`.
+        """
+        return AsyncPages(
+            self._transport, build("GET", "/v1/users/{user}/search", user, query={"q": q, "limit": limit}), "data"
         )
 
     async def explain_prompt(self, session_id: Id, index: int, round: int, /) -> t.Explained:
@@ -1091,7 +1114,11 @@ class AsyncOperations:
         agent: str | None = None,
         shared: bool | None = None,
     ) -> AsyncPages[t.Entry, t.EntryPage]:
-        """List a user's entries, which outlive their sessions."""
+        """List a user's entries, which outlive their sessions. An end user gets those that their agents' models
+        wrote.
+
+        An end user needs the scope `memories`.
+        """
         return AsyncPages(
             self._transport,
             build(
@@ -1114,7 +1141,11 @@ class AsyncOperations:
         idempotency_key: str | None = None,
         **body: Unpack[t.EntryEditBody],
     ) -> t.Entry:
-        """Change one of a user's entries. A field that is left out keeps its value."""
+        """Change one of a user's entries. A field that is left out keeps its value. An end user may set only
+        `body`.
+
+        An end user needs the scope `memories`.
+        """
         return cast(
             t.Entry,
             await self._transport.json(
@@ -1140,7 +1171,10 @@ class AsyncOperations:
         if_none_match: str | None = None,
         idempotency_key: str | None = None,
     ) -> None:
-        """Delete one of a user's entries."""
+        """Delete one of a user's entries.
+
+        An end user needs the scope `memories`.
+        """
         await self._transport.json(
             build(
                 "DELETE",

@@ -1667,6 +1667,7 @@ class Hit(TypedDict):
     partial: bool
     superseded: bool
     created_at: str
+    session_id: str
     score: float
 
 
