@@ -41,6 +41,14 @@ def test_a_user_adds_no_statement_for_a_budget_while_the_tenant_has_none(counted
     assert cost(session, script({"words": 5}))[:2] == (7, 2)
 
 
+def test_a_users_feed_adds_no_statement(counted):
+    api, cost = counted
+    session = api.session(session={"user": "ann"})
+    session.send("The first send also loads the agent.")
+    # The one more than for a session with no user reads their memories.
+    assert cost(session, script({"words": 5}))[:2] == (7, 2)
+
+
 def test_a_first_send_does_not_read_back_its_input(counted):
     api, cost = counted
     api.session().send("The first send also loads the agent.")

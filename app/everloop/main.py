@@ -39,6 +39,7 @@ from everloop.features.prompt_sizes import PromptSizesFeature
 from everloop.features.restores import RestoresFeature
 from everloop.features.restores.service import RestoreService
 from everloop.features.timers import TimersFeature
+from everloop.features.titles import TitlesFeature
 from everloop.features.triggers import TriggersFeature
 from everloop.features.usage import UsageFeature
 from everloop.features.webhooks import WebhooksFeature
@@ -103,6 +104,7 @@ FEATURES: list[type[Feature]] = [
     RestoresFeature,
     TimersFeature,
     TriggersFeature,
+    TitlesFeature,
     UsageFeature,
     WebhooksFeature,
     WorkflowsFeature,

@@ -75,6 +75,11 @@ def test_a_dump_opens_whole_and_its_work_goes_on(release, postgres, model, start
             del projection["version"], projection["text"]
         assert known_part(ok(api.get(path)), answer) == answer, path
 
+    for listed in api.all("/sessions"):
+        replies = [m for m in Session(api, listed["id"]).messages("assistant", include_superseded=True) if m["text"]]
+        assert (listed["unread"], listed["read_through"]) == (0, (listed["last_send"] or {"index": 0})["index"])
+        assert listed["last_reply_at"] == (replies[-1]["created_at"] if replies else None)
+
     # The release showed end users the calls of any tool that was not private. They are now hidden by default.
     token = ok(api.post("/tokens", json={"user": "u-7", "agents": ["support"]}), 201)["token"]
     as_user = Session(Api(str(api.base_url).removesuffix("/v1/"), token), "waiting").messages()

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -145,5 +146,19 @@ def test_two_services_on_one_valkey_never_hear_each_other(postgres, database, va
         async with ours.listener() as (our_link, heard), theirs.link() as their_link:
             assert await their_link.send(["theirs"]) and await our_link.send(["ours"])
             assert await heard.get() == "ours"
+
+    asyncio.run(scenario())
+
+
+def test_a_feeds_subscriber_is_woken_by_another_process(medium):
+    async def scenario():
+        async with medium.link() as one, medium.link() as other:
+            writer, reader = RelayedBus(one), RelayedBus(other)
+            ann, bob = (reader.feeds.open("default", user) for user in ("ann", "bob"))
+            async with running(writer.run()), running(reader.run()):
+                await asyncio.to_thread(until, lambda: not (writer.is_alone or reader.is_alone))
+                writer.announce_feed(SimpleNamespace(tenant_id="default", user_id="ann", is_conversation=True))
+                await ann.woken.wait()
+                assert not bob.woken.is_set()
 
     asyncio.run(scenario())

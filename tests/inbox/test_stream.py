@@ -87,6 +87,18 @@ def test_a_wake_up_is_held_back_until_it_speaks_and_a_silent_one_for_good(feed, 
     assert listed(events)[session.id].items() >= {"unread": 2, "status": "idle"}.items()
 
 
+@pytest.mark.slow
+def test_a_session_that_a_timer_opens_is_listed_only_if_it_speaks(feed):
+    owner = feed.session()
+    cursor = feed.cursor()
+    for step in (calls("pass_turn"), {"text": "Your brief."}):
+        ok(owner.post("/timers", input=script(step), delay_seconds=0.01, new_session=True), 201)
+    until(lambda: [each["status"] for each in feed.api.all("/sessions", opened_by=owner.id)] == ["idle", "idle"])
+    [shown] = listed(events := feed.events(cursor)).values()
+    assert (shown["preview"], shown["unread"]) == ("Your brief.", 1)
+    assert {frame.data["session_id"] for frame in events} == {shown["id"]}
+
+
 def test_children_and_temporary_sessions_are_left_out(feed):
     session = feed.session({"type": "builtin", "name": "subagents"})
     session.send(script(calls("spawn_agent", task="Look into it."), {"text": "Done."}))

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.inbox.feeds import Feed, mark, wake
-from tests.support.client import Session, ok, problem
+from tests.support.client import Session, kinds, ok, problem
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
 
@@ -98,3 +98,13 @@ def test_a_request_of_background_work_makes_its_send_unread(feed, model):
     look.release()
     until(lambda: session.get()["unread"] == 1)
     assert session.get()["pending"] and feed.events()[-1].data["session"]["unread"] == 1
+
+
+@pytest.mark.slow
+def test_a_request_that_was_read_stays_read_when_its_send_is_deferred(feed, model):
+    session = feed.session(model.endpoint("pay").tool(approval=BY_USER))
+    wake(session, script(calls("pay")))
+    assert marks(session.get()) == (1, 0) and marks(mark(session, 1)) == (0, 1)
+    session.send("Good morning.")
+    until(lambda: "child.waiting" in kinds(session.events()))
+    assert marks(session.get()) == (1, 1)

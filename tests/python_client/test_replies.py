@@ -227,3 +227,14 @@ def test_a_stream_that_always_closes_at_once_is_given_up(connect, canned):
         connect(canned.url, patience=0.3).send("s", "Hello")
     assert {request.headers["Idempotency-Key"] for request in canned.requests} == {raised.value.idempotency_key}
     assert 1 < len(canned.requests) < 8
+
+
+def test_a_users_stream_rejoins_from_now_and_outlasts_a_send(connect, network, api):
+    session = api.session(session={"user": (user := unique("a/user"))})
+    session.send("Before.")
+    sent = []
+    client = connect(network.address, stream_timeout=0.3, on_retry=lambda *_: sent or sent.append(session.send("Hi.")))
+    events = iter(client.stream_user(user, after="now"))
+    completed = next(event for event in events if event["type"] == "send.completed")
+    assert (completed["session_id"], completed["send_index"]) == (session.id, 2)
+    assert next(events)["session"]["unread"] == 2

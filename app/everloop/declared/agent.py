@@ -45,6 +45,7 @@ class Agent:
     verify: options.Verify | None = None
     subagents: options.Subagents | None = None
     web: options.Web | None = None
+    titles: options.Titles | None = None
     client_tools: bool | None = None
     public_tools: bool | None = None
     public_reasoning: bool | None = None

@@ -161,5 +161,10 @@ class Subagents(TypedDict, total=False):
     lifecycle: Literal["ephemeral", "linked", "detached"]
 
 
+class Titles(TypedDict, total=False):
+    model: str | None
+    instructions: str | None
+
+
 class Web(TypedDict, total=False):
     trusted_hosts: Strings

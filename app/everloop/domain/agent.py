@@ -264,6 +264,13 @@ class Web(StrictModel):
     )
 
 
+class Titles(StrictModel):
+    """Settings for the titles that a model writes for the agent's sessions."""
+
+    model: str | None = Field(None, min_length=1, description="A cheap model will do. The default is the agent's.")
+    instructions: str | None = Field(None, max_length=10_000, description="Added to the built-in instructions.")
+
+
 class AgentSpec(StrictModel):
     """The definition of an agent: its model, instructions, tools and limits."""
 
@@ -301,6 +308,7 @@ class AgentSpec(StrictModel):
     verify: Verify | None = None
     subagents: Subagents = Field(default_factory=Subagents)
     web: Web = Field(default_factory=Web)
+    titles: Titles | None = Field(None, description="If set, a model writes a title after a session's first reply.")
     client_tools: bool = Field(False, description="Whether end users' chat clients may declare tools of their own.")
     public_tools: bool = Field(False, description="Makes every tool `public`, unless the tool itself says otherwise.")
     public_reasoning: bool = Field(False, description="Shows the model's reasoning to end users.")

@@ -178,6 +178,10 @@ class SendMarks:
     """The public ids of the parked children that the send waits for."""
     tool_steps: int = 0
     """For a workflow run, how many attempts its `tool` nodes have started."""
+    writes_titles: bool = False
+    """Whether the send's agent has `titles`."""
+    asked: tuple[str, ...] = ()
+    """The ids of the latest calls that the user was asked to answer, for the send or its background children."""
     files_in_messages: int = 0
     """How many of the send's files, from the first, its messages carry."""
 

@@ -120,6 +120,8 @@ class Session:
     """If the latest events are all quiet, the number of the one before them."""
     awaited_sends: list[int] = field(default_factory=list)
     """The indexes of the unfinished sends that a person waits for. `domain.priority` explains them."""
+    title_stage: Literal["plain", "requested"] | None = None
+    """`plain` if the title is the start of an input, and `requested` once a model has been asked for a better one."""
     last_reply_at: datetime | None = None
     unread: int = 0
     """How many sends have a reply or a request that the user has not read. `domain.unread` keeps this count."""
@@ -135,6 +137,17 @@ class Session:
     def hold(self) -> Hold | None:
         """The hold that keeps the session's work from going on, if there is one."""
         return Hold(self.restored_at) if self.restored_at else None
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether the session is neither a child, a workflow run nor temporary."""
+        return not self.lineage and self.keep_seconds is None
+
+    @property
+    def wants_title(self) -> bool:
+        """Whether a model may write the title, because no person has given one and no model has been asked."""
+        has_none = self.title is None and self.title_stage is None
+        return self.is_conversation and (has_none or self.title_stage == "plain")
 
     @property
     def workspace_name(self) -> str:

@@ -541,12 +541,17 @@ class SessionState:
     def wait_for_answers(self) -> None:
         """Make the current send wait for answers to its pending calls."""
         send = self.current
-        before, send.pending, send.last_progress_at = send.pending, self.pending, now()
+        send.pending, send.last_progress_at = self.pending, now()
         self._settle(send, "waiting")
-        if unread.asks_user(send.pending, before):
-            self.count_reply(send)
+        self.count_requests(send, send.pending)
 
-    def count_reply(self, send: Send) -> None:
+    def count_requests(self, send: Send, pending: list[Pending]) -> None:
+        """Make the send unread if one of these calls asks its user something new."""
+        if new := unread.new_requests(send, pending):
+            send.marks = replace(send.marks, asked=(*send.marks.asked, *new)[-unread.REMEMBERED_REQUESTS :])
+            self._count_reply(send)
+
+    def _count_reply(self, send: Send) -> None:
         """Make the send unread, because the last event is for its user. History that is imported has been read."""
         if not self.writes.is_imported:
             unread.count_reply(self.session, self._mark_changed(send))
@@ -671,6 +676,9 @@ class SessionState:
             # No send is left to hold.
             self.session.restored_at = None
         self._emit_send_event(f"send.{status}", send)
+        has_text = send.reply_event and (send.source == "user" or send.output_text)
+        if send.marks.writes_titles and has_text and self.session.wants_title:
+            self.session.title_stage, self.writes.title_request = "requested", send.index
 
     def _close_open_calls(self, label: str) -> None:
         """Give every open call a result: its answer if that can be used, or else an error that starts with `label`."""
@@ -706,6 +714,7 @@ class SessionState:
         # End users see the title, so it must not come from a hidden input such as a timer's.
         if message.role == "user" and session.title is None and (is_from_user or not session.user_id):
             silence.set_title(session, shorten(message.text, TITLE_LENGTH) or None)
+            session.title_stage = session.title_stage or "plain"
         if message.text and not send.quiet and (message.role == "assistant" or is_from_user):
             session.preview = shorten(message.text, PREVIEW_LENGTH)
         if message.role == "assistant":
@@ -718,7 +727,7 @@ class SessionState:
         self._emit("message.created", send.index, message=message)
         if unread.is_reply(message):
             session.last_reply_at = message.created_at
-            self.count_reply(send)
+            self._count_reply(send)
 
     def _end_quiet(self) -> None:
         if self.current.quiet:

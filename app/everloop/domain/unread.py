@@ -12,15 +12,17 @@ from everloop.domain.message import Message
 from everloop.domain.send import Send
 from everloop.domain.session import Session
 
+REMEMBERED_REQUESTS = 100
+
 
 def is_reply(message: Message) -> bool:
     return message.role == "assistant" and bool(message.text.strip() or message.files)
 
 
-def asks_user(pending: Iterable[Pending], before: Iterable[Pending] = ()) -> bool:
-    """Return whether the user is asked something that was not pending `before`. A client answers its tools itself."""
-    asked = {call.tool_call_id for call in before}
-    return any(call.is_for_user and call.kind != "client_tool" and call.tool_call_id not in asked for call in pending)
+def new_requests(send: Send, pending: Iterable[Pending]) -> list[str]:
+    """Return the ids of the calls that the user is to answer and has not been told of. A client answers its tools."""
+    for_user = (call.tool_call_id for call in pending if call.is_for_user and call.kind != "client_tool")
+    return [id_ for id_ in for_user if id_ not in send.marks.asked]
 
 
 def count_reply(session: Session, send: Send) -> None:

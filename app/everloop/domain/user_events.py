@@ -82,7 +82,12 @@ class StoredFeedEntry(FeedEntry):
 
 def has_feed(session: Session) -> bool:
     """Return whether the session is a conversation of a user, and so belongs in their feed."""
-    return bool(session.user_id) and not session.lineage and session.keep_seconds is None
+    return bool(session.user_id) and session.is_conversation
+
+
+def is_listed(session: Session) -> bool:
+    """Return whether the feed tells of the session. One that a timer opened must first have something to show."""
+    return not session.opened_by or bool(session.preview or session.unread or session.read_event)
 
 
 def feed_key(tenant_id: str, user_id: str) -> str:

@@ -45,6 +45,8 @@ class PendingWrites:
     """The cost of children that ran as another agent. Their own commits have already charged the tenant."""
     agent_id: int | None = None
     """The agent whose daily cost `childrens_cost` is added to."""
+    title_request: int | None = None
+    """The index of the send from which a model is to write the session's title."""
     feed_entries: list[FeedEntry] = field(default_factory=list)
     edits_summary: bool = False
     """Whether something in the session's `SessionSummary` has changed with no event."""

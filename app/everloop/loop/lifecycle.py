@@ -52,7 +52,10 @@ def move_to_version(send: Send, session: Session, agent: Agent) -> None:
 def with_hook_marks(marks: SendMarks, agent: Agent) -> SendMarks:
     """Return the marks with the kinds of hook that the agent has, so that ending the send need not load the agent."""
     return replace(
-        marks, follows_up=agent.hooks.has_any(SendEndPoint), screens_results=agent.hooks.has_any(*RESULT_POINTS)
+        marks,
+        follows_up=agent.hooks.has_any(SendEndPoint),
+        screens_results=agent.hooks.has_any(*RESULT_POINTS),
+        writes_titles=agent.spec.titles is not None,
     )
 
 

@@ -184,7 +184,7 @@ class Models:
                 yield "model_settings.script", f'only the demo model takes a script; set "model": "{DEMO_MODEL}"'
             yield from validate_script(agent.model_settings["script"])
         if limit := cost_limit_name(agent.limits, tenant):
-            named = [*used, *filter(None, [agent.context.fold_model])]
+            named = [*used, *filter(None, [agent.context.fold_model, agent.titles.model if agent.titles else None])]
             if unpriced := next((name for name in named if not self.describe(name).price), None):
                 yield (
                     ("model", f"{limit}: {needs_price(unpriced)}")

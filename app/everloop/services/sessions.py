@@ -142,7 +142,8 @@ class SessionService:
         async with self._writer.lock(caller, public_id) as locked:
             session = locked.session
             before = SessionSummary.of(session)
-            session.title = edits.get("title", session.title)
+            if "title" in edits:
+                session.title, session.title_stage = edits["title"], None
             if edits.get("timezone", session.timezone) != session.timezone:
                 session.timezone = edits["timezone"]
                 for follow in self.on_timezone_change:

@@ -17,7 +17,6 @@ from everloop.domain.session import Session
 from everloop.domain.set_aside import Item
 from everloop.domain.state import SessionState
 from everloop.domain.step import Release, Wait, next_step
-from everloop.domain.unread import asks_user
 from everloop.domain.usage import Usage
 from everloop.loop.children.tasks import copy_images, stored_result
 from everloop.loop.committer import Lock, NoSession
@@ -131,8 +130,8 @@ async def _apply_report(locked: LockedSession, report: ChildReport) -> None:
             state.reserve_budget(origin, lineage.grant.borrowed, -1)
         if origin and origin.has_ended and news.has_ended and lineage.background and report.usage != Usage():
             await webhook_outbox.add_child_ending(locked.tx, report.child_key)
-        if origin and lineage.background and _is_new_request(report, news):
-            state.count_reply(origin)
+        if origin and lineage.background:
+            state.count_requests(origin, news.pending)
         call = state.calls.get(lineage.call_id)
         if news.has_ended and lineage.background and news.status != "aborted":
             await _wake_with_result(locked, report, news, origin)
@@ -145,10 +144,6 @@ async def _apply_report(locked: LockedSession, report: ChildReport) -> None:
         await children.promote_detached_to_roots(locked.tx, child)
         await outcomes.hand_to_parent(locked.tx, child)
         await sessions.delete(locked.tx, child)
-
-
-def _is_new_request(report: ChildReport, news: ChildSendState) -> bool:
-    return asks_user(news.pending) and all(type_ != "call.answered" for type_, _ in report.events)
 
 
 async def _wake_with_result(

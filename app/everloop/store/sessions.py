@@ -51,6 +51,7 @@ _is_not_silent_run = or_(
 _is_not_empty_run = or_(
     sessions.c.opened_by.is_(None),
     sessions.c.preview.is_not(None),
+    sessions.c.last_reply_at.is_not(None),
     sessions.c.status == "waiting",
     exists().where(_member.c.root_id == sessions.c.id, _member.c.status == "waiting"),
 )

@@ -28,6 +28,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.call import Call
+from everloop.domain.clock import now
 from everloop.domain.file import Upload
 from everloop.domain.send import Options, Round, Send, SendMarks
 from everloop.domain.session import Session
@@ -55,6 +56,7 @@ from everloop.store.tables import (
     sends,
     sessions,
     timers,
+    title_requests,
     tool_calls,
     working_sets,
 )
@@ -71,6 +73,7 @@ _MUTABLE_COLUMNS = (
     "pool",
     "status",
     "title",
+    "title_stage",
     "preview",
     "usage",
     "horizon",
@@ -94,7 +97,7 @@ _MUTABLE_COLUMNS = (
 # These are plain strings, because SQLAlchemy's subclass of str is many times slower to serialise as a JSON key.
 _SEND_COLUMNS = [name for name in Send.__slots__ if name in sends.c]
 _NO_OPTIONS, _NO_MARKS = Options(), SendMarks()
-_UPDATED_IN_PLACE = (sends, tool_calls, rounds, projections, working_sets, prompt_texts)
+_UPDATED_IN_PLACE = (sends, tool_calls, rounds, projections, working_sets, prompt_texts, title_requests)
 
 _read_call = RowReader(Call)
 _mutable_values, _send_values = attrgetter(*_MUTABLE_COLUMNS), attrgetter(*_SEND_COLUMNS)
@@ -178,7 +181,7 @@ async def commit(db: Executor, session: Session, writes: PendingWrites, lease_se
     If another writer has changed the session since it was read, store nothing and return False. `session.revision` is
     incremented either way, so the caller must then reload the session.
     """
-    rows = _rows(writes)
+    rows = _rows(session, writes)
     webhook_events = [] if writes.is_imported else events_for_webhooks(session, writes.events)
     written = await db.first(
         _build_commit_query(
@@ -221,12 +224,12 @@ async def add_rows(tx: Transaction, session: Session, writes: PendingWrites) -> 
 
     The session's own row is not updated, since every version of it would slow the checks of the later rows' keys.
     """
-    rows = _rows(writes)
+    rows = _rows(session, writes)
     new = {f"new_{table.name}": listed for table, listed in rows.items()}
     await tx.all(_build_add_query(tuple(rows)), session_id=session.id, **new)
 
 
-def _rows(writes: PendingWrites) -> dict[Table, list[Any]]:
+def _rows(session: Session, writes: PendingWrites) -> dict[Table, list[Any]]:
     rows: dict[Table, list[Any]] = {
         sends: [_send_row(send) for send in writes.sends.values()],
         tool_calls: list(writes.calls.values()),
@@ -238,6 +241,7 @@ def _rows(writes: PendingWrites) -> dict[Table, list[Any]]:
         working_sets: [{"body": writes.working_set}] if writes.working_set else [],
         prompt_texts: [{"hash": hash_, "text": text} for hash_, text in writes.prompt_texts.items()],
         hook_events: writes.hook_events,
+        title_requests: [_title_request_row(session, writes.title_request)] if writes.title_request else [],
         events: [stored_events.as_row(event) for event in writes.events],
     }
     return {table: listed for table, listed in rows.items() if listed}
@@ -317,6 +321,10 @@ def _send_row(send: Send) -> Any:
         "options": {} if send.options == _NO_OPTIONS else _dump_options(send.options, exclude_defaults=True),
         "marks": {} if send.marks == _NO_MARKS else _dump_marks(send.marks, exclude_defaults=True),
     }
+
+
+def _title_request_row(session: Session, send_index: int) -> Any:
+    return {"send_index": send_index, "pool": session.pool, "attempts": 0, "due_at": now()}
 
 
 def _file_row(upload: Upload) -> Any:

@@ -111,6 +111,7 @@ sessions = Table(
     Column("user_id", Text),
     required("metadata", JSON),
     Column("title", Text),
+    Column("title_stage", Text),
     Column("preview", Text),
     required("status", Text, "'idle'"),
     required("usage", JSON, "'{}'"),
@@ -379,6 +380,18 @@ feed_entries = Table(
     Column("public_session_id", Text),
     Index("feed_entries_in_order", "tenant_id", "user_id", "position", postgresql_where=text("position IS NOT NULL")),
     Index("feed_entries_of_session", "session_id"),
+)
+
+# While a process works on a request, `due_at` is the end of its lease.
+title_requests = Table(
+    "title_requests",
+    metadata,
+    owned_by("session_id", sessions),
+    required("tenant_id", Text),
+    required("send_index", Integer),
+    required("pool", Text),
+    required("attempts", Integer),
+    required("due_at", Time),
 )
 
 projections = Table(

@@ -38,7 +38,10 @@ ${methods.map((operation) => methodOf(operation, schemas)).join("")}}
 /** Return the `type` of every event, including those that only a user's stream has. */
 function eventTypes(schemas) {
   const ofList = schemas.UserEvent.anyOf.flatMap((member) => resolve(member, schemas).properties?.type ?? []);
-  return [...Object.keys(schemas.KnownEvent.discriminator.mapping), ...ofList.flatMap((type) => type.enum ?? type.const)];
+  return [
+    ...Object.keys(schemas.KnownEvent.discriminator.mapping),
+    ...ofList.flatMap((type) => type.enum ?? type.const),
+  ];
 }
 
 function methodOf(operation, schemas) {

@@ -148,3 +148,20 @@ test("the stream of a session that is deleted throws", async () => {
     { code: "session_not_found" },
   );
 });
+
+test("a user's stream keeps a list, however often it breaks", async () => {
+  const user = `a/${unique()}`;
+  const [kept, gone] = [await everloop.createSession({ user }), await everloop.createSession({ user })];
+  const page = await everloop.listSessions({ user }).page();
+  await everloop.send(kept, "Hello");
+  await everloop.deleteSession(gone);
+  const unread = new Map(page.data.map((session) => [session.id, session.unread]));
+  const events = await collect(unreliable().streamUser(user, { after: page.event_cursor, follow: false }));
+  for (const event of events) {
+    if (event.type === "session.deleted") unread.delete(event.session_id);
+    else if (event.type === "session.updated") unread.set(event.session_id, event.session.unread);
+  }
+  assert.deepEqual([...unread], [[kept.id, 1]]);
+  assert.deepEqual(events, await collect(everloop.streamUser(user, { after: page.event_cursor, follow: false })));
+  assert.deepEqual(await collect(everloop.streamUser(user, { after: "now", follow: false })), []);
+});

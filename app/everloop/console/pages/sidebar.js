@@ -120,6 +120,7 @@ function Row({ session, isCurrent }) {
         <span class="name">${session.title || session.id}</span>
         <span class="meta">
           <span class="name">${session.agent ?? "inline agent"}</span><${RelativeTime} time=${session.last_active_at} />
+          ${session.user && session.unread > 0 && html`<span title="Replies that its user has not read">${session.unread} unread</span>`}
           ${status !== "idle" && html`<${Status} value=${status} />`}
         </span>
       </a>

@@ -33,7 +33,9 @@ class ChargeView(UsageView):
     send_index: int | None = Field(description="Null for a summary that no send waited for.")
     agent: str | None = Field(description="Null for an inline agent.")
     agent_version: int | None
-    source: str = Field(description="The send's source, `fold` for a summary, or `unknown` from before the ledger.")
+    source: str = Field(
+        description="The send's source, `fold` for a summary, `title`, or `unknown` from before the ledger."
+    )
     model: str | None
     error: str | None = Field(description="An error code or `interrupted`, if the call broke off.")
 

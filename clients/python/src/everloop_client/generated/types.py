@@ -247,6 +247,7 @@ __all__ = [
     "TimerInSession",
     "TimerInSessionPage",
     "TimerPage",
+    "Titles",
     "Token",
     "ToolCall",
     "ToolCatalog",
@@ -385,6 +386,8 @@ class AgentSpecInput(TypedDict):
     verify: NotRequired[Verify | None]
     subagents: NotRequired[Subagents]
     web: NotRequired[Web]
+    titles: NotRequired[Titles | None]
+    """If set, a model writes a title after a session's first reply."""
     client_tools: NotRequired[bool]
     """Whether end users' chat clients may declare tools of their own."""
     public_tools: NotRequired[bool]
@@ -437,6 +440,8 @@ class AgentSpecOutput(TypedDict):
     verify: NotRequired[Verify | None]
     subagents: NotRequired[Subagents]
     web: NotRequired[Web]
+    titles: NotRequired[Titles | None]
+    """If set, a model writes a title after a session's first reply."""
     client_tools: NotRequired[bool]
     """Whether end users' chat clients may declare tools of their own."""
     public_tools: NotRequired[bool]
@@ -1162,7 +1167,7 @@ class Charge(TypedDict):
     """Null for an inline agent."""
     agent_version: int | None
     source: str
-    """The send's source, `fold` for a summary, or `unknown` from before the ledger."""
+    """The send's source, `fold` for a summary, `title`, or `unknown` from before the ledger."""
     model: str | None
     error: str | None
     """An error code or `interrupted`, if the call broke off."""
@@ -3632,6 +3637,15 @@ class TimerInSessionPage(TypedDict):
 class TimerPage(TypedDict):
     data: list[Timer]
     next_cursor: str | None
+
+
+class Titles(TypedDict):
+    """Settings for the titles that a model writes for the agent's sessions."""
+
+    model: NotRequired[str | None]
+    """A cheap model will do. The default is the agent's."""
+    instructions: NotRequired[str | None]
+    """Added to the built-in instructions."""
 
 
 class Token(TypedDict):
