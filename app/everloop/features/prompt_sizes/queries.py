@@ -15,7 +15,7 @@ from everloop.store.sends import not_superseded
 from everloop.store.tables import folds, messages, rounds, sends
 
 # The rule of thumb of `context/tokens.py`, in SQL, so that the log need not be loaded.
-_TOKENS_PER_MESSAGE, _TOKENS_PER_MEDIA_PART = 8, 1000
+_TOKENS_PER_MESSAGE, _TOKENS_PER_MEDIA_PART, _TOKENS_PER_TIME_NOTICE = 8, 1000, 25
 _MEDIA_PARTS: ColumnElement[int] = literal_column(
     """jsonb_array_length(jsonb_path_query_array(parts::jsonb, '$[*] ? (@.type != "text")'))""", Integer
 )
@@ -89,7 +89,8 @@ def _message_tokens() -> ColumnElement[int]:
     calls = func.coalesce(func.octet_length(cast(messages.c.tool_calls, Text)), 0)
     size = cast(func.octet_length(text) + punctuation + calls, Integer)
     framing = case((messages.c.role == "tool", 2 * _TOKENS_PER_MESSAGE), else_=_TOKENS_PER_MESSAGE)
-    return size // CHARS_PER_TOKEN + framing + func.coalesce(_MEDIA_PARTS, 0) * _TOKENS_PER_MEDIA_PART
+    notice = case((messages.c.arrival.is_not(None), _TOKENS_PER_TIME_NOTICE), else_=0)
+    return size // CHARS_PER_TOKEN + framing + notice + func.coalesce(_MEDIA_PARTS, 0) * _TOKENS_PER_MEDIA_PART
 
 
 def _field(column: ColumnElement[Any], name: str) -> ColumnElement[str]:
