@@ -71,6 +71,10 @@ def test_a_proxy_may_strip_the_hosts_root_path_or_keep_it(everloop, root_path, m
     chat["messages"] = [{"id": "two", "role": "user", "parts": [part | {"url": link}]}]
     web.post(f"{asked}/v1/ai-sdk/support", json=chat)
     assert f'"{link}"' in web.get(f"{asked}/v1/ai-sdk/support/chat/messages").text
+    signed = ok(web.get(f"{asked}/v1/sessions/{session}/files/{upload['id']}/link"))["url"]
+    own_address, _, rest = signed.partition("/v1/downloads/")
+    assert own_address == str(web.base_url).rstrip("/") + public
+    assert web.get(f"{asked}/v1/downloads/{rest}", headers={"Login": "bob"}).content == b"Tea."
     assert web.get(f"{asked}/console/main.js").status_code == 200
 
 

@@ -138,7 +138,7 @@ def test_no_operation_shows_an_end_user_anything_hidden(shop, tenant, model, say
     assert [place for place in places.split() if f"hush-{place}" not in planted] == []
 
     ids = {"session_id": whole.id, "chat_id": whole.id, "name": "support", "agent": "support", "user": "ann"}
-    ids |= {"file_id": image, "timer_id": timer["id"], "entry_id": entry["id"]}
+    ids |= {"container_id": whole.id, "file_id": image, "timer_id": timer["id"], "entry_id": entry["id"]}
     ids["task_id"] = whole.get("/tasks")["data"][0]["id"]
     session = Session(tenant.user(scopes=list(FOR_SCOPE)), whole.id)
     operations = operations_of(shop)
@@ -152,7 +152,8 @@ def test_no_operation_shows_an_end_user_anything_hidden(shop, tenant, model, say
             headers = {"Everloop-Session": whole.id}
             answer = session.api.request(method, shop.url + path, json=body, params=query, headers=headers)
             assert "hush" not in f"{answer.headers} {answer.text}" and answer.status_code != 500, (name, answer.text)
-            assert image not in answer.text or name == "download_file"
+            # A 404 repeats the id that it was asked for.
+            assert answer.status_code == 404 if "{file_id}" in template else image not in answer.text
             answered.update([name] * answer.is_success)
         return answer
 
@@ -179,7 +180,8 @@ def test_no_operation_shows_an_end_user_anything_hidden(shop, tenant, model, say
         if method != "get" and operation["operationId"] not in chats("", ""):
             ask(template, method, operation, bodies.get(operation["operationId"], {}))
     assert FOR_SCOPE["tasks"] | FOR_SCOPE["search"] <= answered
-    assert FOR_USERS - answered <= {"resume", "download_file", "forget_approval", "withdraw_steers"}
+    of_hidden_file = {"download_file", "download_container_file", "get_file_link"}
+    assert FOR_USERS - answered - of_hidden_file <= {"resume", "forget_approval", "withdraw_steers"}
 
 
 def test_a_user_sees_what_they_must_answer_and_their_own_answers(tenant, model, saying):
