@@ -25,7 +25,7 @@ from everloop.domain.outcomes import UnknownOutcome
 from everloop.domain.reminder import Reminder
 from everloop.domain.reply_files import ReplyFile
 from everloop.domain.send import Notice, Options, Round, Source, Status, StopReason
-from everloop.domain.timer import SHORTEST_INTERVAL_SECONDS, CreatedBy
+from everloop.domain.timer import CreatedBy, Schedule
 from everloop.domain.timezones import Timezone, clean_timezone
 from everloop.domain.usage import Usage
 from everloop.domain.workspace_copy import WorkspaceCopy
@@ -137,7 +137,7 @@ class ArchivedTimer(Archived):
     next_at: Timestamp
     cron: str | None
     timezone: str
-    every_seconds: Seconds | None = Field(ge=SHORTEST_INTERVAL_SECONDS)
+    every_seconds: float | None
     created_by: CreatedBy
     cancel_on_user_input: bool
     options: Options = Field(default_factory=Options)
@@ -155,8 +155,8 @@ class ArchivedTimer(Archived):
 
     @model_validator(mode="after")
     def _validate_schedule(self) -> "ArchivedTimer":
-        if self.cron and self.every_seconds:
-            raise ValueError("cron already repeats; leave out every_seconds")
+        if self.every_seconds is not None:
+            Schedule(cron=self.cron, every_seconds=self.every_seconds)
         if self.cron:
             check_cron(self.cron, may_have_seconds=True)
         # Stored timers may name any zone that the system knows, such as `posix/Europe/Paris`.

@@ -20,7 +20,6 @@ PausedBy = Literal["api", "user", "import", "restore"]
 CreatedBy = Literal["api", "model", "user"]
 """Who wrote a timer: an operator, the model, or an end user."""
 
-SHORTEST_INTERVAL_SECONDS = 0.1
 SHORTEST_UNTRUSTED_INTERVAL_SECONDS = 60
 """How often a timer may repeat if the model or an end user set it. No cron line of five fields is faster."""
 
@@ -40,7 +39,7 @@ class Schedule(StrictModel):
     timezone: Timezone | None = Field(
         None, description="The IANA time zone of `cron` or a local `at`. By default, the timer follows its session's."
     )
-    every_seconds: Seconds | None = Field(None, ge=SHORTEST_INTERVAL_SECONDS, description="Repeat at this interval.")
+    every_seconds: Seconds | None = Field(None, ge=0.1, description="Repeat at this interval.")
     jitter_seconds: Seconds = Field(0, description="Fire up to this much later, by an amount that is the timer's own.")
 
     @field_validator("cron")
