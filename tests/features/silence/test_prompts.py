@@ -14,7 +14,7 @@ MEMORY = {"type": "builtin", "name": "memory"}
 def next_request(model, session, text):
     """Send an input, and return the request that the model got for it, with its times blanked."""
     session.send(text)
-    return re.sub(r"(\w+,? )?\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?", "TIME", json.dumps(model.requests(text)[-1]))
+    return re.sub(r"\w+ \d{4}-\d\d-\d\d \d\d:\d\d", "TIME", json.dumps(model.requests(text)[-1]))
 
 
 def test_72_silent_wake_ups_leave_the_next_request_as_it_would_have_been(api, model):
