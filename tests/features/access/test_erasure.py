@@ -34,6 +34,9 @@ def test_deleting_a_user_leaves_no_row_that_names_them_or_holds_their_words(guar
     ok(tenant.api.delete(f"/users/{user}"), 204)
     problem(own.get("/sessions"), 401, "unauthorized")
     ok(other.api.delete(other.path), 204)
+    # The other tenant's user still has a stream, which tells of that deletion.
+    until(lambda: rows_with(database, user) == {"feeds", "feed_entries"})
+    ok(other.api.delete(f"/users/{user}"), 204)
     until(lambda: not rows_with(database, user))
 
 
