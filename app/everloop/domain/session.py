@@ -139,6 +139,12 @@ class Session:
         return Hold(self.restored_at) if self.restored_at else None
 
     @property
+    def status_for_user(self) -> SessionStatus:
+        """The status without the wake-ups that may yet be silent. No event would tell the user that one has ended."""
+        is_busy = (self.current_send and not self.before_wake_up) or self.awaited_sends
+        return self.status if is_busy else "idle"
+
+    @property
     def is_conversation(self) -> bool:
         """Whether the session is neither a child, a workflow run nor temporary."""
         return not self.lineage and self.keep_seconds is None

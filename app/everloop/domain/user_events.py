@@ -43,11 +43,9 @@ class SessionSummary:
     created_at: datetime
 
     @classmethod
-    def of(cls, session: Session, current: Send | None = None) -> "SessionSummary":
-        # A quiet wake-up may end with no entry, which would leave the session running in every list.
-        is_busy = bool((current and not current.quiet) or session.awaited_sends)
+    def of(cls, session: Session) -> "SessionSummary":
         return cls(
-            *(session.public_id, session.agent, session.status if is_busy else "idle", session.title, session.preview),
+            *(session.public_id, session.agent, session.status_for_user, session.title, session.preview),
             *(session.unread, session.read_through, session.last_reply_at, session.active_at, session.created_at),
         )
 
@@ -69,7 +67,7 @@ class FeedEntry:
 
     def has(self, event: Event) -> bool:
         """Return whether an event in the entry's range belongs to it."""
-        return not self.only_send or (event.send_index == self.only_send and _is_sends_own(event))
+        return not self.only_send or (event.send_index == self.only_send and event.quiet)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -105,23 +103,20 @@ def entries_for_events(events: list[Event], sends: Iterable[Send], last_event: i
     The events of a quiet wake-up are held back. They follow when it stops being quiet, and never if it ends silent.
     This also updates `Send.held_from_feed`.
     """
-    entries, quiet = [], set()
+    entries, had_quiet_event = [], {event.send_index for event in events if event.quiet}
     for send in sends:
-        if send.quiet:
-            quiet.add(send.index)
-        elif send.held_from_feed:
-            entries.append(FeedEntry(send.first_event - 1, last_event - len(events), only_send=send.index))
+        if not send.quiet and (send.held_from_feed or send.index in had_quiet_event):
+            entries.append(FeedEntry(send.first_event - 1, last_event, only_send=send.index))
         send.held_from_feed = send.quiet
-    return entries + list(_runs_of([e for e in events if not (e.send_index in quiet and _is_sends_own(e))]))
+    return entries + list(_runs_of([event for event in events if not event.quiet]))
 
 
 def changes_summary(events: Iterable[Event], entries: list[FeedEntry]) -> bool:
-    """Return whether the entries tell of something that a list of conversations shows."""
+    """Return whether a commit with these events and entries tells of something that a list of conversations shows."""
     return any(entry.only_send for entry in entries) or any(
-        entry.after_event < event.number <= entry.last_event
+        event.send or (event.message and event.message.role != "tool") or event.type in _CHANGES_TO_WHAT_WAITS
         for event in events
-        if event.send or (event.message and event.message.role != "tool") or event.type in _CHANGES_TO_WHAT_WAITS
-        for entry in entries
+        if not event.quiet
     )
 
 
@@ -129,11 +124,6 @@ def with_update(entries: list[FeedEntry], summary: SessionSummary, former_agent:
     """Return the entries with the session's new summary at their end."""
     last = entries[-1] if entries else FeedEntry()
     return [*entries[:-1], replace(last, change="updated", summary=summary, former_agent=former_agent)]
-
-
-def _is_sends_own(event: Event) -> bool:
-    """A background child's event has the index of whichever send started last, and is no part of that send."""
-    return not event.type.startswith("child.")
 
 
 def _runs_of(events: list[Event]) -> Iterator[FeedEntry]:

@@ -228,7 +228,12 @@ def _shown(value: Any) -> Any:
 def _session(session: Session) -> Session:
     own = {key: by for key, by in session.remembered.items() if by == f"{USER_PREFIX}{session.user_id}"}
     return _copy(
-        session, _FIELDS[Session], usage=shown(session.usage), remembered=own, opened_by=shown(session.opened_by)
+        session,
+        _FIELDS[Session],
+        status=session.status_for_user,
+        usage=shown(session.usage),
+        remembered=own,
+        opened_by=shown(session.opened_by),
     )
 
 

@@ -94,7 +94,7 @@ def _feed_entries(state: SessionState, writes: PendingWrites) -> list[user_event
     entries = user_events.entries_for_events(events, sends.values(), state.session.last_event)
     has_changed = writes.is_imported or writes.edits_summary or user_events.changes_summary(events, entries)
     if has_changed and user_events.is_listed(state.session):
-        summary = user_events.SessionSummary.of(state.session, state.send)
+        summary = user_events.SessionSummary.of(state.session)
         return user_events.with_update(entries, summary, writes.former_agent)
     return entries
 

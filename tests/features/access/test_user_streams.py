@@ -51,3 +51,12 @@ def test_an_idle_stream_ends_when_its_token_expires(tenant):
     tenant.agent()
     with Feed(tenant.user(ttl_seconds=5), "ann").listening() as stream:
         assert list(stream) == []
+
+
+def test_a_list_that_is_read_during_a_quiet_wake_up_does_not_show_it_running(tenant, model):
+    tenant.agent((look := model.endpoint("look", hold=1)).tool(read_only=True))
+    session = Feed(tenant.api, "ann").session(session={"agent": "support"})
+    session.start(script(calls("look"), calls("pass_turn")), source="event")
+    look.wait_for_call()
+    assert [api.all("/sessions")[0]["status"] for api in (tenant.api, tenant.user())] == ["running", "idle"]
+    look.release()
