@@ -58,12 +58,6 @@ def is_open_path(path: str) -> bool:
     return path in _OPEN_PATHS or path.startswith(_OPEN_PREFIXES)
 
 
-def link_holder(path: str) -> Caller | None:
-    """Return whose share of memory a download by link uses, or None for any other path. This proves nothing."""
-    tenant_id = path.removeprefix(DOWNLOADS_PREFIX).partition("/")[0]
-    return Caller(tenant_id, "link") if path.startswith(DOWNLOADS_PREFIX) else None
-
-
 class AccessCheck:
     """Authenticates a caller again during a long response, at most once a second, to notice a revoked key or token."""
 
@@ -113,6 +107,9 @@ class AuthMiddleware:
             # The admin's key cannot be revoked while the process runs.
             scope["access_check"] = None if caller.is_admin else AccessCheck(authenticate)
             tenant_id = caller.tenant_id
+        elif path.startswith(DOWNLOADS_PREFIX):
+            # This only says whose share of memory the download uses. The route checks the link.
+            scope["link_holder"] = Caller(path.removeprefix(DOWNLOADS_PREFIX).partition("/")[0], "link")
         with working_for(Party(tenant_id, is_request=True)):
             await self._app(scope, receive, send)
 

@@ -12,8 +12,6 @@ from contextlib import nullcontext, suppress
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from everloop.api.auth import link_holder
-from everloop.api.paths import route_path
 from everloop.domain.budget import Share
 from everloop.domain.response_size import SMALL_BYTES, responding, response_budget
 
@@ -27,7 +25,7 @@ class _DropResponse(Exception):
 
 
 class StreamGuard:
-    """ASGI middleware. It goes inside `AuthMiddleware`, which supplies the `caller` and the `access_check`."""
+    """ASGI middleware. It goes inside `AuthMiddleware`, which puts in the scope who the response is for."""
 
     def __init__(self, app: ASGIApp, stall_seconds: float) -> None:
         self._app = app
@@ -35,7 +33,7 @@ class StreamGuard:
         self._budget = response_budget()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        caller = scope.get("caller") or link_holder(route_path(scope))
+        caller = scope.get("caller") or scope.get("link_holder")
         access_check, is_sse, is_streamed = scope.get("access_check"), False, False
         # A stream's pings come from another task, and must not land between the pieces of a frame.
         one_at_a_time, stall = asyncio.Lock(), self._stall_seconds
