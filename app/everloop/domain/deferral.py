@@ -33,7 +33,7 @@ def deferral_time(state: SessionState) -> datetime | None:
         return made_at + PATIENCE_WITH_WORK if send.is_wake_up and has_person and not send.parked else None
     since = send.last_progress_at or send.created_at
     if not send.is_wake_up:
-        return since + PATIENCE_WITH_USER if has_wake_up else None
+        return since + PATIENCE_WITH_USER if has_wake_up and send.marks.is_wait_timed else None
     if has_person or (has_wake_up and any(call.kind != "client_tool" for call in send.pending)):
         return send.created_at
     return since + PATIENCE_WITH_WORK if has_wake_up else None

@@ -184,6 +184,8 @@ class SendMarks:
     """The ids of the latest calls that the user was asked to answer, for the send or its background children."""
     files_in_messages: int = 0
     """How many of the send's files, from the first, its messages carry."""
+    is_wait_timed: bool = False
+    """Whether `last_progress_at` is when the send began to wait. It is not for a wait that 0.2.0 stored."""
 
 
 @dataclass(slots=True)

@@ -542,6 +542,7 @@ class SessionState:
         """Make the current send wait for answers to its pending calls."""
         send = self.current
         send.pending, send.last_progress_at = self.pending, now()
+        self.update_marks(is_wait_timed=True)
         self._settle(send, "waiting")
         self.count_requests(send, send.pending)
 
