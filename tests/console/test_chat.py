@@ -44,7 +44,7 @@ def test_an_edit_replaces_its_send_and_the_later_ones_and_keeps_its_file(tab, ap
         say(page, script({"text": text}))
         expect(button(page, "Edit the message")).to_have_count(index)
     button(page, "Edit the message").first.click()
-    expect(page.get_by_role("dialog")).to_contain_text("everything after it")
+    expect(page.get_by_role("dialog")).to_contain_text("any later messages of the user")
     page.get_by_label("Text", exact=True).fill(script({"text": "Instead."}))
     button(page, "Send again").click()
     expect(replies(page)).to_have_text(["Instead."])

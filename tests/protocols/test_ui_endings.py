@@ -11,6 +11,7 @@ from tests.support.client import ok
 from tests.support.model import calls, chunk, script, unique
 
 FINISH_REASONS = {"length": "length", "content_filter": "content-filter"}
+NOT_EARLY = ("end_turn", "passed", "deferred")
 ADD = calls("add", a=1, b=2)
 
 
@@ -29,7 +30,7 @@ def ending_by(reason, model):
             return {"hooks": [model.answering(action="stop").hook("model.after")]}, [{"text": "Take two"}]
 
 
-@pytest.mark.parametrize("reason", [reason for reason in get_args(StopReason) if reason != "end_turn"])
+@pytest.mark.parametrize("reason", [reason for reason in get_args(StopReason) if reason not in NOT_EARLY])
 def test_a_send_that_ends_early_says_why(api, model, reason):
     spec, steps = ending_by(reason, model)
     ok(api.put(f"/agents/{(agent := unique())}", json={"tools": [{"type": "python", "name": "add"}], **spec}))

@@ -248,4 +248,5 @@ def test_with_no_tools_or_a_tiny_window_a_model_passes_a_wake_up_in_text(many, m
     session.assert_still_works()
     woken, next_ = model.requests(tag)
     assert woken.get("tools") == next_.get("tools") and len(woken.get("tools", [])) == len(tools)
-    assert next_["messages"][:4] == woken["messages"] and session.prompt(1)["exact"]
+    assert "pass_turn" in woken["messages"][-1]["content"] and "pass_turn" not in str(next_["messages"])
+    assert session.prompt(1)["exact"]

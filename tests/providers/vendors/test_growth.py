@@ -25,8 +25,11 @@ def a_timer(session, vendor):
 
 
 def a_timer_that_passes(session, vendor):
+    """No later request has a silent wake-up, so the next one must grow from the one before it."""
     vendor.replies.append(calls("pass_turn"))
-    completed(fire_a_timer(session))
+    assert completed(fire_a_timer(session))["silent"]
+    assert vendor.refused == []
+    vendor.requests.pop()
 
 
 def a_schema(session, vendor):
@@ -123,8 +126,10 @@ def test_a_hundred_sends_on_claude_never_fail_and_lose_reasoning_only_at_a_batch
             case 1:
                 claude.replies += [calls("memory_write", path=f"orders/{n % 3}", body=f"Order {n}."), Reply("Noted.")]
                 completed(session.send(f"Remember order {n}."))
+            case 2 if n % 2:
+                a_timer_that_passes(session, claude)
             case 2:
-                claude.replies += [calls("pass_turn") if n % 2 else Reply("It has not come yet.")]
+                claude.replies += [Reply("It has not come yet.")]
                 completed(fire_a_timer(session))
             case 3:
                 claude.replies += [calls("add", a=n, b=1), Reply(json.dumps({"total": n + 1}))]
@@ -139,7 +144,7 @@ def test_a_hundred_sends_on_claude_never_fail_and_lose_reasoning_only_at_a_batch
     losses = {n for n, (before, after) in steps.items() if after.kept != [*before.kept, before.issued]}
     misses = {n for n, (before, after) in steps.items() if after.tokens.read < 0.9 * before.tokens.input}
     print(f"{len(rounds)} rounds, {len(claude.refused)} refused, batches at {sorted(batches)}")
-    assert len(rounds) == 160 and all(request.issued for request in rounds)
+    assert len(rounds) == 150 and all(request.issued for request in rounds)
     assert 3 <= len(batches) <= 20 and session.get("/folds")["data"]
     assert losses - batches == set()
     assert misses - batches == set()
