@@ -160,6 +160,11 @@ def test_anthropic_cut_off_in_its_thinking_leaves_nothing_that_it_would_refuse(m
         "Conversation roles must alternate user/assistant/user/assistant/...",
         "A conversation must alternate between user and assistant roles.",
         "deepseek-reasoner does not support successive user or assistant messages",
+        "After the (optional) system message(s), user or tool message(s) should alternate with assistant message(s).",
+        "After the (optional) system message(s), user and assistant roles should be alternating.",
+        "Please ensure that multiturn requests alternate between user and model.",
+        "model only supports 'system', 'user' and 'assistant' roles, starting with 'system', then 'user' and "
+        "alternating (u/a/u/a/u...)",
     ],
 )
 def test_the_time_is_joined_to_its_input_where_roles_must_alternate(many, vendor, refusal):
@@ -168,3 +173,18 @@ def test_the_time_is_joined_to_its_input_where_roles_must_alternate(many, vendor
     assert [session.send(text)["error"] for text in ("One.", "Two.")] == [None, None]
     before, after = (request["messages"] for request in vendor.requests[-2:])
     assert after[:1] == before and re.fullmatch(r'<notice name="time">[^<]+</notice>\n\nTwo\.', after[2]["content"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_stream", [False, True])
+def test_a_chat_templates_refusal_of_two_user_messages_is_corrected(many, vendor, in_stream):
+    # llama.cpp answers 500, and some servers that embed it report the same text in a stream that has begun.
+    message = (
+        "\n------------\nWhile executing CallExpression at line 46, column 32 in source:\n"
+        "Error: Jinja Exception: After the optional system message, conversation roles must alternate user and "
+        "assistant roles except for tool calls and results."
+    )
+    error = {"error": {"code": "server_error" if in_stream else 500, "message": message, "type": "server_error"}}
+    vendor.expect([error] if in_stream else (500, error))
+    assert many.session(model=f"plain/{unique()}").send("One.")["output_text"] == "Fine."
+    assert [len(request["messages"]) for request in vendor.requests] == [2, 1]

@@ -22,7 +22,10 @@ _NO_TOOLS = (
     r"|(tools|tool[ _](use|calling)|function[ _]calling)\W{0,2} (is|are) not (supported|enabled) (with|for|by|on) "
     r"|requires --(enable-auto-tool-choice|jinja)"
 )
-_NOT_ALTERNATING = r"(roles|conversation) must alternate|not support successive user"
+_NOT_ALTERNATING = (
+    r"\b(roles|conversation|requests|messages?|message\(s\))\s+((must|should)\s+)?(be\s+)?alternat"
+    r"|and alternating \(u/a|not support successive user"
+)
 _OPTIONAL_SETTINGS = (
     *("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed", "stop"),
     *("parallel_tool_calls", "reasoning_effort"),

@@ -75,7 +75,8 @@ def _classify_request_error(status: int | None, text: str, message: str) -> Send
     """Return the exception for a request that used the wrong API, an unsupported feature or refused media."""
     if status == 400 and _NEEDS_RESPONSES_API.search(text):
         return SendFailed("invalid_request", f'This model needs `profile = {{ api = "responses" }}`. {message}')
-    if status in (400, 404, 422, 500) and (remedies := suggest_adjustments(text)):
+    # A server that has begun its stream reports a template's error inside it, with no status.
+    if status in (None, 400, 404, 422, 500) and (remedies := suggest_adjustments(text)):
         return AdjustableRequestError(message, *remedies)
     is_invalid = _code_for_status(status, text) == "invalid_request"
     # A gateway that is down also reports failed fetches. That is worth a retry, so it must not count as refused media.
