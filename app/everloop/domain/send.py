@@ -267,6 +267,12 @@ class Send:
         return self.source in WAKE_UP_SOURCES
 
     @property
+    def input_source(self) -> Source:
+        """The send's source, or `user` if it is a timer whose text the user wrote."""
+        is_by_user = self.source == "timer" and self.options.metadata.get("timer_created_by") == "user"
+        return "user" if is_by_user else self.source
+
+    @property
     def queue_position(self) -> tuple[bool, bool, int, int]:
         """The key by which queued sends are sorted: urgent ones first and wake-ups last, each in order of arrival."""
         return not self.urgent, self.is_wake_up, self.steered_after or self.index, self.index

@@ -33,7 +33,7 @@ async def _specific_fields(point: points.Point) -> Json:
     """Return the fields that only this kind of event has."""
     match point:
         case points.SendStartPoint():
-            return {"source": point.context.send.source, "input": _text_or_parts(point.content)}
+            return {"source": point.context.send.input_source, "input": _text_or_parts(point.content)}
         case points.RoundStartPoint():
             return {"input": point.content and _text_or_parts(point.content)}
         case points.ModelBeforePoint():

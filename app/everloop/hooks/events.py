@@ -91,7 +91,7 @@ class SendStart(Event):
 
     point = "send.start"
     source: str = _frozen(default="user")
-    """What caused the send: `user`, `timer`, `task`, `event` or `parent`."""
+    """Where the input comes from: `user`, `timer`, `task`, `event` or `parent`. A user's own timer is `user`."""
     input: Content = ""
 
 

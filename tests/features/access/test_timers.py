@@ -107,6 +107,17 @@ def test_the_model_is_told_that_a_user_wrote_a_timer(tenant, model):
 
 
 @pytest.mark.slow
+def test_a_hook_that_screens_users_input_gets_a_users_timer_as_theirs(tenant, model):
+    hook = model.answering()
+    tenant.agent(hooks=[hook.hook("send.start")])
+    session = session_of(tenant)
+    for index, author in enumerate((as_user(tenant, session), session), 1):
+        arm(author, delay_seconds=0)
+        assert session.woken(index)["source"] == "timer"
+    assert [body["source"] for body in hook.bodies()] == ["user", "timer"]
+
+
+@pytest.mark.slow
 def test_a_users_timers_have_limits(tenant):
     tenant.agent()
     sessions = [as_user(tenant, session_of(tenant)) for _ in range(4)]
