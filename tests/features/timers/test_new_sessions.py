@@ -54,6 +54,17 @@ def test_no_session_is_opened_while_the_last_run_is_still_queued(api):
 
 
 @pytest.mark.slow
+def test_only_a_timers_latest_runs_go_on_waiting_for_an_approval(api, model):
+    tool = model.endpoint()
+    home = api.session(tool.tool(approval=True))
+    timer, other = (arm(home, input=script(calls("act")), every_seconds=9000, new_session=True) for _ in range(2))
+    of_other, runs = run(home, other), [run(home, timer) for _ in range(7)]
+    assert [each.wait()["status"] for each in (of_other, *runs)] == ["waiting", *["aborted"] * 2, *["waiting"] * 5]
+    assert not runs[0].get()["pending"] and not tool.calls()
+    runs[0].assert_still_works()
+
+
+@pytest.mark.slow
 def test_a_repeated_request_to_fire_opens_one_session(api):
     home = api.session()
     timer = arm(home, every_seconds=9000, new_session=True)

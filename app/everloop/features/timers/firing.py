@@ -17,10 +17,12 @@ from everloop.domain.user_budget import BUDGET_SPENT
 from everloop.features.timers import queries
 from everloop.hooks.points import HookContext, PointAction, StopAction, TimerFirePoint
 from everloop.loop.agent import Agent
+from everloop.loop.children.deferral import MAX_WAITING_PER_TIMER, TOO_MANY_WAIT
 from everloop.services.quotas import require_file_storage
 from everloop.services.session_writer import LockedSession
 from everloop.services.sessions import new_id
 from everloop.store import files, sends, sessions
+from everloop.store import state as stored
 
 _RETRY_AFTER_HOOK_FAILURE_SECONDS = 60
 # The model is told that a timer's input is not the user's, so it could otherwise take this text for an operator's.
@@ -119,6 +121,7 @@ async def _open_session(locked: LockedSession, timer: Timer, content: list[Json]
     home, tx, writer = locked.session, locked.tx, locked.writer
     limits = (await writer.tenants.spec(home.tenant_id, tx)).limits
     await tickets.enter_context(writer.quotas.ticket(Caller(home.tenant_id, "timer"), limits)).take(tx)
+    await _abort_unanswered_runs(locked, timer)
     session = await sessions.create(
         tx,
         tenant_id=home.tenant_id,
@@ -139,3 +142,14 @@ async def _open_session(locked: LockedSession, timer: Timer, content: list[Json]
         await require_file_storage(tx, home.tenant_id, limits, sum(upload.size for upload in uploads.values()))
         await files.copy_hidden(tx, home.id, session.id, list(uploads))
     return replace(locked, state=SessionState(session, may_be_restored=locked.state.may_be_restored))
+
+
+async def _abort_unanswered_runs(locked: LockedSession, timer: Timer) -> None:
+    """Abort a timer's oldest runs that wait for an answer, if one more would be too many."""
+    waiting = await queries.waiting_runs(locked.tx, locked.session, timer.id) if timer.last_session else []
+    for key in sorted(waiting[MAX_WAITING_PER_TIMER - 1 :]):
+        run = await stored.lock(locked.tx, key)
+        # Somebody may have answered it, or written to it, since it was listed.
+        if run and (run.session.status, run.session.last_send) == ("waiting", 1):
+            replace(locked, state=run).abort_current(TOO_MANY_WAIT)
+            await locked.writer.committer.write(locked.tx, run)

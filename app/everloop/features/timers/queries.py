@@ -15,6 +15,7 @@ from sqlalchemy import (
     bindparam,
     case,
     func,
+    literal_column,
     select,
     true,
     update,
@@ -102,6 +103,17 @@ _DELETE = Query(
     timers.delete()
     .where(_of_session, _is_called, bindparam("even_if_hidden", type_=Boolean) | _is_not_hidden)
     .returning(timers.c.id)
+)
+
+_opener, _opening_timer = (
+    sessions.c.opened_by.op("->>", return_type=Text)(literal_column(f"'{name}'")) for name in ("session_id", "timer_id")
+)
+_WAITING_RUNS = Query(
+    select(sessions.c.id)
+    .where(sessions.c.tenant_id == bindparam("tenant"), sessions.c.opened_by.is_not(None), _opener == bindparam("home"))
+    .where(_opening_timer == bindparam("timer"), sessions.c.status == literal_column("'waiting'"))
+    .where(sessions.c.last_send == 1)
+    .order_by(sessions.c.id.desc())
 )
 
 
@@ -211,6 +223,11 @@ async def sessions_with_timer(db: Executor, caller: Caller, user: str, timer_id:
 
 def _open_to(caller: Caller) -> list[ColumnElement[bool]]:
     return [*open_to(caller), *([_is_not_hidden] if caller.user else [])]
+
+
+async def waiting_runs(db: Executor, home: Session, timer_id: str) -> list[int]:
+    """Return the sessions that a timer opened and whose only send waits for an answer, newest first."""
+    return [row[0] for row in await db.all(_WAITING_RUNS, tenant=home.tenant_id, home=home.public_id, timer=timer_id)]
 
 
 async def due_tenants(db: Executor, since: datetime) -> tuple[list[str], datetime]:

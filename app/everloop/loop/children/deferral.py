@@ -26,6 +26,7 @@ from everloop.tools.builtin import PASS_TURN
 MAX_WAITING = 100
 """The most deferred sends of one session whose calls may wait for an answer."""
 MAX_WAITING_PER_TIMER = 5
+TOO_MANY_WAIT = "too many newer calls wait for an answer"
 
 # A limit of zero would mean that there is none.
 _SPENT_BUDGET = 1e-9
@@ -101,7 +102,7 @@ async def _make_room(spawner: ChildSpawner, tx: Transaction, state: SessionState
     cancelled = []
     for key in sorted(too_old):
         if (task := await stored.lock(tx, key)) and task.session.status == "waiting" and not task.session.worker:
-            task.request_abort("too many newer calls wait for an answer")
+            task.request_abort(TOO_MANY_WAIT)
             task.abort()
             await spawner.committer.write(tx, task)
             cancelled.append(task.session.public_id)
