@@ -80,7 +80,8 @@ _LAST_NOT_QUIET = Query(
 )
 _LAST_STARTED = Query(
     SENDS.where(_of_session, not_quiet, sends.c.first_seq.is_not(None))
-    .order_by(sends.c.first_seq.desc(), sends.c.started_at.desc())
+    # A send with no messages shares its `first_seq` with the next, which may be an imported one with an older time.
+    .order_by(sends.c.first_seq.desc(), sends.c.last_seq.desc(), sends.c.started_at.desc())
     .limit(1)
 )
 _END_OF_SILENCE = Query(

@@ -32,11 +32,21 @@ def function_result(name, content):
 def test_a_time_is_read_in_every_form_that_logs_have(api):
     forms = [
         *("2024-03-04T23:30:00Z", "2024-03-05T08:30:00.000+09:00", " 2024-03-04 23:30:00+0000", "2024-03-04t23:30:00z"),
+        *("2024-03-04 23:30:00+00", "2024-03-04 18:30:00.000000-05", "2024-03-05 05:00:00 +0530"),
+        *("2024-03-04 23:30:00 UTC", "2024-03-04 23:30:00.000 UTC"),
         *(1709595000, 1709595000.0, "1709595000", 1709595000000),
     ]
     session = api.session()
     session.add_history(*map(said, forms))
     assert times(session) == [MOMENT] * len(forms)
+
+
+def test_a_send_has_the_times_of_its_messages(api):
+    session, later = api.session(), datetime.fromisoformat("2024-03-04T23:31:00Z")
+    session.add_history(said(MOMENT.isoformat()), said(later.isoformat(), "assistant"))
+    send = session.get("/sends/1")
+    shown = [datetime.fromisoformat(send[name]) for name in ("created_at", "started_at", "ended_at")]
+    assert shown == [MOMENT, MOMENT, later]
 
 
 def test_the_order_is_kept_and_a_message_with_no_time_takes_one_from_its_own_send(api):

@@ -1,5 +1,6 @@
 """Reads the times of imported messages, as logs write them."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -11,10 +12,15 @@ from everloop.domain.clock import now
 _EARLIEST = datetime(1990, 1, 1, tzinfo=UTC)
 # The clock of the machine that wrote the log may run a little ahead.
 _CLOCK_ERROR = timedelta(minutes=5)
+# Postgres ends a time with `+09`, Ruby with ` +0900`, and BigQuery with ` UTC`.
+_OFFSET = re.compile(r"(?<=:\d\d)(\.\d+)? ?(?:UTC|GMT|([+-]\d\d):?(\d\d)?)$", re.IGNORECASE)
 
 
-def _blank_as_none(value: Any) -> Any:
-    return value.strip() or None if isinstance(value, str) else value
+def _as_rfc_3339(value: Any) -> Any:
+    """Rewrite a text's offset in the standard form. A blank text means no time."""
+    if not isinstance(value, str):
+        return value
+    return _OFFSET.sub(lambda end: f"{end[1] or ''}{end[2] or '+00'}:{end[3] or '00'}", value.strip()) or None
 
 
 def _checked(moment: datetime | None) -> datetime | None:
@@ -31,7 +37,7 @@ def _checked(moment: datetime | None) -> datetime | None:
 
 LogTime = Annotated[
     datetime | None,
-    BeforeValidator(_blank_as_none),
+    BeforeValidator(_as_rfc_3339),
     AfterValidator(_checked),
     WithJsonSchema({"anyOf": [{"type": "string", "format": "date-time"}, {"type": "number"}, {"type": "null"}]}),
 ]

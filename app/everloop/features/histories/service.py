@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from everloop.domain.budget import Share
 from everloop.domain.caller import Caller, IdempotencyKey
-from everloop.domain.clock import now
 from everloop.domain.errors import Conflict, Invalid
 from everloop.domain.send import Notice, Options, Send
 from everloop.domain.session import Session
@@ -82,7 +81,9 @@ class HistoryService:
             batches = Batches(locked.tx, locked.state)
             for log in logs:
                 send = Send(public_id, session.last_send + 1, "user", session.agent_id, 0, status="completed")
-                send.agent, send.agent_version, send.ending, send.started_at = session.agent, version, "end_turn", now()
+                send.agent, send.agent_version, send.ending = session.agent, version, "end_turn"
+                times = [message.created_at for message in log]
+                send.created_at, send.started_at, send.ended_at = min(times), min(times), max(times)
                 send.rounds = sum(message.role == "assistant" for message in log)
                 input_ids = [next(ids, None) for message in log if message.role == "user"]
                 send.options = Options(client_id=input_ids[0] if input_ids else None)
