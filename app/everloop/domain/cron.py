@@ -24,24 +24,28 @@ _NICKNAMES = {
     "@YEARLY": "0 0 1 1 *",
     "@ANNUALLY": "0 0 1 1 *",
 }
-_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_MONTHS = (
+    *("JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE"),
+    *("JULY", "AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER", "DECEMBER"),
+)
+_WEEKDAYS = ("SUNDAY", "MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY")
 # Each field's values, and the other ways to write some of them.
 _FIELDS: tuple[tuple[range, dict[str, int]], ...] = (
     (range(60), {}),
     (range(24), {}),
     (range(1, 32), {}),
-    (range(1, 13), {name: number for number, name in enumerate(_MONTHS, 1)}),
-    (range(7), {name: number for number, name in enumerate(_WEEKDAYS)}),
+    (range(1, 13), {name[:3]: number for number, name in enumerate(_MONTHS, 1)}),
+    (range(7), {name[:3]: number for number, name in enumerate(_WEEKDAYS)}),
 )
 _RANGE = re.compile(r"(?<![^,])([A-Z0-9]+)-([A-Z0-9]+)(?:/0*([1-9][0-9]*))?(?![^,])")
 _FORMAT = "write five fields: minute, hour, day, month, weekday"
 
 
 def plain_cron(line: str) -> str:
-    """Return a line as cronsim reads it: in upper case, with no nickname, stray blank or range that wraps around."""
-    line = re.sub(r" ?([,/-]) ?", r"\1", " ".join(line.upper().split()))
-    fields = _NICKNAMES.get(line, line).split()
+    """Return a line as cronsim reads it: in upper case, with no nickname, long name, `?` or wrapping range."""
+    line = re.sub(r" ?([,/-]) ?", r"\1", " ".join(line.upper().removeprefix("\ufeff").split()))
+    line = re.sub(r"[A-Z]{4,}", _short_name, _NICKNAMES.get(line, line))
+    fields = ["*" if field == "?" else field for field in line.split()]
     if len(fields) == len(_FIELDS):
         fields = [_RANGE.sub(partial(_unwrapped, *kind), field) for field, kind in zip(fields, _FIELDS, strict=True)]
     return " ".join(fields)
@@ -53,6 +57,8 @@ def check_cron(line: str, may_have_seconds: bool = False) -> str:
     if plain.startswith("@"):
         known = ", ".join(_NICKNAMES).lower()
         raise ValueError(f"{line!r} is none of {known}; for an interval, give every_seconds")
+    if plain.startswith(("TZ=", "CRON_TZ=")):
+        raise ValueError(f"the cron line {line!r} names a time zone; give that in timezone instead")
     if len(plain.split()) == len(_FIELDS) + 1 and not may_have_seconds:
         raise ValueError(
             f"the cron line {line!r} has six fields, which is ambiguous: the extra one may be seconds or a year; "
@@ -98,6 +104,11 @@ def _first_after(after: datetime, moments: Iterator[datetime]) -> datetime | Non
 
 def _is_skipped(local: datetime) -> bool:
     return local.astimezone(UTC).astimezone(local.tzinfo) != local
+
+
+def _short_name(found: re.Match[str]) -> str:
+    """Cut the name of a month or a weekday, such as `THURS` or `THURSDAY`, to three letters."""
+    return found[0][:3] if any(name.startswith(found[0]) for name in (*_MONTHS, *_WEEKDAYS)) else found[0]
 
 
 def _unwrapped(values: range, names: dict[str, int], found: re.Match[str]) -> str:
