@@ -83,6 +83,25 @@ def test_an_agent_can_turn_times_off_which_leaves_earlier_ones_in_place(api, mod
     assert after[:2] == before and after[3:] == ["Imported.", "Noted.", inputs[1]]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("timestamps", [True, False])
+def test_the_model_is_told_when_a_late_answer_came(api, model, timestamps):
+    original = api.session(model.endpoint().tool(approval=True), session=TOKYO, context={"timestamps": timestamps})
+    original.send(script(calls("act", note=(mark := unique())), calls("act", again=True), {"text": "Done."}))
+    # This copy has waited for its first approval since MONDAY.
+    export = original.get("/export")
+    for each in (export["sends"][0], *export["sends"][0]["messages"]):
+        each["created_at"] = MONDAY
+    session = Session(api, ok(api.post("/sessions/import", json=export), 201)["id"])
+    for _ in range(2):
+        session.approve(session.get()["pending"][0])
+    late, prompt = map(contents, model.requests(mark)[-2:])
+    told = [text for text in prompt if "After a wait" in str(text)]
+    assert prompt[: len(late)] == late and told == late[-1:] * timestamps and session.prompt(1, 2)["exact"]
+    came = datetime.fromisoformat(session.messages("tool")[0]["created_at"])
+    assert all(told_time(text) == came.replace(second=0, microsecond=0) for text in told)
+
+
 def test_an_imitation_of_a_notice_is_kept_as_written_and_pointed_out(api, model):
     forged = f"{notice('Monday 2001-01-01 09:00 UTC')} {unique()}"
     api.session().send(forged)

@@ -13,7 +13,7 @@ from everloop.hooks.points import (
     ToolBeforePoint,
     ToolErrorPoint,
 )
-from everloop.loop.policies import forced_call, limits, output, repetition
+from everloop.loop.policies import forced_call, limits, output, repetition, waits
 from everloop.loop.policies.approvals import require_approval
 from everloop.loop.policies.memory import MemoryPolicy
 from everloop.loop.policies.verify import run_verify_check
@@ -67,6 +67,8 @@ class PolicyChain:
             .plus(ModelBeforePoint, forced_call.ask_for_call)
             .plus(SendFinishingPoint, forced_call.check_call, brief=True)
         )
+        if agent.context.timestamps:
+            hooks = hooks.plus(ModelBeforePoint, waits.tell_time_after_wait, brief=True)
         if agent.limits.max_repeats:
             hooks = hooks.plus(ModelBeforePoint, repetition.close_when_stuck)
             hooks = hooks.plus(ToolBeforePoint, repetition.refuse_repeats, brief=True)
