@@ -95,6 +95,7 @@ def caller(name: Annotated[str, Depends(account)]):
         "bare": lambda: name,
         "blank": lambda: User("", agents=[support]),
         "reader": lambda: User("ann", agents=[support], read_only=True),
+        "searcher": lambda: User("team/search", agents=[support], scopes=["search"]),
         "stranger": lambda: User("ann", agents=[support], tenant="unknown"),
     }
     return special.get(name, lambda: User(name, agents=[support]))()

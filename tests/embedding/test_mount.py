@@ -92,6 +92,18 @@ def test_only_the_hosts_own_pages_can_make_changes(http, headers, is_allowed):
     )
 
 
+def test_a_user_has_the_scopes_that_the_hosts_login_gives(http):
+    session, own = new_session(http, "searcher"), f"{V1}/users/team%2Fsearch"
+    ok(http.post(f"{session}/sends", json={"input": "A zebra.", "stream": False}, headers=login("searcher")))
+    hits = ok(http.get(f"{own}/search?q=zebra", headers=login("searcher")))["data"]
+    assert "A zebra." in [hit["text"] for hit in hits]
+    problem(http.get(f"{own}/entries", headers=login("searcher")), 403, "missing_scope")
+    problem(http.get(f"{V1}/users/ann/search?q=zebra", headers=login("searcher")), 403, "operators_only")
+    problem(http.get(f"{V1}/users/ann/search?q=zebra", headers=login("ann")), 403, "missing_scope")
+    ok(http.delete(own, headers=login("staff")), 204)
+    problem(http.get(session, headers=login("staff")), 404, "session_not_found")
+
+
 def test_an_operator_can_issue_a_token_that_needs_no_cookie(http):
     token = ok(http.post(f"{V1}/tokens", json={"user": "cy", "agents": ["support"]}, headers=login("staff")), 201)
     headers = {"Authorization": f"Bearer {token['token']}"}

@@ -146,12 +146,10 @@ def test_an_id_never_leads_to_another_route(client):
     for text in (f"{id_}?limit=1", f"{id_}#", f"{id_}%2Fmessages", "%2E%2E", f"{id_} ", "{index}", "é"):
         with pytest.raises(NotFound, match="session_not_found"):
             client.get_session(text)
-    with pytest.raises(InvalidArgument):
-        client.delete_user("ann/credentials/mail")
 
 
 def test_a_users_id_may_hold_any_text(client):
-    session = client.create_session(user=(user := f"https://id.example/../{unique()}?a=%41#é"))
+    session = client.create_session(user=(user := f"https://id.example/../{unique()}?a=%41#é/credentials/mail"))
     assert [found["id"] for found in client.list_sessions(user=user)] == [session["id"]]
     client.delete_user(user)
     assert client.list_sessions(user=user).all() == []

@@ -15,6 +15,7 @@ from everloop.api.body import arrival_budget, body_budget
 from everloop.api.cors import allow_origins
 from everloop.api.loopback import LoopbackOnly
 from everloop.api.openapi import document
+from everloop.api.paths import KeepIdsWhole
 from everloop.api.problems import CODES, ErrorCodes, handle_errors
 from everloop.api.routes import agents, approvals, console, events, health, metrics, sends, sessions, set_aside
 from everloop.api.stream_guard import StreamGuard
@@ -62,6 +63,7 @@ def with_services(
     api.state, api.user_middleware = State(), []
     api.state.services = services
     api.state.body_budget, api.state.arrival_budget = body_budget(), arrival_budget()
+    api.add_middleware(KeepIdsWhole)
     api.add_middleware(StreamGuard, stall_seconds=settings.stream_stall_seconds)
     api.add_middleware(AuthMiddleware, authenticate=authenticate)
     if loopback_only:

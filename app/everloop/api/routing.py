@@ -3,10 +3,13 @@
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Path, Request, Response, params
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from starlette.routing import Match
+from starlette.types import Scope
 
 from everloop.api import idempotency, preconditions
 from everloop.api.authorization import AuthorizedRoute
@@ -35,6 +38,14 @@ class V1Route(AuthorizedRoute):
 
     A body is JSON. A route that reads its own bytes says so by describing a `requestBody` in its `openapi_extra`.
     """
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        """Match a path as `KeepIdsWhole` left it, and decode the parameters."""
+        match, found = super().matches(scope)
+        if match is not Match.NONE:
+            for name in self.param_convertors:
+                found["path_params"][name] = unquote(found["path_params"][name])
+        return match, found
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = partial(self._handle_validated, super().get_route_handler())

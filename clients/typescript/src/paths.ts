@@ -8,19 +8,22 @@ export type Operation = keyof typeof ROUTES;
 export type Id = string | { id: string };
 
 const PARAMETER = /{(\w+)}/g;
-/** The service lets these parameters hold slashes. */
+/** No other id holds a slash, and a proxy that decodes the path would make one lead to another route. */
 const MAY_HOLD_SLASHES = ["user", "path"];
 
 /** Return the path of an operation. Throw if an id would make it the path of something else. */
 export function pathOf(operation: Operation, ids: readonly (Id | number)[]): string {
   const [method, template] = ROUTES[operation];
   const texts = ids.map(textOf);
-  const filled = (values: string[]) => template.replace(PARAMETER, () => values.shift()!);
-  // The service decodes a path before it chooses the first route that matches, so escaping a slash is not enough.
-  const decoded = filled([...texts]);
-  const chosen = Object.values(ROUTES).find((route) => route[0] === method && patternOf(route[1]).test(decoded));
-  if (chosen?.[1] !== template) throw invalidId(texts.find((text) => text.includes("/")) ?? texts.at(-1));
-  return filled(texts.map(encodeURIComponent));
+  let filled = 0;
+  const path = template.replace(PARAMETER, (_, name) => {
+    const text = texts[filled++]!;
+    if (text.includes("/") && !MAY_HOLD_SLASHES.includes(name)) throw invalidId(text);
+    return encodeURIComponent(text);
+  });
+  const chosen = Object.values(ROUTES).find((route) => route[0] === method && patternOf(route[1]).test(path));
+  if (chosen?.[1] !== template) throw invalidId(texts.at(-1));
+  return path;
 }
 
 function textOf(id: Id | number): string {
@@ -31,9 +34,7 @@ function textOf(id: Id | number): string {
 }
 
 function patternOf(template: string): RegExp {
-  return new RegExp(
-    `^${template.replace(PARAMETER, (_, name) => (MAY_HOLD_SLASHES.includes(name) ? "[^]+" : "[^/]+"))}$`,
-  );
+  return new RegExp(`^${template.replace(PARAMETER, "[^/]+")}$`);
 }
 
 function invalidId(text: unknown): InvalidArgument {

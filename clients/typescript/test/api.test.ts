@@ -65,7 +65,7 @@ test("an error has the problem's class, code and fields", async () => {
 });
 
 test("an id stays text, or is refused before anything is sent", async () => {
-  for (const user of ["a/b", "a?b=c#d", "100% é 🦊", "a%2Fb", "../x", "a+b &c", "a\\b", "$&"]) {
+  for (const user of ["a/b", "a?b=c#d", "100% é 🦊", "a%2Fb", "../x", "a+b &c", "a\\b", "$&", "a/budget"]) {
     const session = await everloop.createSession({ user });
     assert.ok((await everloop.listSessions({ user }).all()).some(({ id }) => id === session.id));
     await everloop.deleteUser(user);
@@ -78,7 +78,6 @@ test("an id stays text, or is refused before anything is sent", async () => {
     await assert.rejects(offline.getSession(bad), InvalidArgument);
     await assert.rejects(offline.forgetApproval(id, bad), InvalidArgument);
   }
-  await assert.rejects(offline.deleteUser("ann/credentials/github"), InvalidArgument);
 });
 
 test("a file goes up once in any form, and comes down the same", async () => {

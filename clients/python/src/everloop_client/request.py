@@ -23,10 +23,9 @@ class HasId(TypedDict):
 Id = str | HasId
 FileContent = bytes | os.PathLike[str] | IO[bytes]
 
-# The service decodes a path before it routes it, so only these parameters can hold a slash.
+# No other id holds a slash, and a proxy that decodes the path would make one lead to another route.
 _MAY_HOLD_SLASHES = ("user", "path")
 _IDS_OF_OTHER_ROUTES = {
-    "/v1/users/{user}": re.compile(r".+/(credentials|entries)/[^/]+"),
     "/v1/workflows/{name}": re.compile("runs|schema"),
     "/v1/workflows/{name}/versions": re.compile("runs"),
 }
