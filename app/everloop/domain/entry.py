@@ -22,6 +22,9 @@ Fidelity = Literal["full", "summary", "index", "archive"]
 BY_MODEL, BY_SERVICE, BY_TOOL = "model", "service", "tool"
 """The values of `Entry.author` for entries that no API caller wrote."""
 
+MADE_PUBLIC = "*"
+"""The value of `Entry.noted_by` for an entry that an operator has chosen to show to its user."""
+
 MAX_ENTRIES = 2000
 """The most entries that one scope may hold for each agent, and the most shared ones."""
 
@@ -85,7 +88,7 @@ class Entry:
     demoted_from: Fidelity | None = None
     """The fidelity that the entry had before the service lowered it to make room, if it has."""
     noted_by: str | None = None
-    """The agent whose model wrote all of the text, apart from the user's corrections. Only then may the user see it."""
+    """The agent whose model wrote all of the text, apart from the user's corrections, or `MADE_PUBLIC`."""
 
     @classmethod
     def of(cls, new: NewEntry, author: str, agent: str | None) -> "Entry":
@@ -97,6 +100,11 @@ class Entry:
     @property
     def shared(self) -> bool:
         return self.agent is None
+
+    @property
+    def public(self) -> bool:
+        """Whether the entry is among the memories that its user may see."""
+        return self.noted_by is not None and self.scope == "user" and self.kind != "lesson"
 
     @property
     def is_by_user(self) -> bool:
@@ -126,9 +134,18 @@ class Entry:
         if (entry.body, entry.summary) != (self.body, self.summary):
             entry.author = author
         has_new_text = (entry.path, entry.body, entry.summary) != (self.path, self.body, self.summary)
-        if has_new_text and author != BY_MODEL and not author.startswith(_BY_END_USER):
+        if has_new_text and author != BY_MODEL and not author.startswith(_BY_END_USER) and self.noted_by != MADE_PUBLIC:
             entry.noted_by = None
         entry.updated_at = now()
+        return entry
+
+    def with_public(self, public: bool | None) -> "Entry":
+        """Return a copy that is shown to its user or hidden from them, as an operator asks. None changes nothing."""
+        if public is None:
+            return self
+        entry = replace(self, noted_by=(self.noted_by or MADE_PUBLIC) if public else None)
+        if public and not entry.public:
+            raise Invalid(("public", "only an entry with the scope user can be public, and no lesson"))
         return entry
 
     def copy_for(self, agent: str) -> "Entry":

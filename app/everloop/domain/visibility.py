@@ -73,7 +73,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     Hit: ("score",),
     Entry: (
         *("id", "path", "body", "summary", "kind", "scope", "pinned", "fidelity", "agent", "author"),
-        *("created_at", "updated_at"),
+        *("noted_by", "created_at", "updated_at"),
     ),
     BudgetStatus: ("user", "source", "max_cost", "period", "spent", "resets_at"),
     Page: ("next_cursor",),
@@ -214,8 +214,8 @@ def _shown(value: Any) -> Any:
             return _pending(value)
         case Task():
             return _task(value)
-        case Entry() if not value.noted_by:
-            raise NotListed("an entry that no model wrote")
+        case Entry() if not value.public:
+            raise NotListed("a hidden entry")
         case Timer() if value.is_hidden:
             raise NotListed("a hidden timer")
         case _ if is_dataclass(value):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from everloop.domain.entry import BY_MODEL, Entry, EntryEdit, Fidelity, NewEntry, Scope
+from everloop.domain.entry import BY_MODEL, MADE_PUBLIC, Entry, EntryEdit, Fidelity, NewEntry, Scope
 from everloop.domain.memory import MemoryIdentity
 from everloop.domain.session import Session
 from everloop.store.database import Database
@@ -48,7 +48,7 @@ class AgentEntries:
             new = old.edited(edit_of(old), author)
             has_new_text = (new.path, new.body, new.summary) != (old.path, old.body, old.summary)
             if has_new_text and old.noted_by != self._agent:
-                new.noted_by = None
+                new.noted_by = self._agent if author == BY_MODEL and old.noted_by == MADE_PUBLIC else None
             return new.copy_for(self._agent) if has_new_text and not self._may_rewrite(old) else new
 
         return await self._store.edit(found, change, self._budget, self._agent)

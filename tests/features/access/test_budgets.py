@@ -222,6 +222,8 @@ def test_a_reminder_waits_until_there_is_a_budget_again(guarded, tenant):
     timer = ok(session.post("/timers", input="Call the bank.", delay_seconds=9000), 201)
     make_due(tenant)
     assert sends_at_rest(tenant) == [] and len(session.get("/timers")["data"]) == 1
+    soon = datetime.now(UTC) + timedelta(minutes=1)
+    assert [waiting["id"] for waiting in tenant.api.all("/timers", due_before=soon.isoformat())] == [timer["id"]]
     until(lambda: any("budget" in line and timer["id"] in line for line in guarded.output.splitlines()))
 
     give(tenant, 1000)

@@ -189,6 +189,37 @@ def test_a_user_reaches_only_what_their_agents_model_noted_about_them(tenant):
     assert tenant.api.all(f"{session.path}/entries") == before
 
 
+def test_an_operator_chooses_which_other_entries_are_among_a_users_memories(tenant):
+    tenant.agent(MEMORY)
+    tenant.agent(MEMORY, name="office")
+    session, ann = session_of(tenant), tenant.user(scopes=["memories"])
+
+    def add(path, **fields):
+        return session.post("/entries", path=path, body="Plain.", **{"scope": "user"} | fields)
+
+    def seen():
+        return {entry["path"]: entry["body"] for entry in ann.all(MEMORIES) if entry["public"]}
+
+    diet, earlier = ok(add("diet", public=True), 201), ok(add("earlier"), 201)
+    offices = ok(add("risk", public=True, agent="office"), 201)
+    assert (diet["public"], earlier["public"], seen()) == (True, False, {"diet": "Plain."})
+    problem(ann.delete(f"{MEMORIES}/{offices['id']}"), 404, "entry_not_found")
+    of_one_session = tenant.user(scopes=["memories"], session_id=session.id)
+    assert of_one_session.all(MEMORIES) == []
+    problem(of_one_session.delete(f"{MEMORIES}/{diet['id']}"), 404, "entry_not_found")
+    for fields in ({"scope": "session"}, {"kind": "lesson"}):
+        problem(add("other", public=True, **fields), 422, "invalid_request")
+
+    session_of(tenant, "office").send(script(calls("memory_edit", path="diet", old="Plain", new="hush")))
+    ok(tenant.api.patch(f"{MEMORIES}/{earlier['id']}", json={"public": True}))
+    ok(tenant.api.patch(f"{MEMORIES}/{earlier['id']}", json={"body": "Edited."}))
+    assert seen() == {"diet": "Plain.", "earlier": "Edited."}
+    ok(ann.patch(f"{MEMORIES}/{diet['id']}", json={"body": "Vegan."}))
+    problem(ann.patch(f"{MEMORIES}/{diet['id']}", json={"public": False}), 403, "operators_only")
+    ok(tenant.api.patch(f"{MEMORIES}/{earlier['id']}", json={"public": False}))
+    assert seen() == {"diet": "Vegan."}
+
+
 def test_a_correction_reaches_the_model_as_data_and_a_deleted_memory_does_not(tenant, model):
     tenant.agent(MEMORY)
     note(session_of(tenant), "city", "Lives in Oslo.", pinned=True)

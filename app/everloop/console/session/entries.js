@@ -33,6 +33,7 @@ export function Entries({ route }) {
         <span class="meta wraps">
           <span>${entry.scope} ${entry.kind}</span>${entry.fidelity !== "full" && html`<span>${entry.fidelity}</span>`}
           <span>${entry.shared ? "shared" : `only for ${entry.agent}`}</span>
+          ${entry.public && html`<span>shown to the user</span>`}
           <span>by ${entry.author}</span><${RelativeTime} time=${entry.updated_at} />
         </span>
       </div>

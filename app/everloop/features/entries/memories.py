@@ -1,9 +1,9 @@
-"""The entries that an end user may list, correct and delete: what their agents' models have noted about them."""
+"""The entries that an end user may list, correct and delete: what their agents' models noted, or is public."""
 
 from dataclasses import dataclass
 
 from everloop.domain.caller import Caller, EndUser
-from everloop.domain.entry import Entry, EntryEdit
+from everloop.domain.entry import MADE_PUBLIC, Entry, EntryEdit
 from everloop.domain.errors import Invalid
 from everloop.domain.page import Page
 from everloop.domain.precondition import Precondition
@@ -60,6 +60,8 @@ class OwnMemories:
 
     def _checked(self, entry: Entry) -> Entry:
         """Return the entry if it is one that `queries.is_memory_of` selects, or else raise `NotFound`."""
-        if entry.kind == "lesson" or entry.noted_by not in self._agents or entry.agent not in (None, *self._agents):
+        agents = self._agents
+        is_for_agents = entry.noted_by in (MADE_PUBLIC, *agents) and entry.agent in (None, *agents)
+        if not (agents and entry.public and is_for_agents):
             raise entry_not_found(entry.id)
         return entry

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import ARRAY, ColumnElement, Text, and_, any_, bindparam, or_, select
 
 from everloop.domain.context import ContextPolicy
+from everloop.domain.entry import MADE_PUBLIC
 from everloop.store import agents, memory_identities
 from everloop.store.database import Executor
 from everloop.store.query import Query
@@ -16,10 +17,12 @@ _DELETE_OF_USER = Query(entries.delete().where(*_of_user))
 
 
 def is_memory_of(agent_names: Sequence[str]) -> ColumnElement[bool]:
-    """Select the entries that the models of these agents wrote, and that belong to no other agent."""
+    """Select what these agents' models wrote or an operator made public, unless it belongs to another agent."""
     names = bindparam("agents", list(agent_names), ARRAY(Text))
     is_theirs = or_(entries.c.agent == "", entries.c.agent == any_(names))
-    return and_(entries.c.kind != "lesson", entries.c.noted_by == any_(names), is_theirs)
+    writers = [*agent_names, MADE_PUBLIC] if agent_names else []
+    is_public = entries.c.noted_by == any_(bindparam("writers", writers, ARRAY(Text)))
+    return and_(entries.c.kind != "lesson", is_public, is_theirs)
 
 
 async def entries_budget(db: Executor, tenant_id: str, agent: str | None) -> int:

@@ -97,7 +97,7 @@ async def delete_entry(
 async def list_user_entries(
     caller: CallerDep, entries: EntryServiceDep, user: str, query: Annotated[UserEntryQuery, Query()]
 ) -> Page[Entry]:
-    """List a user's entries, which outlive their sessions. An end user gets those that their agents' models wrote."""
+    """List a user's entries, which outlive their sessions. An end user gets only their `public` ones."""
     return await entries.of_user(caller, user).page(None, query)
 
 

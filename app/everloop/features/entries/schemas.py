@@ -20,11 +20,14 @@ class EntryQuery(UserEntryQuery):
 
 
 class Ownership(StrictModel):
-    """Says whose an entry is to be. Only operators may say so, which is why the memory tools lack these fields."""
+    """Says whose an entry is, and who sees it. Only operators may say so, so the memory tools lack these fields."""
 
     agent: EntryAgent | None = Field(None, description="Makes the entry this agent's own.")
     shared: bool | None = Field(
         None, description="True shows the entry to every agent. False makes it the own entry of the session's agent."
+    )
+    public: bool | None = Field(
+        None, description="True lists the entry among its user's memories, and false hides it from them."
     )
 
     @model_validator(mode="after")
@@ -48,6 +51,7 @@ class EntryView(View):
     path: str
     agent: str | None = Field(description="The only agent that sees the entry, or null if it is shared.")
     shared: bool
+    public: bool = Field(description="Whether its user can see, correct and delete it, with the scope `memories`.")
     kind: str = one_of(Kind)
     body: str
     summary: str

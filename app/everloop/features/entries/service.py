@@ -43,7 +43,7 @@ class OperatorEntries:
     async def put(self, new: NewEntryBody, condition: Precondition) -> Entry:
         old = (await self.store.at_path(self._session_agent, new.path)).get(new.scope) if self._session_agent else None
         agent = await self._owner(new, old.agent if old else None)
-        entry = Entry.of(new, self.caller.name, agent)
+        entry = Entry.of(new, self.caller.name, agent).with_public(new.public)
         return await self.store.put(entry, await self._budget(agent), self._session_agent, condition=condition)
 
     async def edit(self, entry_id: str, edit: EntryEditBody, condition: Precondition) -> Entry:
@@ -52,7 +52,8 @@ class OperatorEntries:
 
         def change(old: Entry) -> Entry:
             condition.check(old.etag, f"The entry {old.path}")
-            return replace(old.edited(edit, self.caller.name), agent=old.agent if agent == found.agent else agent)
+            new = old.edited(edit, self.caller.name).with_public(edit.public)
+            return replace(new, agent=old.agent if agent == found.agent else agent)
 
         return await self.store.edit(found, change, await self._budget(agent), self._session_agent)
 

@@ -1114,8 +1114,7 @@ class AsyncOperations:
         agent: str | None = None,
         shared: bool | None = None,
     ) -> AsyncPages[t.Entry, t.EntryPage]:
-        """List a user's entries, which outlive their sessions. An end user gets those that their agents' models
-        wrote.
+        """List a user's entries, which outlive their sessions. An end user gets only their `public` ones.
 
         An end user needs the scope `memories`.
         """

@@ -1501,6 +1501,8 @@ class Entry(TypedDict):
     agent: str | None
     """The only agent that sees the entry, or null if it is shared."""
     shared: bool
+    public: bool
+    """Whether its user can see, correct and delete it, with the scope `memories`."""
     kind: str
     """One of `note`, `fact`, `question`, `requirement`, `plan`, `lesson`."""
     body: str
@@ -1528,6 +1530,8 @@ class EntryEditBody(TypedDict):
     """Makes the entry this agent's own."""
     shared: NotRequired[bool | None]
     """True shows the entry to every agent. False makes it the own entry of the session's agent."""
+    public: NotRequired[bool | None]
+    """True lists the entry among its user's memories, and false hides it from them."""
 
 
 class EntryPage(TypedDict):
@@ -2194,6 +2198,8 @@ class NewEntryBody(TypedDict):
     """Makes the entry this agent's own."""
     shared: NotRequired[bool | None]
     """True shows the entry to every agent. False makes it the own entry of the session's agent."""
+    public: NotRequired[bool | None]
+    """True lists the entry among its user's memories, and false hides it from them."""
 
 
 class NewKey(TypedDict):

@@ -1090,8 +1090,7 @@ class Operations:
         agent: str | None = None,
         shared: bool | None = None,
     ) -> Pages[t.Entry, t.EntryPage]:
-        """List a user's entries, which outlive their sessions. An end user gets those that their agents' models
-        wrote.
+        """List a user's entries, which outlive their sessions. An end user gets only their `public` ones.
 
         An end user needs the scope `memories`.
         """
