@@ -80,12 +80,26 @@ def test_the_model_sees_only_what_the_user_may(api, model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", [{"fail": [{"status": 500}] * 9}, {"text": "**...**"}])
-def test_a_failure_keeps_the_plain_title(service, api, model, step):
+@pytest.mark.parametrize("step", [{"fail": [{"status": 401}] * 9}, {"text": "**...**"}])
+def test_a_lasting_failure_keeps_the_plain_title(service, api, model, step):
     (session := api.session(titles=TITLES)).send((asking := Asking(model, **step)).input)
     session.send("Again.")
     wait_until_done(service, session)
     assert session.get()["title"] == asking.input and len(asking.requests()) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("failures", "is_written"), [(3, True), (4, False)])
+def test_an_outage_is_waited_out_for_four_attempts(service, api, model, failures, is_written):
+    asking = Asking(model, text="At last", fail=[{"status": 503}] * failures)
+    (session := api.session(titles=TITLES)).send(asking.input)
+    # The process that has a request skips it, so making it due cuts short only the waits between attempts.
+    make_due = """
+    UPDATE everloop.title_requests SET due_at = now() FROM everloop.sessions
+    WHERE id = session_id AND public_id = $1 RETURNING 1
+    """
+    until(lambda: not sql(service.settings["database_url"], make_due, session.id))
+    assert (session.get()["title"], len(asking.requests())) == ("At last" if is_written else asking.input, 4)
 
 
 @pytest.mark.slow

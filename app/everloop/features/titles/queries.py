@@ -50,7 +50,7 @@ _CLAIM = Query(
     .values(due_at=_lease_end, attempts=requests.c.attempts + 1)
     .returning(*requests.c["session_id", "send_index", "attempts"], *sends.c["agent_id", "agent_version"])
 )
-_RENEW = Query(update(requests).where(*_is_claim).values(due_at=_lease_end))
+_PUT_OFF = Query(update(requests).where(*_is_claim).values(due_at=_lease_end))
 _FINISH = Query(requests.delete().where(*_is_claim).returning(requests.c.session_id))
 _CONVERSATION = Query(
     select(*messages.c["role", "source"], func.left(messages.c.text, CHARACTERS_SHOWN))
@@ -76,8 +76,9 @@ async def claim(db: Executor, session_id: int, lease: timedelta) -> Claim | None
     return _read_claim(row) if row else None
 
 
-async def renew(db: Executor, held: Claim, lease: timedelta) -> None:
-    await db.all(_RENEW, session=held.session_id, send=held.send_index, attempt=held.attempts, lease=lease)
+async def put_off(db: Executor, held: Claim, delay: timedelta) -> None:
+    """Keep a request from being claimed again for this long."""
+    await db.all(_PUT_OFF, session=held.session_id, send=held.send_index, attempt=held.attempts, lease=delay)
 
 
 async def finish(db: Executor, held: Claim) -> bool:

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
 
 from everloop.domain.charge import Charge
 from everloop.domain.errors import DatabaseUnavailable, SendFailed
@@ -26,10 +27,16 @@ from everloop.store import state as stored
 
 TIMEOUT_SECONDS = 60
 _AT_ONCE = 16
-# A request is tried again only after a crash or a stop, and one that causes the crash must not do so for ever.
-_MAX_ATTEMPTS = 3
+_RETRY_DELAYS = timedelta(seconds=10), timedelta(minutes=2), timedelta(minutes=30)
+# A crash uses up an attempt too, so a request that causes one cannot do so for ever.
+_MAX_ATTEMPTS = len(_RETRY_DELAYS) + 1
 # This leaves room for a model that reasons first.
 _SETTINGS = {"max_tokens": 1000}
+
+
+class _Outcome(NamedTuple):
+    title: str | None = None
+    retry_in: timedelta | None = None
 
 
 class TitleWriter:
@@ -55,23 +62,33 @@ class TitleWriter:
         if not (claim := await queries.claim(self._db, item.session_id, self._lease)):
             return
         seen_at, charges = time.monotonic(), list[Charge]()
-        renewing = asyncio.create_task(self._keep_renewing(claim))
         try:
-            session = await sessions.get(self._db, claim.session_id)
-            is_wanted = session and session.title_stage == "requested" and claim.attempts <= _MAX_ATTEMPTS
-            title = await self._ask(session, claim, charges) if session and is_wanted else None
+            outcome = await self._attempt(claim, charges)
             with suppress(NoSession):
-                await self._store(claim, title, charges)
+                await self._store(claim, outcome, charges)
                 charges.clear()
         finally:
-            renewing.cancel()
             self._runtime.ledger.add_alone(charges, seen_at)
+
+    async def _attempt(self, claim: Claim, charges: list[Charge]) -> _Outcome:
+        session = await sessions.get(self._db, claim.session_id)
+        if not (session and session.title_stage == "requested" and claim.attempts <= _MAX_ATTEMPTS):
+            return _Outcome()
+        renewing = asyncio.create_task(self._keep_renewing(claim))
+        try:
+            return _Outcome(await self._ask(session, claim, charges))
+        except SendFailed as failure:
+            retries = failure.is_outage and claim.attempts < _MAX_ATTEMPTS
+            log.warning("no title was written", session=session.public_id, cause=failure.message, will_retry=retries)
+            return _Outcome(retry_in=_RETRY_DELAYS[claim.attempts - 1] if retries else None)
+        finally:
+            renewing.cancel()
 
     async def _keep_renewing(self, claim: Claim) -> None:
         while True:
             await asyncio.sleep(self._lease.total_seconds() / 4)
             with suppress(DatabaseUnavailable):
-                await queries.renew(self._db, claim, self._lease)
+                await queries.put_off(self._db, claim, self._lease)
 
     async def _ask(self, session: Session, claim: Claim, charges: list[Charge]) -> str | None:
         """Return the model's title, or None if it may not be asked or gives none. Add what it cost to `charges`."""
@@ -89,10 +106,8 @@ class TitleWriter:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 call = ModelCall(await runtime.models.resolve(name), dict(_SETTINGS), prompt, 0, 1)
                 reply = await observed_call(runtime.models, observer, payer, call, ignore_deltas, charges.append)
-        except (SendFailed, TimeoutError) as failure:
-            cause = failure.message if isinstance(failure, SendFailed) else "it took too long"
-            log.warning("no title was written", session=session.public_id, cause=cause)
-            return None
+        except TimeoutError:
+            raise SendFailed("timeout", f"The model took over {TIMEOUT_SECONDS} seconds.") from None
         return None if reply.finish == "content_filter" else wording.title_from(reply.text)
 
     async def _may_spend(self, session: Session, agent: Agent) -> bool:
@@ -104,10 +119,12 @@ class TitleWriter:
             or await runtime.budgets.if_spent(tenant_id, session.user_id)
         )
 
-    async def _store(self, claim: Claim, title: str | None, charges: list[Charge]) -> None:
-        """End the request and charge for it. The title is kept unless a person has set one meanwhile."""
+    async def _store(self, claim: Claim, outcome: _Outcome, charges: list[Charge]) -> None:
+        """Charge for an attempt, and end its request or put it off. A title that a person set meanwhile stays."""
         async with self._runtime.committer.locked(partial(stored.lock, session_id=claim.session_id)) as (tx, state):
-            if await queries.finish(tx, claim) and title and state.session.title_stage == "requested":
-                state.session.title, state.writes.edits_summary = title, True
+            if outcome.retry_in:
+                await queries.put_off(tx, claim, outcome.retry_in)
+            elif await queries.finish(tx, claim) and outcome.title and state.session.title_stage == "requested":
+                state.session.title, state.writes.edits_summary = outcome.title, True
             for charge in charges:
                 state.charge(charge)
