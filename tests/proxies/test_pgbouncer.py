@@ -9,6 +9,7 @@ from sqlalchemy import literal_column, select
 from everloop.domain.errors import DatabaseUnavailable
 from everloop.store.database import Database
 from everloop.store.query import Query
+from tests.inbox.feeds import Feed, listed
 from tests.proxies.servers import pgbouncer
 from tests.support.client import ok, replies, take_until
 from tests.support.model import calls, script, unique, words
@@ -22,10 +23,10 @@ def test_with_both_settings_processes_migrate_converse_and_relay_live_text(launc
     with pgbouncer(direct) as url:
         settings = {"database_url": url, "database_pooled": True, "database_listen_url": direct, "lease_seconds": 60}
         front, worker = launch("serve", "--no-worker", wait=False, **settings), launch("worker", **settings)
-        api = front.ready().api
+        feed = Feed(api := front.ready().api)
 
         def converse(_):
-            session = api.session(act.tool(approval=True))
+            session = feed.session(act.tool(approval=True))
             (pending,) = session.send(script(calls("act"), {"text": "Done."}))["pending"]
             assert session.approve(pending)["output_text"] == "Done."
             ok(session.post("/timers", input="tick", delay_seconds=0.1), 201)
@@ -34,6 +35,7 @@ def test_with_both_settings_processes_migrate_converse_and_relay_live_text(launc
         with ThreadPoolExecutor(12) as pool:
             list(pool.map(converse, range(12)))
         assert len(act.calls()) == 12
+        assert [each["unread"] for each in listed(feed.events()).values()] == [2] * 12
         with api.session().streaming(script({"words": 6, "hold": [gate, 3]})) as stream:
             heard = take_until(stream, "text.delta")
             model.release(gate)

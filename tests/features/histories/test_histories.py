@@ -130,8 +130,10 @@ def everything(session):
         return [{key: value for key, value in item.items() if key not in names} for item in items]
 
     sends = session.api.all(f"{session.path}/sends", include_superseded=True)
+    # A copy starts as read.
+    marks = "unread", "read_through"
     return {
-        "session": without([session.get()], "id", "agent", "created_at", "last_active_at", "last_send"),
+        "session": without([session.get()], "id", "agent", "created_at", "last_active_at", "last_send", *marks),
         "sends": without(sends, "session_id", "agent", "last_progress_at"),
         "messages": session.messages(include_superseded=True),
         "text": replies(session.events()),
