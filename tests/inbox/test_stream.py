@@ -97,6 +97,8 @@ def test_a_session_that_a_timer_opens_is_listed_only_if_it_speaks(feed):
     [shown] = listed(events := feed.events(cursor)).values()
     assert (shown["preview"], shown["unread"]) == ("Your brief.", 1)
     assert {frame.data["session_id"] for frame in events} == {shown["id"]}
+    changes = [kind for kind in kinds(events) if kind.startswith("session.")]
+    assert changes[0] == "session.created" and "session.created" not in changes[1:]
 
 
 def test_children_and_temporary_sessions_are_left_out(feed):

@@ -145,6 +145,16 @@ class Session:
         return self.status if is_busy else "idle"
 
     @property
+    def queued_for_user(self) -> int:
+        """The number of queued sends without the wake-ups, for the same reason."""
+        return sum(index != self.current_send for index in self.awaited_sends)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether its user's list has the session. One that a timer opened must first have something to show."""
+        return not self.opened_by or bool(self.preview or self.unread or self.read_event)
+
+    @property
     def is_conversation(self) -> bool:
         """Whether the session is neither a child, a workflow run nor temporary."""
         return not self.lineage and self.keep_seconds is None

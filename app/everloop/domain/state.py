@@ -76,6 +76,11 @@ class SessionState:
     """The messages that the last commit appended, kept so that a run that starts next need not read them back."""
     may_be_restored: bool = False
     """Whether the database has yet to be checked for a restore. Work is then left to a worker, which waits for that."""
+    was_listed: bool = field(init=False)
+    """Whether the session was in its user's list as of the last commit."""
+
+    def __post_init__(self) -> None:
+        self.was_listed = self.session.is_listed
 
     @property
     def current(self) -> Send:
@@ -124,7 +129,8 @@ class SessionState:
                 send.phase = "children"
             self._mark_changed(send)
         writes, self.writes = self.writes, PendingWrites()
-        self.last_appended = writes.messages
+        writes.lists_session = session.is_listed and not self.was_listed
+        self.last_appended, self.was_listed = writes.messages, session.is_listed
         return writes
 
     # Ownership

@@ -83,14 +83,13 @@ def has_feed(session: Session) -> bool:
     return bool(session.user_id) and session.is_conversation
 
 
-def is_listed(session: Session) -> bool:
-    """Return whether the feed tells of the session. One that a timer opened must first have something to show."""
-    return not session.opened_by or bool(session.preview or session.unread or session.read_event)
-
-
 def feed_key(tenant_id: str, user_id: str) -> str:
     """Return the name by which processes tell each other of a feed. It does not give away the user's id."""
     return blake2b(dump([tenant_id, user_id]).encode(), digest_size=12).hexdigest()
+
+
+def creation_entry(session: Session) -> FeedEntry:
+    return FeedEntry(change="created", summary=SessionSummary.of(session))
 
 
 def deletion_entry(session: Session) -> FeedEntry:

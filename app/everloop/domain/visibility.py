@@ -44,7 +44,7 @@ _TIMER_FIELDS = (
 # These fields are copied as they are. The functions below add those that depend on their content.
 _FIELDS: dict[type, tuple[str, ...]] = {
     Session: (
-        *("public_id", "status", "title", "preview", "queued", "agent", "pinned_version", "user_id"),
+        *("public_id", "status", "title", "preview", "agent", "pinned_version", "user_id"),
         *("timezone", "created_at", "active_at", "restored_at", "last_reply_at", "unread", "read_through"),
     ),
     Send: (
@@ -231,6 +231,7 @@ def _session(session: Session) -> Session:
         session,
         _FIELDS[Session],
         status=session.status_for_user,
+        queued=session.queued_for_user,
         usage=shown(session.usage),
         remembered=own,
         opened_by=shown(session.opened_by),

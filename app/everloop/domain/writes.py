@@ -50,6 +50,8 @@ class PendingWrites:
     feed_entries: list[FeedEntry] = field(default_factory=list)
     edits_summary: bool = False
     """Whether something in the session's `SessionSummary` has changed with no event."""
+    lists_session: bool = False
+    """Whether a session that a timer opened enters its user's list with this commit."""
     former_agent: str | None = None
     """If the session's agent has changed, the name of the one before."""
     renews_lease: bool = False

@@ -92,8 +92,10 @@ def _feed_entries(state: SessionState, writes: PendingWrites) -> list[user_event
     sends = ({state.send.index: state.send} if state.send else {}) | writes.sends
     events = [] if writes.is_imported else writes.events
     entries = user_events.entries_for_events(events, sends.values(), state.session.last_event)
+    if writes.lists_session:
+        return [user_events.creation_entry(state.session), *entries]
     has_changed = writes.is_imported or writes.edits_summary or user_events.changes_summary(events, entries)
-    if has_changed and user_events.is_listed(state.session):
+    if has_changed and state.session.is_listed:
         summary = user_events.SessionSummary.of(state.session)
         return user_events.with_update(entries, summary, writes.former_agent)
     return entries

@@ -47,7 +47,7 @@ class UserStream:
     async def batches(self, follow: bool = True) -> AsyncGenerator[list[UserFrame], None]:
         """Yield frames as soon as there are any. Without `follow`, stop when caught up.
 
-        An idle stream yields an empty batch now and then, so that its reader can notice that a token has ended.
+        While it has nothing to show, it yields empty batches, so that its reader can notice that a token has ended.
         """
         try:
             while True:
@@ -64,6 +64,7 @@ class UserStream:
                         return
                 if self._bus.closed:
                     return
+                yield []
                 while not await self._wait():
                     yield []
         finally:

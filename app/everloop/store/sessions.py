@@ -11,7 +11,9 @@ from sqlalchemy import (
     Text,
     any_,
     bindparam,
+    case,
     exists,
+    func,
     literal_column,
     or_,
     select,
@@ -22,7 +24,7 @@ from sqlalchemy.dialects.postgresql import insert
 from everloop.domain.caller import Caller
 from everloop.domain.page import Page, Paging
 from everloop.domain.session import Session, SessionFilter
-from everloop.domain.user_events import FeedEntry, SessionSummary, deletion_entry
+from everloop.domain.user_events import creation_entry, deletion_entry
 from everloop.store import inline_agents, user_events
 from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
@@ -40,21 +42,22 @@ _is_kept = sessions.c.keep_seconds.is_(None)
 _is_conversation = sessions.c.parent_id.is_(None), _kind.is_distinct_from("workflow"), _is_kept
 
 _opener = sessions.c.opened_by.op("->>", return_type=Text)(literal_column("'session_id'"))
-_member = sessions.alias("member")
 # A session that a timer opened is listed for an operator unless its one send was silent, and for its user only once it
-# has something for them to read or to answer.
+# has something for them to read or to answer. That must agree with `Session.is_listed`, which their stream follows.
 _is_not_silent_run = or_(
     sessions.c.opened_by.is_(None),
     sessions.c.last_send > 1,
     ~exists().where(sends.c.session_id == sessions.c.id, sends.c.silent),
 )
 _is_not_empty_run = or_(
-    sessions.c.opened_by.is_(None),
-    sessions.c.preview.is_not(None),
-    sessions.c.last_reply_at.is_not(None),
-    sessions.c.status == "waiting",
-    exists().where(_member.c.root_id == sessions.c.id, _member.c.status == "waiting"),
+    sessions.c.opened_by.is_(None), sessions.c.preview.is_not(None), sessions.c.unread > 0, sessions.c.read_event > 0
 )
+# This must agree with `Session.status_for_user`.
+_is_busy_for_user = or_(
+    sessions.c.current_send.is_not(None) & sessions.c.before_wake_up.is_(None),
+    func.json_array_length(sessions.c.awaited_sends) > 0,
+)
+_status_for_user = case((_is_busy_for_user, sessions.c.status), else_="idle")
 
 _CREATE_COLUMNS = (
     "tenant_id",
@@ -117,7 +120,7 @@ async def create(db: Executor, **columns: Any) -> Session | None:
     if (session := read_session(row) if row else None) and (session.agent is None or session.parent_id):
         await inline_agents.keep(db, session.id, [session.agent_id, *inline_agents.agents_above(session)])
     if session:
-        await user_events.add(db, session, FeedEntry(change="created", summary=SessionSummary.of(session)))
+        await user_events.add(db, session, creation_entry(session))
     return session
 
 
@@ -155,7 +158,8 @@ async def page(db: Executor, caller: Caller, wanted: SessionFilter, paging: Pagi
         listed = listed.where(sessions.c.opened_by.is_not(None))
     if wanted.status:
         # This is a literal, because Postgres cannot match a partial index to a parameter.
-        listed = listed.where(sessions.c.status == literal_column(f"'{wanted.status}'"))
+        status = _status_for_user if caller.user else sessions.c.status
+        listed = listed.where(status == literal_column(f"'{wanted.status}'"))
     if caller.user:
         listed = listed.where(_is_not_empty_run)
     elif wanted.opened_by is None:

@@ -29,7 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import Insert, insert
 
 from everloop.domain.session import Session
-from everloop.domain.user_events import FeedEntry, StoredFeedEntry, has_feed, is_listed, position_at
+from everloop.domain.user_events import FeedEntry, StoredFeedEntry, has_feed, position_at
 from everloop.store.database import Executor
 from everloop.store.query import Query, RowReader
 from everloop.store.tables import feed_entries as entries
@@ -109,7 +109,7 @@ def commit_cte(head: CTE) -> CTE:
 
 async def add(tx: Executor, session: Session, entry: FeedEntry) -> None:
     """Add an entry for a session that this transaction creates or deletes, if the session belongs in a feed."""
-    if has_feed(session) and is_listed(session):
+    if has_feed(session) and session.is_listed:
         session_id = None if entry.change == "deleted" else session.id
         await tx.all(_ADD, session=session_id, tenant=session.tenant_id, user=session.user_id, feed_entries=[entry])
 

@@ -1,11 +1,14 @@
 """Who may follow a user, and what they are sent."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.features.access.people import Tenant
 from tests.inbox.feeds import Feed, listed, mark, stored
 from tests.support.client import Api, Session, kinds, ok, problem
-from tests.support.model import calls, script
+from tests.support.model import calls, script, unique
+from tests.support.waiting import until
 
 
 def test_a_user_gets_what_their_sessions_streams_show_and_only_what_their_token_admits(guarded, tenant, model):
@@ -58,5 +61,44 @@ def test_a_list_that_is_read_during_a_quiet_wake_up_does_not_show_it_running(ten
     session = Feed(tenant.api, "ann").session(session={"agent": "support"})
     session.start(script(calls("look"), calls("pass_turn")), source="event")
     look.wait_for_call()
-    assert [api.all("/sessions")[0]["status"] for api in (tenant.api, tenant.user())] == ["running", "idle"]
+    session.start(script(calls("pass_turn")), source="event")
+
+    def shown(api):
+        found = {status: api.all("/sessions", status=status) for status in ("idle", "running", "waiting")}
+        return [(status, each["status"], each["queued"]) for status in found for each in found[status]]
+
+    assert (shown(tenant.api), shown(ann := tenant.user())) == ([("running", "running", 1)], [("idle", "idle", 0)])
+    session.start("Hello.")
+    assert shown(ann) == [("running", "running", 1)]
     look.release()
+
+
+@pytest.mark.slow
+def test_a_list_and_a_stream_agree_on_the_sessions_that_a_timer_opened(tenant, model):
+    tenant.agent(model.endpoint("pay").tool(approval=True), model.endpoint("book").tool(approval={"by": "user"}))
+    owner, ann = Feed(tenant.api, "ann").session(session={"agent": "support"}), Feed(tenant.user(), "ann")
+    for name in ("pay", "book"):
+        steps = script(calls(name), calls("pass_turn"))
+        ok(owner.post("/timers", input=steps, delay_seconds=0.01, new_session=True), 201)
+    until(lambda: len(tenant.api.all("/sessions", status="waiting")) == 2)
+    runs = {each["pending"][0]["name"]: each for each in tenant.api.all("/sessions", status="waiting")}
+
+    def assert_both_have_only_the_users_request():
+        in_list = {each["id"] for each in ann.api.all("/sessions")}
+        assert in_list == listed(ann.events()).keys() == {owner.id, runs["book"]["id"]}
+
+    assert_both_have_only_the_users_request()
+    assert [each["id"] for each in ann.api.all("/sessions", status="waiting")] == [runs["book"]["id"]]
+    for run in runs.values():
+        Session(tenant.api, run["id"]).approve(run["pending"][0])
+    assert_both_have_only_the_users_request()
+
+
+@pytest.mark.slow
+def test_a_stream_ends_with_its_token_while_sessions_that_it_may_not_see_are_busy(tenant):
+    tenant.agent()
+    hidden = Feed(tenant.api, "ann").session()
+    with Feed(tenant.user(ttl_seconds=5), "ann").listening() as stream, ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(list, stream)
+        until(lambda: ok(tenant.api.patch(hidden.path, json={"title": unique()})) and reading.done())
+    assert reading.result() == []
