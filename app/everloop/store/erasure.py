@@ -12,7 +12,16 @@ from everloop.domain.set_aside import Item
 from everloop.store.database import Executor, Transaction
 from everloop.store.query import Query
 from everloop.store.set_aside import is_ready
-from everloop.store.tables import conversations, deleted_workspaces, sessions, signals, timers, tokens, tool_calls
+from everloop.store.tables import (
+    conversations,
+    deleted_workspaces,
+    sends,
+    sessions,
+    signals,
+    timers,
+    tokens,
+    tool_calls,
+)
 
 BATCH = 100
 """The most sessions that one query returns."""
@@ -22,8 +31,16 @@ RETENTION_JOB, WORKSPACES_JOB = "retention", "workspaces"
 _child = sessions.alias("child")
 _roots = select(sessions.c.public_id).where(sessions.c.tenant_id == bindparam("tenant"), sessions.c.parent_id.is_(None))
 _limit = bindparam("limit", BATCH, Integer)
+_cutoff = func.now() - bindparam("age", type_=Interval)
 _is_stale = (
-    sessions.c.active_at < func.now() - bindparam("age", type_=Interval),
+    sessions.c.active_at < _cutoff,
+    # A silent wake-up leaves `active_at` alone, but a session that still gets events is in use.
+    ~exists().where(
+        sends.c.session_id == sessions.c.id,
+        sends.c.index == sessions.c.last_send,
+        sends.c.quiet,
+        sends.c.created_at >= _cutoff,
+    ),
     sessions.c.status != "running",
     ~exists().where(timers.c.session_id == sessions.c.id, timers.c.ended_at.is_(None)),
     ~exists().where(_child.c.root_id == sessions.c.id, _child.c.status == "running"),
@@ -47,7 +64,7 @@ _its_session = sessions.c.tenant_id == conversations.c.tenant_id, sessions.c.pub
 _unused_conversations = (
     select(conversations.c.id)
     .where(conversations.c.tenant_id == bindparam("tenant"), ~exists().where(*_its_session))
-    .where(conversations.c.used_at < func.now() - bindparam("age", type_=Interval))
+    .where(conversations.c.used_at < _cutoff)
     .limit(_limit)
     .with_for_update(skip_locked=True)
     .cte("unused")

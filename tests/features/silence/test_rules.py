@@ -5,6 +5,8 @@ import pytest
 from tests.features.silence.wake_ups import PASS, start_wake_up, tell, wake
 from tests.support.client import Session, ok
 from tests.support.model import calls, chunk, script, unique
+from tests.support.postgres import sql
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -95,3 +97,21 @@ def test_a_pass_from_before_the_mark_stays_in_the_conversation(api, model):
     copy = Session(api, ok(api.post("/sessions/import", json=archive), 201)["id"])
     copy.send(question := unique())
     assert ending(copy.get("/sends/1")) == ("end_turn", False) and "Passed." in str(model.requests(question)[0])
+
+
+def test_retention_keeps_a_session_for_as_long_as_it_gets_silent_events(launch, database):
+    api = launch().api
+    in_use, left = api.session(), api.session()
+    assert tell(in_use)["silent"] and tell(left)["silent"]
+    sql(
+        database,
+        """
+        WITH aged AS (UPDATE everloop.sessions SET active_at = now() - interval '2 days' * (1 + 1.0 / id))
+        UPDATE everloop.sends SET created_at = now() - interval '2 days'
+        WHERE session_id = (SELECT id FROM everloop.sessions WHERE public_id = $1)
+        """,
+        left.id,
+    )
+    launch("worker", retention_days=1)
+    until(lambda: api.get(left.path).status_code == 404)
+    assert in_use.get()
