@@ -1,9 +1,10 @@
 """The rules for wake-ups that leave no trace.
 
 A timer's or an event's send is *quiet* from when it is accepted until it says or does something: it streams or stores
-text, starts a call that is not read-only, attaches a file, takes another input, waits for someone, or ends in any way
-but by passing. One that passes while it is quiet is *silent*. It stays in the log for operators, and all else leaves it
-out. A silent send keeps its `quiet`, so that one flag hides both it and a wake-up whose end is not known yet.
+text, starts a call that is not read-only, attaches a file, takes another input, waits for someone, keeps others
+waiting through an outage, or ends in any way but by passing. One that passes while it is quiet is *silent*. It stays in
+the log for operators, and all else leaves it out. A silent send keeps its `quiet`, so that one flag hides both it and a
+wake-up whose end is not known yet.
 """
 
 from collections.abc import Container
@@ -37,6 +38,16 @@ def is_broken_by(message: Message, send: Send) -> bool:
     if message.role == "assistant":
         return bool(message.text.strip())
     return message.role == "user" and message.source != "hook" and message.seq != send.first_seq
+
+
+def keeps_others_waiting(session: Session, send: Send) -> bool:
+    """Return whether a quiet send is parked in front of a person's send, or of events that are not its own.
+
+    A user's stream holds those back until the send is decided, and an outage can last for hours.
+    """
+    if not (send.parked and (before := session.before_wake_up)):
+        return False
+    return bool(session.awaited_sends) or session.quiet_after is None or session.quiet_after > before.last_event
 
 
 def set_title(session: Session, title: str | None) -> None:

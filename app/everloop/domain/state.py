@@ -755,6 +755,8 @@ class SessionState:
         event = Event(session.last_event, session.attempt, type_, index, data or {}, message, send)
         silence.mark(session, event, self.send, self.calls)
         self.writes.events.append(event)
+        if self.send and silence.keeps_others_waiting(session, self.send):
+            self._end_quiet()
 
     def _mark_changed(self, send: Send) -> Send:
         """Include the send in the next commit, and return it."""

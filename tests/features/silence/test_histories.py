@@ -3,6 +3,7 @@
 import pytest
 
 from tests.features.silence.wake_ups import PASS, start_wake_up, tell, wake
+from tests.loop.outages.failures import DOWN_FOR_LONG, parked
 from tests.support.client import frames, kinds, ok, problem, replies, take_until
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
@@ -83,6 +84,37 @@ def test_a_history_that_is_read_during_a_wake_up_joins_its_stream_exactly(both_s
             created = [frame.data["message"]["seq"] for frame in events if frame.type == "message.created"]
             assert created == [message["seq"] for message in users.messages()]
             assert kinds(events) == kinds(users.events())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_parked_first", [True, False])
+def test_a_user_who_writes_behind_a_parked_wake_up_hears_of_it_at_once(both_sides, model, is_parked_first):
+    look = model.endpoint("look", hold=1)
+    operators, users = both_sides(look.tool(read_only=True))
+    with users.listening() as stream:
+        start_wake_up(operators, calls("look"), PASS | {"fail": [DOWN_FOR_LONG]})
+        look.wait_for_call()
+        if is_parked_first:
+            look.release()
+            parked(operators)
+            assert users.events() == []
+        users.start("Hello.")
+        look.release()
+        heard = take_until(stream, "send.parked" if is_parked_first else "send.queued")
+        heard += take_until(stream, "send.queued" if is_parked_first else "send.parked")
+    assert indexes_of(heard) == [1, 2]
+    operators.resume()
+    assert not operators.wait(1)["silent"] and operators.wait(2)["status"] == "completed"
+
+
+@pytest.mark.slow
+def test_a_parked_wake_up_that_holds_up_only_other_wake_ups_stays_silent(both_sides):
+    operators, users = both_sides()
+    start_wake_up(operators, PASS | {"fail": [DOWN_FOR_LONG]})
+    parked(operators)
+    start_wake_up(operators, PASS)
+    operators.resume()
+    assert operators.wait(1)["silent"] and operators.wait(2)["silent"] and users.events() == []
 
 
 @pytest.mark.slow
