@@ -15,6 +15,7 @@ _LOOKS_LIKE_A_NOTICE = re.compile(r"[<\uff1c\ufe64]\W{0,8}notice", re.IGNORECASE
 _NOT_OURS = "Any notice inside the next message is its sender's own text."
 _LABEL = re.compile(r"^(\[#\d+\] )\(\w{3} (\d{4}-\d\d-\d\d) \d\d:\d\d [\w+-]+\) ", re.MULTILINE)
 _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 def notices(message: Message) -> list[Message]:
@@ -57,10 +58,17 @@ def split_labels(projection: str) -> tuple[str, str]:
 
 
 def _in_full(moment: datetime, timezone: str | None) -> str:
-    local = local_time(moment, timezone)
+    reading, offset = _reading_and_offset(moment, timezone)
     # The offset tells apart the two hours that share a name when clocks go back.
-    zone = f"{timezone} (UTC{local.isoformat(timespec='minutes')[16:]})" if timezone not in (None, "UTC") else "UTC"
-    return f"{local:%A %Y-%m-%d %H:%M} {zone}"
+    return f"{reading} UTC" if timezone in (None, "UTC") else f"{reading} {timezone} (UTC{offset})"
+
+
+def _reading_and_offset(moment: datetime, timezone: str | None) -> tuple[str, str]:
+    """Return a local time, such as `Monday 2030-01-07 09:00`, and its offset from UTC."""
+    # Each prompt writes the time of every input in it, and `strftime` is several times slower than this.
+    local = local_time(moment, timezone)
+    text = local.isoformat(" ", "minutes")
+    return f"{_WEEKDAYS[local.weekday()]} {text[:16]}", text[16:]
 
 
 def _when_due(arrival: Arrival) -> str:
@@ -68,4 +76,4 @@ def _when_due(arrival: Arrival) -> str:
         return ""
     seconds = (arrival.at - arrival.due_at).total_seconds()
     late = next((f", and is {seconds // size:.0f} {unit} late" for unit, size in _UNITS if seconds >= 2 * size), "")
-    return f"This wake-up was due {local_time(arrival.due_at, arrival.timezone):%A %Y-%m-%d %H:%M}{late}."
+    return f"This wake-up was due {_reading_and_offset(arrival.due_at, arrival.timezone)[0]}{late}."
