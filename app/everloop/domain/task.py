@@ -21,4 +21,4 @@ class Task:
     call: ToolCall | None = None
     """For a task that runs one tool, its call."""
     answer: Message | None = None
-    """The message that holds that call's result, once there is one."""
+    """The message that holds that call's result, once there is one. It is public if all of `result` is."""

@@ -24,5 +24,10 @@ def result_in(log: Sequence[Message]) -> Message | None:
         text,
         parts=[*text_parts(text), *media] if media else None,
         is_error=any(result.is_error for result in results),
-        public=all(result.public and (not result.edit or result.edit.public) for result in results),
+        public=all(map(is_public_result, results)),
     )
+
+
+def is_public_result(result: Message) -> bool:
+    """Return whether an end user may see a result. It may repeat the arguments that an approver wrote."""
+    return bool(result.public and not result.private and (not result.edit or result.edit.public))

@@ -248,9 +248,7 @@ def _task(task: Task) -> Task:
         lineage=lineage and _copy(lineage, ("kind", "send_index", "call_id")),
         usage=shown(task.session.usage),
     )
-    # A result may repeat the arguments that an approver wrote.
-    text = _message(answer).text if answer and (not answer.edit or answer.edit.public) else HIDDEN
-    result = task.result and Result(text, task.result.is_error)
+    result = task.result and Result(task.result.text if answer and answer.public else HIDDEN, task.result.is_error)
     return Task(session, shown_send(task.send, of_child=True), task.outcome, result)
 
 

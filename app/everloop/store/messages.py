@@ -1,5 +1,6 @@
 """Queries for the messages in a session's log."""
 
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import (
@@ -23,6 +24,7 @@ from sqlalchemy import (
 
 from everloop.domain.message import Message, ToolCall
 from everloop.domain.page import Page, Paging
+from everloop.domain.task_result import is_public_result
 from everloop.store.database import Executor
 from everloop.store.paging import cursor_position, fetch_page
 from everloop.store.query import Query, RowReader
@@ -116,9 +118,14 @@ async def calls_of_tasks(db: Executor, task_ids: list[int]) -> dict[int, ToolCal
 
 
 async def results_of_tasks(db: Executor, task_ids: list[int]) -> dict[int, Message]:
-    """Return the result of each of these tasks, by its id. Of several results, that is the last error if any failed."""
+    """Return the result of each of these tasks, by its id.
+
+    Of several results, that is the last error if any failed. It is public only if all of them are.
+    """
     rows = await db.all(_RESULTS, sessions=task_ids) if task_ids else []
-    return {row["session_id"]: read_message(row) for row in rows}
+    results = [(row["session_id"], read_message(row)) for row in rows]
+    hidden = {id_ for id_, result in results if not is_public_result(result)}
+    return {id_: replace(result, public=id_ not in hidden) for id_, result in results}
 
 
 async def next_in_conversation(db: Executor, session_id: int, after: int, limit: int) -> list[int]:

@@ -45,3 +45,13 @@ def test_an_operators_deferred_call_stays_theirs_and_hidden_even_beside_a_public
     assert "classified" in told(operators)[0]
     seen = json.dumps([own.get(), own.get("/sends"), own.messages(), own.events()])
     assert "classified" not in seen and "audit" not in seen
+
+
+@pytest.mark.parametrize(("is_public", "shown"), [(True, "Call 1:\nPaid.\n\nCall 2:\nMailed."), (False, "<private>")])
+def test_a_users_task_shows_the_results_of_all_its_calls_or_of_none(tenant, model, is_public, shown):
+    pay, mail = model.endpoint("pay", reply="Paid."), model.endpoint("mail", reply="Mailed.")
+    tools = pay.tool(approval=True, public=is_public), mail.tool(public=True)
+    own, operators = waiting_past_a_message(tenant, calls("pay", "mail"), *tools)
+    operators.approve(*own.get()["pending"])
+    (task,) = Session(tenant.user(scopes=["tasks"]), own.id).get("/tasks")["data"]
+    assert task["result"]["text"] == shown
