@@ -9,6 +9,7 @@ from threading import Thread
 
 import pytest
 
+from tests.loop.children.test_deferral import deferred
 from tests.support.model import calls, script, unique
 
 GUARDED = {"type": "python", "name": "guarded"}
@@ -38,6 +39,14 @@ def test_resume_approves_only_what_it_is_told_to(api, run):
     denied = run("sessions", "resume", session.id, "--deny", call["tool_call_id"], "--reason", "Once is enough")
     assert (approved.returncode, denied.returncode, denied.stdout) == (3, 0, "Done.\n")
     assert session.texts("tool")[0] == "done" and "Once is enough" in session.texts("tool")[1]
+
+
+@pytest.mark.slow
+def test_resume_prints_the_reply_that_follows_a_deferred_call(api, run):
+    session = api.session(GUARDED)
+    [call] = deferred(session, calls("guarded"))
+    done = run("sessions", "resume", session.id, "--approve", call["tool_call_id"])
+    assert session.wait(3)["output_text"] in done.stdout and done.returncode == 0
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from everloop_client import (
     approve,
     deny,
 )
+from tests.loop.children.test_deferral import deferred
 from tests.support.model import calls, script
 from tests.support.waiting import until
 
@@ -157,6 +158,14 @@ def test_a_resume_of_background_work_follows_that_work(client, api, pay):
     (call,) = until(lambda: session.get()["pending"])
     send = client.resume(session.id, answers=[approve(call)])
     assert (send["session_id"], send["status"], len(pay.calls())) == (call["child_id"], "completed", 1)
+
+
+@pytest.mark.slow
+def test_a_resume_of_a_deferred_call_returns_the_models_reply(client, shop, pay):
+    (call,) = deferred(shop, calls("pay", amount=5))
+    send = client.resume(shop.id, answers=[approve(call)])
+    assert (send["session_id"], send["index"], len(pay.calls())) == (shop.id, 3, 1)
+    assert send["output_text"] == shop.texts("assistant")[-1]
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Sending events to clients as Server-Sent Events."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, nullcontext
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,10 +11,11 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from everloop.api.auth import AccessCheck
 from everloop.api.schemas.views import MessageView, SendView, SessionSummaryView
 from everloop.domain import offload
-from everloop.domain.errors import Unauthorized
+from everloop.domain.errors import Problem, Unauthorized
 from everloop.domain.event import Event
 from everloop.domain.jsontext import Json
 from everloop.domain.response_size import LONG_STEP_BYTES, SMALL_BYTES, room_held
+from everloop.services.sends import AcceptedSend
 from everloop.services.streams import Delta, Frame, SessionStream
 from everloop.services.user_streams import SessionChange, UserFrame, UserStream
 
@@ -43,6 +44,19 @@ class SseResponder:
     def events(self, stream: SessionStream, follow: bool = True) -> EventSourceResponse:
         """Stream a session's or a send's events. Without `follow`, end once the reader has caught up."""
         return self.frames(self._chunks(stream.batches(follow), partial(_encode, stream.tag)))
+
+    def later_events(self, find_send: Callable[[], Awaitable[AcceptedSend]]) -> EventSourceResponse:
+        """Stream the events of a send that may take long to begin. Until it does, pings keep the connection open."""
+
+        async def chunks() -> AsyncGenerator[bytes, None]:
+            # The status has been sent by now. A client whose stream ends early asks again, and then gets the error.
+            with suppress(Problem):
+                stream = (await find_send()).stream
+                async with aclosing(self._chunks(stream.batches(), partial(_encode, stream.tag))) as encoded:
+                    async for chunk in encoded:
+                        yield chunk
+
+        return self.frames(chunks())
 
     def user_events(self, stream: UserStream, follow: bool = True) -> EventSourceResponse:
         """Stream the events of a user's sessions. Without `follow`, end once the reader has caught up."""

@@ -70,23 +70,23 @@ class Sessions:
     def resume(self, session_id: str, answers: list[Answer]) -> str:
         """Submit answers, print the send's events until it ends or waits again, and return its status."""
         transcript = Transcript(self._out, self._notes)
-        cursor = self._client.list_messages(session_id, limit=1).page()["event_cursor"]
         client = patient(self._client, lambda: transcript.note("[Rejoining…]", "yellow"))
-        send = client.resume(session_id, answers=answers, background=True)
+        reply = client.stream_resume(session_id, answers=answers)
+        # The transcript says why a send failed, and so does the exit status.
+        with suppress(SendError):
+            for event in reply:
+                if reply.send and reply.send["session_id"] != session_id:
+                    break
+                if not self._as_json:
+                    transcript.event(event)
+        send = reply.send
+        assert send
         if send["session_id"] != session_id:
             # Only work in the background was answered, and its result will wake the session later.
             if self._as_json:
                 self._out.json(send, indent=2)
             transcript.note(f"[Answered. {send['session_id']} goes on in the background]")
             return "completed"
-        if send["status"] != "waiting":
-            reply = client.stream_send(session_id, send["index"], after=cursor)
-            # The transcript says why a send failed, and so does the exit status.
-            with suppress(SendError):
-                for event in reply:
-                    if not self._as_json:
-                        transcript.event(event)
-            send = reply.send or send
         if self._as_json:
             self._out.json(send, indent=2)
         else:

@@ -1,5 +1,6 @@
 """Following the answers to a deferred send's calls, as far as the send in which the model learns the outcome."""
 
+import asyncio
 from contextlib import suppress
 from functools import partial
 
@@ -25,9 +26,16 @@ async def wait_for_report(writer: SessionWriter, signals: SignalService, task: S
     if (send := await sends.get(db, task.id, fresh.last_started)) and not send.settled_event:
         stream = SessionStream(db, writer.bus, fresh, Cursor.at_end(fresh), send.index)
         await stream.replaying().wait_until_settled_or_parked()
-    await signals.deliver_to(task.parent_id)
+    # A stream is cancelled when its client leaves, which must not cut a transaction short.
+    return await asyncio.shield(_deliver_report(writer, signals, task, task.parent_id))
+
+
+async def _deliver_report(
+    writer: SessionWriter, signals: SignalService, task: Session, parent_id: int
+) -> tuple[Session, Send] | None:
+    await signals.deliver_to(parent_id)
     with suppress(NoSession):
-        async with writer.lock_by(partial(stored.lock, session_id=task.parent_id)) as locked:
+        async with writer.lock_by(partial(stored.lock, session_id=parent_id)) as locked:
             report, current = await deferrals.report(locked.tx, task), locked.state.send
             if report and report.status == "queued":
                 locked.state.make_urgent(report)

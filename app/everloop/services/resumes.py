@@ -81,19 +81,22 @@ class ResumeService:
         accepted = await self._resume(caller, public_id, answers, index, to_latest, key, on_outage, abort_reason)
         return accepted.shown_to(caller)
 
-    async def follow_to_reply(self, caller: Caller, public_id: str, resumed: AcceptedSend) -> AcceptedSend:
-        """If a resume was for a deferred send's calls, wait for them, and return the send in which the model goes on.
-
-        Return any other resume's send as it is.
-        """
-        if resumed.send.source != "parent" or resumed.send.public_session_id == public_id:
-            return resumed
-        child = await sessions.find(self._writer.db, caller.tenant_id, resumed.send.public_session_id)
+    async def deferred_task(self, caller: Caller, public_id: str, resumed: Send) -> Session | None:
+        """Return the task that has the calls which a resume answered, if they were those of a deferred send."""
+        if resumed.source != "parent" or resumed.public_session_id == public_id:
+            return None
+        child = await sessions.find(self._writer.db, caller.tenant_id, resumed.public_session_id)
         task = child and await deferrals.task_above(self._writer.db, child)
-        if not (task and task.parent_id == (await self._writer.get_session(caller, public_id)).id):
+        return task if task and task.parent_id == (await self._writer.get_session(caller, public_id)).id else None
+
+    async def follow_to_reply(self, caller: Caller, task: Session, resumed: AcceptedSend) -> AcceptedSend:
+        """Wait for a deferred send's task, and return the send in which the model goes on, or else the task's own."""
+        if report := await self.report_of(task):
+            return report.shown_to(caller)
+        if resumed.send.public_session_id == task.public_id:
             return resumed
-        report = await self.report_of(task)
-        return report.shown_to(caller) if report else resumed
+        # The child that was answered may have ended, and only the task's send lists what waits now.
+        return (await self._follow(self._writer.db, _Followed.of(task, task.last_started))).shown_to(caller)
 
     async def report_of(self, task: Session) -> AcceptedSend | None:
         """Wait for a deferred send's task, and return the send that tells the model its outcome, if that can run."""

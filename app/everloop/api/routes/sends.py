@@ -1,5 +1,6 @@
 """The routes that start, read, resume and abort sends."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -100,8 +101,11 @@ async def resume(
     accepted = await resumes.resume(
         caller, session_id, body.answers, body.send_index, bool(body.agent_version), key, body.outage_choice
     )
-    if not body.background:
-        accepted = await resumes.follow_to_reply(caller, session_id, accepted)
+    if not body.background and (task := await resumes.deferred_task(caller, session_id, accepted.send)):
+        find_reply = partial(resumes.follow_to_reply, caller, task, accepted)
+        if body.stream:
+            return sse.later_events(find_reply)
+        accepted = await find_reply()
     return await _respond(caller, sends, sse, accepted, body)
 
 

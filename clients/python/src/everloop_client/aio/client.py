@@ -8,7 +8,7 @@ from typing import Any, Self, Unpack
 
 import httpx2
 
-from everloop_client.aio.reply import AsyncReply, Resuming
+from everloop_client.aio.reply import Answering, AsyncReply
 from everloop_client.aio.responder import AsyncCallBook, AsyncResponder
 from everloop_client.aio.transport import AsyncTransport, new_http_client
 from everloop_client.errors import InvalidArgument, checked
@@ -103,8 +103,10 @@ class AsyncEverloop(AsyncOperations):
     ) -> AsyncReply:
         """Like `resume`, but return a reply with the events that follow."""
         handlers, fields = split(options)
-        request = build("POST", _RESUME, session_id, body={**fields, "background": True}, key=idempotency_key)
-        return AsyncReply(self._transport, self._responder(handlers, fields), id_of(session_id), Resuming(request))
+        body = {**fields, "stream": True, "background": False}
+        request = build("POST", _RESUME, session_id, body=body, key=idempotency_key)
+        start = Answering(request) if fields.get("answers") else request
+        return AsyncReply(self._transport, self._responder(handlers, fields), id_of(session_id), start)
 
     def stream_send(
         self, session_id: Id, index: int, /, *, after: str | None = None, **handlers: Unpack[Handlers]

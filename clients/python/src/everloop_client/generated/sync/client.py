@@ -11,7 +11,7 @@ import httpx2
 
 from everloop_client.errors import InvalidArgument, checked
 from everloop_client.generated.sync.operations import Operations
-from everloop_client.generated.sync.reply import Reply, Resuming
+from everloop_client.generated.sync.reply import Answering, Reply
 from everloop_client.generated.sync.responder import CallBook, Responder
 from everloop_client.generated.sync.transport import Transport, new_http_client
 from everloop_client.handlers import Handlers, ResumeOptions, SendOptions, split
@@ -104,8 +104,10 @@ class Everloop(Operations):
     ) -> Reply:
         """Like `resume`, but return a reply with the events that follow."""
         handlers, fields = split(options)
-        request = build("POST", _RESUME, session_id, body={**fields, "background": True}, key=idempotency_key)
-        return Reply(self._transport, self._responder(handlers, fields), id_of(session_id), Resuming(request))
+        body = {**fields, "stream": True, "background": False}
+        request = build("POST", _RESUME, session_id, body=body, key=idempotency_key)
+        start = Answering(request) if fields.get("answers") else request
+        return Reply(self._transport, self._responder(handlers, fields), id_of(session_id), start)
 
     def stream_send(
         self, session_id: Id, index: int, /, *, after: str | None = None, **handlers: Unpack[Handlers]

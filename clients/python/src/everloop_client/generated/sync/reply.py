@@ -8,7 +8,7 @@ from typing import Any
 
 from everloop_client.draft import Draft
 from everloop_client.errors import EverloopError, checked
-from everloop_client.generated.sync.events import EventStream, cursor_at_end
+from everloop_client.generated.sync.events import EventStream
 from everloop_client.generated.sync.responder import Responder, read_send
 from everloop_client.generated.sync.transport import Transport
 from everloop_client.request import Request, build
@@ -16,8 +16,8 @@ from everloop_client.types import Event, Send
 
 
 @dataclass(frozen=True)
-class Resuming:
-    """A resume that has yet to be made."""
+class Answering:
+    """A resume with answers. It may lead to a child's send, and its first events do not say whose they are."""
 
     request: Request
 
@@ -34,7 +34,7 @@ class Reply:
         transport: Transport,
         responder: Responder,
         session_id: str,
-        start: Request | Resuming | int,
+        start: Request | Answering | int,
         after: str | None = None,
     ) -> None:
         """`start` is the request that makes the send, the resume that continues it, or its index."""
@@ -45,11 +45,13 @@ class Reply:
         self._draft = Draft()
         self._session_id = session_id
         self._index = start if isinstance(start, int) else 0
-        self._resuming = start if isinstance(start, Resuming) else None
+        self._is_in_this_session = not isinstance(start, Answering)
+        self._early: set[str | None] = set()
+        """The cursors of the events that came before one named the send. Until then a stream can only start again."""
         self._is_at_rest = False
-        first = start.request if isinstance(start, Resuming) else start
+        first = start.request if isinstance(start, Answering) else start
         self._key = first.idempotency_key if isinstance(first, Request) else None
-        request = start if isinstance(start, Request) else self._rejoin()
+        request = first if isinstance(first, Request) else self._rejoin()
         self._events = EventStream(transport, request, session_id, after, settles=True)
 
     @property
@@ -69,13 +71,12 @@ class Reply:
 
     def __iter__(self) -> Generator[Event, None]:
         try:
-            if self._resuming:
-                self._resume(self._resuming.request)
             while True:
                 with closing(self._events.__iter__()) as events:
                     for event in events:
-                        self._note(event)
-                        yield event
+                        if self.cursor not in self._early:
+                            self._note(event)
+                            yield event
                 send = self._events.settled or read_send(self._transport, self._session_id, self._index)
                 self.send, self._is_at_rest = send, send["status"] == "waiting" or send["ended_at"] is not None
                 checked(send)
@@ -105,24 +106,17 @@ class Reply:
 
     def _note(self, event: Event) -> None:
         self._draft.apply(event)
-        if not self._index:
-            self._index = event["send_index"]
-            self._events.request = self._rejoin()
         fields: Any = event
         self.send = fields.get("send") or self.send
         self._is_at_rest = self._events.settled is not None
-
-    def _resume(self, request: Request) -> None:
-        """Make the resume, and point the stream at the send that it continues.
-
-        The resume's own stream could not be rejoined, because it may be a child's and its first events do not say so.
-        """
-        self._events.cursor = self._events.cursor or cursor_at_end(self._transport, self._session_id)
-        send: Send = self._transport.json(request)
-        if send["source"] == "parent" and send["session_id"] != self._session_id:
-            self._events.cursor = None
-        self.send, self._session_id, self._index, self._resuming = send, send["session_id"], send["index"], None
-        self._events.request = self._rejoin()
+        if self._index:
+            return
+        if self.send or self._is_in_this_session:
+            self._session_id = self.send["session_id"] if self.send else self._session_id
+            self._index, self._early = event["send_index"], set()
+            self._events.request = self._rejoin()
+        else:
+            self._early.add(self.cursor)
 
     def _rejoin(self) -> Request:
         return build("GET", "/v1/sessions/{session_id}/sends/{index}/events", self._session_id, self._index)
