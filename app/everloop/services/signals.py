@@ -31,7 +31,7 @@ from everloop.store import state as stored
 from everloop.workflows.engine import WorkflowEngine
 
 _SIGNALS_PER_BATCH = 200
-# A task's result becomes an input, which is never shortened later. The model can read the rest with `check_task`.
+# A task's result becomes an input, which is never shortened later. The model is told how to read the rest.
 _MAX_RESULT_CHARS = 8000
 # A child with only an input and one reply made no tool call, so its messages need not be read.
 _SHORTEST_LOG = 2
@@ -128,7 +128,9 @@ async def _apply_report(locked: LockedSession, report: ChildReport) -> None:
     if news := report.news:
         if origin and news.has_ended:
             state.reserve_budget(origin, lineage.grant.borrowed, -1)
-        if origin and origin.has_ended and news.has_ended and lineage.background and report.usage != Usage():
+        # No wake-up follows cancelled calls, so only this tells a webhook that they no longer wait.
+        is_news = report.usage != Usage() or (lineage.deferred and news.status == "aborted")
+        if origin and origin.has_ended and news.has_ended and lineage.background and is_news:
             await webhook_outbox.add_child_ending(locked.tx, report.child_key)
         if origin and lineage.background:
             state.count_requests(origin, news.pending)
@@ -157,9 +159,11 @@ async def _wake_with_result(
     # The title holds the call's name and arguments, which may be hidden even though its result is not.
     title = "" if is_public else f" ({report.title})"
     # An agent that starts no background work itself has no `check_task`.
-    gap = "\n…\n" if report.lineage.deferred else "\n… (check_task reads it all) …\n"
+    reader = f"recall_send {report.lineage.send_index}" if report.lineage.deferred else "check_task"
     # The files get new labels when this input enters the log, because a hook may yet drop them.
-    shown = head_and_tail(without_labels(result.text, news.files), _MAX_RESULT_CHARS, gap)
+    shown = head_and_tail(
+        without_labels(result.text, news.files), _MAX_RESULT_CHARS, f"\n… ({reader} reads it all) …\n"
+    )
     text = f"Task {report.child_id}{title} has ended{' with an error' * result.is_error}:\n{shown}"
     if origin and origin.superseded:
         text += f"\n{_EDITED_AWAY}"

@@ -25,6 +25,9 @@ _WAITING = Query(
     .where(sessions.c.root_id == _parent, sessions.c.status == literal_column("'waiting'"), is_deferred)
     .order_by(sessions.c.id.desc())
 )
+_OF_SEND = Query(
+    select(sessions).where(sessions.c.parent_id == _parent, made_by_send == bindparam("send"), is_deferred).limit(1)
+)
 _has_call = sessions.c.root_id == _parent, tool_calls.c.id == bindparam("call")
 _HOLDER = Query(select(sessions).join(tool_calls).where(*_has_call).limit(1))
 _CALL = Query(select(tool_calls).join(sessions).where(*_has_call, is_deferred))
@@ -71,6 +74,12 @@ async def task_above(db: Executor, session: Session) -> Session | None:
     ancestors = session.lineage.ancestors
     top = await stored_sessions.find(db, session.tenant_id, ancestors[1]) if ancestors[1:] else session
     return top if top and top.parent_id == session.root_id and top.lineage and top.lineage.deferred else None
+
+
+async def task_of_send(db: Executor, parent: Session, send: Send) -> Session | None:
+    """Return the task that took over this send's calls, or None if the send was not deferred or the task is gone."""
+    row = await db.first(_OF_SEND, parent=parent.id, send=send.index) if send.stop_reason == "deferred" else None
+    return read_session(row) if row else None
 
 
 async def task_with_call(db: Executor, parent: Session, call_id: str) -> Session | None:

@@ -17,8 +17,10 @@ from everloop.domain.fields import MAX_INDEX
 from everloop.domain.file import upload_id
 from everloop.domain.jsontext import Json
 from everloop.domain.message import Message
+from everloop.domain.send import Send
 from everloop.domain.session import Session
-from everloop.store import attachments, memory_identities, messages, search, sends, sessions
+from everloop.domain.task_result import result_in
+from everloop.store import attachments, deferrals, memory_identities, messages, search, sends, sessions
 from everloop.store.agent_entries import AgentEntries
 from everloop.store.database import Database
 from everloop.tools.builtin import object_schema
@@ -126,7 +128,14 @@ async def _read_send(db: Database, call: Invocation) -> Result:
     log = await messages.between(db, session.id, send.first_seq - 1, send.last_seq)
     texts = zip(log, await _full_texts(db, session, log), strict=True)
     lines = (f"[message {message.seq}] {_date(message, call)}{_speaker(message)}: {text}" for message, text in texts)
-    return _page("\n".join(lines), call)
+    return _page("\n".join([*lines, *await _deferred_results(db, session, send)]), call)
+
+
+async def _deferred_results(db: Database, session: Session, send: Send) -> list[str]:
+    """Return a line with the results that a deferred send's calls have had since. Its own log has only receipts."""
+    task = await deferrals.task_of_send(db, session, send)
+    result = task and result_in(await messages.between(db, task.id, 0, task.last_seq))
+    return [f"[{task.public_id}] tool: {_message_text(result)}"] if task and result else []
 
 
 async def _read_message(db: Database, call: Invocation) -> Result:

@@ -1,15 +1,19 @@
 """A send that only waits makes way for other work, and its calls go on in a task."""
 
 import json
+import runpy
 
 import pytest
 
+from everloop.store import migrate
 from tests.loop.children.test_subagents import SUBAGENTS, spawn, task  # noqa: F401
 from tests.loop.children.test_tasks import told
 from tests.support.client import Session, frames, ok, problem, take_until
 from tests.support.model import calls, script, unique
 from tests.support.postgres import sql
 from tests.support.waiting import until
+from tests.workflows.runs import does, sequence
+from tests.workflows.test_by_model import WORKFLOWS
 
 ASK_USER = {"type": "builtin", "name": "ask_user"}
 CLIENT_TOOL = {"type": "client", "name": "locate"}
@@ -229,6 +233,58 @@ def test_a_sub_agents_approval_is_deferred_and_later_calls_still_wait_for_the_su
 
 
 @pytest.mark.slow
+def test_a_workflow_that_waits_goes_on_under_the_task_and_each_step_runs_once(api, model):
+    act = model.endpoint()
+    session = api.session(WORKFLOWS, act.tool(approval=True))
+    first, second = (does(calls("act", n=n), {"text": f"Did {n}."}, tools=["act"]) for n in (1, 2))
+    (asked,) = deferred(session, calls("run_workflow", spec={"root": sequence(first, second)}))
+    assert session.get()["pending"] == [asked] and act.calls() == []
+
+    (later,) = session.approve(asked)["pending"]
+    reply = session.approve(later)
+    assert (reply["session_id"], reply["source"], reply["status"]) == (session.id, "task", "completed")
+    assert act.bodies() == [{"n": 1}, {"n": 2}] and told(session)[0].endswith("Did 2.")
+    assert session.get()["usage"]["input_tokens"] == sum(
+        send["usage"]["input_tokens"] for send in api.all(f"{session.path}/sends")
+    )
+
+
+@pytest.mark.slow
+def test_aborting_a_deferred_send_stops_its_workflow(api, model):
+    session = api.session(WORKFLOWS, model.endpoint().tool(approval=True))
+    (asked,) = deferred(session, calls("run_workflow", spec={"root": does(calls("act"), tools=["act"])}))
+    ok(session.post("/sends/1/abort"))
+    (run,) = session.children()[0].children()
+    assert run.wait(status=["aborted"]) and session.get()["pending"] == []
+    problem(session.post("/resume", answers=[approval_of(asked)]), 409, "nothing_to_resume")
+
+
+@pytest.mark.slow
+def test_the_model_can_recall_what_was_cut_from_a_long_result(api, model):
+    session = api.session(model.endpoint(reply="a" * 6500 + " LK-20931 " + "z" * 4500).tool(approval=True))
+    session.approve(*deferred(session, calls("act")))
+    assert "LK-20931" not in told(session)[0] and "(recall_send 1 reads it all)" in told(session)[0]
+    session.send(script(calls("recall_send", send_index=1, offset=6000)))
+    assert "LK-20931" in session.texts("tool")[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("leaves", [False, True])
+def test_a_resumes_stream_opens_while_the_deferred_call_still_runs(api, model, leaves):
+    act = model.endpoint(hold=1, reply="Paid.")
+    session = api.session(act.tool(approval=True))
+    (asked,) = deferred(session, calls("act"))
+    with api.stream("POST", f"{session.path}/resume", json={"answers": [approval_of(asked)]}) as response:
+        act.wait_for_call()
+        if not leaves:
+            act.release()
+            assert take_until(frames(response), "send.completed")[-1].data["send"]["index"] == 3
+    act.release()
+    session.woken(3)
+    assert told(session)[0].endswith("Paid.") and len(act.calls()) == 1
+
+
+@pytest.mark.slow
 def test_a_wake_up_that_waits_long_for_a_sub_agent_makes_way_for_the_user(api, model, service, task):  # noqa: F811
     act = model.endpoint(hold=1)
     session = api.session(SUBAGENTS, act.tool())
@@ -260,6 +316,19 @@ def test_a_users_own_wait_holds_reminders_up_for_five_minutes_and_its_resume_sti
 
 
 @pytest.mark.slow
+def test_an_upgrade_frees_a_queue_that_an_earlier_release_left_behind_a_waiting_send(launch, model):
+    service = launch()
+    session, database = service.api.session(model.endpoint().tool(approval=True)), service.settings["database_url"]
+    session.send(script(calls("act")))
+    index = fire(session, new_timer(session))
+    sql(database, "UPDATE everloop.sessions SET due_at = NULL")
+    let_time_pass(service, session, 86_400)
+    (migration,) = migrate.scripts().glob("versions/*_blocked_queues.py")
+    sql(database, runpy.run_path(migration)["MAKE_DUE"])
+    assert session.wait(index)["status"] == "completed" and len(pending_ids(session)) == 1
+
+
+@pytest.mark.slow
 def test_a_users_own_wait_is_left_alone_while_no_wake_up_is_queued(api, model, service):
     session, gate = api.session(model.endpoint().tool(approval=True)), unique()
     session.start(script({**calls("act"), "hold": [gate, 1]}, {"text": "Paid."}))
@@ -279,6 +348,21 @@ def test_a_timer_that_asks_again_and_again_keeps_only_its_newest_approvals(api, 
     session.assert_still_works()
     assert pending_ids(session) == [call["tool_call_id"] for call in other + asked[2:]]
     assert f"{session.children()[2].id} was cancelled unanswered" in session.texts("tool")[-1]
+
+
+@pytest.mark.slow
+def test_a_webhook_hears_that_the_oldest_waiting_call_was_cancelled(api, model):
+    session, heard = api.session(model.endpoint().tool(approval=True)), model.endpoint("webhook")
+    webhook = ok(api.post("/webhooks", json={"url": heard.url, "events": ["send.aborted"]}), 201)
+    try:
+        timer = new_timer(session, script(calls("act")))
+        for _ in range(7):
+            session.wait(fire(session, timer))
+        oldest = session.children()[0]
+        until(lambda: oldest.id in [event["session_id"] for event in heard.bodies()])
+    finally:
+        ok(api.delete(f"/webhooks/{webhook['id']}"), 204)
+    assert oldest.get("/sends/1")["abort_reason"] == "too many newer calls wait for an answer"
 
 
 @pytest.mark.slow
