@@ -118,9 +118,11 @@ def _wrong_sources(record, by_name):
 
 def _stuck_or_failed(record):
     abortable = {(witness.session, witness.index) for witness in record.witnesses if witness.script.may_abort}
-    for send in (stored.send for stored in record.stored):
-        was_aborted = send["status"] == "aborted" and (send["session_id"], send["index"]) in abortable
-        if (send["status"], send["stop_reason"]) != ("completed", "end_turn") and not was_aborted:
+    deferrable = {(witness.session, witness.index) for witness in record.witnesses if witness.script.may_be_deferred}
+    for send, place in ((stored.send, stored.place) for stored in record.stored):
+        was_aborted = send["status"] == "aborted" and place in abortable
+        endings = ("end_turn", "deferred") if place in deferrable else ("end_turn",)
+        if not ((send["status"] == "completed" and send["stop_reason"] in endings) or was_aborted):
             yield f"{send['session_id']}/{send['index']} is {send['status']}: {send['error'] or send['stop_reason']}"
     for witness in record.witnesses:
         if not witness.is_over:
@@ -130,14 +132,18 @@ def _stuck_or_failed(record):
 
 def _wrong_log(script, stored, record):
     said = [message for message in stored.messages if message["role"] == "assistant"]
-    must_finish = stored.send["status"] == "completed" and not script.may_be_steered
+    was_deferred = stored.send["stop_reason"] == "deferred"
+    must_finish = stored.send["status"] == "completed" and not (script.may_be_steered or was_deferred)
     if len(said) > len(script.steps) or (must_finish and len(said) < len(script.steps)):
         yield f"{script.name} has {len(said)} replies for {len(script.steps)} rounds"
     for message, wordings in zip(said, script.wordings, strict=False):
         if message["text"] not in [text[: len(message["text"])] if message["partial"] else text for text in wordings]:
             yield f"{script.name} holds {message['text']!r}, which the model never said"
     for call in (call for message in said for call in message["tool_calls"] or ()):
-        results = [message["text"] for message in stored.messages if message["tool_call_id"] == call["id"]]
+        results = _results(call, [stored])
+        if was_deferred and len(results) == 1 and "task_id" in results[0]:
+            task = json.loads(results[0])["task_id"]
+            results = _results(call, [other for other in record.stored if other.send["session_id"] == task])
         arguments = json.loads(call["arguments"])
         if len(results) != 1:
             yield f"a call of {script.name} has {len(results)} results"
@@ -149,6 +155,10 @@ def _wrong_log(script, stored, record):
                 yield f"{arguments['tag']} has a result, but never ran"
         elif not script.may_abort and not _is_excused(script, arguments["tag"], results[0]):
             yield f"{arguments['tag']} ended as {results[0]!r}"
+
+
+def _results(call, sends):
+    return [message["text"] for stored in sends for message in stored.messages if message["tool_call_id"] == call["id"]]
 
 
 def _is_excused(script, tag, result):

@@ -11,7 +11,7 @@ from tests.chaos.record import Witness
 AGENT = "clerk"
 _POLL_SECONDS = 0.3
 _HANG_UP_CHANCE = 0.04
-_STALE_ANSWER = ("nothing_to_resume", "stale_answer", "invalid_request")
+_STALE_ANSWER = ("nothing_to_resume", "stale_answer", "send_superseded", "invalid_request")
 
 
 class Client:
@@ -43,6 +43,7 @@ class Client:
             "workflow": self._run_workflow,
             "event": self._send_event,
             "trigger": self._deliver,
+            "deferral": self._write_past,
         }
         await special.get(turn.kind, self._say)(*turn.scripts)
         self._record.turns[turn.kind] += 1
@@ -97,6 +98,23 @@ class Client:
         self._record.events.add(event.name)
         await asyncio.gather(self._follow(started), self._follow(await self._start(event, source="event")))
 
+    async def _write_past(self, event, message):
+        """Send a message past an event that waits for a person, and answer its calls until the model is told."""
+        self._record.events.add(event.name)
+        asked = await self._start(event, source="event")
+        path = f"{self._path}/sends/{asked.index}"
+        while (await self._connection.get(path))["status"] != "waiting":  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.gather(self._say(message), *([self._answer(asked, path)] if event.is_answered_at_once else []))
+        await self._follow(asked)
+        if (await self._connection.get(path))["stop_reason"] == "deferred":
+            self._record.counts["sends deferred"] += 1
+            while not (await self._connection.get(f"{self._path}/tasks?order=desc&limit=1"))["data"][0]["outcome"]:
+                if (await self._connection.get(self._path))["pending"]:
+                    await self._answer(asked, self._path)
+                await asyncio.sleep(_POLL_SECONDS)
+            await self._wait_for_report()
+
     async def _deliver(self, first, second):
         """Have a trigger create a session. Each delivery comes as several copies at once, and the first again later."""
         inbound = Client(self._connection, self._dice, f"inbound-{first.name}", self._record)
@@ -116,6 +134,9 @@ class Client:
 
     async def _wait_for_task(self, script):
         await self._say(script)
+        await self._wait_for_report()
+
+    async def _wait_for_report(self):
         self._record.tasks[self._session] += 1
         while not (wake := await self._next_send())["ended_at"]:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
@@ -170,7 +191,7 @@ class Client:
                 await self._connection.back_off()
             else:
                 if waits and witness.index:
-                    await self._answer(witness)
+                    await self._answer(witness, f"{self._path}/sends/{witness.index}")
         self._last_index = max(self._last_index, witness.index)
 
     def _frames(self, witness, options):
@@ -180,8 +201,8 @@ class Client:
         body, key = {"input": witness.script.input, **options}, {"Idempotency-Key": witness.script.name}
         return self._connection.frames("POST", f"{self._path}/sends", key, body)
 
-    async def _answer(self, witness):
-        """Answer the send's pending calls. First repeat the earlier answers, as if their responses had been lost."""
+    async def _answer(self, witness, listed_at):
+        """Answer what a send or a session lists as pending. First repeat the earlier answers, as if they were lost."""
         path = f"{self._path}/resume"
         for key, body in witness.answers:
             self._record.counts["answers repeated late"] += 1
@@ -190,7 +211,7 @@ class Client:
             if await self._connection.change("POST", path, None, body, unless=_STALE_ANSWER):
                 self._record.mishaps.append(f"an answer of {witness.script.name} was taken twice")
         refused = {call.tag for script in witness.script.family() for call in script.calls if call.refused}
-        if pending := (await self._connection.get(f"{self._path}/sends/{witness.index}"))["pending"]:
+        if pending := (await self._connection.get(listed_at))["pending"]:
             answers = [{"tool_call_id": call["tool_call_id"], **_decision(call, refused)} for call in pending]
             key = f"answer {witness.script.name} {self._dice.random()}"
             body = {"answers": answers, "send_index": witness.index, "background": True}

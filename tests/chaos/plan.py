@@ -35,6 +35,7 @@ KINDS = {
     "workflow": 1,
     "event": 2,
     "trigger": 2,
+    "deferral": 3,
 }
 """How likely each kind of turn is."""
 
@@ -68,6 +69,9 @@ class Script:
     may_abort: bool = False
     may_be_steered: bool = False
     """Whether another input may take over before the last step."""
+    may_be_deferred: bool = False
+    is_answered_at_once: bool = False
+    """Whether its approval races the message that would defer it."""
 
     @property
     def input(self):
@@ -112,6 +116,9 @@ def _turn(dice, kind, name):
                 _call(dice, script, dice.choices(_NEVER_WAIT, k=dice.randint(1, 2)))
         case "approval" | "event":
             _call(dice, script, dice.sample(["refund", "charge"], 2))
+        case "deferral":
+            _call(dice, script, dice.sample(["refund", "charge", "ship"], 3))
+            script.may_be_deferred, script.is_answered_at_once = True, not name.endswith("t0") and dice.random() < 0.5
         case "repeat":
             _call(dice, script, [NEVER_ANSWERS if name.endswith("t0") else dice.choice([NEVER_ANSWERS, "charge"])])
             script.calls[0].is_repeated, script.calls[0].refused = True, dice.random() < 0.5
@@ -127,7 +134,7 @@ def _turn(dice, kind, name):
                 _say(dice, child)
             _say(dice, script, [{"name": "spawn_agent", "args": {"task": child.input}} for child in script.children])
     _say(dice, script)
-    if kind not in ("pair", "steer", "edit", "fork", "workflow", "event", "trigger"):
+    if kind not in ("pair", "steer", "edit", "fork", "workflow", "event", "trigger", "deferral"):
         return Turn(kind, [script])
     _call(dice, second := Script(f"{name}b"), [dice.choice(_NEVER_WAIT)])
     _say(dice, second)

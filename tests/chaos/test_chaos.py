@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def record():
-    return run(Form(sends=60, clients=16, calm_seconds=0.7))
+    return run(Form(sends=60, clients=len(KINDS), calm_seconds=0.7))
 
 
 def test_every_promise_holds_through_every_kind_of_fault(record):
@@ -27,7 +27,7 @@ def test_every_promise_holds_through_every_kind_of_fault(record):
     assert any(bout.overlaps() for bout in record.bouts)
     assert any(witness.was_parked for witness in record.witnesses)
     assert {stored.send["source"] for stored in record.stored} == {"user", "timer", "parent", "task", "event"}
-    assert record.counts["trigger deliveries: duplicate"]
+    assert record.counts["trigger deliveries: duplicate"] and record.counts["sends deferred"]
     assert set(record.turns) == set(KINDS)
     assert all(record.figures()[name] for name in ("folds", "answers thrown away", "calls that the model repeated"))
 
@@ -165,6 +165,10 @@ def store_an_event_as_the_users(record):
     an_event(record).messages[0]["source"] = "user"
 
 
+def lose_the_deferred_calls(record):
+    record.stored = [stored for stored in record.stored if not stored.send["session_id"].startswith("task_")]
+
+
 def fork_twice(record):
     record.listed.add("another fork")
 
@@ -237,6 +241,7 @@ def log_an_error(record):
         (wake_twice, "every send is stored once"),
         (lose_a_delivery, "no acknowledged write is lost"),
         (store_an_event_as_the_users, "an event is never the user's"),
+        (lose_the_deferred_calls, "the log is what happened"),
         (fork_twice, "sessions are as clients left them"),
         (leave_a_message_out_of_a_fork, "sessions are as clients left them"),
         (repeat_a_delete, "no acknowledged write is lost"),
