@@ -11,7 +11,7 @@ from everloop.domain.clock import now
 from everloop.domain.errors import Forbidden
 from everloop.domain.jsontext import dump
 from everloop.features.files import queries
-from everloop.store.database import Database
+from everloop.store.database import Database, retry_on_outage
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class LinkSigner:
         self._key: bytes | None = None
 
     async def load_key(self) -> None:
-        self._key = await queries.link_key(self._db)
+        self._key = await retry_on_outage(lambda: queries.link_key(self._db))
 
     def link(self, request_base: str, address: FileAddress) -> FileLink:
         """Make a link. `request_base` is the service's address as the current request names it."""
