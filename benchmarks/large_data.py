@@ -27,6 +27,7 @@ from tests.support.postgres import Connection, running_postgres
 from tests.support.service import Service
 
 STALL_SECONDS = 3
+PLUGINS = "tests.support.plugin"
 
 
 def cases(api, url):
@@ -64,6 +65,9 @@ def cases(api, url):
             1, "GET", f"{large.with_large_messages(api, 2).path}/search?q=order"
         ),
         "Delete 100 MB in 10,000 sends": lambda: at_once(1, "DELETE", long()),
+        "Attach a 20 MB file": lambda: partial(attach_files, count=1),
+        "Attach 5 of them at once": lambda: partial(attach_files, count=5),
+        "Download one 5 times at once": lambda: at_once(5, "GET", api.base_url.join(send_with_file(api)["files"][0]["url"])),
         "10 usage reports on 1,000,000 charges": usage,
     }
 
@@ -81,6 +85,17 @@ def at_once(count, method, path, **request):
         return ", ".join(f"{times} x {status}" for status, times in statuses.items())
 
     return run
+
+
+def send_with_file(api):
+    script = [{"tools": [{"name": "make_report", "args": {"name": "a.bin", "size": 20 * 2**20}}]}, {"text": "Here."}]
+    tool = {"type": "python", "name": "make_report"}
+    return api.session(tool, model="demo", model_settings={"script": script}).send("Make it.")
+
+
+def attach_files(api, count):
+    with ThreadPoolExecutor(count) as threads:
+        return f"{sum(len(send['files']) for send in threads.map(send_with_file, [api] * count))} attached"
 
 
 def left_open(api, path, count):
@@ -103,7 +118,8 @@ def longest_stall(service, done):
 
 
 def measure(url, case):
-    with Service(database_url=url, stream_stall_seconds=STALL_SECONDS) as service, ThreadPoolExecutor(1) as prober:
+    settings = {"stream_stall_seconds": STALL_SECONDS, "plugins": PLUGINS}
+    with Service(database_url=url, **settings) as service, ThreadPoolExecutor(1) as prober:
         service.api.get("/sessions", params={"user": "nobody"})
         stall, started = prober.submit(longest_stall, service, done := Event()), time.monotonic()
         cpu_before = cpu_seconds(process := psutil.Process(service.process.pid))
@@ -121,7 +137,7 @@ def main():
     with TemporaryDirectory() as folder, running_postgres(Path(folder)) as postgres:
         url = postgres.new_database()
         print("| Case | Longest stall, ms | Peak memory, MB | Seconds | CPU seconds | Outcome |\n" + "|---" * 6 + "|")
-        with Service(database_url=url) as builder:
+        with Service(database_url=url, plugins=PLUGINS) as builder:
             for name, prepare in cases(builder.api, url).items():
                 if any(word in name for word in sys.argv[1:] or [""]):
                     print(f"| {name} | {measure(url, prepare())} |", flush=True)
