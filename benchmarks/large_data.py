@@ -67,7 +67,9 @@ def cases(api, url):
         "Delete 100 MB in 10,000 sends": lambda: at_once(1, "DELETE", long()),
         "Attach a 20 MB file": lambda: partial(attach_files, count=1),
         "Attach 5 of them at once": lambda: partial(attach_files, count=5),
-        "Download one 5 times at once": lambda: at_once(5, "GET", api.base_url.join(send_with_file(api)["files"][0]["url"])),
+        "Download one 5 times at once": lambda: at_once(
+            5, "GET", api.base_url.join(send_with_file(api)["files"][0]["url"])
+        ),
         "10 usage reports on 1,000,000 charges": usage,
     }
 

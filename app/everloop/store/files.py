@@ -1,10 +1,26 @@
 """Queries for the files that were uploaded to a session, or attached to its replies."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from sqlalchemy import ARRAY, CTE, BigInteger, Text, any_, bindparam, cast, exists, false, func, select, true, update
+from sqlalchemy import (
+    ARRAY,
+    CTE,
+    BigInteger,
+    TableValuedAlias,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    exists,
+    false,
+    func,
+    select,
+    true,
+    update,
+)
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.file import Upload, UploadSample, upload_id
@@ -62,6 +78,19 @@ _BYTES_OF_TENANT = Query(
     .join_from(files, sessions)
     .where(sessions.c.tenant_id == bindparam("tenant"))
 )
+
+
+def rows_from_arrays() -> TableValuedAlias:
+    """Return the new files of a commit statement, whose parameters `as_arrays` gives.
+
+    Other tables' rows are sent as JSON. That would turn a file into hex, which is slow and multiplies its size.
+    """
+    arrays = (bindparam(f"file_{name}", type_=ARRAY(files.c[name].type)) for name in Upload.__slots__)
+    return func.unnest(*arrays).table_valued(*Upload.__slots__).render_derived()
+
+
+def as_arrays(uploads: Sequence[Upload]) -> dict[str, list[Any]]:
+    return {f"file_{name}": [getattr(upload, name) for upload in uploads] for name in Upload.__slots__}
 
 
 def reveal_cte(head: CTE) -> CTE:

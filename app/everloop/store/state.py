@@ -29,7 +29,6 @@ from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.call import Call
 from everloop.domain.clock import now
-from everloop.domain.file import Upload
 from everloop.domain.send import Options, Round, Send, SendMarks
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
@@ -213,7 +212,7 @@ async def commit(db: Executor, session: Session, writes: PendingWrites, lease_se
         lease=timedelta(seconds=lease_seconds) if writes.renews_lease and session.worker else None,
         delay=timedelta(seconds=writes.delay_seconds),
         **dict(zip(_MUTABLE_COLUMNS, _mutable_values(session), strict=True)),
-        **{f"new_{table.name}": listed for table, listed in rows.items()},
+        **_row_parameters(rows),
     )
     session.revision += 1
     return written is not None
@@ -225,8 +224,7 @@ async def add_rows(tx: Transaction, session: Session, writes: PendingWrites) -> 
     The session's own row is not updated, since every version of it would slow the checks of the later rows' keys.
     """
     rows = _rows(session, writes)
-    new = {f"new_{table.name}": listed for table, listed in rows.items()}
-    await tx.all(_build_add_query(tuple(rows)), session_id=session.id, **new)
+    await tx.all(_build_add_query(tuple(rows)), session_id=session.id, **_row_parameters(rows))
 
 
 def _rows(session: Session, writes: PendingWrites) -> dict[Table, list[Any]]:
@@ -234,7 +232,7 @@ def _rows(session: Session, writes: PendingWrites) -> dict[Table, list[Any]]:
         sends: [_send_row(send) for send in writes.sends.values()],
         tool_calls: list(writes.calls.values()),
         messages: writes.messages,
-        files: [_file_row(upload) for upload in writes.files],
+        files: writes.files,
         rounds: [_round_row(record) for record in writes.rounds],
         projections: list(writes.projections.values()),
         folds: writes.folds,
@@ -247,6 +245,11 @@ def _rows(session: Session, writes: PendingWrites) -> dict[Table, list[Any]]:
     return {table: listed for table, listed in rows.items() if listed}
 
 
+def _row_parameters(rows: dict[Table, list[Any]]) -> dict[str, Any]:
+    parameters = {f"new_{table.name}": listed for table, listed in rows.items() if table is not files}
+    return parameters | stored_files.as_arrays(rows[files]) if files in rows else parameters
+
+
 @cache
 def _build_add_query(tables: tuple[Table, ...]) -> Query:
     head = select(sessions.c.id.label("session_id"), sessions.c.tenant_id).where(of_id).cte("head")
@@ -256,8 +259,8 @@ def _build_add_query(tables: tuple[Table, ...]) -> Query:
 def _with_inserts(head: CTE, tables: tuple[Table, ...]) -> Select[Any]:
     statement = select(head.c.session_id)
     for table in tables:
-        new = _rows_from_json(table)
-        values: list[ColumnElement[Any]] = [head.c.get(name, new.c[name]) for name in table.c.keys()]  # noqa: SIM118
+        new = stored_files.rows_from_arrays() if table is files else _rows_from_json(table)
+        values = [(head if column.name in head.c else new).c[column.name] for column in table.c]
         write = insert(table).from_select(table.c.keys(), select(*values).select_from(head.join(new, true())))
         if table in _UPDATED_IN_PLACE:
             changed = {column.name: write.excluded[column.name] for column in table.c if not column.primary_key}
@@ -325,11 +328,6 @@ def _send_row(send: Send) -> Any:
 
 def _title_request_row(session: Session, send_index: int) -> Any:
     return {"send_index": send_index, "pool": session.pool, "attempts": 0, "due_at": now()}
-
-
-def _file_row(upload: Upload) -> Any:
-    """Convert an upload to a row. Rows are sent as JSON, where Postgres expects bytes as hex."""
-    return {name: getattr(upload, name) for name in Upload.__slots__} | {"data": f"\\x{upload.data.hex()}"}
 
 
 def _round_row(record: Round) -> Any:
