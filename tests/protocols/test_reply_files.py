@@ -9,8 +9,8 @@ import pytest
 from openai.types.chat import ChatCompletion
 from openai.types.responses import ResponseOutputText
 
-from tests.features.files.reports import REPORT, TABLE, asks_for_report
-from tests.support.client import ok
+from tests.features.files.reports import REPORT, TABLE, asks_for_report, names
+from tests.support.client import Session, ok
 from tests.support.model import calls, script, unique
 from tests.support.postgres import sql
 from tests.support.waiting import until
@@ -102,6 +102,59 @@ def test_a_failed_replys_file_is_still_shown_to_use_chat(api, agent):
     message = {"id": "m-1", "role": "user", "parts": [{"type": "text", "text": asked}]}
     assert '"type":"file"' in api.post(f"/ai-sdk/{agent}", json={"id": chat, "messages": [message]}).text
     assert opened(api.all(f"/ai-sdk/{agent}/{chat}/messages")[-1]["parts"][-1]["url"]) == TABLE
+
+
+def add_reply_with_no_text(api, response):
+    """Wake the response's session, so that it attaches a file and passes. Return the session."""
+    session = Session(api, response.headers["everloop-session"])
+    session.send(script(calls("make_report"), calls("pass_turn")), source="event")
+    last = session.messages()[-1]
+    assert (last["role"], last["text"], names(last)) == ("assistant", "", ["report.csv"])
+    return session
+
+
+def assert_goes_on(model, session, response, asked):
+    assert response.is_success and response.headers["everloop-session"] == session.id
+    assert (session.get("/sends/3")["status"], session.get("/sends/2")["superseded"]) == ("completed", False)
+    [request] = model.requests(asked)
+    assert all(message.get("content") or message.get("tool_calls") for message in request["messages"])
+
+
+def test_use_chat_shows_a_reply_with_only_a_file_and_sends_it_back(api, model, agent):
+    def post(history, text):
+        message = {"id": unique("m"), "role": "user", "parts": [{"type": "text", "text": text}]}
+        return api.post(f"/ai-sdk/{agent}", json={"id": chat, "messages": [*history, message]})
+
+    chat, asked = unique("chat"), script({"text": "Welcome."})
+    session = add_reply_with_no_text(api, post([], "Hello."))
+    history = api.all(f"/ai-sdk/{agent}/{chat}/messages")
+    assert opened(history[-1]["parts"][-1]["url"]) == TABLE
+    assert_goes_on(model, session, post(history, asked), asked)
+
+
+def test_ag_ui_shows_a_reply_with_only_a_file_and_sends_it_back(api, model, agent):
+    def post(history, text):
+        messages = [*history, {"id": unique("m"), "role": "user", "content": text}]
+        return api.post(f"/ag-ui/{agent}", json={"threadId": thread, "runId": unique("run"), "messages": messages})
+
+    thread, asked = unique("thread"), script({"text": "Welcome."})
+    session = add_reply_with_no_text(api, post([], "Hello."))
+    loaded = api.post(f"/ag-ui/{agent}", json={"threadId": thread, "runId": "load", "messages": []})
+    events = [json.loads(line.removeprefix("data: ")) for line in loaded.iter_lines() if line.startswith("data: ")]
+    [history] = [event["messages"] for event in events if event["type"] == "MESSAGES_SNAPSHOT"]
+    assert opened(history[-1]["metadata"]["files"][0]["url"]) == TABLE
+    assert_goes_on(model, session, post(history, asked), asked)
+
+
+def test_a_conversation_lists_a_reply_with_only_a_file_and_goes_on(client, api, model, agent):
+    def post(text):
+        return api.post("/responses", json={"model": agent, "input": text, "conversation": conversation})
+
+    conversation, asked = client.conversations.create().id, script({"text": "Welcome."})
+    session = add_reply_with_no_text(api, post("Hello."))
+    [text] = client.conversations.items.list(conversation).data[0].content
+    assert (text.text, text.annotations[0].filename) == ("", "report.csv")
+    assert_goes_on(model, session, post(asked), asked)
 
 
 @pytest.mark.slow

@@ -78,7 +78,7 @@ def _has_own_line(reply: Message, hidden: set[str]) -> bool:
     Text that accompanies a call may be the answer, so it is kept unless all of the reply's calls are omitted.
     """
     if not reply.tool_calls:
-        return True
+        return not reply.only_carries_files
     return bool(reply.text.strip()) and any(call.id not in hidden for call in reply.tool_calls)
 
 
