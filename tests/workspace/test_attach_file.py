@@ -32,3 +32,16 @@ def test_only_a_file_inside_the_workspace_can_be_attached(workshop, root_of, sha
         assert "outside" in bench.fail("attach_file", path=path)
     assert "not a file" in bench.fail("attach_file", path="out")
     assert "has no absent" in bench.fail("attach_file", path="absent")
+
+
+def test_a_report_that_a_child_wrote_is_attached_by_the_child_or_by_its_parent(workshop):
+    sets = ({"type": "builtin", "name": name} for name in ("workspace", "attach_file", "subagents"))
+    session = workshop.api.session(*sets)
+    task = script(
+        calls("write_file", path="report.md", content="Sales rose."),
+        calls("attach_file", path="report.md", filename="from-child.md"),
+        {"text": "See report.md."},
+    )
+    send = session.send(script(calls("spawn_agent", task=task), calls("attach_file", path="report.md"), {"text": "."}))
+    assert names(send) == ["from-child.md", "report.md"]
+    assert [download(workshop.api, file).content for file in send["files"]] == [b"Sales rose."] * 2

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.features.files.reports import REPORT, TABLE, asks_for_report, download, names
+from tests.loop.children.test_deferral import wake
 from tests.support.client import ok
 from tests.support.model import calls, script
 from tests.support.waiting import until
@@ -83,3 +84,16 @@ def test_a_hook_that_replaces_or_stops_a_wake_up_drops_its_files(api, model, ans
     gate.release()
     woken = session.woken()
     assert (woken["files"], woken["warnings"][0]["code"]) == ([], "file_not_attached")
+
+
+@pytest.mark.slow
+def test_a_deferred_wake_up_gives_each_file_once_before_and_after_its_approval(api):
+    session = api.session(REPORT | {"approval": True})
+    wake(session, calls("make_report", name="early.csv"), calls("make_report", name="late.csv"))
+    session.approve(session.get()["pending"][0])
+    session.assert_still_works()
+    [asked] = session.get()["pending"]
+    woken = session.approve(asked)
+    files = [file for message in session.messages() for file in message["files"]]
+    assert ([file["filename"] for file in files], names(woken)) == (["early.csv", "late.csv"], ["late.csv"])
+    assert [download(api, file).content for file in files] == [TABLE, TABLE]
