@@ -1,11 +1,14 @@
 """Who may download a file that was attached to a reply, and how much a tenant may store."""
 
+import re
+
 import pytest
 
-from tests.features.access.people import Tenant
+from tests.features.access.people import ADMIN_KEY, Tenant
 from tests.features.files.reports import REPORT, TABLE, asks_for_report, download, names
 from tests.support.client import Api, ok, problem
 from tests.support.model import calls, script
+from tests.support.postgres import sql
 from tests.support.waiting import until
 
 SUBAGENTS = {"type": "builtin", "name": "subagents"}
@@ -73,6 +76,7 @@ def test_a_link_opens_one_file_with_no_token_until_its_session_is_deleted(guarde
     changed = (
         url.replace(file["id"], other["id"]),
         url.replace("expires=", "expires=9"),
+        re.sub(r"issuer=\w+", "issuer=", url),
         url.partition("?")[0],
         url + "é",
     )
@@ -81,6 +85,67 @@ def test_a_link_opens_one_file_with_no_token_until_its_session_is_deleted(guarde
     problem(tenant.user("bob").get(f"{session.path}/files/{file['id']}/link"), 404, "session_not_found")
     ok(ann.delete(session.path), 204)
     problem(nobody.get(url), 404, "session_not_found")
+
+
+def link_for(session, api):
+    [file] = ok(api.get(f"{session.path}/sends/1"))["files"]
+    return ok(api.get(f"{session.path}/files/{file['id']}/link"))["url"]
+
+
+def with_report(user):
+    session = user.session(session={"agent": "support"})
+    session.send(asks_for_report())
+    return session
+
+
+def test_revoking_a_token_or_a_key_ends_its_links_and_no_others(guarded, tenant):
+    tenant.agent(REPORT)
+    nobody, sessions = Api(guarded.url), [with_report(tenant.user(name)) for name in ("ann", "bob")]
+    anns, bobs = (link_for(session, session.api) for session in sessions)
+    operators = link_for(sessions[0], tenant.api)
+
+    assert tenant.api.delete("/tokens", params={"user": "ann"}).is_success
+    problem(nobody.get(anns), 403, "link_revoked")
+    assert nobody.get(bobs).content == nobody.get(operators).content == TABLE
+    assert nobody.get(link_for(sessions[0], tenant.user("ann"))).content == TABLE
+
+    ok(guarded.api.delete(f"/keys/{tenant.key['id']}"), 204)
+    for url in (bobs, operators):
+        problem(nobody.get(url), 403, "link_revoked")
+
+
+@pytest.mark.slow
+def test_a_link_outlasts_its_tokens_expiry_and_its_signature_is_not_logged(launch, database):
+    service = launch(api_key=ADMIN_KEY, log_level="debug")
+    tenant = Tenant(service, grants={"plugins": ["make_report"]})
+    tenant.agent(REPORT)
+    tenant.token("bob")
+    session = with_report(tenant.user("ann"))
+    before, url = service.url, link_for(session, session.api)
+    service.kill()
+    for user, age in (("ann", "1 minute"), ("bob", "2 hours")):
+        sql(database, f"UPDATE everloop.tokens SET expires_at = now() - interval '{age}' WHERE user_id = '{user}'")
+    service.start()
+    until(lambda: len(sql(database, "SELECT hash FROM everloop.tokens")) == 1)
+    assert Api(service.url).get(url.replace(before, service.url)).content == TABLE
+    until(lambda: "/v1/downloads/" in service.output)
+    assert url.rpartition("=")[2] not in service.output
+
+
+@pytest.mark.slow
+def test_retention_deletes_the_files_of_an_unused_session_and_of_its_child(launch, database):
+    service = launch(retention_days=1)
+    old, recent = service.api.session(REPORT, SUBAGENTS), service.api.session(REPORT)
+    old.send(DELEGATES)
+    assert len(sql(database, "SELECT id FROM everloop.files")) == 2
+    [kept] = recent.send(asks_for_report())["files"]
+    service.kill()
+    sql(
+        database, f"UPDATE everloop.sessions SET active_at = now() - interval '2 days' WHERE public_id != '{recent.id}'"
+    )
+    service.start()
+    until(lambda: len(sql(database, "SELECT id FROM everloop.files")) == 1)
+    assert download(service.api, kept).content == TABLE
 
 
 @pytest.mark.slow

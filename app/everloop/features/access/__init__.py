@@ -22,7 +22,9 @@ class AccessFeature(Feature):
     def __init__(self, core: Core) -> None:
         admin_key = core.settings.api_key and core.settings.api_key.get_secret_value()
         jwts = JwtVerifier(core.writer.tenants, KeySets(core.outbound))
-        self._service = AccessService(core.writer, core.agents, jwts, admin_key or None)
+        self._service = AccessService(
+            core.writer, core.agents, jwts, admin_key or None, core.settings.file_link_seconds
+        )
         self.services = [self._service]
         self.jobs = [
             Job(self._service.check_for_several_tenants, every_seconds=2),

@@ -1,9 +1,10 @@
 """The queries for keys and tokens. Only their hashes are stored."""
 
 from dataclasses import replace
+from datetime import timedelta
 from hashlib import sha256
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import Interval, bindparam, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from everloop.domain.caller import Caller, EndUser
@@ -34,7 +35,7 @@ _FIND_TOKEN = Query(
 _DROP_TOKENS = Query(
     tokens.delete().where(tokens.c.tenant_id == bindparam("tenant"), tokens.c.user_id == bindparam("user"))
 )
-_EXPIRE = Query(tokens.delete().where(tokens.c.expires_at < func.now()))
+_EXPIRE = Query(tokens.delete().where(tokens.c.expires_at < func.now() - bindparam("kept_for", type_=Interval)))
 
 
 def digest(secret: str) -> str:
@@ -86,5 +87,5 @@ async def drop_tokens(db: Executor, tenant_id: str, user_id: str) -> None:
     await db.all(_DROP_TOKENS, tenant=tenant_id, user=user_id)
 
 
-async def expire_tokens(db: Executor) -> None:
-    await db.all(_EXPIRE)
+async def expire_tokens(db: Executor, kept_for: timedelta) -> None:
+    await db.all(_EXPIRE, kept_for=kept_for)

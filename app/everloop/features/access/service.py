@@ -4,6 +4,7 @@ import hmac
 import secrets
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 
 from everloop.domain.caller import DEFAULT_TENANT, Caller, EndUser, IdempotencyKey
@@ -41,12 +42,15 @@ class IssuedToken:
 class AccessService:
     """Authenticates each request for `AuthMiddleware`, and manages what callers authenticate with."""
 
-    def __init__(self, writer: SessionWriter, agents: AgentService, jwts: JwtVerifier, admin_key: str | None) -> None:
+    def __init__(
+        self, writer: SessionWriter, agents: AgentService, jwts: JwtVerifier, admin_key: str | None, link_seconds: int
+    ) -> None:
         self.is_open = admin_key is None
         """True if no admin key is set. A request with no credentials is then the admin's."""
         self._db, self._tenants, self._runner = writer.db, writer.tenants, writer.runner
         self._agents = agents
         self._jwts = jwts
+        self._link_lifetime = timedelta(seconds=link_seconds)
         self._admin_key = (admin_key or "").encode()
         self._callers = LookupCache[Caller | None]()
         self._tenants_with_default_agent = {DEFAULT_TENANT}
@@ -157,8 +161,8 @@ class AccessService:
         await keyed_requests.delete_responses_of_user(self._db, caller.tenant_id, user)
 
     async def expire_tokens(self) -> None:
-        """Delete the tokens that have expired."""
-        await queries.expire_tokens(self._db)
+        """Delete the tokens that have expired, once their links have too. To a link, a missing token is revoked."""
+        await queries.expire_tokens(self._db, self._link_lifetime)
 
     async def check_for_several_tenants(self) -> None:
         """Tell the runner once there are several tenants. From then on it limits each to a share of the process."""

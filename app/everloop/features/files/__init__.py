@@ -11,7 +11,7 @@ from everloop.features.files.service import FileService
 class FilesFeature(Feature):
     router = routes.router
     error_codes: ClassVar = {
-        403: ("invalid_link", "link_expired"),
+        403: ("invalid_link", "link_expired", "link_revoked"),
         404: ("file_not_found",),
         413: ("file_storage_full",),
     }

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from everloop.api.dependencies import CallerDep, RootPathDep, service
+from everloop.domain.caller import Caller
 from everloop.features.files.links import FileAddress, FileLink, LinkSigner
 from everloop.features.files.service import FileService
 
@@ -19,14 +20,14 @@ class Links:
 
     signer: LinkSigner
     request_base: str
-    tenant_id: str
+    caller: Caller
 
     def to(self, session_id: str, file_id: str) -> FileLink:
-        return self.signer.link(self.request_base, FileAddress(self.tenant_id, session_id, file_id))
+        return self.signer.link(self.request_base, FileAddress(self.caller.tenant_id, session_id, file_id), self.caller)
 
 
 async def _links(request: Request, caller: CallerDep, signer: LinkSignerDep, root_path: RootPathDep) -> Links:
-    return Links(signer, f"{request.url.scheme}://{request.url.netloc}{root_path}", caller.tenant_id)
+    return Links(signer, f"{request.url.scheme}://{request.url.netloc}{root_path}", caller)
 
 
 LinksDep = Annotated[Links, Depends(_links)]

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from urllib.parse import quote
 
 from everloop.api.auth import DOWNLOADS_PREFIX
+from everloop.domain.caller import Caller
 from everloop.domain.clock import now
 from everloop.domain.errors import Forbidden
 from everloop.domain.jsontext import dump
@@ -39,23 +40,29 @@ class LinkSigner:
     async def load_key(self) -> None:
         self._key = await retry_on_outage(lambda: queries.link_key(self._db))
 
-    def link(self, request_base: str, address: FileAddress) -> FileLink:
-        """Make a link. `request_base` is the service's address as the current request names it."""
+    def link(self, request_base: str, address: FileAddress, caller: Caller) -> FileLink:
+        """Make a link that ends if the caller's key or token is revoked.
+
+        `request_base` is the service's address as the current request names it.
+        """
+        issuer = (caller.user.token_hash if caller.user else caller.key_id) or ""
         expires_at = (now() + self._lifetime).replace(microsecond=0)
         expires = str(int(expires_at.timestamp()))
         path = "/".join(quote(part, safe="") for part in (address.tenant_id, address.session_id, address.file_id))
         # What grants access is in the query, which no log of the service shows.
-        query = f"expires={expires}&signature={self._signature(address, expires)}"
+        query = f"expires={expires}&issuer={issuer}&signature={self._signature(address, expires, issuer)}"
         return FileLink(f"{(self._public_url or request_base).rstrip('/')}{DOWNLOADS_PREFIX}{path}?{query}", expires_at)
 
-    def check(self, address: FileAddress, expires: str, signature: str) -> None:
-        """Raise `Forbidden` unless these are the parts of a link that has not expired."""
-        if not hmac.compare_digest(signature.encode(), self._signature(address, expires).encode()):
+    async def check(self, address: FileAddress, expires: str, issuer: str, signature: str) -> None:
+        """Raise `Forbidden` unless these are the parts of a link that still works."""
+        if not hmac.compare_digest(signature.encode(), self._signature(address, expires, issuer).encode()):
             raise Forbidden("invalid_link", "This link is incomplete or was changed.")
         if int(expires) < now().timestamp():
             raise Forbidden("link_expired", "This link has expired. Open the conversation again to get a new one.")
+        if issuer and not await queries.is_unrevoked(self._db, issuer):
+            raise Forbidden("link_revoked", "The key or token that made this link was revoked. Get a new link.")
 
-    def _signature(self, address: FileAddress, expires: str) -> str:
+    def _signature(self, address: FileAddress, expires: str, issuer: str) -> str:
         assert self._key
-        signed = dump([address.tenant_id, address.session_id, address.file_id, expires]).encode()
+        signed = dump([address.tenant_id, address.session_id, address.file_id, expires, issuer]).encode()
         return urlsafe_b64encode(hmac.digest(self._key, signed, "sha256")).decode().rstrip("=")

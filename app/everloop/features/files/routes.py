@@ -78,9 +78,10 @@ async def _download_by_link(
     session_id: str,
     file_id: str,
     expires: str = "",
+    issuer: str = "",
     signature: str = "",
 ) -> Response:
-    signer.check(FileAddress(tenant_id, session_id, file_id), expires, signature)
+    await signer.check(FileAddress(tenant_id, session_id, file_id), expires, issuer, signature)
     return responses.as_download(await files.get(Caller(tenant_id, "link"), session_id, file_id))
 
 
