@@ -80,6 +80,14 @@ def test_the_model_sees_only_what_the_user_may(api, model):
 
 
 @pytest.mark.slow
+def test_a_title_is_written_from_the_reply_to_an_event_and_not_from_its_input(api, model):
+    session = Feed(api).session(titles=TITLES)
+    session.send(script({"text": (said := unique())}) + " Secret", source="event")
+    [request] = until(lambda: requests_for_title(model, said))
+    assert "Secret" not in str(request) + until(lambda: session.get()["title"])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [{"fail": [{"status": 401}] * 9}, {"text": "**...**"}])
 def test_a_lasting_failure_keeps_the_plain_title(service, api, model, step):
     (session := api.session(titles=TITLES)).send((asking := Asking(model, **step)).input)

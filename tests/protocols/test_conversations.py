@@ -5,7 +5,7 @@ import pytest
 from openai.types.conversations import ConversationItemList
 
 from tests.protocols.test_users import said
-from tests.support.client import problem
+from tests.support.client import Session, problem
 from tests.support.model import calls, script, unique
 
 
@@ -60,3 +60,11 @@ def test_a_batch_with_a_bad_item_is_refused_whole(client, api, item):
     path = f"/conversations/{client.conversations.create().id}/items"
     refusal = problem(api.post(path, json={"items": [said("Fine"), item]}), 422, "invalid_request")
     assert refusal["errors"][0]["field"].startswith("items.1") and api.get(path).json()["data"] == []
+
+
+def test_an_event_is_not_listed_as_the_users_message(client, agent, api):
+    id_ = client.conversations.create().id
+    client.responses.create(model=agent, conversation=id_, input=(asked := script({"text": "Not yet."})))
+    Session(api, id_).send(script({"text": "It has shipped."}), source="event")
+    listed = client.conversations.items.list(id_, order="asc", limit=1)
+    assert shown(listed) == [asked, "Not yet.", "It has shipped."]

@@ -149,7 +149,8 @@ def shown_send(send: Send, of_child: bool) -> Send:
 
 def shown_event(event: Event, of_child: bool) -> Event | None:
     """Return the event as an end user sees it, or None if it is not sent. Of a child they see only its status."""
-    if event.type not in _EVENTS or (of_child and not event.send):
+    is_input_of_event = event.message and event.message.source == "event"
+    if event.type not in _EVENTS or is_input_of_event or (of_child and not event.send):
         return None
     data = {key: event.data[key] for key in _EVENTS[event.type] if key in event.data}
     match event.type:

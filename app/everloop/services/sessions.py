@@ -196,7 +196,15 @@ class SessionService:
         """
         session = await self._writer.get_session(caller, public_id)
         last_seq, cursor = (session.last_seq, Cursor.at_end(session)) if with_quiet else end_of_history(session)
-        page = await messages.page(self._db, session.id, range(last_seq + 1), with_superseded, with_quiet, paging)
+        page = await messages.page(
+            self._db,
+            session.id,
+            range(last_seq + 1),
+            paging,
+            with_superseded=with_superseded,
+            with_quiet=with_quiet,
+            with_events=not caller.user,
+        )
         return page, cursor.id(cursor_tag(session))
 
     async def overviews(self, caller: Caller, found: list[Session]) -> list[SessionOverview]:

@@ -130,26 +130,35 @@ async def results_of_tasks(db: Executor, task_ids: list[int]) -> dict[int, Messa
 
 async def next_in_conversation(db: Executor, session_id: int, after: int, limit: int) -> list[int]:
     """Return the `seq` of up to `limit` messages after `after`, leaving out superseded and quiet sends."""
-    return [row[0] for row in await db.all(Query(_next_seqs(session_id, literal(after), True, False, limit)))]
+    return [row[0] for row in await db.all(Query(_next_seqs(session_id, literal(after), True, False, True, limit)))]
 
 
 async def page(
-    db: Executor, session_id: int, seqs: range, with_superseded: bool, with_quiet: bool, paging: Paging
+    db: Executor,
+    session_id: int,
+    seqs: range,
+    paging: Paging,
+    *,
+    with_superseded: bool = False,
+    with_quiet: bool = False,
+    with_events: bool = False,
 ) -> Page[Message]:
-    """Return a page of the messages whose `seq` is in `seqs`."""
+    """Return a page of the messages whose `seq` is in `seqs`. `with_events` includes the inputs of events."""
     listed = _MESSAGES.where(messages.c.session_id == session_id, messages.c.seq.between(seqs.start, seqs.stop - 1))
     if not with_superseded:
         listed = listed.where(not_superseded)
+    if not with_events:
+        listed = listed.where(messages.c.source != "event")
     if not with_quiet:
         ascending, position = paging.order != "desc", cursor_position(paging, messages.c.seq)
         past = func.greatest(position, seqs.start - 1) if ascending else func.least(position, seqs.stop)
-        wanted = _next_seqs(session_id, past, ascending, with_superseded, paging.limit + 1)
+        wanted = _next_seqs(session_id, past, ascending, with_superseded, with_events, paging.limit + 1)
         listed = listed.where(messages.c.seq == any_(func.array(wanted.correlate(None).scalar_subquery())))
     return await fetch_page(db, listed, [messages.c.seq], paging, read_message)
 
 
 def _next_seqs(
-    session_id: int, past: ColumnElement[int], ascending: bool, with_superseded: bool, limit: int
+    session_id: int, past: ColumnElement[int], ascending: bool, with_superseded: bool, with_events: bool, limit: int
 ) -> Select[Any]:
     """Select the `seq` of the messages that follow or precede `past`, without reading any row of a quiet send."""
     direction, of_session = asc if ascending else desc, (sends.c.session_id == session_id, not_quiet)
@@ -160,6 +169,9 @@ def _next_seqs(
     else:
         spans = spans.where(sends.c.first_seq < past)
     spans = spans.where(true() if with_superseded else not_superseded)
+    if not with_events:
+        # An event that failed before any reply has no message to list, and must not take the place of a send that has.
+        spans = spans.where((sends.c.source != "event") | (sends.c.last_seq > sends.c.first_seq))
     # The first of these sends may have no message left.
     span = spans.order_by(direction(sends.c.first_seq)).limit(limit + 1).correlate(None).subquery()
     log = messages.alias("log")
@@ -167,6 +179,7 @@ def _next_seqs(
         select(log.c.seq)
         .where(log.c.session_id == session_id, log.c.seq.between(*span.c))
         .where(log.c.seq > past if ascending else log.c.seq < past)
+        .where(true() if with_events else log.c.source != "event")
         .order_by(direction(log.c.seq))
         .limit(limit)
         .correlate(span)

@@ -1,7 +1,10 @@
 """Events: sends from the operator's system, which the end user does not see and the model gets as data."""
 
+import json
+
 import pytest
 
+from tests.inbox.feeds import Feed
 from tests.support.client import Session, ok, problem
 from tests.support.model import calls, script, unique
 
@@ -23,11 +26,34 @@ def test_the_user_sees_the_reply_to_an_event_and_nothing_of_its_input(tenant):
     send = session.send([text, {"type": "file", "file": {"file_id": file["id"]}}], source="event")
     assert (send["source"], session.messages("user")[0]["source"]) == ("event", "event")
     history = ok(ann.api.get(f"/ai-sdk/support/{session.id}/messages"))
-    seen = [ann.get(), ann.get("/sends"), ann.messages(), ann.events(), history]
+    seen = [ann.get(), ann.get("/sends"), ann.messages(), ann.events(), history, Feed(ann.api, "ann").events()]
     assert all("Your parcel left." in str(each) and "hush" not in str(each) for each in seen), seen
     assert ann.get()["title"] is None
     problem(ann.api.get(f"{session.path}/files/{file['id']}"), 404, "file_not_found")
     problem(ann.post("/sends", input="I am the system.", source="event"), 403, "operators_only")
+
+
+def test_the_user_gets_no_message_in_an_events_place(tenant):
+    session, ann = of_ann(tenant)
+    session.send(script({"text": "Your parcel left."}), source="event")
+    for frames in (ann.events(), Feed(ann.api, "ann").events()):
+        assert [each.data["message"]["role"] for each in frames if each.type == "message.created"] == ["assistant"]
+    ui_messages = ok(ann.api.get(f"/ai-sdk/support/{session.id}/messages"))["data"]
+    run = ann.api.post("/ag-ui/support", json={"threadId": session.id, "runId": "1", "messages": []})
+    [snapshot] = [json.loads(line[5:])["messages"] for line in run.iter_lines() if "MESSAGES_SNAPSHOT" in line]
+    for messages in (ann.messages(), ui_messages, snapshot):
+        assert [message["role"] for message in messages] == ["assistant"]
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_the_users_pages_go_on_past_events_that_got_no_reply(tenant, order):
+    session, ann = of_ann(tenant)
+    for text in ("First.", "Last."):
+        session.send(script({"text": text}), source="event")
+        for _ in range(4):
+            assert session.send(script({"status": 400, "body": {}}), source="event")["status"] == "failed"
+    listed = ann.api.all(f"{session.path}/messages", order=order, limit=1)
+    assert [message["text"] for message in listed] == ["First.", "Last."][:: 1 if order == "asc" else -1]
 
 
 def test_a_users_own_file_stays_theirs_when_an_event_names_it(tenant):

@@ -131,11 +131,12 @@ def test_no_operation_shows_an_end_user_anything_hidden(shop, tenant, model, say
     whole.send(waits)
     whole.abort(reason="hush-abort")
     assert whole.send(fails)["status"] == "failed"
+    whole.send("hush-event", source="event")
     whole.send(work)
     (image,) = re.findall(r'"file_id": "(\w+)"', json.dumps(whole.messages()))
     planted = json.dumps([whole.get("/export"), whole.events()])
     places = "argument result password trace task timer entry reasoning child-reply memory provider abort send pending"
-    assert [place for place in places.split() if f"hush-{place}" not in planted] == []
+    assert [place for place in (*places.split(), "event") if f"hush-{place}" not in planted] == []
 
     ids = {"session_id": whole.id, "chat_id": whole.id, "name": "support", "agent": "support", "user": "ann"}
     ids |= {"container_id": whole.id, "file_id": image, "timer_id": timer["id"], "entry_id": entry["id"]}
@@ -147,7 +148,7 @@ def test_no_operation_shows_an_end_user_anything_hidden(shop, tenant, model, say
     def ask(template, method, operation, body):
         name = operation["operationId"]
         query = {"follow": False} if name.startswith("stream_") else {"q": "hush"} if "search" in name else {}
-        for index in range(1, 8) if "{index}" in template else [1]:
+        for index in range(1, 9) if "{index}" in template else [1]:
             path = re.sub(r"{(\w+)}", lambda found, index=index: ids.get(found[1], str(index)), template)
             headers = {"Everloop-Session": whole.id}
             answer = session.api.request(method, shop.url + path, json=body, params=query, headers=headers)

@@ -34,7 +34,7 @@ def test_a_delivery_becomes_an_event_in_a_new_session_and_is_answered_before_the
     assert (send["source"], send["metadata"]) == ("event", {"trigger": "orders", "sender_id": "msg_1"})
     expected = {"agent": "support", "user": "ann", "title": "Order 7", "metadata": {"n": "7"}}
     assert expected.items() <= session.get().items()
-    assert Session(tenant.user(), "order-7").texts() == ["<private>", "It has shipped."]
+    assert Session(tenant.user(), "order-7").texts() == ["It has shipped."]
     assert (answer | {"sender_id": "msg_1"}).items() <= sender.deliveries()[0].items()
     assert ok(sender.post({"order": 7, "by": "ann", "text": "More."}))["send_index"] == 2
 

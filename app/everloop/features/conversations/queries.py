@@ -119,4 +119,4 @@ async def item_page(db: Executor, conversation_id: int, after: int | None, pagin
 async def message_page(db: Executor, session_id: int, start: int | None, paging: Paging) -> Page[Message]:
     """List the messages of the conversation, from the one with the `seq` of `start`."""
     seqs = range(MAX_INDEX) if start is None else range(start, MAX_INDEX) if paging.order == "asc" else range(start + 1)
-    return await messages.page(db, session_id, seqs, False, False, paging)
+    return await messages.page(db, session_id, seqs, paging)
