@@ -1,10 +1,13 @@
 """Every page works with the keyboard alone, on a phone and in dark mode, and axe-core finds nothing serious in it."""
 
+from types import SimpleNamespace
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.console.agents import card, one_of_each_kind, stored
 from tests.console.steps import GUARDED, REFUSED, button, panel, reload_data, replies, say
+from tests.features.triggers.senders import Sender
 from tests.support.client import ok
 from tests.support.frontends import require
 from tests.support.model import calls, script
@@ -48,6 +51,9 @@ def shop(keyed, model):
     (failed := api.session(session={"agent": "support", "title": "A late parcel"})).send(script({"fail": [REFUSED]}))
     run = Run(api, sequence(says("Drafted.", id="draft"), add(1, 2), wait(question="Send it?", options=["Yes"])), "Tea")
     run.pending()
+    sender = Sender(SimpleNamespace(api=api, service=keyed), "orders", ignore={"payload.test": ["true"]})
+    for payload in ({"order": 7}, {"order": 7}, {"test": True}, {}):
+        sender.post(payload, "msg_1")
     return {"session": session.path, "failed": failed.path, "run": f"/workflows/{run.id}"}
 
 
@@ -86,6 +92,8 @@ def test_the_pages(tab, shop, check):
         "/agents/support": "Instructions",
         "/agents/~new": "Instructions",
         shop["failed"]: "Failed: auth",
+        "/triggers": "/inbound/",
+        "/triggers/orders": "no text or number",
     }
     for position, (place, text) in enumerate(ready.items()):
         expect(tab.open(place).locator("main").get_by_text(text).first).to_be_visible()

@@ -20,12 +20,13 @@ SessionStatus = Literal["idle", "running", "waiting"]
 
 @dataclass(frozen=True, slots=True)
 class OpenedBy:
-    """The timer that opened a session for one of its runs."""
+    """The timer that opened a session for one of its runs, or the trigger that opened it for a delivery."""
 
-    session_id: str
+    session_id: str | None = None
     """The public id of the session that has the timer."""
-    timer_id: str
+    timer_id: str | None = None
     timer_name: str | None = None
+    trigger: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

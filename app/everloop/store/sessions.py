@@ -42,10 +42,11 @@ _is_kept = sessions.c.keep_seconds.is_(None)
 _is_conversation = sessions.c.parent_id.is_(None), _kind.is_distinct_from("workflow"), _is_kept
 
 _opener = sessions.c.opened_by.op("->>", return_type=Text)(literal_column("'session_id'"))
-# A session that a timer opened is listed for an operator unless its one send was silent, and for its user only once it
-# has something for them to read or to answer. That must agree with `Session.is_listed`, which their stream follows.
+# A session that a timer opened is listed for an operator unless its one send was silent. One that a timer or a trigger
+# opened is listed for its user only once it has something for them to read or to answer. That must agree with
+# `Session.is_listed`, which their stream follows.
 _is_not_silent_run = or_(
-    sessions.c.opened_by.is_(None),
+    _opener.is_(None),
     sessions.c.last_send > 1,
     ~exists().where(sends.c.session_id == sessions.c.id, sends.c.silent),
 )

@@ -166,7 +166,8 @@ def test_a_user_lists_a_runs_session_only_if_it_has_something_for_them(tenant):
     *_, asks, speaks = (run(home, timer) for timer in timers)
     listed = tenant.user().all("/sessions")
     assert [each["id"] for each in listed] == [speaks.id, asks.id, home.id]
-    assert listed[0]["opened_by"] == {"session_id": home.id, "timer_id": timers[3]["id"], "timer_name": None}
+    opener = {"session_id": home.id, "timer_id": timers[3]["id"], "timer_name": None, "trigger": None}
+    assert listed[0]["opened_by"] == opener
 
 
 @pytest.mark.slow

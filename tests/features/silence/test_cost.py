@@ -62,9 +62,9 @@ async def hits(db, session):
 READS = {
     "window": (lambda db, s: window(db, s, 0), 4),
     "projections": (lambda db, s: window(db, s, s.last_seq), 2),
-    "messages": (lambda db, s: page(messages.page(db, s.id, range(s.last_seq + 1), False, False, Paging())), 4),
+    "messages": (lambda db, s: page(messages.page(db, s.id, range(s.last_seq + 1), Paging())), 4),
     "newest messages": (
-        lambda db, s: page(messages.page(db, s.id, range(s.last_seq + 1), False, False, Paging(order="desc"))),
+        lambda db, s: page(messages.page(db, s.id, range(s.last_seq + 1), Paging(order="desc"))),
         4,
     ),
     "sends": (lambda db, s: page(sends.session_page(db, s.id, False, False, Paging())), 2),

@@ -23,7 +23,8 @@ def test_each_run_opens_a_session_like_the_timers_own(api):
     assert (first.wait()["source"], first.texts("tool"), first.texts()[-1]) == ("timer", ["3"], "Good morning.")
     shown = first.get()
     assert {name: shown[name] for name in same} == same
-    assert shown["opened_by"] == {"session_id": home.id, "timer_id": timer["id"], "timer_name": "brief"}
+    opener = {"session_id": home.id, "timer_id": timer["id"], "timer_name": "brief", "trigger": None}
+    assert shown["opened_by"] == opener
     second = run(home, timer)
     assert {each["id"] for each in api.all("/sessions", opened_by=home.id)} == {first.id, second.id}
     assert home.get()["last_send"] is None

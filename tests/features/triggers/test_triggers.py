@@ -10,8 +10,9 @@ from everloop.domain.secrets import MASK
 from tests.features.access.people import Tenant
 from tests.features.access.test_nothing_left import traces
 from tests.features.triggers.senders import SECRET, SIGNERS, Sender, slack_event
+from tests.inbox.feeds import Feed, listed
 from tests.support.client import Session, ok, problem
-from tests.support.model import script, unique
+from tests.support.model import calls, script, unique
 from tests.support.postgres import sql
 from tests.support.waiting import until
 
@@ -37,6 +38,35 @@ def test_a_delivery_becomes_an_event_in_a_new_session_and_is_answered_before_the
     assert Session(tenant.user(), "order-7").texts() == ["It has shipped."]
     assert (answer | {"sender_id": "msg_1"}).items() <= sender.deliveries()[0].items()
     assert ok(sender.post({"order": 7, "by": "ann", "text": "More."}))["send_index"] == 2
+
+
+def test_a_new_session_gets_the_triggers_time_zone(tenant):
+    sender = Sender(tenant, timezone="{{ payload.zone }}")
+    problem(sender.post({"order": 1, "zone": "Atlantis"}), 422, "invalid_request")
+    assert "timezone" in (reason := sender.deliveries()[0]["reason"]) and "Atlantis" not in reason
+    # Only a session that is created needs the zone.
+    for payload in ({"order": 1, "zone": "asia/tokyo"}, {"order": 1, "zone": "Atlantis"}, {"order": 2}):
+        ok(sender.post(payload))
+    assert sender.put(timezone="europe/oslo")["timezone"] == "Europe/Oslo"
+    ok(sender.post({"order": 3}))
+    zones = [Session(tenant.api, f"order-{order}").get()["timezone"] for order in (1, 2, 3)]
+    assert zones == ["Asia/Tokyo", None, "Europe/Oslo"]
+    refused = tenant.api.put(sender.path, json=sender.spec | {"timezone": "Atlantis"})
+    assert "no IANA time zone" in problem(refused, 422, "invalid_request")["detail"]
+
+
+def test_a_user_learns_of_a_triggers_session_only_once_it_has_something_for_them(tenant):
+    sender, ann = Sender(tenant, user="ann", input="{{ payload.text }}"), tenant.user()
+    ok(sender.post({"order": 1, "text": script(calls("pass_turn"))}))
+    session = Session(tenant.api, "order-1")
+    assert session.wait()["silent"]
+    assert (ann.all("/sessions"), Feed(ann, "ann").events()) == ([], [])
+    assert [each["opened_by"]["trigger"] for each in tenant.api.all("/sessions")] == ["orders"]
+
+    ok(sender.post({"order": 1, "text": script({"text": "It has shipped."})}))
+    session.wait(2)
+    for sessions in (ann.all("/sessions"), listed(Feed(ann, "ann").events()).values()):
+        assert [(each["id"], each["unread"]) for each in sessions] == [("order-1", 1)]
 
 
 @pytest.mark.parametrize("scheme", SIGNERS)
@@ -106,14 +136,30 @@ def test_slack_gets_its_challenge_back_and_no_bot_wakes_the_agent(tenant):
     assert "token" not in json.loads(session.texts("user")[0])
 
 
-def test_a_delivery_that_a_limit_refused_leaves_nothing_and_can_be_sent_again(tenant):
+@pytest.mark.parametrize("scheme", ["standard", "slack", "github"])
+def test_a_delivery_that_a_limit_refused_leaves_nothing_and_can_be_sent_again(tenant, scheme):
     tenant.set(limits={"sends_per_minute": 1})
-    ok((sender := Sender(tenant)).post({"order": 1}))
-    problem(refused := sender.post({"order": 2}, "msg_2"), 429, "rate_limited")
+    first, second = ({"order": order, "event_id": f"Ev{order}"} for order in (1, 2))
+    ok((sender := Sender(tenant, scheme=scheme)).post(first, "msg_1"))
+    problem(refused := sender.post(second, "msg_2"), 429, "rate_limited")
+    assert ok(sender.post(first, "msg_1"))["status"] == "duplicate"
     assert "retry-after" in refused.headers and len(tenant.api.all("/sessions")) == 1
     tenant.set(limits={"sends_per_minute": 100})
-    until(lambda: sender.post({"order": 2}, "msg_2").is_success)
+    until(lambda: sender.post(second, "msg_2").is_success)
     assert outcomes(sender)[-1] == "accepted"
+    assert ok(sender.post(second, "msg_2"))["status"] == "duplicate" and len(tenant.api.all("/sends")) == 2
+
+
+def test_a_delivery_that_met_a_full_queue_makes_one_event_when_it_is_repeated(tenant, model):
+    sender = Sender(tenant, scheme="github", input="{{ payload.text }}")
+    ok(sender.post({"order": 1, "text": script({"words": 2, "hold": [gate := unique(), 1]})}))
+    (session := Session(tenant.api, "order-1")).wait(1, ("running",))
+    for text in "abc":
+        ok(sender.post({"order": 1, "text": text}))
+    problem(sender.post(late := {"order": 1, "text": "Late."}), 429, "queue_full")
+    model.release(gate)
+    session.wait(4)
+    assert [ok(sender.post(late))["send_index"] for _ in range(2)] == [5, None]
 
 
 @pytest.mark.slow

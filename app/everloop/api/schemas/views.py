@@ -179,11 +179,12 @@ class HoldView(View):
 
 
 class OpenedByView(View):
-    """The timer that opened a session, and the session that has that timer."""
+    """What opened a session: a timer, with the session that has that timer, or else a trigger."""
 
-    session_id: str
-    timer_id: str
+    session_id: str | None
+    timer_id: str | None
     timer_name: str | None
+    trigger: str | None = Field(description="The trigger's name. End users get null.")
 
 
 class SessionView(View):
@@ -210,7 +211,7 @@ class SessionView(View):
     remembered_approvals: Annotated[list[str], BeforeValidator(list)] = at("session", "remembered")
     parent: str | None = at("session", "parent")
     lineage: LineageView | None = at("session", "lineage", description="Null unless it is a child or a workflow run.")
-    opened_by: OpenedByView | None = at("session", "opened_by", description="Null unless a timer opened it.")
+    opened_by: OpenedByView | None = at("session", "opened_by", description="Null unless a timer or a trigger did.")
     created_at: datetime = at("session", "created_at")
     last_active_at: datetime = at("session", "active_at")
     last_reply_at: datetime | None = at("session", "last_reply_at", description="When the assistant last replied.")

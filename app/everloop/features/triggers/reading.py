@@ -7,6 +7,7 @@ from typing import Any
 from everloop.domain import jsontext
 from everloop.domain.errors import BadRequest, Invalid
 from everloop.domain.text import shorten
+from everloop.domain.timezones import clean_timezone
 from everloop.features.triggers import templates
 from everloop.features.triggers.schemes import SCHEMES, Headers
 from everloop.features.triggers.trigger import Trigger, TriggerSpec
@@ -35,6 +36,15 @@ class PlannedEvent:
     user: str | None
     title: str | None
     metadata: dict[str, str]
+    timezone_name: str
+
+    def timezone(self) -> str | None:
+        """Return a new session's time zone. Raise `Invalid` if the payload names one that does not exist."""
+        try:
+            return clean_timezone(self.timezone_name) if self.timezone_name else None
+        except ValueError:
+            # The reason is stored with the delivery, so it must not quote the payload.
+            raise Invalid(("timezone", "the payload gives no IANA name, such as Europe/Paris")) from None
 
 
 def verified(trigger: Trigger, headers: Headers, body: bytes) -> Signed:
@@ -102,4 +112,5 @@ def planned_event(spec: TriggerSpec, payload: Any) -> PlannedEvent:
         user,
         shorten(templates.fill(spec.title or "", payload), _MAX_LABEL_CHARS) or None,
         {key: templates.fill(template, payload)[:_MAX_LABEL_CHARS] for key, template in spec.metadata.items()},
+        templates.fill(spec.timezone or "", payload),
     )

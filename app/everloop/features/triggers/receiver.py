@@ -15,7 +15,7 @@ from everloop.domain.content import text_parts
 from everloop.domain.errors import Conflict, DatabaseUnavailable, NotFound, Problem
 from everloop.domain.party import Party, working_for
 from everloop.domain.send import Options
-from everloop.domain.session import Session
+from everloop.domain.session import OpenedBy, Session
 from everloop.domain.state import SessionState
 from everloop.features.triggers import queries, reading
 from everloop.features.triggers.reading import PlannedEvent, Signed
@@ -124,6 +124,8 @@ class TriggerReceiver:
                 user_id=event.user,
                 metadata=event.metadata,
                 title=event.title,
+                timezone=event.timezone(),
+                opened_by=OpenedBy(trigger=trigger.name),
             )
         return state
 

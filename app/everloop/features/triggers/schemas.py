@@ -40,6 +40,7 @@ class TriggerView(View):
     user: str | None = at("spec", "user")
     input: str = at("spec", "input")
     title: str | None = at("spec", "title")
+    timezone: str | None = at("spec", "timezone")
     metadata: dict[str, str] = at("spec", "metadata")
     only: dict[str, list[str]] = at("spec", "only")
     ignore: dict[str, list[str]] = at("spec", "ignore")

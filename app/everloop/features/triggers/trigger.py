@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 
 from everloop.domain.clock import now
 from everloop.domain.fields import StrictModel
+from everloop.domain.timezones import clean_timezone
 from everloop.features.triggers import templates
 from everloop.features.triggers.schemes import SchemeName
 
@@ -17,6 +18,10 @@ _Template = Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(
 _FilterPath = Annotated[str, Field(max_length=200, pattern=rf"^({templates.PATH}|headers\.[A-Za-z0-9-]+)$")]
 _FilterValues = Annotated[list[Annotated[str, Field(max_length=200)]], Field(min_length=1, max_length=100)]
 Filter = Annotated[dict[_FilterPath, _FilterValues], Field(max_length=20)]
+
+
+def _check_timezone(template: str) -> str:
+    return template if "{{" in template else clean_timezone(template)
 
 
 class TriggerSpec(StrictModel):
@@ -32,6 +37,9 @@ class TriggerSpec(StrictModel):
     user: _Template | None = Field(None, description="A template of the user that the chosen session must have.")
     input: _Template = Field("{{ payload }}", description="A template of the event's input.")
     title: _Template | None = Field(None, description="A template of a new session's title, which its user sees.")
+    timezone: Annotated[_Template, AfterValidator(_check_timezone)] | None = Field(
+        None, description="The IANA name of a new session's time zone, or a template of it. By default, UTC."
+    )
     metadata: dict[Annotated[str, Field(max_length=200)], _Template] = Field(
         default_factory=dict, max_length=20, description="Templates of a new session's metadata."
     )
