@@ -2365,6 +2365,8 @@ class NewTrigger(TypedDict):
     """A template of the event's input."""
     title: NotRequired[str | None]
     """A template of a new session's title, which its user sees."""
+    timezone: NotRequired[str | None]
+    """The IANA name of a new session's time zone, or a template of it. By default, UTC."""
     metadata: NotRequired[dict[str, str]]
     """Templates of a new session's metadata."""
     only: NotRequired[dict[str, list[str]]]
@@ -2491,11 +2493,13 @@ class OpenApiToolSpecOutput(TypedDict):
 
 
 class OpenedBy(TypedDict):
-    """The timer that opened a session, and the session that has that timer."""
+    """What opened a session: a timer, with the session that has that timer, or else a trigger."""
 
-    session_id: str
-    timer_id: str
+    session_id: str | None
+    timer_id: str | None
     timer_name: str | None
+    trigger: str | None
+    """The trigger's name. End users get null."""
 
 
 class Operation(TypedDict):
@@ -3277,7 +3281,7 @@ class Session(TypedDict):
     lineage: Lineage | None
     """Null unless it is a child or a workflow run."""
     opened_by: OpenedBy | None
-    """Null unless a timer opened it."""
+    """Null unless a timer or a trigger did."""
     created_at: str
     last_active_at: str
     last_reply_at: str | None
@@ -3324,7 +3328,7 @@ class SessionCopy(TypedDict):
     lineage: Lineage | None
     """Null unless it is a child or a workflow run."""
     opened_by: OpenedBy | None
-    """Null unless a timer opened it."""
+    """Null unless a timer or a trigger did."""
     created_at: str
     last_active_at: str
     last_reply_at: str | None
@@ -3751,6 +3755,7 @@ class Trigger(TypedDict):
     user: str | None
     input: str
     title: str | None
+    timezone: str | None
     metadata: dict[str, str]
     only: dict[str, list[str]]
     ignore: dict[str, list[str]]
