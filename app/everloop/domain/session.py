@@ -152,7 +152,7 @@ class Session:
 
     @property
     def is_listed(self) -> bool:
-        """Whether its user's list has the session. One that a timer opened must first have something to show."""
+        """Whether its user's list has the session. One that a timer or a trigger opened needs something to show."""
         return not self.opened_by or bool(self.preview or self.unread or self.read_event)
 
     @property
