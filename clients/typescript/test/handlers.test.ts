@@ -183,6 +183,14 @@ test("an answer for background work follows that work's own send", async () => {
   assert.deepEqual([send.status, send.session_id], ["completed", pending[0]!.child_id]);
 });
 
+test("an answer to a deferred call leads to the model's reply", async () => {
+  const session = await sessionWith(ADD);
+  const { pending } = await everloop.send(session, script(adding(7)), { source: "event" });
+  await everloop.send(session, script(DONE));
+  const send = await unreliable().resume(session, { answers: [approve(pending[0]!)] });
+  assert.deepEqual([send.status, send.index, send.source], ["completed", 3, "task"]);
+});
+
 test("a blanket yes does not repeat a call that may have taken effect", async () => {
   const url = `${process.env.MODEL}/_effect/${crypto.randomUUID()}`;
   const session = await sessionWith({ type: "http", name: "pay", url: `${url}?drop=1` });
