@@ -8,7 +8,7 @@ from tests.support.client import frames, kinds, ok, problem, replies, take_until
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
 
-TYPES_OF_A_REPLY = ["send.started", "message.created", "text.delta", "message.created", "send.completed"]
+TYPES_OF_A_REPLY = ["send.started", "text.delta", "message.created", "send.completed"]
 
 
 def indexes(items):
@@ -184,3 +184,18 @@ def test_a_webhook_hears_of_silent_wake_ups_only_if_it_asks(launch, model):
     wake(session), wake(session, calls("act"), PASS)
     assert indexes(api.all(f"/webhooks/{plain['id']}/deliveries")) == [2]
     assert indexes(api.all(f"/webhooks/{asking['id']}/deliveries")) == [1, 2] and asking["include_silent"]
+
+
+def test_a_chat_client_rejoins_a_wake_up_that_is_speaking_and_not_one_that_passes(both_sides, model):
+    operators, users = both_sides()
+    route = f"/ai-sdk/{operators.get()['agent']}/{users.id}/stream"
+    start_wake_up(operators, PASS | {"delay_ms": 100})
+    assert users.api.get(route).status_code == 204
+    assert operators.wait(1)["silent"]
+    start_wake_up(operators, {"text": "Time is up.", "hold": [gate := unique(), 3]})
+    with users.listening() as events:
+        take_until(events, "text.delta")
+    with users.api.stream("GET", route) as response:
+        assert response.status_code == 200
+        model.release(gate)
+        assert "up." in response.read().decode()

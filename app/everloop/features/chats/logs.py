@@ -1,11 +1,13 @@
 """Reading a session for a chat client: the conversation so far, or the stream of one reply."""
 
+from asyncio import timeout
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from everloop.domain import visibility
 from everloop.domain.caller import Caller
 from everloop.domain.errors import Conflict, NotFound
-from everloop.domain.event import Cursor, cursor_tag
+from everloop.domain.event import Cursor, Event, cursor_tag
 from everloop.domain.message import Message
 from everloop.domain.page import Page, Paging
 from everloop.domain.send import Send
@@ -15,9 +17,11 @@ from everloop.domain.usage import Usage
 from everloop.features.chats import queries
 from everloop.features.chats.request import SendWithMessages
 from everloop.services.session_writer import SessionWriter
-from everloop.services.streams import SessionStream
+from everloop.services.streams import Delta, SessionStream
 from everloop.store import agents, sends
 from everloop.store.sizes import size_of_log
+
+_FIRST_WORD_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +82,7 @@ class ChatLogs:
     async def rejoin(self, caller: Caller, agent: str, public_id: str, index: int | None = None) -> ChatReply | None:
         """Return the reply of send `index` from its start. With no index, use the send that runs or is about to.
 
-        That is never a quiet one, for which a client would show an empty reply.
+        A quiet one must first say or do something, since a client would show an empty reply if it passed.
         """
         session = await self.find_session(caller, agent, public_id)
         if session is None or not (index or session.status == "running"):
@@ -88,7 +92,22 @@ class ChatLogs:
             send = await sends.get(self._db, session.id, index)
         else:
             send = next((each for each in await sends.queued(self._db, session.id) if not each.quiet), None)
+        if not (index or send) and session.current_send:
+            send = await self._once_it_speaks(session, session.current_send)
         return self.replay(session, send).shown_to(caller) if send else None
+
+    async def _once_it_speaks(self, session: Session, index: int) -> Send | None:
+        """Return a quiet send as soon as it says or does something, or None if it passes or is slow to."""
+        if not (send := await sends.get(self._db, session.id, index)):
+            return None
+        # Only an operator's events say whether they are quiet. None of these leaves the process.
+        (stream := self.replay(session, send).stream).is_for_operator = True
+        with suppress(TimeoutError):
+            async with timeout(_FIRST_WORD_SECONDS), aclosing(stream.batches()) as batches:
+                async for frames in batches:
+                    if any(_breaks_quiet(item) for _, item in frames):
+                        return send
+        return None
 
     async def is_structured(self, send: Send) -> bool:
         """Return True if the send's output must fit a schema, its own or its agent's."""
@@ -110,3 +129,7 @@ class ChatLogs:
 
     def _stream(self, session: Session, send: Send, cursor: Cursor) -> SessionStream:
         return SessionStream(self._db, self._writer.bus, session, cursor, send.index).replaying()
+
+
+def _breaks_quiet(item: Event | Delta) -> bool:
+    return not item.quiet if isinstance(item, Event) else item.channel == "text" and bool(item.text.strip())
