@@ -159,9 +159,9 @@ def test_a_name_that_two_sessions_have_deletes_neither(tenant):
 
 @pytest.mark.slow
 def test_a_user_lists_a_runs_session_only_if_it_has_something_for_them(tenant):
-    tenant.agent({"type": "client", "name": "pick"})
-    home = session_of(tenant)
-    steps = calls("pass_turn"), {"fail": [{"status": 401, "body": {}}]}, calls("pick"), {"text": "Good morning."}
+    tenant.agent({"type": "builtin", "name": "ask_user"})
+    home, question = session_of(tenant), calls("ask_user", question="Tea?")
+    steps = calls("pass_turn"), {"fail": [{"status": 401, "body": {}}]}, question, {"text": "Good morning."}
     timers = [ok(put(home, f"t{n}", input=script(step), at=FAR, new_session=True), 201) for n, step in enumerate(steps)]
     *_, asks, speaks = (run(home, timer) for timer in timers)
     listed = tenant.user().all("/sessions")
