@@ -5,6 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.frontends import chromium, node  # noqa: F401
 from tests.support.service import Service
+from tests.support.waiting import until
 
 KEY = "sesame-0123456789"
 
@@ -19,6 +20,11 @@ CLICK_AGAIN = """addEventListener("click", (event) => {
     button.addEventListener("click", () => (hasArrived = true), {once: true});
     setTimeout(() => hasArrived || button.click());
 }, true); window.clicksAgain = true"""
+_COUNT_UNANSWERED = """{
+    const realFetch = fetch;
+    window.unanswered = 0;
+    window.fetch = (...request) => (unanswered++, realFetch(...request).finally(() => unanswered--));
+}"""
 _STOP = "preact.render(null, document.getElementById('console'))"
 _RESTART = f"""async ([key, place]) => {{
     {_STOP};
@@ -54,6 +60,7 @@ class Tab:
         page.set_default_timeout(_PATIENCE_MS)
         page.add_init_script(_REPORT_VIOLATIONS)
         page.add_init_script(CLICK_AGAIN)
+        page.add_init_script(_COUNT_UNANSWERED)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", lambda line: line.type == "error" and self.faults.append(f"{line.text} {line.location}"))
         page.on("request", lambda r: (KEY in r.url or not r.url.startswith(url)) and self.faults.append(r.url))
@@ -79,6 +86,12 @@ class Tab:
         self.expect_error("ERR_FAILED")
         self.page.route(pattern, drop)
         return lost
+
+    def cut_off(self):
+        """Refuse every request, and wait out those under way, whose answers would say that the service is back."""
+        self.expect_error("ERR_CONNECTION_REFUSED")
+        self.page.route("**/v1/**", lambda route: route.abort("connectionrefused"))
+        until(lambda: self.page.evaluate("unanswered") == 0)
 
     def expect_error(self, text):
         """Allow a logged error that contains this text. Chromium logs each request that fails."""

@@ -136,10 +136,9 @@ def test_a_new_session_with_a_deleted_one_s_id_replaces_it_on_the_screen(tab, ap
 
 
 def test_an_outage_s_error_goes_when_the_service_is_back_or_the_page_is_left(tab, api):
-    tab.expect_error("ERR_CONNECTION_REFUSED")
     page, error = tab.open(api.session().path), tab.page.locator(".toast.bad")
     expect(page.get_by_text("Nothing has been said")).to_be_visible()
-    page.route("**/v1/**", lambda route: route.abort("connectionrefused"))
+    tab.cut_off()
     say(page, "Anyone there?")
     expect(error).to_have_text("The service cannot be reached.")
     page.get_by_role("link", name="Inbox").click()
@@ -147,7 +146,7 @@ def test_an_outage_s_error_goes_when_the_service_is_back_or_the_page_is_left(tab
     page.unroute_all()
     page.go_back()
     expect(page.get_by_text("Nothing has been said")).to_be_visible()
-    page.route("**/v1/**", lambda route: route.abort("connectionrefused"))
+    tab.cut_off()
     message_box(page).press("Enter")
     expect(error).to_be_visible()
     page.unroute_all()
