@@ -67,7 +67,7 @@ class Caller:
         if self.user:
             raise Forbidden("operators_only", f"An end user may not {to}. That takes a key.")
 
-    def require_self(self, user_id: str) -> None:
+    def require_self(self, user_id: str | None) -> None:
         """Raise `Forbidden` for an end user who names another user."""
         if self.user and self.user.id != user_id:
             self.require_operator("name another user")

@@ -127,8 +127,7 @@ class UserStreamService:
 
     async def open(self, caller: Caller, user_id: str, after: str | None) -> UserStream:
         """Open a stream of a user's events, after the event id `after`."""
-        if caller.user and caller.user.id != user_id:
-            caller.require_operator("follow another user")
+        caller.require_self(user_id)
         cursor = FeedCursor.at_start()
         if after:
             last = await user_events.last_position(self._db, caller.tenant_id, user_id)

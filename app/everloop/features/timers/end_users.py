@@ -16,12 +16,6 @@ MAX_TIMERS = 20
 MAX_INPUT_CHARS = 4000
 
 
-def require_self(caller: Caller, user: str | None) -> None:
-    """Raise `Forbidden` if an end user asks about anyone else."""
-    if caller.user and caller.user.id != user:
-        caller.require_operator("reach another user's timers")
-
-
 def checked_options(caller: Caller, body: NewTimer, content: list[Json]) -> Options:
     """Raise if the caller may not set this timer. Return the options that keep its sends within the caller's reach."""
     if not caller.user:

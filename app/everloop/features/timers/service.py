@@ -69,7 +69,7 @@ class TimerService:
         self, caller: Caller, user: str | None, wanted: TimerFilter, paging: Paging
     ) -> Page[TimerInSession]:
         """List the timers that match a filter, in all of a user's sessions or all of the tenant's."""
-        end_users.require_self(caller, user)
+        caller.require_self(user)
         return await queries.tenant_page(self._writer.db, caller, user, wanted, paging)
 
     async def set_paused(self, caller: Caller, public_id: str, timer_id: str, paused: bool) -> Timer:
@@ -88,7 +88,7 @@ class TimerService:
 
     async def delete_of_user(self, caller: Caller, user: str, timer_id: str) -> None:
         """Delete a timer from whichever of a user's sessions has it. Raise `Conflict` if several have one."""
-        end_users.require_self(caller, user)
+        caller.require_self(user)
         found = await queries.sessions_with_timer(self._writer.db, caller, user, timer_id)
         if len(found) > 1:
             detail = f"Several sessions have a timer {timer_id[:64]!r}. Delete it under its session's path."
