@@ -1,66 +1,36 @@
-"""The `workspace` tool set, with which the model reads and edits files and runs commands."""
+"""The tools with which the model reads, finds and edits the files of its workspace."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 
-from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Result
-from everloop.domain.errors import Problem
 from everloop.domain.jsontext import Json
-from everloop.domain.tenant import Grants
 from everloop.tools.builtin import object_schema
 from everloop.tools.tool import Invocation, Tool
-from everloop.tools.tool_set import ToolSet
+from everloop.tools.workspace.actions import as_preview, bind, process_result
 from everloop.workspace.changes import ChangeSet
 from everloop.workspace.directory import SeenFiles, WorkspaceDirectory
 from everloop.workspace.globs import SKIPPED_BY_GLOBSTAR, glob
-from everloop.workspace.process import ProcessResult
 from everloop.workspace.reading import PAGE_LINES, read_file
-from everloop.workspace.workspaces import DISABLED_REASON, Workspaces
+from everloop.workspace.workspaces import Workspaces
 
 _TEXT: Json = {"type": "string"}
 _PATH: Json = {"type": "string", "maxLength": 4096}
 _PATTERN: Json = {"type": "string", "minLength": 1, "maxLength": 1000}
 _SEARCH_PATH: Json = _PATH | {"description": "Where to search. By default the whole workspace."}
 _MAX_RESULT_DIFF_CHARS, _MAX_PREVIEW_DIFF_CHARS = 8000, 200_000
-# The tool's timeout is this much longer than the command's, so that a command that times out keeps its output.
-_SPARE_SECONDS = 30
 
 PlanChanges = Callable[[ChangeSet, Json], None]
 """Adds the changes that a call's arguments describe to a change set."""
-Action = Callable[[Workspaces, Invocation], Awaitable[Result]]
-ToolRunner = Callable[[Invocation], Awaitable[Result]]
 
 
-class WorkspaceToolSet(ToolSet):
-    name = "workspace"
-    command_tool = "bash"
-
-    def __init__(self, workspaces: Workspaces) -> None:
-        self.unavailable = None if workspaces.enabled else DISABLED_REASON
-        self.files_in_use = workspaces.files_in_use
-        self._tools = workspace_tools(workspaces) if workspaces.enabled else []
-
-    def missing_grant(self, grants: Grants) -> str | None:
-        return None if grants.workspace else "the workspace"
-
-    def tools(self, agent: AgentSpec) -> list[Tool]:
-        return self._tools
-
-
-def workspace_tools(workspaces: Workspaces) -> list[Tool]:
-    """Return the set's tools. The workspace must be enabled."""
-
-    def bind(action: Action) -> ToolRunner:
-        return partial(_run_action, action, workspaces)
-
+def file_tools(workspaces: Workspaces) -> list[Tool]:
     def editing_tool(name: str, description: str, parameters: Json, plan: PlanChanges) -> Tool:
-        run, preview = bind(partial(_change, plan, True)), bind(partial(_change, plan, False))
+        run, preview = bind(workspaces, partial(_change, plan, True)), bind(workspaces, partial(_change, plan, False))
         return Tool(
-            name, description, parameters, run, edits_files=True, remember=True, preview=partial(_as_preview, preview)
+            name, description, parameters, run, edits_files=True, remember=True, preview=partial(as_preview, preview)
         )
 
-    seconds = workspaces.shell.limits.seconds
     return [
         Tool(
             "read_file",
@@ -71,7 +41,7 @@ def workspace_tools(workspaces: Workspaces) -> list[Tool]:
                 offset={"type": "integer", "minimum": 0, "description": "The first line, from 1."},
                 limit={"type": "integer", "minimum": 0, "description": "How many lines."},
             ),
-            bind(_read),
+            bind(workspaces, _read),
             read_only=True,
         ),
         editing_tool(
@@ -102,7 +72,7 @@ def workspace_tools(workspaces: Workspaces) -> list[Tool]:
             "List files and folders by a pattern like `*` or `src/**/*.{py,md}`. "
             f"`**` skips {', '.join(SKIPPED_BY_GLOBSTAR)}.",
             object_schema("pattern", pattern=_PATTERN, path=_SEARCH_PATH),
-            bind(_glob),
+            bind(workspaces, _glob),
             ignores_blanks=True,
             read_only=True,
         ),
@@ -116,38 +86,11 @@ def workspace_tools(workspaces: Workspaces) -> list[Tool]:
                 glob={"type": "string", "maxLength": 1000, "description": "Only these files, such as `*.py`."},
                 ignore_case={"type": "boolean"},
             ),
-            bind(_grep),
+            bind(workspaces, _grep),
             ignores_blanks=True,
             read_only=True,
         ),
-        Tool(
-            "bash",
-            "Run a command in your workspace, and get its output. Each call is a new shell with no input, and "
-            "whatever it starts ends with it. Only the workspace's files last.",
-            object_schema(
-                "command",
-                command=_TEXT | {"minLength": 1},
-                timeout_seconds={"type": "number", "minimum": 0, "description": f"At most {seconds:g}, the default."},
-            ),
-            bind(_bash),
-            remember="arguments",
-            timeout_seconds=seconds + _SPARE_SECONDS,
-            preview=partial(_as_preview, bind(_preview_command)),
-        ),
     ]
-
-
-async def _run_action(action: Action, workspaces: Workspaces, call: Invocation) -> Result:
-    """Run the action, and turn a `Problem` into an error result."""
-    try:
-        return await action(workspaces, call)
-    except Problem as problem:
-        return Result.error(problem.detail)
-
-
-async def _as_preview(describe: ToolRunner, call: Invocation) -> str | Result:
-    result = await describe(call)
-    return result if result.is_error else result.text
 
 
 async def _read(workspaces: Workspaces, call: Invocation) -> Result:
@@ -198,27 +141,4 @@ async def _grep(workspaces: Workspaces, call: Invocation) -> Result:
         found.stop_reason
         and f"[The search was stopped: {found.stop_reason}. Simplify the pattern, or narrow the path.]"
     )
-    return _process_result(found, notice)
-
-
-async def _bash(workspaces: Workspaces, call: Invocation) -> Result:
-    seconds = call.arguments.get("timeout_seconds") or workspaces.shell.limits.seconds
-    process = await workspaces.shell.run(
-        (await workspaces.folder(call.session)).root, call.arguments["command"], seconds
-    )
-    if process.stop_reason:
-        return _process_result(process, f"[The command and all that it started were stopped: {process.stop_reason}.]")
-    return _process_result(
-        process, f"[Exit code {process.status}]" if process.status or not process.output.strip() else None
-    )
-
-
-async def _preview_command(workspaces: Workspaces, call: Invocation) -> Result:
-    """Preview a `bash` call: check that commands can run here, and return the command."""
-    await workspaces.shell.check((await workspaces.folder(call.session)).root)
-    return Result.of(call.arguments["command"])
-
-
-def _process_result(process: ProcessResult, notice: str | None) -> Result:
-    text = "\n".join(filter(None, (process.output.removesuffix("\n"), notice)))
-    return Result.of(text, is_error=bool(process.status or process.stop_reason))
+    return process_result(found, notice)
