@@ -41,6 +41,8 @@ class Agent:
     memory: options.Memory | None = None
     memory_provider: str | None = None
     permissions: Literal["auto", "edit", "ask", "read_only"] | None = None
+    allow: options.Strings | None = None
+    deny: options.Strings | None = None
     approvals: options.Approval | None = None
     verify: options.Verify | None = None
     subagents: options.Subagents | None = None

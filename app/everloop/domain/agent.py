@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from everloop.domain.command_patterns import CommandPattern
 from everloop.domain.context import ContextPolicy
 from everloop.domain.endpoint import Method, SignedEndpointSpec, UserEndpointSpec, WebUrl, validate_web_url
 from everloop.domain.fields import Name, StrictModel
@@ -302,6 +303,18 @@ class AgentSpec(StrictModel):
     )
     output_schema: Json | None = None
     permissions: Permissions = "auto"
+    allow: list[CommandPattern] = Field(
+        default_factory=list,
+        max_length=200,
+        fail_fast=True,
+        description="Shell commands that need no approval, such as `git status` and `pytest *`.",
+    )
+    deny: list[CommandPattern] = Field(
+        default_factory=list,
+        max_length=200,
+        fail_fast=True,
+        description="Shell commands that are refused in every mode, such as `git push *`.",
+    )
     approvals: Approval = Field(
         default_factory=Approval, description="Settings for the approvals that `permissions` or a hook asks for."
     )

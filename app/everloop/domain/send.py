@@ -102,6 +102,10 @@ class Options:
     replace_instructions: bool = False
     limits: ReplyLimits = NO_LIMITS
     on_outage: OnOutage = "wait"
+    exclude_tools: list[str] = field(default_factory=list)
+    """The tools and tool sets that the send leaves out."""
+    unattended: bool = False
+    """Whether nobody is there to answer, so that questions and approvals are declined at once."""
 
     @property
     def all_limits(self) -> ReplyLimits:
@@ -112,7 +116,9 @@ class Options:
         """Return the options for a later send that this one causes, which inherits its restrictions."""
         return Options(
             tools=self.tools,
+            exclude_tools=self.exclude_tools,
             permissions=self.permissions,
+            unattended=self.unattended,
             agents=self.agents,
             limits=self.all_limits.passed_on,
             metadata=dict(metadata),

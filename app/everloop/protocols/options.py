@@ -28,6 +28,8 @@ _REFUSED = {
     "moderation": "give the agent a hook",
     "allowed_tools": _ON_THE_NATIVE_ROUTE,
     "active_tools": _ON_THE_NATIVE_ROUTE,
+    "exclude_tools": _ON_THE_NATIVE_ROUTE,
+    "unattended": _ON_THE_NATIVE_ROUTE,
     "permissions": _ON_THE_NATIVE_ROUTE,
     "model_settings": _ON_THE_NATIVE_ROUTE,
     "limits": "set it on the agent",

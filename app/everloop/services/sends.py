@@ -206,7 +206,9 @@ async def _check_options(locked: LockedSession, caller: Caller, options: Options
         "instructions",
         "replace_instructions",
         "tools",
+        "exclude_tools",
         "permissions",
+        "unattended",
         "metadata",
         "model_settings",
     ):
@@ -219,8 +221,9 @@ async def _check_options(locked: LockedSession, caller: Caller, options: Options
         await _check_model(locked, caller, options)
     if (options.after_send or 0) > locked.session.last_send:
         raise Invalid(("after_send", f"the session's last send is {locked.session.last_send}"))
-    if options.tools and (fault := (await locked.agent()).unknown_tools_error(options.tools)):
-        raise Invalid(("tools", fault))
+    for name, tools in (("tools", options.tools), ("exclude_tools", options.exclude_tools)):
+        if tools and (fault := (await locked.agent()).unknown_tools_error(tools)):
+            raise Invalid((name, fault))
     if (wanted := options.permissions) and strictest(wanted, own := (await locked.agent()).spec.permissions) != wanted:
         raise Invalid(("permissions", f"the agent's permissions are {own}, and a send may only tighten them"))
 

@@ -68,6 +68,8 @@ async def create_send(
         model_settings=body.model_settings,
         replace_instructions=body.replace_instructions,
         on_outage=body.outage_choice,
+        exclude_tools=body.exclude_tools or [],
+        unattended=body.unattended,
     )
     if body.options_of:
         caller.require_operator("reuse the options of a send")

@@ -93,6 +93,12 @@ class NewSend(Delivery):
     tools: list[str] | None = Field(
         None, fail_fast=True, description="Narrows the agent's tools to these tools and built-in sets."
     )
+    exclude_tools: list[str] | None = Field(
+        None, max_length=1000, fail_fast=True, description="Leaves out these of the agent's tools and built-in sets."
+    )
+    unattended: bool = Field(
+        False, description="If true, questions and approvals are declined at once, and the model is told why."
+    )
     permissions: Permissions | None = Field(
         None, description="A permission mode that is at least as strict as the agent's."
     )

@@ -381,6 +381,10 @@ class AgentSpecInput(TypedDict):
     """Other models that end users may choose."""
     output_schema: NotRequired[dict[str, Any] | None]
     permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"]]
+    allow: NotRequired[list[str]]
+    """Shell commands that need no approval, such as `git status` and `pytest *`."""
+    deny: NotRequired[list[str]]
+    """Shell commands that are refused in every mode, such as `git push *`."""
     approvals: NotRequired[Approval]
     """Settings for the approvals that `permissions` or a hook asks for."""
     verify: NotRequired[Verify | None]
@@ -435,6 +439,10 @@ class AgentSpecOutput(TypedDict):
     """Other models that end users may choose."""
     output_schema: NotRequired[dict[str, Any] | None]
     permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"]]
+    allow: NotRequired[list[str]]
+    """Shell commands that need no approval, such as `git status` and `pytest *`."""
+    deny: NotRequired[list[str]]
+    """Shell commands that are refused in every mode, such as `git push *`."""
     approvals: NotRequired[Approval]
     """Settings for the approvals that `permissions` or a hook asks for."""
     verify: NotRequired[Verify | None]
@@ -2296,6 +2304,10 @@ class NewSend(TypedDict):
     """If true, these instructions take the place of those that they would be added to."""
     tools: NotRequired[list[str] | None]
     """Narrows the agent's tools to these tools and built-in sets."""
+    exclude_tools: NotRequired[list[str] | None]
+    """Leaves out these of the agent's tools and built-in sets."""
+    unattended: NotRequired[bool]
+    """If true, questions and approvals are declined at once, and the model is told why."""
     permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"] | None]
     """A permission mode that is at least as strict as the agent's."""
     output_schema: NotRequired[dict[str, Any] | None]
@@ -2581,6 +2593,8 @@ class Options(TypedDict):
     replace_instructions: NotRequired[bool]
     limits: NotRequired[ReplyLimits]
     on_outage: NotRequired[Literal["wait", "fail"]]
+    exclude_tools: NotRequired[list[str]]
+    unattended: NotRequired[bool]
 
 
 class Origin(TypedDict):
@@ -3214,6 +3228,10 @@ class SendFields(TypedDict):
     """If true, these instructions take the place of those that they would be added to."""
     tools: NotRequired[list[str] | None]
     """Narrows the agent's tools to these tools and built-in sets."""
+    exclude_tools: NotRequired[list[str] | None]
+    """Leaves out these of the agent's tools and built-in sets."""
+    unattended: NotRequired[bool]
+    """If true, questions and approvals are declined at once, and the model is told why."""
     permissions: NotRequired[Literal["auto", "edit", "ask", "read_only"] | None]
     """A permission mode that is at least as strict as the agent's."""
     output_schema: NotRequired[dict[str, Any] | None]
