@@ -2,12 +2,12 @@
 
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from everloop.domain.errors import Conflict, NotFound, Problem
 from everloop.workspace.directory import SeenFiles, WorkspaceDirectory
 from everloop.workspace.hunks import apply_hunks
+from everloop.workspace.journal import File
 from everloop.workspace.patch import FilePatch, parse_patch
 from everloop.workspace.text import Text, diff, is_binary, to_plain
 
@@ -85,35 +85,16 @@ class ChangeSet:
             yield from diff(before.text if before else Text(""), after.text if after else Text(""))
 
     def commit(self) -> None:
-        """Write the changes to disk. If one fails, undo those already written and raise Conflict."""
-        # Deletions go last, so that a crash in the middle of a move leaves two files rather than none.
-        changes = sorted(self._effective_changes(), key=lambda change: change.after is None)
-        done: list[FileChange] = []
+        """Write all the changes to disk, or raise Conflict and write none."""
+        after = {change.path: change.after for change in self._effective_changes()}
+        contents = {path: File(new.text.data, new.mode) if new else None for path, new in after.items()}
         try:
-            self._write_to_disk(changes, done)
+            self._workspace.journal.apply(contents)
         except Problem as problem:
-            self._write_to_disk([FileChange(change.path, change.after, change.before) for change in reversed(done)], [])
             raise Conflict(problem.code, f"No file was changed. {problem.detail}") from None
-        for change in changes:
-            self._seen.record(change.path, change.after.text.data if change.after else None, edited=True)
+        for path, new in after.items():
+            self._seen.record(path, new.text.data if new else None, edited=True)
         self._seen.save()
-
-    def _write_to_disk(self, changes: list[FileChange], done: list[FileChange]) -> None:
-        """Write the changes in order. Each is appended to `done`, so that the caller can undo it."""
-        with ExitStack() as stack:
-            # All drafts are written first, so that a full disk is noticed before any file is touched.
-            drafts = [
-                stack.enter_context(self._workspace.draft(change.after.text.data, change.after.mode))
-                if change.after
-                else None
-                for change in changes
-            ]
-            for change, draft in zip(changes, drafts, strict=True):
-                if draft:
-                    self._workspace.folder.put(draft, change.path)
-                else:
-                    self._workspace.folder.delete(change.path)
-                done.append(change)
 
     def _effective_changes(self) -> list[FileChange]:
         return [change for change in self._changes.values() if change.before != change.after]

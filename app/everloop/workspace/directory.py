@@ -2,6 +2,7 @@
 
 files/       the workspace's files
 drafts/      files that are still being written
+journal/     what is needed to roll back a change to several files, while one is under way
 seen/ID      for each session that uses the workspace, hashes of the files that it has read or written
 lock         held during reads and edits; its presence shows that the directory is complete
 """
@@ -17,6 +18,7 @@ from pathlib import Path
 
 from everloop.domain.errors import session_deleted
 from everloop.workspace.folder import ConfinedFolder
+from everloop.workspace.journal import Journal
 
 _MAX_SEEN_FILES = 2000
 
@@ -34,6 +36,10 @@ class WorkspaceDirectory:
     @property
     def exists(self) -> bool:
         return (self.path / "lock").exists()
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self.path / "journal", self.folder)
 
     def make(self) -> None:
         """Create the directory and its contents, unless they exist."""
@@ -57,7 +63,15 @@ class WorkspaceDirectory:
         self.make()
         with (self.path / "lock").open("r+") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            if self.journal.is_open:
+                self.journal.roll_back()
             yield
+
+    def settle(self) -> None:
+        """Wait for a change to several files that is under way, or roll it back if its process died."""
+        if self.journal.is_open:
+            with self.locked():
+                pass
 
     @contextmanager
     def draft(self, data: bytes, mode: int = 0o644, durable: bool = True) -> Iterator[Path]:

@@ -102,6 +102,33 @@ class ConfinedFolder:
             else:
                 os.unlink(resolved.name, dir_fd=resolved.directory)
 
+    def remove_one(self, path: str) -> None:
+        """Remove a file, a link or an empty folder."""
+        with self.locate(path, follow=False) as resolved:
+            (os.rmdir if resolved.is_directory else os.unlink)(resolved.name, dir_fd=resolved.directory)
+
+    def make_one(self, path: str, link_target: str | None) -> None:
+        """Make a link, or else a folder if there is none. The parent folder must exist."""
+        with self.locate(path, follow=False) as resolved:
+            if resolved.directory is None:
+                raise FileNotFoundError
+            if link_target is not None:
+                os.symlink(link_target, resolved.name, dir_fd=resolved.directory)
+            elif resolved.is_directory:
+                return
+            else:
+                os.mkdir(resolved.name, dir_fd=resolved.directory)
+            if os.geteuid() == 0:
+                owner = self.root.stat()
+                os.chown(resolved.name, owner.st_uid, owner.st_gid, dir_fd=resolved.directory, follow_symlinks=False)
+
+    def sync(self, path: str, mode: int | None) -> None:
+        """Flush a folder's list of names to the disk, and set its mode if one is given."""
+        with self.locate(path, follow=False) as resolved, _open_directory(resolved.directory, resolved.name) as folder:
+            if mode is not None:
+                os.fchmod(folder, mode)
+            os.fsync(folder)
+
     def walk(self, path: str, should_enter: Callable[[Parts], bool], reverse: bool = False) -> Iterator[ResolvedPath]:
         """Yield everything under a folder in order of name, or only the file if `path` names one.
 

@@ -65,7 +65,11 @@ class Workspaces:
         def is_deleted() -> bool:
             return asyncio.run_coroutine_threadsafe(self._was_deleted(session), loop).result(_CHECK_SECONDS)
 
-        return await self._run(session.workspace_name, work, is_deleted)
+        def settled_work(workspace: WorkspaceDirectory) -> T:
+            workspace.settle()
+            return work(workspace)
+
+        return await self._run(session.workspace_name, settled_work, is_deleted)
 
     @asynccontextmanager
     async def prepared(self, items: list[WorkspaceItem]) -> AsyncIterator[Callable[[Session], Awaitable[None]]]:
