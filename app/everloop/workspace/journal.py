@@ -162,10 +162,12 @@ class Journal:
                 return _State("file", mode, _store(file, copy, mode) if copy else _digest(file))
 
     def _has_folder_above(self, path: str) -> bool:
-        """Return whether the path's parent is a folder, and not a file or a link that a step will replace."""
-        parent = path.rpartition("/")[0]
-        with suppress(Problem), self._folder.locate(parent, follow=False) as resolved:
-            return resolved.is_directory and normalize("NFC", resolved.path) == normalize("NFC", parent)
+        return self._is_folder(path.rpartition("/")[0])
+
+    def _is_folder(self, path: str) -> bool:
+        """Return whether the path leads to a folder through no link, since a step may replace a link."""
+        with suppress(Problem), self._folder.locate(path, follow=False) as resolved:
+            return resolved.is_directory and normalize("NFC", resolved.path) == normalize("NFC", path)
         return False
 
     def _holds(self, path: str, state: _State | None) -> bool:
@@ -190,7 +192,7 @@ class Journal:
         """Give folders their modes, now that they are filled, and flush the changed folders to the disk."""
         modes = {path: state.mode for path, state in states.items() if state and state.kind == "folder"}
         for path in sorted({path.rpartition("/")[0] for path in states} | modes.keys(), reverse=True):
-            if path not in states or path in modes:
+            if self._is_folder(path):
                 self._folder.sync(path, modes.get(path))
 
     def _close(self) -> None:
