@@ -113,6 +113,28 @@ def test_a_button_that_settles_while_it_is_being_marked_is_enabled_again(tab):
     page.close()
 
 
+# The guard stops with a look at the page still to come, as when the console is rendered again.
+RESTART_WHILE_SETTLING = """async (isMarked) => {
+    const {guardClicks} = await import("/console/lib/click_guard.js");
+    const root = document.createElement("div"), stop = guardClicks(root);
+    const marked = (button) => new Promise((done) => new MutationObserver(done).observe(button, {attributes: true}));
+    const first = root.appendChild(document.createElement("button"));
+    await (isMarked ? marked(first) : null);
+    stop();
+    root.replaceChildren(document.createElement("button"));
+    await new Promise((done) => setTimeout(() => requestAnimationFrame(done), 200));
+    return root.firstChild.ariaDisabled;
+}"""
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_guard_that_has_stopped_disables_no_later_button(tab, is_marked):
+    page = tab.page.context.new_page()
+    page.goto(f"{tab.page.url.partition('#')[0]}healthz")
+    assert page.evaluate(RESTART_WHILE_SETTLING, is_marked) is None
+    page.close()
+
+
 def test_a_double_click_deletes_one_timer_and_fires_one_run(tab, api):
     session = api.session()
     for _ in range(2):

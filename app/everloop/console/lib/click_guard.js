@@ -66,5 +66,8 @@ export function guardClicks(root) {
   return () => {
     lifetime.abort();
     observer.disconnect();
+    // A later look would take every new button for one that has not settled, for ever.
+    clearTimeout(timer);
+    cancelAnimationFrame(frame);
   };
 }
