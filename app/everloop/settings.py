@@ -146,6 +146,8 @@ class Settings(BaseSettings):
     workspace_output_bytes: int = Field(
         64_000, ge=1000, le=5_000_000, description="How much of a command's output is kept"
     )
+    workspace_git_name: str = Field("Everloop", min_length=1, description="The author's name in commits by commands")
+    workspace_git_email: str = Field("agent@everloop.invalid", description="The author's email in those commits")
     cors_origins: CommaSeparated = Field(
         [], description="Origins of the web pages that may call the service; * needs a key"
     )
