@@ -12,7 +12,7 @@ A plugin is a Python module that is named in `everloop.toml` or in `EVERLOOP_PLU
 
 # Python runs this file before every other module of the package, so these imports must need only the standard library.
 from everloop.declared.agent import Agent
-from everloop.decorators import hook, lifespan, memory_provider, provider, sink, tool
+from everloop.decorators import hook, lifespan, memory_provider, provider, sandbox_backend, sink, tool
 from everloop.hooks.events import (
     Action,
     FoldAfter,
@@ -46,6 +46,7 @@ from everloop.tools.plugin_types import (
     PublicError,
     ToolContext,
 )
+from everloop.workspace.sandboxes.backend import SandboxLimits, SandboxMount, SandboxRefused, SandboxSpec
 
 __all__ = [
     "Action",
@@ -68,6 +69,10 @@ __all__ = [
     "Respond",
     "RoundEnd",
     "RoundStart",
+    "SandboxLimits",
+    "SandboxMount",
+    "SandboxRefused",
+    "SandboxSpec",
     "SendEnd",
     "SendFinishing",
     "SendStart",
@@ -83,6 +88,7 @@ __all__ = [
     "lifespan",
     "memory_provider",
     "provider",
+    "sandbox_backend",
     "sink",
     "tool",
 ]

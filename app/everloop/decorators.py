@@ -1,22 +1,24 @@
-"""The decorators with which a plugin declares its tools, hooks, lifespans, sinks and providers.
+"""The decorators with which a plugin declares its tools, hooks, lifespans, sinks, providers and sandboxes.
 
 Each decorator attaches a `Declaration` to its target and returns the target, which can still be called as usual.
 The service builds its own objects from the declarations when it loads the plugin, in `tools/plugins.py`.
 """
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, TypeVar, cast, get_args, overload
 
 from everloop.declared.options import Approval
 from everloop.hooks.events import Action
 from everloop.tools.callables import layers, name_of
 from everloop.tools.plugin_types import Declaration, MemoryProvider, OnCrash, checked_name
+from everloop.workspace.sandboxes.backend import Part, SandboxProcess, SandboxSpec
 
 H = TypeVar("H", bound=Callable[..., Action | Awaitable[Action | None] | None])
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Callable[..., object])
 P = TypeVar("P", bound=Callable[..., AsyncGenerator[Any, None]])
+B = TypeVar("B", bound=Callable[[SandboxSpec], AsyncIterator[SandboxProcess]])
 M = TypeVar("M", bound=type[MemoryProvider])
 
 
@@ -147,5 +149,27 @@ def provider(name: str, *, profile: str | dict[str, Any] | None = None) -> Calla
         if not any(map(inspect.isasyncgenfunction, layers(function))):
             raise ValueError(f"{name}: a provider is an `async def` that takes a request and yields its reply")
         return cast(P, Declaration("provider", name, function, {"profile": profile or {}}).attach())
+
+    return declare
+
+
+def sandbox_backend(name: str, *, honours: Iterable[Part]) -> Callable[[B], B]:
+    """Declare an async generator as the sandbox that `EVERLOOP_WORKSPACE_SANDBOX=name` chooses.
+
+    The generator takes a `SandboxSpec`, starts its command with pipes for stdin and stdout, and yields the process.
+    When it is resumed, it stops the process and everything that it started. `honours` lists the parts of a
+    description that it carries out, and a description with any other part is refused. It may also raise
+    `SandboxRefused`.
+    """
+    if checked_name(name, "sandbox") != name.lower() or name in ("bubblewrap", "off"):
+        raise ValueError(f"{name!r} cannot name a sandbox: use lower case, and neither bubblewrap nor off")
+    parts = frozenset(honours)
+    if not parts <= set(get_args(Part)):
+        raise ValueError(f"honours is a list of some of {', '.join(get_args(Part))}, not {honours!r}")
+
+    def declare(function: B) -> B:
+        if not any(map(inspect.isasyncgenfunction, layers(function))):
+            raise ValueError(f"{name}: a sandbox is an `async def` that takes a SandboxSpec and yields a process")
+        return cast(B, Declaration("sandbox_backend", name, function, {"honours": parts}).attach())
 
     return declare

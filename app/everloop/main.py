@@ -233,7 +233,7 @@ async def _build_core(
     outbound = OutboundClient(AddressPolicy(settings.outbound_allow, loopback=settings.api_key is None))
     stack.push_async_callback(outbound.close)
     stack.push_async_callback(models.close)
-    workspaces, metrics = Workspaces(settings, partial(erasure.is_deleted, db)), Metrics()
+    workspaces, metrics = Workspaces(settings, partial(erasure.is_deleted, db), plugins.sandboxes), Metrics()
     sinks = {name: sink.function for name, sink in plugins.sinks.items()}
     observer = await stack.enter_async_context(observing(settings, metrics, health, sinks, event_payload))
     committer = Committer(db, bus, settings.lease_seconds, observer)

@@ -135,13 +135,19 @@ class Settings(BaseSettings):
     )
     workspace: bool = Field(False, description="Whether agents may have the workspace tools")
     workspace_dir: Path | None = Field(None, description="Where workspaces live. By default in the data folder")
-    workspace_sandbox: Literal["bubblewrap", "off"] = Field(
-        "bubblewrap", description="The sandbox for commands. With off, they have all of the service's access"
+    workspace_sandbox: str = Field(
+        "bubblewrap", description="The sandbox for commands: bubblewrap, a plugin's, or off for none"
     )
     workspace_network: bool = Field(False, description="Whether commands share this machine's network")
     workspace_read_only: CommaSeparated = Field([], description="Comma-separated extra paths that commands may read")
     workspace_seconds: float = Field(300, gt=0, le=86400, description="How long a command may run")
     workspace_memory_mb: int = Field(2048, ge=32, le=2**24, description="The memory that a command may use")
+    workspace_cpus: int | None = Field(
+        None, ge=1, le=4096, description="The cores that a sandbox may use. If it is unset, half of the machine's"
+    )
+    workspace_processes: int = Field(
+        2048, ge=16, le=2**20, description="How many processes and threads a sandbox may have"
+    )
     workspace_file_mb: int = Field(1024, ge=1, le=2**24, description="The largest file that a command may write")
     workspace_output_bytes: int = Field(
         64_000, ge=1000, le=5_000_000, description="How much of a command's output is kept"

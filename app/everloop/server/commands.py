@@ -110,8 +110,8 @@ def serve_doctor(settings: Settings, model: str | None) -> None:
         chosen = models.describe(models.default)
         ready = {name: getattr(chosen, name) for name in ("name", "provider", "id", "window")}
         ready |= {"warning": warning, "url": url_of(listener, "127.0.0.1")}
-        # Only the providers of the user's plugins are used, so that no sink receives the doctor's events.
-        async with process(settings, config, db, models, Plugins(), works=True) as running:
+        # Only the providers and sandboxes of the user's plugins are used, so that no sink receives the doctor's events.
+        async with process(settings, config, db, models, Plugins(sandboxes=plugins.sandboxes), works=True) as running:
 
             def stop_at_once(stop: StopRequest) -> None:
                 asyncio.get_running_loop().remove_reader(sys.stdin)

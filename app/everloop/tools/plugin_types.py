@@ -153,7 +153,7 @@ class MemoryProvider(Protocol):
 class Declaration:
     """Records what a decorator such as `@tool` was applied to, and with which options."""
 
-    kind: Literal["tool", "hook", "sink", "lifespan", "memory_provider", "provider", "agent"]
+    kind: Literal["tool", "hook", "sink", "lifespan", "memory_provider", "provider", "sandbox_backend", "agent"]
     name: str
     target: Any
     """The callable or the class to use. It includes any decorators that were applied after the declaration."""

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from os import PathLike, fspath
 from types import ModuleType
@@ -22,6 +22,7 @@ from everloop.tools.plugin_types import Declaration, MemoryProvider, ProviderCon
 from everloop.tools.python import python_tool
 from everloop.tools.shared import SharedThings
 from everloop.tools.tool import Tool
+from everloop.workspace.sandboxes.backend import Backend
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,7 @@ class Plugins:
     hooks: dict[str, PluginHook] = field(default_factory=dict)
     sinks: dict[str, PluginSink] = field(default_factory=dict)
     providers: dict[str, PluginProvider] = field(default_factory=dict)
+    sandboxes: dict[str, Backend] = field(default_factory=dict)
     agents: dict[str, Any] = field(default_factory=dict)
     """Each is an `Agent`."""
     shared: SharedThings = field(default_factory=SharedThings)
@@ -89,6 +91,8 @@ class Plugins:
                 takes_context = len(inspect.signature(target).parameters) > 1
                 function = target if takes_context else lambda request, _: target(request)
                 self.providers[name] = PluginProvider(name, function, validate_profile(options["profile"]))
+            case "sandbox_backend":
+                self.sandboxes[name] = Backend(name, asynccontextmanager(target), options["honours"])
             case "agent":
                 self.agents[name] = target
 

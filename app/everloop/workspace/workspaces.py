@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -26,6 +26,8 @@ from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.process import ProcessLimits, ProcessResult, run_process
 from everloop.workspace.reading import files_in_use
 from everloop.workspace.sandbox import Sandbox
+from everloop.workspace.sandboxes.backend import Backend
+from everloop.workspace.sandboxes.manager import Sandboxes
 from everloop.workspace.shell import Shell
 
 T = TypeVar("T")
@@ -43,7 +45,12 @@ _GREP_LIMITS = ProcessLimits(seconds=20, memory_mb=512, output_bytes=200_000, fi
 class Workspaces:
     """Finds each session's workspace on disk, and runs file operations on it off the event loop."""
 
-    def __init__(self, settings: Settings, is_deleted: Callable[[Session], Awaitable[bool]] | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        is_deleted: Callable[[Session], Awaitable[bool]] | None = None,
+        backends: Mapping[str, Backend] | None = None,
+    ) -> None:
         """`is_deleted` is asked when a directory is created, so that late work cannot bring one back."""
         self._is_deleted = is_deleted
         self.enabled = settings.workspace
@@ -55,6 +62,7 @@ class Workspaces:
             settings.workspace_file_mb,
         )
         self.shell = Shell(self._set_up(settings) if self.enabled else None, limits)
+        self.sandboxes = Sandboxes(settings, self._root, backends or {})
         # A separate pool keeps a slow disk from delaying the rest of the service.
         self._threads = ThreadPoolExecutor(_THREADS, "workspace")
 
@@ -106,8 +114,7 @@ class Workspaces:
     async def _run(
         self, name: str, work: Callable[[WorkspaceDirectory], T], is_deleted: Callable[[], bool] | None = None
     ) -> T:
-        sandbox = self.shell.sandbox
-        workspace = WorkspaceDirectory(self._root / name, sandbox.user if sandbox else None, is_deleted)
+        workspace = WorkspaceDirectory(self._root / name, self.sandboxes.owner, is_deleted)
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, work, workspace)
         except OSError as error:
@@ -172,10 +179,7 @@ class Workspaces:
             raise SetupError(f"EVERLOOP_WORKSPACE_DIR: cannot make {self._root}: {error.strerror}.") from None
         self._root = self._root.resolve()
         if settings.workspace_sandbox == "off":
-            log.warning("EVERLOOP_WORKSPACE_SANDBOX is off: a model's commands can do all that this process can")
             return None
-        if settings.workspace_network and not settings.api_key:
-            raise SetupError("EVERLOOP_WORKSPACE_NETWORK lets commands reach this API, so it needs EVERLOOP_API_KEY.")
         private = [self._root, settings.data_dir, (settings.config or DEFAULT_PATH).resolve(), Path(".env").resolve()]
         read_only = [Path(path).expanduser() for path in settings.workspace_read_only]
         return Sandbox(settings.workspace_network, read_only, private, settings.workspace_memory_mb)

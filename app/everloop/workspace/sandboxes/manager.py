@@ -1,0 +1,128 @@
+"""Describes sandboxes by the operator's settings, and starts them with the chosen back end."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, closing
+from pathlib import Path
+
+from everloop.config import DEFAULT_PATH
+from everloop.domain.errors import Conflict, SetupError, describe_error
+from everloop.domain.log import log
+from everloop.settings import Settings
+from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.sandboxes.backend import (
+    Backend,
+    Part,
+    SandboxLimits,
+    SandboxMount,
+    SandboxRefused,
+    SandboxSpec,
+)
+from everloop.workspace.sandboxes.bubblewrap import bubblewrap
+from everloop.workspace.sandboxes.local import usable_cores
+from everloop.workspace.sandboxes.mounts import check_shareable, private_under
+from everloop.workspace.sandboxes.protected_files import ProtectedFiles
+from everloop.workspace.sandboxes.running import RunningSandbox
+from everloop.workspace.sandboxes.unconfined import UNCONFINED
+
+_NOBODY = 65534
+# Bytecode caching is off, because Python misses an edit that keeps a file's size and comes within the same second.
+_ENVIRONMENT = {"LANG": "C.UTF-8", "TERM": "dumb", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
+_ABILITIES: dict[Part, str] = {
+    "hidden": "hide paths",
+    "read_only": "keep paths read-only",
+    "mounts": "mount other folders",
+    "limits": "limit CPU, memory and processes",
+    "no_network": "cut off the network",
+    "proxy": "limit the network to a list of hosts",
+}
+
+
+class Sandboxes:
+    """Starts programs in sandboxes. Call `describe` in a thread, and pass its result to `start`."""
+
+    def __init__(self, settings: Settings, root: Path, plugins: Mapping[str, Backend]) -> None:
+        """`root` holds the workspaces. Raise SetupError if workspaces are on and a setting is unusable or unsafe."""
+        self._private = [root, settings.data_dir, (settings.config or DEFAULT_PATH).resolve(), Path(".env").resolve()]
+        backends = {"bubblewrap": bubblewrap(self._private), "off": UNCONFINED, **plugins}
+        name = settings.workspace_sandbox if settings.workspace else "off"
+        if name not in backends:
+            raise SetupError(f"EVERLOOP_WORKSPACE_SANDBOX: {name!r} is not one of {', '.join(backends)}.")
+        self._backend = backends[name]
+        self.confines = self._backend is not UNCONFINED
+        """False if the operator has turned the sandbox off. A program then sees the machine's own paths."""
+        # Root owns the host's /dev/null, and has no process limit even without capabilities.
+        self.owner = _NOBODY if self.confines and os.geteuid() == 0 else None
+        """The user who gets the workspaces that the service creates, or None if they stay the service's."""
+        self._network = settings.workspace_network or not self.confines
+        self._shared = [Path(path).expanduser() for path in settings.workspace_read_only if self.confines]
+        self._limits = SandboxLimits(
+            settings.workspace_cpus or max(len(usable_cores()) // 2, 1),
+            settings.workspace_memory_mb,
+            settings.workspace_processes,
+            settings.workspace_file_mb,
+        )
+        for path in self._shared:
+            check_shareable(path, self._private)
+        if settings.workspace and not self.confines:
+            log.warning("EVERLOOP_WORKSPACE_SANDBOX is off: a model's commands can do all that this process can")
+        if self.confines and self._network and not settings.api_key:
+            raise SetupError("EVERLOOP_WORKSPACE_NETWORK lets commands reach this API, so it needs EVERLOOP_API_KEY.")
+
+    def describe(
+        self,
+        workspace: WorkspaceDirectory,
+        command: Sequence[str],
+        *,
+        hidden: Sequence[str] = (),
+        read_only: Sequence[str] = (),
+        mounts: Sequence[SandboxMount] = (),
+        environment: Mapping[str, str] | None = None,
+    ) -> SandboxSpec:
+        """Create the workspace if needed, and describe a sandbox for it. This blocks.
+
+        Unless `confines` is True, `start` refuses a description with hidden paths, read-only paths or mounts.
+        """
+        workspace.make()
+        folder = workspace.folder.root
+        shared = [SandboxMount(path, str(path), hidden=private_under(path, self._private)) for path in self._shared]
+        private = private_under(folder, self._private) if self.confines else ()
+        return SandboxSpec(
+            tuple(command),
+            folder,
+            self._limits,
+            _ENVIRONMENT | dict(environment or {}),
+            hidden=tuple(sorted({*hidden, *private})),
+            read_only=tuple(sorted(set(read_only))),
+            mounts=(*shared, *mounts),
+            network=self._network,
+        )
+
+    async def start(self, workspace: WorkspaceDirectory, spec: SandboxSpec) -> RunningSandbox:
+        """Start a sandbox, or raise Conflict.
+
+        A failure inside the back end's own program shows as the end of `stdout`. Raise `no_sandbox_error` with the
+        text of `why_ended` then.
+        """
+        if missing := spec.parts - self._backend.honours:
+            abilities = " or ".join(text for part, text in _ABILITIES.items() if part in missing)
+            raise no_sandbox_error(f"the back end {self._backend.name!r} cannot {abilities}")
+        async with AsyncExitStack() as exits:
+            files = exits.enter_context(closing(ProtectedFiles(spec)))
+            try:
+                process = await exits.enter_async_context(self._backend.start(spec))
+            except SandboxRefused as refusal:
+                raise no_sandbox_error(str(refusal)) from None
+            except Exception as error:  # noqa: BLE001
+                log.warning("a sandbox did not start", backend=self._backend.name, cause=describe_error(error))
+                raise no_sandbox_error(describe_error(error)) from None
+            return RunningSandbox(spec, process, exits.pop_all(), files)
+
+
+def no_sandbox_error(reason: str) -> Conflict:
+    return Conflict(
+        "no_sandbox",
+        f"The command was not run, because there is no sandbox: {reason.rstrip('.')}. The operator chooses the sandbox "
+        "with EVERLOOP_WORKSPACE_SANDBOX. The default needs bubblewrap, and EVERLOOP_WORKSPACE_SANDBOX=off runs "
+        "commands unconfined.",
+    )

@@ -1,0 +1,40 @@
+"""Starts sandboxes without a service, as the user who runs the tests or as an ordinary one."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from everloop.settings import Settings
+from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.sandboxes.manager import Sandboxes
+
+
+class Rig:
+    """One workspace, and sandboxes for it. Each setting is named without `workspace_`."""
+
+    def __init__(self, folder, backends=None, outbound_allow=(), **settings):
+        named = {f"workspace_{name}": value for name, value in settings.items()}
+        settings = Settings(workspace=True, data_dir=folder / "data", outbound_allow=list(outbound_allow), **named)
+        self.sandboxes = Sandboxes(settings, folder / "data", backends or {})
+        self.workspace = WorkspaceDirectory(folder / "data/one", self.sandboxes.owner)
+        self.workspace.make()
+        self.root = self.workspace.folder.root
+
+    @asynccontextmanager
+    async def started(self, script, **description):
+        spec = self.sandboxes.describe(self.workspace, ["bash", "-c", f"exec 2>&1; {script}"], **description)
+        sandbox = await self.sandboxes.start(self.workspace, spec)
+        try:
+            async with asyncio.timeout(120):
+                yield sandbox
+        finally:
+            await sandbox.stop()
+
+    def run(self, script, **description):
+        """Run a script to its end. Return its output, followed by the reason if the sandbox was stopped."""
+
+        async def main():
+            async with self.started(script, **description) as sandbox:
+                output = (await sandbox.stdout.read()).decode()
+                return f"{output}{await sandbox.check() or ''}".strip() or await sandbox.why_ended()
+
+        return asyncio.run(main())
