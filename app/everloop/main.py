@@ -35,6 +35,8 @@ from everloop.features.erasure import ErasureFeature
 from everloop.features.files import FilesFeature
 from everloop.features.histories import HistoriesFeature
 from everloop.features.hook_events import HookEventsFeature
+from everloop.features.projects import ProjectsFeature
+from everloop.features.projects.service import ProjectService
 from everloop.features.prompt_sizes import PromptSizesFeature
 from everloop.features.restores import RestoresFeature
 from everloop.features.restores.service import RestoreService
@@ -74,7 +76,7 @@ from everloop.services.streams import StreamService
 from everloop.services.unparking import UnparkService
 from everloop.services.user_streams import UserStreamService
 from everloop.settings import Settings
-from everloop.store import erasure
+from everloop.store import erasure, projects
 from everloop.store.database import Database
 from everloop.store.shared_counts import SharedCounts
 from everloop.tools.addresses import AddressPolicy
@@ -99,6 +101,7 @@ FEATURES: list[type[Feature]] = [
     FilesFeature,
     HistoriesFeature,
     HookEventsFeature,
+    ProjectsFeature,
     PromptSizesFeature,
     CatalogFeature,
     RestoresFeature,
@@ -148,6 +151,10 @@ class Process:
     @property
     def restores(self) -> RestoreService:
         return cast(RestoreService, self.services[RestoreService])
+
+    @property
+    def projects(self) -> ProjectService:
+        return cast(ProjectService, self.services[ProjectService])
 
     @property
     def access(self) -> AccessService:
@@ -233,7 +240,8 @@ async def _build_core(
     outbound = OutboundClient(AddressPolicy(settings.outbound_allow, loopback=settings.api_key is None))
     stack.push_async_callback(outbound.close)
     stack.push_async_callback(models.close)
-    workspaces, metrics = Workspaces(settings, partial(erasure.is_deleted, db), plugins.sandboxes), Metrics()
+    workspaces = Workspaces(settings, partial(erasure.is_deleted, db), plugins.sandboxes, partial(projects.get, db))
+    metrics = Metrics()
     sinks = {name: sink.function for name, sink in plugins.sinks.items()}
     observer = await stack.enter_async_context(observing(settings, metrics, health, sinks, event_payload))
     committer = Committer(db, bus, settings.lease_seconds, observer)

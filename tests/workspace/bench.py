@@ -3,10 +3,12 @@
 import shutil
 from contextlib import suppress
 from urllib.parse import quote
+from uuid import uuid4
 
 import psutil
 import pytest
 
+from tests.support.client import ok
 from tests.support.model import calls, script
 
 WORKSPACE = {"type": "builtin", "name": "workspace"}
@@ -17,8 +19,8 @@ needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblew
 class Bench:
     """A new session that has the `workspace` tool set, and optionally some files."""
 
-    def __init__(self, api, files=None):
-        self.session = api.session(WORKSPACE)
+    def __init__(self, api, files=None, project=None):
+        self.session = api.session(WORKSPACE, session={"project": project} if project else None)
         self.api = api
         for path, data in (files or {}).items():
             assert self.put(path, data).status_code == 201
@@ -58,6 +60,11 @@ class Bench:
 
     def bash(self, command):
         return self.do("bash", command=command)
+
+
+def new_project(api, **rules):
+    """Create a project, and return its name."""
+    return ok(api.post("/projects", json={"name": f"p-{uuid4().hex}", **rules}), 201)["name"]
 
 
 def running(name):

@@ -77,6 +77,8 @@ def test_the_tool_matches_off_the_event_loop(tmp_path, monkeypatch):
     )
     tools = {tool.name: tool for tool in workspace_tools(Workspaces(Settings(workspace=True, data_dir=tmp_path)))}
     asyncio.run(
-        tools["glob"].run(Invocation(SimpleNamespace(id=1, workspace_name="a"), 1, "call_1", {"pattern": "*"}, None))
+        tools["glob"].run(
+            Invocation(SimpleNamespace(id=1, project_id=None, workspace_name="a"), 1, "call_1", {"pattern": "*"}, None)
+        )
     )
     assert threads and threading.current_thread() not in threads

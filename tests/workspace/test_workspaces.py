@@ -12,7 +12,7 @@ from everloop.workspace.workspaces import Workspaces
 from tests.support.service import Service
 from tests.workspace.bench import Bench
 
-PARENT, CHILD = (SimpleNamespace(id=n, workspace_name="shared") for n in (1, 2))
+PARENT, CHILD = (SimpleNamespace(id=n, project_id=None, workspace_name="shared") for n in (1, 2))
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_a_preview_gives_the_diff_or_the_failure_and_changes_nothing(call, root)
 
 
 def test_of_sessions_that_edit_one_file_at_once_only_one_succeeds(call, root):
-    sessions = [SimpleNamespace(id=n, workspace_name="shared") for n in range(8)]
+    sessions = [SimpleNamespace(id=n, project_id=None, workspace_name="shared") for n in range(8)]
     (root / "a").write_text("".join(f"<{n}>\n" for n in range(8)))
 
     async def race():

@@ -133,6 +133,10 @@ class Session:
     timezone: str | None = None
     """The IANA name of the user's time zone. None means UTC."""
     opened_by: OpenedBy | None = None
+    project_id: int | None = None
+    """The internal id of the project whose files the session works on. The project may have been deleted."""
+    project: str | None = None
+    """The name of that project."""
 
     @property
     def hold(self) -> Hold | None:
@@ -168,7 +172,7 @@ class Session:
 
     @property
     def workspace_name(self) -> str:
-        """The name of the workspace that a root session shares with its descendants.
+        """The name of the workspace that a root session shares with its descendants. It is never a project's.
 
         It includes the creation time, since another database on this machine may have a session with the same id.
         """
@@ -198,6 +202,7 @@ class SessionFilter(StrictModel):
     status: SessionStatus | None = None
     user: str | None = None
     agent: str | None = None
+    project: str | None = None
     opened_by: str | None = Field(
         None, description="Only the sessions that this session's timers opened, including those whose run passed."
     )

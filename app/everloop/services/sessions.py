@@ -26,7 +26,8 @@ from everloop.domain.user_events import SessionSummary
 from everloop.services.agents import AgentService
 from everloop.services.deletion import DeletionCleanup
 from everloop.services.session_writer import LockedSession, SessionWriter
-from everloop.store import children, erasure, idempotency, messages, outcomes, sends, sessions, signals
+from everloop.services.workspace_access import require_workspace
+from everloop.store import children, erasure, idempotency, messages, outcomes, projects, sends, sessions, signals
 from everloop.store.database import Executor, Transaction
 from everloop.workspace.workspaces import Workspaces
 
@@ -64,6 +65,7 @@ class SessionService:
         self._writer = writer
         self._db = writer.db
         self._agents = agents
+        self._workspaces = workspaces
         self.on_timezone_change: list[Callable[[Transaction, Session], Awaitable[None]]] = []
         """What features do in the transaction that gives a session another time zone."""
 
@@ -81,6 +83,7 @@ class SessionService:
         replace_instructions: bool = False,
         keep_seconds: int | None = None,
         timezone: str | None = None,
+        project: str | None = None,
     ) -> SessionOverview:
         """Create a session, with a random id if none is given.
 
@@ -94,6 +97,9 @@ class SessionService:
                 caller.require_operator("create a session that their token does not name")
             user, public_id = end_user.id, end_user.session_id or public_id
             await self._writer.limit_rate(caller, "sessions")
+        if project:
+            caller.require_operator("choose a session's project")
+            await require_workspace(self._workspaces, self._writer.tenants, caller)
         agent = await self._agents.with_documents_read(caller, agent)
         is_one_statement = isinstance(agent, str) and not (key or user)
         async with nullcontext(self._db) if is_one_statement else self._db.transaction() as tx:
@@ -116,6 +122,8 @@ class SessionService:
                     title=title,
                     keep_seconds=keep_seconds,
                     timezone=timezone,
+                    project_id=(await projects.named(tx, caller.tenant_id, project)).id if project else None,
+                    project=project,
                 )
             if session is None or not caller.can_access(session):
                 raise session_exists_error(public_id)
@@ -128,6 +136,8 @@ class SessionService:
 
     async def page(self, caller: Caller, wanted: SessionFilter, paging: Paging) -> Page[SessionOverview]:
         """List the caller's sessions that match a filter."""
+        if wanted.project is not None:
+            caller.require_operator("list the sessions of a project")
         page = await sessions.page(self._db, caller, wanted, paging)
         return Page(await self.overviews(caller, page.data), page.next_cursor)
 

@@ -30,7 +30,7 @@ from everloop.store.database import Executor, Transaction
 from everloop.store.paging import fetch_page
 from everloop.store.query import Query, RowReader
 from everloop.store.sizes import size_of_overview
-from everloop.store.tables import conversations, sends, sessions
+from everloop.store.tables import conversations, projects, sends, sessions
 
 read_session = RowReader(Session)
 
@@ -72,7 +72,16 @@ _CREATE_COLUMNS = (
     "metadata",
     "title",
 )
-_OPTIONAL_COLUMNS = ("parent_id", "root_id", "lineage", "keep_seconds", "timezone", "opened_by")
+_OPTIONAL_COLUMNS = (
+    "parent_id",
+    "root_id",
+    "lineage",
+    "keep_seconds",
+    "timezone",
+    "opened_by",
+    "project_id",
+    "project",
+)
 _EDITABLE_COLUMNS = (
     "agent_id",
     "agent",
@@ -157,6 +166,9 @@ async def page(db: Executor, caller: Caller, wanted: SessionFilter, paging: Pagi
     if wanted.opened_by is not None:
         # Postgres uses the partial index only if its condition is spelled out.
         listed = listed.where(sessions.c.opened_by.is_not(None))
+    if wanted.project is not None:
+        named = select(projects.c.id).where(projects.c.tenant_id == caller.tenant_id, projects.c.name == wanted.project)
+        listed = listed.where(sessions.c.project_id == named.scalar_subquery())
     if wanted.status:
         # This is a literal, because Postgres cannot match a partial index to a parameter.
         status = _status_for_user if caller.user else sessions.c.status

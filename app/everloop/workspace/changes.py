@@ -122,6 +122,7 @@ class ChangeSet:
     def _change_for(self, path: str, follow: bool = True) -> FileChange:
         """Return the change for a path, and load the file if this is its first use."""
         with self._workspace.folder.locate(path, follow) as resolved:
+            self._workspace.folder.require_writable(resolved)
             if resolved.status and stat.S_ISLNK(resolved.status.st_mode):
                 raise Conflict("not_a_file", f"{path} is a link. Move or delete it with bash.")
             if resolved.path not in self._changes:

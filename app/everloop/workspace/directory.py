@@ -4,6 +4,7 @@ files/       the workspace's files
 drafts/      files that are still being written
 journal/     what is needed to roll back a change to several files, while one is under way
 seen/ID      for each session that uses the workspace, hashes of the files that it has read or written
+stray        the path of a temporary file among the files, while there is one
 lock         held during reads and edits; its presence shows that the directory is complete
 """
 
@@ -16,9 +17,10 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
-from everloop.domain.errors import session_deleted
+from everloop.domain.errors import Problem, session_deleted
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.journal import Journal
+from everloop.workspace.restrictions import Restrictions, Scanner
 
 _MAX_SEEN_FILES = 2000
 
@@ -29,9 +31,13 @@ class WorkspaceDirectory:
     def __init__(self, path: Path, owner: int | None, is_deleted: Callable[[], bool] | None = None) -> None:
         """`owner` is the id of the user that commands run as, or None if they run as the service's user."""
         self.path = path
+        self.session_path = path
+        """Where to keep what belongs to the session and its descendants. It is deleted with the root session."""
         self._is_deleted = is_deleted
-        self.folder = ConfinedFolder(path / "files")
+        self.folder = self.unguarded = ConfinedFolder(path / "files", path / "stray")
+        """`folder` applies a project's rules. Nothing that is read through `unguarded` may reach a model."""
         self.owner = owner
+        self.scanner: Scanner | None = None
 
     @property
     def exists(self) -> bool:
@@ -41,16 +47,19 @@ class WorkspaceDirectory:
     def journal(self) -> Journal:
         return Journal(self.path / "journal", self.folder)
 
+    @property
+    def unguarded_journal(self) -> Journal:
+        return Journal(self.path / "journal", self.unguarded)
+
+    def restrictions(self) -> Restrictions:
+        """Return the paths that a sandbox must hide or keep read-only now. Only changed folders are listed again."""
+        return self.scanner.scan() if self.scanner else Restrictions()
+
     def make(self) -> None:
         """Create the directory and its contents, unless they exist."""
         if self.exists:
             return
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # A deletion commits before it removes the directory, so either it finds this one or this check finds it.
-        if self._is_deleted and self._is_deleted():
-            with suppress(OSError):
-                self.path.rmdir()
-            raise session_deleted()
+        make_unless_deleted(self.path, self._is_deleted, session_deleted())
         for name in ("files", "drafts", "seen"):
             (self.path / name).mkdir(exist_ok=True)
         if self.owner is not None:
@@ -63,8 +72,9 @@ class WorkspaceDirectory:
         self.make()
         with (self.path / "lock").open("r+") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            self.unguarded.remove_stray()
             if self.journal.is_open:
-                self.journal.roll_back()
+                self.unguarded_journal.roll_back()
             yield
 
     def settle(self) -> None:
@@ -89,12 +99,22 @@ class WorkspaceDirectory:
             path.unlink(missing_ok=True)
 
 
+def make_unless_deleted(path: Path, is_deleted: Callable[[], bool] | None, error: Problem) -> None:
+    """Create a directory, or raise `error` if what it belongs to has been deleted."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A deletion commits before it removes the directory, so either it finds this one or this check finds it.
+    if is_deleted and is_deleted():
+        with suppress(OSError):
+            path.rmdir()
+        raise error
+
+
 class SeenFiles:
     """Remembers the files that one session has read or written, so that it cannot overwrite content it has not seen."""
 
     def __init__(self, workspace: WorkspaceDirectory, session_id: int) -> None:
         self._workspace = workspace
-        self._path = workspace.path / "seen" / str(session_id)
+        self._path = workspace.session_path / "seen" / str(session_id)
         self._files: dict[str, tuple[str, bool]] = {}
         """For each path, oldest first: the hash of the content, and whether the session edited the file."""
         # If a power cut damaged the record, the model only has to read its files again.

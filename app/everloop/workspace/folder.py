@@ -4,8 +4,10 @@ A command may rearrange the folder at any moment, so it is unsafe to check a pat
 opens one name in a directory that is already open, and links are followed by this module, never by the kernel.
 """
 
+import errno
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 from unicodedata import normalize
 
-from everloop.domain.errors import Conflict, Forbidden, NotFound
+from everloop.domain.errors import Conflict, Forbidden, NotFound, Problem
 
 MOUNT = "/workspace"
 """The path at which a sandboxed command sees its workspace."""
@@ -22,6 +24,7 @@ MAX_DEPTH = 64
 
 _MAX_LINKS = 40
 _MAX_PATH = 4096
+_STRAY_SUFFIX = ".everloop-draft"
 _DIRECTORY_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 Parts = tuple[str, ...]
@@ -64,8 +67,20 @@ class ResolvedPath:
 class ConfinedFolder:
     """Finds, writes, deletes and lists files under `root`, and refuses any path that leads outside it."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, stray_note: Path | None = None) -> None:
+        """`put` writes to `stray_note` the path of any temporary file that it has to make inside the folder."""
         self.root = root
+        self._stray_note = stray_note
+
+    def is_hidden(self, parts: Parts, is_folder: bool = False) -> bool:
+        """Return whether a project's rules keep this path from a model. Only a `GuardedFolder` has rules."""
+        return False
+
+    def is_read_only(self, parts: Parts, is_folder: bool = False) -> bool:
+        return False
+
+    def require_writable(self, resolved: ResolvedPath) -> None:
+        """Raise Forbidden if a project's rules keep a model from changing or removing this path."""
 
     @contextmanager
     def locate(self, path: str, follow: bool = True, make_parents: bool = False) -> Iterator[ResolvedPath]:
@@ -86,9 +101,25 @@ class ConfinedFolder:
 
     def put(self, draft: Path, path: str) -> None:
         """Move the temporary file `draft` to `path` atomically, creating any missing parent folders."""
+        with self.locate(path) as resolved:
+            self.require_writable(resolved)
         with self.locate(path, make_parents=True) as resolved:
-            self._chown_to_owner(draft)
-            os.rename(draft, resolved.name, dst_dir_fd=resolved.directory)
+            self._chown_to_owner(draft, resolved.status)
+            try:
+                os.rename(draft, resolved.name, dst_dir_fd=resolved.directory)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                self._put_copy(draft, resolved)
+                draft.unlink()
+
+    def remove_stray(self) -> None:
+        """Delete the temporary file that `put` left in the folder, if its process died."""
+        if self._stray_note and self._stray_note.exists():
+            with suppress(Problem):
+                if (path := os.fsdecode(self._stray_note.read_bytes())).endswith(_STRAY_SUFFIX):
+                    self.remove_one(path)
+            self._stray_note.unlink()
 
     def delete(self, path: str) -> None:
         """Delete a file or a whole folder. For a link, delete the link and not its target."""
@@ -97,6 +128,7 @@ class ConfinedFolder:
                 raise Conflict("bad_path", "Name a file or folder inside the workspace.")
             if resolved.status is None:
                 raise FileNotFoundError
+            self.require_writable(resolved)
             if resolved.is_directory:
                 _delete_tree(resolved.directory, resolved.name)
             else:
@@ -105,6 +137,7 @@ class ConfinedFolder:
     def remove_one(self, path: str) -> None:
         """Remove a file, a link or an empty folder."""
         with self.locate(path, follow=False) as resolved:
+            self.require_writable(resolved)
             (os.rmdir if resolved.is_directory else os.unlink)(resolved.name, dir_fd=resolved.directory)
 
     def make_one(self, path: str, link_target: str | None) -> None:
@@ -112,10 +145,11 @@ class ConfinedFolder:
         with self.locate(path, follow=False) as resolved:
             if resolved.directory is None:
                 raise FileNotFoundError
+            if link_target is None and resolved.is_directory:
+                return
+            self.require_writable(resolved)
             if link_target is not None:
                 os.symlink(link_target, resolved.name, dir_fd=resolved.directory)
-            elif resolved.is_directory:
-                return
             else:
                 os.mkdir(resolved.name, dir_fd=resolved.directory)
             if os.geteuid() == 0:
@@ -140,6 +174,29 @@ class ConfinedFolder:
                 raise FileNotFoundError
             yield from _walk_tree(top, should_enter, reverse) if top.is_directory else (top,)
 
+    def _put_copy(self, draft: Path, resolved: ResolvedPath) -> None:
+        """Replace a file atomically with a draft that is on another file system, by way of a copy beside it."""
+        name = f".{secrets.token_hex(8)}{_STRAY_SUFFIX}"
+        if self._stray_note:
+            self._stray_note.write_bytes(os.fsencode("/".join((*resolved.parts[:-1], name))))
+        try:
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=resolved.directory)
+            with os.fdopen(descriptor, "wb") as copy, draft.open("rb") as source:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                self._chown_to_owner(descriptor, resolved.status)
+                os.fchmod(descriptor, stat.S_IMODE(draft.stat().st_mode))
+                os.fsync(descriptor)
+            os.rename(name, resolved.name, src_dir_fd=resolved.directory, dst_dir_fd=resolved.directory)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=resolved.directory)
+            if self._stray_note:
+                self._stray_note.unlink(missing_ok=True)
+
+    def _require_visible(self, parts: Parts, is_folder: bool) -> None:
+        """Raise Forbidden for a hidden path. Every step of every path passes through here."""
+
     def _resolve(self, path: str, follow: bool, make_parents: bool, opened: ExitStack) -> ResolvedPath:
         """Follow the path one name at a time. `opened` closes the descriptors of the directories on the way."""
 
@@ -161,6 +218,8 @@ class ConfinedFolder:
                 raise Conflict("bad_path", f"{path} is over {MAX_DEPTH} folders deep, or its links form a loop.")
             directory = ancestors[-1][1] if ancestors else root
             name, status = (name, None) if directory is None else _look_up(directory, name)
+            is_folder = bool(remaining or (status and stat.S_ISDIR(status.st_mode)))
+            self._require_visible((*(step for step, _ in ancestors), name), is_folder)
             if status and stat.S_ISLNK(status.st_mode) and (remaining or follow):
                 target = os.readlink(name, dir_fd=directory)
                 remaining += self._split_reversed(target, path)
@@ -194,12 +253,13 @@ class ConfinedFolder:
             path = path.removeprefix(base)
         return [step for step in reversed(path.split("/")) if step not in ("", ".")]
 
-    def _chown_to_owner(self, created: Path | int) -> None:
-        """Give a new file to the folder's owner.
+    def _chown_to_owner(self, created: Path | int, replaced: os.stat_result | None = None) -> None:
+        """Give a new file to the owner of the one that it replaces, or else to the folder's owner.
 
         When the service is root, commands run as that user and need access.
         """
-        if os.geteuid() == 0 and (owner := self.root.stat()).st_uid:
+        if os.geteuid() == 0:
+            owner = replaced or self.root.stat()
             os.chown(created, owner.st_uid, owner.st_gid)
 
 

@@ -17,6 +17,8 @@ import regex
 from everloop.domain.errors import Problem
 from everloop.workspace.folder import ConfinedFolder, ResolvedPath
 from everloop.workspace.globs import find_matches
+from everloop.workspace.guarded import GuardedFolder
+from everloop.workspace.restrictions import PathRules, Scanner
 from everloop.workspace.text import is_binary
 
 _MAX_MATCHES = 200
@@ -55,13 +57,18 @@ def _read_lines(resolved: ResolvedPath) -> Iterator[tuple[int, str]]:
             number += piece.endswith("\n")
 
 
-def main(root: str, arguments: str) -> str | None:
+def main(root: str, arguments: str, rules: str = "") -> str | None:
     """Print the matches, and return an error message for `sys.exit` if the search fails.
 
-    `arguments` is a JSON list of the arguments that `grep` takes after `folder`.
+    `arguments` is a JSON list of the arguments that `grep` takes after `folder`. `rules` is given in a project: a JSON
+    list of its hidden patterns and its scanner's `link_log`.
     """
+    folder = ConfinedFolder(Path(root))
+    if rules:
+        hidden, link_log = json.loads(rules)
+        folder = GuardedFolder(Scanner(folder.root, PathRules(tuple(hidden)), Path(link_log)))
     try:
-        for line in grep(ConfinedFolder(Path(root)), *json.loads(arguments)):
+        for line in grep(folder, *json.loads(arguments)):
             sys.stdout.buffer.write(f"{line}\n".encode(errors="replace"))
             sys.stdout.flush()
     except (Problem, TimeoutError) as error:

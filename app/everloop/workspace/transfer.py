@@ -1,4 +1,7 @@
-"""Lists, uploads, downloads and deletes a workspace's files for the HTTP API. Every function here blocks."""
+"""Lists, uploads, downloads and deletes a workspace's files for the HTTP API. Every function here blocks.
+
+Only operators can call these, so a project's hidden and read-only paths do not apply.
+"""
 
 import os
 import stat
@@ -47,7 +50,7 @@ def list_files(workspace: WorkspaceDirectory, path: str, paging: Paging) -> Page
 
     if not path and not workspace.exists:
         return Page([], None)
-    resolved_paths = workspace.folder.walk(
+    resolved_paths = workspace.unguarded.walk(
         path, lambda parts: is_past_cursor(parts) or after[: len(parts)] == parts, reverse
     )
     files = (
@@ -63,7 +66,7 @@ def list_files(workspace: WorkspaceDirectory, path: str, paging: Paging) -> Page
 def upload(workspace: WorkspaceDirectory, path: str, data: bytes, executable: bool | None) -> tuple[FileInfo, bool]:
     """Create or replace a file. Return its metadata, and True if it is new. `executable=None` keeps its mode."""
     with workspace.locked():
-        with workspace.folder.locate(path) as resolved:
+        with workspace.unguarded.locate(path) as resolved:
             if resolved.is_directory or resolved.name == "." or path.endswith("/"):
                 raise Conflict("not_a_file", f"{path or '.'} names a folder, not a file.")
         mode = resolved.status.st_mode & 0o777 if resolved.status else 0o644
@@ -71,20 +74,20 @@ def upload(workspace: WorkspaceDirectory, path: str, data: bytes, executable: bo
             mode = mode | 0o111 if executable else mode & ~0o111
         with workspace.draft(data, mode) as draft:
             status = draft.stat()
-            workspace.folder.put(draft, resolved.path)
+            workspace.unguarded.put(draft, resolved.path)
     return FileInfo.of(resolved.path, status), resolved.status is None
 
 
 def open_for_download(workspace: WorkspaceDirectory, path: str) -> tuple[BinaryIO, int]:
     """Open a file for download. Return the file, which the caller must close, and its size."""
-    with workspace.folder.locate(path) as resolved:
+    with workspace.unguarded.locate(path) as resolved:
         file = resolved.open()
     return file, os.fstat(file.fileno()).st_size
 
 
 def delete(workspace: WorkspaceDirectory, path: str) -> None:
     with workspace.locked():
-        workspace.folder.delete(path)
+        workspace.unguarded.delete(path)
 
 
 def _decode_cursor(cursor: str | None) -> Parts:

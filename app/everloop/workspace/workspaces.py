@@ -5,17 +5,21 @@ import json
 import os
 import secrets
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+from cachetools import LRUCache
 
 from everloop.config import DEFAULT_PATH
 from everloop.domain.clock import now
 from everloop.domain.errors import Conflict, NotFound, Problem, SetupError
 from everloop.domain.log import log
+from everloop.domain.project import Project, project_deleted
 from everloop.domain.session import Session
 from everloop.domain.text import clean
 from everloop.domain.workspace_copy import WorkspaceItem
@@ -23,8 +27,11 @@ from everloop.settings import Settings
 from everloop.workspace import copies
 from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.folder import ConfinedFolder
+from everloop.workspace.guarded import GuardedFolder
 from everloop.workspace.process import ProcessLimits, ProcessResult, run_process
+from everloop.workspace.project_directory import ProjectDirectory, check_host_folder, new_scanner
 from everloop.workspace.reading import files_in_use
+from everloop.workspace.restrictions import Restrictions, Scanner
 from everloop.workspace.sandbox import Sandbox
 from everloop.workspace.sandboxes.backend import Backend
 from everloop.workspace.sandboxes.manager import Sandboxes
@@ -36,6 +43,7 @@ DISABLED_REASON = "the workspace is off; the operator switches it on with EVERLO
 """The reason given when something needs the workspace and it is disabled."""
 
 _THREADS = 8
+_SCANNED_PROJECTS = 64
 _CHECK_SECONDS = 30
 _INCOMING = "incoming-"
 _ABANDONED_SECONDS = 3600
@@ -50,9 +58,10 @@ class Workspaces:
         settings: Settings,
         is_deleted: Callable[[Session], Awaitable[bool]] | None = None,
         backends: Mapping[str, Backend] | None = None,
+        get_project: Callable[[int], Awaitable[Project | None]] | None = None,
     ) -> None:
         """`is_deleted` is asked when a directory is created, so that late work cannot bring one back."""
-        self._is_deleted = is_deleted
+        self._is_deleted, self._get_project = is_deleted, get_project
         self.enabled = settings.workspace
         self._root = settings.workspace_dir or settings.data_dir / "workspaces"
         limits = ProcessLimits(
@@ -63,21 +72,32 @@ class Workspaces:
         )
         self.shell = Shell(self._set_up(settings) if self.enabled else None, limits)
         self.sandboxes = Sandboxes(settings, self._root, backends or {})
+        self._own_folders = (self._root, settings.data_dir.resolve())
+        self._scanners: LRUCache[int, Scanner] = LRUCache(_SCANNED_PROJECTS)
         # A separate pool keeps a slow disk from delaying the rest of the service.
         self._threads = ThreadPoolExecutor(_THREADS, "workspace")
 
-    async def run_in_thread(self, session: Session, work: Callable[[WorkspaceDirectory], T]) -> T:
-        """Run blocking `work` in a thread, passing it the session's directory, which may not exist on disk yet."""
-        loop = asyncio.get_running_loop()
+    async def run_in_thread(self, user: Session | Project, work: Callable[[WorkspaceDirectory], T]) -> T:
+        """Run blocking `work` in a thread, passing it the directory of a project, or the one that a session works in.
 
-        def is_deleted() -> bool:
-            return asyncio.run_coroutine_threadsafe(self._was_deleted(session), loop).result(_CHECK_SECONDS)
+        A session's own directory may not exist on disk yet.
+        """
+        if isinstance(user, Project):
+            return await self._run_in_project(user, None, work)
+        if user.project_id is None:
+            is_deleted = _for_threads(lambda: self._was_deleted(user))
+            return await self._run(user.workspace_name, partial(_settled, work), is_deleted)
+        if not (project := await self._project(user.project_id)):
+            raise project_deleted(user.project)
+        return await self._run_in_project(project, user, work)
 
-        def settled_work(workspace: WorkspaceDirectory) -> T:
-            workspace.settle()
-            return work(workspace)
+    async def restrictions(self, session: Session) -> Restrictions:
+        """Return the paths that the session's sandbox must hide or keep read-only now. Ask before every command."""
+        return await self.run_in_thread(session, WorkspaceDirectory.restrictions)
 
-        return await self._run(session.workspace_name, settled_work, is_deleted)
+    def check_host_folder(self, folder: Path) -> Path:
+        """Return the real path of a folder that a project can work on in place, or raise Conflict. This blocks."""
+        return check_host_folder(folder, self._own_folders)
 
     @asynccontextmanager
     async def prepared(self, items: list[WorkspaceItem]) -> AsyncIterator[Callable[[Session], Awaitable[None]]]:
@@ -115,8 +135,35 @@ class Workspaces:
         self, name: str, work: Callable[[WorkspaceDirectory], T], is_deleted: Callable[[], bool] | None = None
     ) -> T:
         workspace = WorkspaceDirectory(self._root / name, self.sandboxes.owner, is_deleted)
+        return await self._in_thread(partial(work, workspace))
+
+    async def _project(self, project_id: int) -> Project | None:
+        return await self._get_project(project_id) if self._get_project else None
+
+    async def _run_in_project(
+        self, project: Project, session: Session | None, work: Callable[[WorkspaceDirectory], T]
+    ) -> T:
+        path = self._root / project.workspace_name
+        # The scanner is kept for what it has listed, which holds only for as long as the rules do.
+        scanner, kept = new_scanner(project, path, self._own_folders), self._scanners.get(project.id)
+        scanner = self._scanners[project.id] = kept if kept and kept.rules == scanner.rules else scanner
+
+        async def project_was_deleted() -> bool:
+            return not await self._project(project.id)
+
+        workspace = ProjectDirectory(project, path, self.sandboxes.owner, scanner, _for_threads(project_was_deleted))
+        if session:
+            workspace.use_from(self._root / session.workspace_name, _for_threads(lambda: self._was_deleted(session)))
+
+        def make_and_work() -> T:
+            workspace.make()
+            return _settled(work, workspace)
+
+        return await self._in_thread(make_and_work)
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work, workspace)
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
         except OSError as error:
             log.warning("a workspace's disk failed", cause=str(error))
             raise Conflict("workspace_unusable", f"The workspace's disk refused: {error.strerror}.") from None
@@ -132,8 +179,10 @@ class Workspaces:
 
     async def grep(self, session: Session, pattern: str, path: str, glob: str, ignore_case: bool) -> ProcessResult:
         """Search the session's files in a separate process, with limits on time and memory."""
-        root, arguments = (await self.folder(session)).root, json.dumps([pattern, path, glob, ignore_case])
-        command = [sys.executable, "-X", "utf8", "-m", "everloop.workspace.grep", str(root), arguments]
+        folder, arguments = await self.folder(session), json.dumps([pattern, path, glob, ignore_case])
+        command = [sys.executable, "-X", "utf8", "-m", "everloop.workspace.grep", str(folder.root), arguments]
+        if isinstance(folder, GuardedFolder):
+            command.append(json.dumps([folder.scanner.rules.hidden, str(folder.scanner.link_log)], ensure_ascii=False))
         limits = replace(_GREP_LIMITS, seconds=min(_GREP_LIMITS.seconds, self.shell.limits.seconds))
         environment = {
             name: os.environ[name] for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ
@@ -144,9 +193,14 @@ class Workspaces:
         """Return the current text of the files that the session edited, and of the last 4 that it read."""
         if not self.enabled:
             return ""
-        return clean(
-            await self.run_in_thread(session, lambda workspace: files_in_use(workspace, session.id, max_chars))
-        )
+        try:
+            text = await self.run_in_thread(session, lambda workspace: files_in_use(workspace, session.id, max_chars))
+        except Problem:
+            # A conversation goes on after its project has been deleted, or its folder has gone.
+            if session.project_id is None:
+                raise
+            return ""
+        return clean(text)
 
     async def delete(self, name: str) -> None:
         """Delete a workspace if it exists. Raise a `Problem` if the disk refuses."""
@@ -183,3 +237,14 @@ class Workspaces:
         private = [self._root, settings.data_dir, (settings.config or DEFAULT_PATH).resolve(), Path(".env").resolve()]
         read_only = [Path(path).expanduser() for path in settings.workspace_read_only]
         return Sandbox(settings.workspace_network, read_only, private, settings.workspace_memory_mb)
+
+
+def _settled(work: Callable[[WorkspaceDirectory], T], workspace: WorkspaceDirectory) -> T:
+    workspace.settle()
+    return work(workspace)
+
+
+def _for_threads(ask: Callable[[], Coroutine[None, None, bool]]) -> Callable[[], bool]:
+    """Return a function with which a thread can put a question to this event loop."""
+    loop = asyncio.get_running_loop()
+    return lambda: asyncio.run_coroutine_threadsafe(ask(), loop).result(_CHECK_SECONDS)

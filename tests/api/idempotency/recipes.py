@@ -319,6 +319,27 @@ def upload_file(w):
     return Case("/sessions/s/files", lambda: len(w.s.get("/export")["files"]), options=form)
 
 
+@recipe
+def create_project(w):
+    return Case("/projects", lambda: w.column("/projects", "name"), {"name": "shop"})
+
+
+@recipe
+def update_project(w):
+    ok(w.api.post("/projects", json={"name": "shop"}), 201)
+    change = partial(w.api.patch, "/projects/shop", json={"hidden": ["newer"]})
+    return Case("/projects/shop", lambda: w.column("/projects", "hidden"), {"hidden": ["first"]}, change)
+
+
+@recipe
+def delete_project(w):
+    def create():
+        ok(w.api.post("/projects", json={"name": "shop"}), 201)
+
+    create()
+    return Case("/projects/shop", lambda: w.exists("/projects/shop"), change=create)
+
+
 FILE = "/sessions/s/workspace/note.txt"
 
 

@@ -235,5 +235,5 @@ def test_work_that_reaches_a_workspace_after_its_session_is_gone_does_not_make_i
     workspaces = Workspaces(Settings(workspace=True, workspace_dir=tmp_path, workspace_sandbox="off"), is_deleted)
     upload = partial(transfer.upload, path="late.txt", data=b"late", executable=None)
     with pytest.raises(NotFound):
-        asyncio.run(workspaces.run_in_thread(SimpleNamespace(workspace_name="gone"), upload))
+        asyncio.run(workspaces.run_in_thread(SimpleNamespace(project_id=None, workspace_name="gone"), upload))
     assert list(tmp_path.iterdir()) == []

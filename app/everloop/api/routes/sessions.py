@@ -48,6 +48,7 @@ async def create_session(
         user=body.user,
         timezone=body.timezone,
         metadata=body.metadata or {},
+        project=body.project,
     )
 
 

@@ -8,7 +8,7 @@ from everloop.domain.agent import DEFAULT_AGENT, AgentChoice, ModelName, ModelSe
 from everloop.domain.call import Answer
 from everloop.domain.caller import Caller
 from everloop.domain.content import Content
-from everloop.domain.fields import MAX_INDEX, SendIndex, StrictModel
+from everloop.domain.fields import MAX_INDEX, Name, SendIndex, StrictModel
 from everloop.domain.jsontext import Json
 from everloop.domain.page import Paging
 from everloop.domain.permissions import Permissions
@@ -38,6 +38,7 @@ class NewSession(StrictModel):
     user: str | None = Field(None, min_length=1, max_length=256)
     timezone: Timezone | None = Field(None, description="The IANA name of the user's time zone. By default, UTC.")
     metadata: Json | None = None
+    project: Name | None = Field(None, description="The project to work in. By default it has a workspace of its own.")
 
 
 class SessionEdit(StrictModel):

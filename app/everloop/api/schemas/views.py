@@ -207,6 +207,7 @@ class SessionView(View):
     replace_instructions: bool = at("session", "replace_instructions")
     user: str | None = at("session", "user_id")
     timezone: str | None = at("session", "timezone", description="The IANA name of its time zone. Null means UTC.")
+    project: str | None = at("session", "project", description="The project that it works in, or null.")
     metadata: Json = at("session", "metadata")
     remembered_approvals: Annotated[list[str], BeforeValidator(list)] = at("session", "remembered")
     parent: str | None = at("session", "parent")

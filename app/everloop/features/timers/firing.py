@@ -133,6 +133,8 @@ async def _open_session(locked: LockedSession, timer: Timer, content: list[Json]
         replace_instructions=home.replace_instructions,
         user_id=home.user_id,
         timezone=home.timezone,
+        project_id=home.project_id,
+        project=home.project,
         metadata=home.metadata,
         title=None,
         opened_by=OpenedBy(home.public_id, timer.id, timer.name),

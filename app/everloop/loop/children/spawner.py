@@ -164,6 +164,8 @@ class ChildSpawner:
             metadata=parent_session.metadata,
             title=child_spec.title,
             timezone=parent_session.timezone,
+            project_id=parent_session.project_id,
+            project=parent_session.project,
             parent_id=parent_session.id,
             root_id=parent_session.root_id or parent_session.id,
             lineage=lineage,

@@ -63,6 +63,7 @@ from everloop.store.tables.tenancy import (
     credentials,
     inline_agent_uses,
     keys,
+    projects,
     tenants,
     tokens,
 )
@@ -103,6 +104,7 @@ __all__ = [
     "outages",
     "processes",
     "projections",
+    "projects",
     "prompt_texts",
     "rates",
     "restore_marker",

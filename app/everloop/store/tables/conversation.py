@@ -78,6 +78,9 @@ sessions = Table(
     Column("restored_at", Time),
     Column("timezone", Text),
     Column("opened_by", JSON),
+    # There is no foreign key, because a session outlives its project and must then say that the files are gone.
+    Column("project_id", BigInteger),
+    Column("project", Text),
     UniqueConstraint("tenant_id", "public_id"),
     Index(
         "sessions_due",
@@ -98,6 +101,7 @@ sessions = Table(
         text("(opened_by ->> 'session_id')"),
         postgresql_where=text("opened_by IS NOT NULL"),
     ),
+    Index("sessions_of_project", "project_id", postgresql_where=text("project_id IS NOT NULL")),
     Index("sessions_temporary", "id", postgresql_where=text("keep_seconds IS NOT NULL")),
     Index("sessions_held", "agent_id", postgresql_where=text("held")),
     Index("sessions_restored", "id", postgresql_where=text("restored_at IS NOT NULL")),

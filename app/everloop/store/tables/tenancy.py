@@ -1,4 +1,4 @@
-"""The tables of tenants: their agents, keys, tokens and users' credentials."""
+"""The tables of tenants: their agents, projects, keys, tokens and users' credentials."""
 
 from sqlalchemy import (
     ARRAY,
@@ -68,6 +68,20 @@ credentials = Table(
     sealed("headers"),
     required("origins", ARRAY(Text), "'{}'"),
     required("updated_at", Time),
+)
+
+projects = Table(
+    "projects",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    required("tenant_id", Text),
+    required("name", Text),
+    required("hidden", ARRAY(Text)),
+    required("read_only", ARRAY(Text)),
+    required("hide_secrets", Boolean),
+    Column("folder", Text),
+    required("created_at", Time, "now()"),
+    UniqueConstraint("tenant_id", "name"),
 )
 
 tenants = Table(

@@ -10,6 +10,7 @@ from everloop.domain.errors import Conflict, SetupError, describe_error
 from everloop.domain.log import log
 from everloop.settings import Settings
 from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.restrictions import Restrictions
 from everloop.workspace.sandboxes.backend import (
     Backend,
     Part,
@@ -81,19 +82,21 @@ class Sandboxes:
     ) -> SandboxSpec:
         """Create the workspace if needed, and describe a sandbox for it. This blocks.
 
+        A project's hidden and read-only paths are added here, as they are now.
         Unless `confines` is True, `start` refuses a description with hidden paths, read-only paths or mounts.
         """
         workspace.make()
         folder = workspace.folder.root
         shared = [SandboxMount(path, str(path), hidden=private_under(path, self._private)) for path in self._shared]
         private = private_under(folder, self._private) if self.confines else ()
+        of_project = workspace.restrictions() if self.confines else Restrictions()
         return SandboxSpec(
             tuple(command),
             folder,
             self._limits,
             _ENVIRONMENT | dict(environment or {}),
-            hidden=tuple(sorted({*hidden, *private})),
-            read_only=tuple(sorted(set(read_only))),
+            hidden=tuple(sorted({*hidden, *private, *of_project.hidden})),
+            read_only=tuple(sorted({*read_only, *of_project.read_only})),
             mounts=(*shared, *mounts),
             network=self._network,
         )

@@ -114,6 +114,7 @@ class AsyncOperations:
         status: Literal["idle", "running", "waiting"] | None = None,
         user: str | None = None,
         agent: str | None = None,
+        project: str | None = None,
         opened_by: str | None = None,
         unread: bool | None = None,
     ) -> AsyncPages[t.Session, t.SessionListPage]:
@@ -130,6 +131,7 @@ class AsyncOperations:
                     "status": status,
                     "user": user,
                     "agent": agent,
+                    "project": project,
                     "opened_by": opened_by,
                     "unread": unread,
                 },
@@ -1332,6 +1334,43 @@ class AsyncOperations:
             ),
             "data",
         )
+
+    async def create_project(self, /, *, idempotency_key: str | None = None, **body: Unpack[t.NewProject]) -> t.Project:
+        """Create a project, which is a workspace that several sessions can share."""
+        return cast(
+            t.Project, await self._transport.json(build("POST", "/v1/projects", body=body, key=idempotency_key))
+        )
+
+    def list_projects(
+        self, /, *, limit: int | None = None, cursor: str | None = None, order: Literal["asc", "desc"] | None = None
+    ) -> AsyncPages[t.Project, t.ProjectPage]:
+        """List projects, sorted by name."""
+        return AsyncPages(
+            self._transport,
+            build("GET", "/v1/projects", query={"limit": limit, "cursor": cursor, "order": order}),
+            "data",
+        )
+
+    async def get_project(self, project: str, /) -> t.Project:
+        """Get a project, with its hidden and read-only patterns."""
+        return cast(t.Project, await self._transport.json(build("GET", "/v1/projects/{project}", project)))
+
+    async def update_project(
+        self, project: str, /, *, idempotency_key: str | None = None, **body: Unpack[t.ProjectRules]
+    ) -> t.Project:
+        """Change a project's patterns, from the next tool call on. A field that is left out keeps its value."""
+        return cast(
+            t.Project,
+            await self._transport.json(
+                build("PATCH", "/v1/projects/{project}", project, body=body, key=idempotency_key)
+            ),
+        )
+
+    async def delete_project(self, project: str, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a project and its files. Its sessions stay, and so does a host's folder that it works on in
+        place.
+        """
+        await self._transport.json(build("DELETE", "/v1/projects/{project}", project, key=idempotency_key))
 
     def list_prompt_sizes(
         self,

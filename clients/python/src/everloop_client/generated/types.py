@@ -147,6 +147,7 @@ __all__ = [
     "NewCredentials",
     "NewEntryBody",
     "NewKey",
+    "NewProject",
     "NewResponse",
     "NewRun",
     "NewSend",
@@ -177,6 +178,9 @@ __all__ = [
     "PendingInSessionPage",
     "Plan",
     "Problem",
+    "Project",
+    "ProjectPage",
+    "ProjectRules",
     "Projection",
     "ProjectionPage",
     "PromptLimits",
@@ -2217,6 +2221,18 @@ class NewKey(TypedDict):
     """A label to tell keys apart."""
 
 
+class NewProject(TypedDict):
+    hidden: NotRequired[list[str]]
+    """Patterns, as in `.gitignore`, of the paths that a model can neither see nor change. They come after the
+    default ones, so `!.npmrc` shows a file that those hide.
+    """
+    read_only: NotRequired[list[str]]
+    """Patterns of the paths that a model cannot change."""
+    hide_secrets: NotRequired[bool]
+    """Whether `.env`, private keys and credential files are hidden too."""
+    name: str
+
+
 class NewResponse(TypedDict):
     temperature: NotRequired[float | None]
     top_p: NotRequired[float | None]
@@ -2328,6 +2344,8 @@ class NewSession(TypedDict):
     timezone: NotRequired[str | None]
     """The IANA name of the user's time zone. By default, UTC."""
     metadata: NotRequired[dict[str, Any] | None]
+    project: NotRequired[str | None]
+    """The project to work in. By default it has a workspace of its own."""
 
 
 class NewTimer(TypedDict):
@@ -2749,6 +2767,36 @@ class Problem(TypedDict):
     """The invalid fields, if the code is `invalid_request`."""
     pending: NotRequired[list[Pending] | None]
     """The calls that wait, if the code is `session_waiting`."""
+
+
+class Project(TypedDict):
+    """A named workspace that several sessions share."""
+
+    name: str
+    hidden: list[str]
+    read_only: list[str]
+    hide_secrets: bool
+    default_hidden: list[str]
+    """The patterns that `hide_secrets` puts before `hidden`."""
+    folder: str | None
+    """The host's folder that the project works on in place, or null."""
+    created_at: str
+
+
+class ProjectPage(TypedDict):
+    data: list[Project]
+    next_cursor: str | None
+
+
+class ProjectRules(TypedDict):
+    hidden: NotRequired[list[str]]
+    """Patterns, as in `.gitignore`, of the paths that a model can neither see nor change. They come after the
+    default ones, so `!.npmrc` shows a file that those hide.
+    """
+    read_only: NotRequired[list[str]]
+    """Patterns of the paths that a model cannot change."""
+    hide_secrets: NotRequired[bool]
+    """Whether `.env`, private keys and credential files are hidden too."""
 
 
 class Projection(TypedDict):
@@ -3293,6 +3341,8 @@ class Session(TypedDict):
     user: str | None
     timezone: str | None
     """The IANA name of its time zone. Null means UTC."""
+    project: str | None
+    """The project that it works in, or null."""
     metadata: dict[str, Any]
     remembered_approvals: list[str]
     parent: str | None
@@ -3340,6 +3390,8 @@ class SessionCopy(TypedDict):
     user: str | None
     timezone: str | None
     """The IANA name of its time zone. Null means UTC."""
+    project: str | None
+    """The project that it works in, or null."""
     metadata: dict[str, Any]
     remembered_approvals: list[str]
     parent: str | None
