@@ -129,7 +129,16 @@ class Limits(TypedDict, total=False):
     max_seconds: float | None
     max_cost: float | None
     max_cost_per_day: float | None
+    max_session_tokens: int | None
+    max_session_cost: float | None
     max_repeats: int | None
+
+
+class ChildLimits(TypedDict, total=False):
+    max_rounds: int | None
+    max_total_tokens: int | None
+    max_seconds: float | None
+    max_cost: float | None
 
 
 class Context(TypedDict, total=False):
@@ -153,12 +162,17 @@ class Verify(TypedDict, total=False):
     command: str | None
     tool: str | None
     arguments: Json
+    rubric: str | None
+    model: str | None
     max_attempts: int
 
 
 class Subagents(TypedDict, total=False):
     agents: Strings | None
     lifecycle: Literal["ephemeral", "linked", "detached"]
+    model: str | None
+    models: Strings
+    limits: ChildLimits
 
 
 class Titles(TypedDict, total=False):

@@ -209,12 +209,38 @@ class Limits(StrictModel):
     max_cost_per_day: float | None = Field(
         None, gt=0, description="The most that all the agent's sends may cost in a UTC day, in US dollars."
     )
+    max_session_tokens: int | None = Field(
+        None, ge=1, description="The most tokens that a session may use, with its children, summaries and judges."
+    )
+    max_session_cost: float | None = Field(
+        None,
+        gt=0,
+        description="The most that a session may cost, with its children, summaries and judges, in US dollars.",
+    )
     max_repeats: int | None = Field(
         3,
         ge=1,
         le=100,
         description="How often the model may repeat a call that makes no progress. Null turns this guard off.",
     )
+
+    @property
+    def limits_session(self) -> bool:
+        return bool(self.max_session_tokens or self.max_session_cost)
+
+
+class ChildLimits(StrictModel):
+    """Limits on one sub-agent. They can only lower what its parent may still use."""
+
+    max_rounds: int | None = Field(None, ge=1, le=10_000)
+    max_total_tokens: int | None = Field(None, ge=1)
+    max_seconds: float | None = Field(None, gt=0)
+    max_cost: float | None = Field(None, gt=0, description="In US dollars.")
+
+    def applied_to(self, limits: dict[str, float]) -> dict[str, float]:
+        """Return the limits, given by name, with these added. Of two with the same name, the lower one counts."""
+        caps: dict[str, float] = self.model_dump(exclude_none=True)
+        return limits | {name: min(cap, limits.get(name, cap)) for name, cap in caps.items()}
 
 
 class Verify(StrictModel):
@@ -227,12 +253,21 @@ class Verify(StrictModel):
         None, description="One of the agent's tools. The check passes if the tool returns no error."
     )
     arguments: Json = Field(default_factory=dict, description="The arguments to call `tool` with.")
+    rubric: str | None = Field(
+        None,
+        max_length=20_000,
+        pattern=r"\S",
+        description="What the work must achieve. The check passes if a model judges that it does.",
+    )
+    model: ModelName | None = Field(None, description="The model that judges `rubric`. The default is the agent's.")
     max_attempts: int = Field(5, ge=1, le=1000, description="After this many failed checks, the send ends as `stuck`.")
 
     @model_validator(mode="after")
-    def _require_command_or_tool(self) -> "Verify":
-        if bool(self.command) == bool(self.tool) or (self.command and self.arguments):
-            raise ValueError("give either a command, or a tool and its arguments")
+    def _require_one_check(self) -> "Verify":
+        if sum(map(bool, (self.command, self.tool, self.rubric))) != 1 or (self.arguments and not self.tool):
+            raise ValueError("give either a command, or a tool and its arguments, or a rubric")
+        if self.model and not self.rubric:
+            raise ValueError("model names the judge of a rubric, so give a rubric too")
         return self
 
 
@@ -243,6 +278,16 @@ class Subagents(StrictModel):
         None, max_length=100, description="The other agents that the model may start. By default there are none."
     )
     lifecycle: Lifecycle = "linked"
+    model: ModelName | None = Field(
+        None, description="The model of a sub-agent that runs this agent. The default is this agent's."
+    )
+    models: list[ModelName] = Field(
+        default_factory=list,
+        max_length=100,
+        fail_fast=True,
+        description="The models that the model may choose from for each sub-agent. By default it has no choice.",
+    )
+    limits: ChildLimits = Field(default_factory=ChildLimits)
 
 
 class Memory(StrictModel):
@@ -332,6 +377,13 @@ class AgentSpec(StrictModel):
         description="The pool of processes that runs the agent. If left out, a child uses its parent's pool, and "
         "other sessions use `default`.",
     )
+
+    @property
+    def helper_models(self) -> list[str]:
+        """The models that the spec names for summaries, titles, sub-agents and judging."""
+        named = [self.context.fold_model, self.titles.model if self.titles else None]
+        named += [self.subagents.model, *self.subagents.models, self.verify.model if self.verify else None]
+        return [name for name in named if name]
 
     def has_tool_set(self, name: str) -> bool:
         """Return whether the agent uses the built-in tool set with this name."""

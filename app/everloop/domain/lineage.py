@@ -70,6 +70,11 @@ class Lineage:
     deferred: bool = False
     """Whether the child is a task that took over a deferred send's calls. `call_id` is then the first of them."""
 
+    @property
+    def is_under_api_workflow(self) -> bool:
+        """Whether the root is a workflow run that was started through the API, and not a conversation."""
+        return self.ancestors[:1] == [self.home]
+
 
 @dataclass(frozen=True, slots=True)
 class ChildSendState:

@@ -22,7 +22,16 @@ from everloop.domain.usage import Usage
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
 StopReason = Literal[
-    "end_turn", "passed", "deferred", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"
+    "end_turn",
+    "passed",
+    "deferred",
+    "max_rounds",
+    "budget",
+    "session_budget",
+    "length",
+    "content_filter",
+    "stuck",
+    "hook",
 ]
 NORMAL_ENDINGS: tuple[StopReason, ...] = ("end_turn", "passed")
 """The stop reasons of a send that the model ended by itself. Any other means that it was cut short."""

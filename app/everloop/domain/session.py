@@ -186,7 +186,7 @@ class Session:
     def approval_key(self, tool: str, arguments: str | None = None) -> str:
         """Return the key in the root's `remembered` for any call of the tool, or for calls with these arguments."""
         # In a workflow started through the API, each node has its own agent, and two agents' tools may share a name.
-        if (lineage := self.lineage) and lineage.ancestors[:1] == [lineage.home]:
+        if (lineage := self.lineage) and lineage.is_under_api_workflow:
             tool = f"{lineage.grant.agents[0][0] if lineage.grant.agents else self.agent_id}/{tool}"
         if arguments is None:
             return tool

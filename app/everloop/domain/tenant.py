@@ -41,8 +41,7 @@ class Grants(StrictModel):
 
     def missing(self, spec: AgentSpec, rules: "GrantRules") -> Iterator[str]:
         """Yield a phrase for each model, plugin, MCP server or tool set that the spec uses without a grant."""
-        models = [spec.model, spec.context.fold_model, *spec.fallback_models, *spec.models]
-        models += [spec.titles.model] if spec.titles else []
+        models = [spec.model, *spec.fallback_models, *spec.models, *spec.helper_models]
         # Gateways read these settings as further models to try.
         models += [str(listed) for name in ("models", "fallbacks") if (listed := spec.model_settings.get(name))]
         plugins = [spec.memory_provider, *(hook.name for hook in spec.hooks if not hook.url)]

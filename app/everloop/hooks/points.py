@@ -165,7 +165,7 @@ class ModelBeforePoint(SendPoint):
 
 @dataclass
 class ModelRetryPoint(SendPoint):
-    """A model call has failed and is about to be tried again. Only the service's own limits use this point."""
+    """A retry or a judge is about to make a further model call. Only the service's own limits use this point."""
 
     name, actions, precedes_reply = "model.before", (StopAction,), True
 
@@ -269,6 +269,8 @@ class SendFinishingPoint(SendPoint):
     """Whether the feedback asks the model to correct its structured output. Such corrections are limited."""
     output: Any = None
     """The send's structured output."""
+    needs_judge: bool = False
+    """Whether a model must judge the work by the agent's rubric, unless a hook gives feedback first."""
 
 
 @dataclass

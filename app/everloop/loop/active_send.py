@@ -27,8 +27,9 @@ class ActiveSend:
         """A place where policies cache values for the length of the send."""
         self.grants_checked = False
         # A send is parked on its own model only after the hooks between its rounds have run.
+        # If it has an ending, it waits for its judge, and no further round has started.
         is_retry = bool(send.parked and not send.parked.child_id)
-        self.started_rounds = send.rounds + is_retry
+        self.started_rounds = send.rounds + (is_retry and not send.ending)
         """The last round for which the `round.start` hooks have run."""
         self.ended_rounds = send.rounds if is_retry else max(0, send.rounds - 1)
         """The last round for which the `round.end` hooks have run. It is not stored, so a new run repeats them."""

@@ -24,7 +24,7 @@ from everloop.domain.step import (
     Wait,
     next_step,
 )
-from everloop.loop import calls, lifecycle, model, parking
+from everloop.loop import calls, judge, lifecycle, model, parking
 from everloop.loop.run import Interrupted, Run
 
 
@@ -81,7 +81,7 @@ async def take_step(run: Run) -> None:
             await run.commit()
             await run.refresh(partial(run.runtime.defer, run))
         case Finish():
-            await lifecycle.finish(run)
+            await lifecycle.finish(run, judge.judge_work)
         case GiveUp(error):
             await parking.give_up(run, error)
         case RunEndHooks(send_index):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from everloop.context.projection import Projector
 from everloop.domain import placeholders
-from everloop.domain.agent import AgentSpec
+from everloop.domain.agent import AgentSpec, Limits
 from everloop.domain.instructions import Instructions, joined, layer
 from everloop.domain.permissions import strictest
 from everloop.domain.send import Notice, Send
@@ -36,6 +36,8 @@ class Agent:
     """The group of workers that runs the agent's sends."""
     has_ancestor_cost_limit: bool = False
     """Whether the agent runs as a child whose cost counts toward the daily limit of an agent above it."""
+    root_limits: Limits | None = None
+    """If the agent runs as a child, the limits of its root's agent. Their session limits apply to the child too."""
 
     def tools_for(self, send: Send, discovered: Sequence[Tool] = ()) -> dict[str, Tool]:
         """Return the tools that this send may call, after applying its options and its permission mode."""

@@ -1,12 +1,10 @@
-"""Gets one reply from a model, recovering from failed attempts in three ways.
+"""Gets one round's reply from a model.
 
-A *retry* repeats the request after a delay. A *correction* changes the request, for example by shortening its prompt,
-and tries again at once. When neither helps, the agent's *fallback* models are tried in turn. If they fail
-too, and the cause is an outage, `loop/parking.py` takes over.
+When a provider rejects the request, a *correction* changes it, for example by shortening its prompt, and tries again at
+once. `loop/retries.py` handles the other failures.
 """
 
 import asyncio
-import random
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,11 +13,9 @@ from typing import NamedTuple
 from everloop.context import layout
 from everloop.domain.agent import DEFAULT_AGENT
 from everloop.domain.errors import (
-    RETRYABLE_CODES,
     AdjustableRequestError,
     ContextOverflow,
     MediaRefused,
-    ProviderOutage,
     SendFailed,
 )
 from everloop.domain.model import Model
@@ -27,19 +23,16 @@ from everloop.domain.prompt import ModelReply
 from everloop.domain.reminder import Reminder
 from everloop.domain.send import Notice, Round
 from everloop.domain.usage import Usage
-from everloop.hooks.points import MessageAppendPoint, ModelAfterPoint, ModelBeforePoint, ModelRetryPoint
+from everloop.hooks.points import MessageAppendPoint, ModelAfterPoint, ModelBeforePoint
 from everloop.loop.observed_call import Payer, observed_call
-from everloop.loop.parking import note_reply
 from everloop.loop.policies.limits import cost_limit_of
 from everloop.loop.prompt.builder import BuiltPrompt, PromptBuilder
 from everloop.loop.prompt.media import with_media
 from everloop.loop.prompt.tool_list import own_tools
-from everloop.loop.run import LimitReached, Run
+from everloop.loop.retries import Backoff, first_answer, reset_draft, with_first_remedy
+from everloop.loop.run import Run
 from everloop.providers.interface import ModelCall, ignore_deltas
 
-# Retries are quick only until the provider's timeouts and `Retry-After` have added up to this.
-_PATIENCE_SECONDS_BEFORE_PARKING, _PATIENCE_SECONDS_BEFORE_FAILING = 5, 30
-_LONGEST_DELAY_SECONDS = 60
 _MAX_CORRECTIONS = 10
 _DEFAULT_AGENT_TOOLS = ["timers"]
 # A prompt counts as truncated if the provider read under this share of our estimate, but at least this many tokens.
@@ -75,84 +68,19 @@ _CORRECTABLE = (_Truncated, ContextOverflow, MediaRefused, AdjustableRequestErro
 
 async def get_reply(run: Run, request: ModelBeforePoint) -> RoundReply:
     """Return a reply from the round's model or, if that fails, from the first fallback model that answers."""
-    failures: list[SendFailed] = []
-    usage_before = run.state.current.usage
-    for name in (request.model, *(other for other in run.agent.spec.fallback_models if other != request.model)):
-        if failures:
-            await _before_next_attempt(run, request, failures[-1], name)
-        try:
-            reply = await _ask_model(run, request, name)
-        except SendFailed as failure:
-            failures.append(failure)
-        else:
-            await note_reply(run)
-            return reply
-    # A send waits for whichever model may come back first, even if the last one has failed for good.
-    relevant = failures if run.runtime.parking.may_park(run.state.current) else failures[-1:]
-    if outages := [failure for failure in relevant if failure.is_outage]:
-        soonest = min(outages, key=lambda outage: outage.retry_after or 0)
-        raise ProviderOutage(soonest, request.model, was_billed=run.state.current.usage != usage_before)
-    raise failures[-1]
 
+    async def ask(model: Model, backoff: Backoff) -> RoundReply:
+        # A correction may add reminders, which must not carry over to a fallback model.
+        own_request = replace(request, reminders=list(request.reminders))
+        return await _Attempts(run, own_request, model, backoff).get_reply()
 
-async def _ask_model(run: Run, request: ModelBeforePoint, name: str) -> RoundReply:
-    # A correction may add reminders, which must not carry over to a fallback model.
-    request = replace(request, reminders=list(request.reminders))
-    backoff = _Backoff(run, request, name)
-    while not (model := run.runtime.models.resolve_cached(name)):
-        try:
-            async with run.effect(request.deadline):
-                model = await run.runtime.models.resolve(name)
-            break
-        except SendFailed as failure:
-            await backoff.wait_or_raise(failure)
-    return await _Attempts(run, request, model, backoff).get_reply()
-
-
-class _Backoff:
-    """Counts the retries of one round on one model, and waits before each of them."""
-
-    def __init__(self, run: Run, request: ModelBeforePoint, model_name: str) -> None:
-        self.model_name = model_name
-        self._run = run
-        self._request = request
-        self._retries = 0
-        may_park = run.runtime.parking.may_park(run.state.current)
-        self._patience: float = _PATIENCE_SECONDS_BEFORE_PARKING if may_park else _PATIENCE_SECONDS_BEFORE_FAILING
-        self._attempt_began = time.monotonic()
-
-    def take_retry(self) -> bool:
-        """Use up one retry without waiting. Return False if none is left."""
-        if self._retries >= self._run.runtime.retries.times:
-            return False
-        self._retries += 1
-        return True
-
-    async def wait_or_raise(self, failure: SendFailed) -> None:
-        """Wait before the next attempt. Raise the failure if it is permanent, or if no retry or no time is left."""
-        timed_out_after = time.monotonic() - self._attempt_began if failure.code == "timeout" else 0
-        self._patience -= timed_out_after + (failure.retry_after or 0)
-        # A parked send gets one attempt in its turn, or the retries would multiply the load on a provider that is out.
-        if failure.is_outage and self._run.state.current.parked:
-            raise failure
-        if failure.code not in RETRYABLE_CODES or self._patience < 0 or not self.take_retry():
-            raise failure
-        delay = self._run.runtime.retries.first_seconds * 2 ** (self._retries - 1) * random.uniform(0.5, 1.5)
-        if failure.retry_after is not None:
-            # The provider's own delay gets jitter too, or all the sends that were given it would return together.
-            delay = failure.retry_after + min(delay, 1) / 4
-        delay = min(delay, _LONGEST_DELAY_SECONDS)
-        if (deadline := self._request.deadline) and asyncio.get_running_loop().time() + delay >= deadline:
-            # Waiting past the deadline would complete the send with no reply, and then nothing could continue it.
-            raise failure
-        await _before_next_attempt(self._run, self._request, failure, self.model_name, delay)
-        self._attempt_began = time.monotonic()
+    return await first_answer(run, [request.model, *run.agent.spec.fallback_models], request.deadline, ask)
 
 
 class _Attempts:
     """The attempts of one round on one model."""
 
-    def __init__(self, run: Run, request: ModelBeforePoint, model: Model, backoff: _Backoff) -> None:
+    def __init__(self, run: Run, request: ModelBeforePoint, model: Model, backoff: Backoff) -> None:
         self._run = run
         self._request = request
         self._model = model
@@ -170,7 +98,7 @@ class _Attempts:
                 corrections += 1
                 if corrections > _MAX_CORRECTIONS:
                     raise
-                await _before_next_attempt(self._run, self._request, rejection, self._backoff.model_name)
+                await self._backoff.before_correction(rejection)
 
     async def _send_with_retries(self, built: BuiltPrompt) -> RoundReply:
         """Send one prompt, and repeat it after each temporary failure."""
@@ -205,7 +133,7 @@ class _Attempts:
                 self._request.reminders[:] = dict.fromkeys([*self._request.reminders, feedback])
                 return await self._builder.build()
             case AdjustableRequestError():
-                self._model = _with_first_remedy(self._model, rejection)
+                self._model = with_first_remedy(self._model, rejection)
                 return built
         raise rejection
 
@@ -255,7 +183,7 @@ class _Attempts:
                     self._record_unanswered(built, call, started, error)
                     raise
         if reply.text_was_reasoning:
-            _reset_draft(run, "reasoning")
+            reset_draft(run, "reasoning")
         if ignored := run.runtime.models.ignored_settings(call):
             _warn(run, "setting_ignored", f"{model.name} does not take {', '.join(ignored)}, so that was left out.")
         return reply, self._record(built, call, reply.usage, started)
@@ -293,32 +221,6 @@ async def _stream_reply(run: Run, call: ModelCall) -> ModelReply:
     session, send = run.state.session, run.state.current
     payer = Payer(session, send, send.index, await cost_limit_of(runtime.tenants, runtime.budgets, session, run.agent))
     return await observed_call(runtime.models, runtime.committer.observer, payer, call, on_delta, run.charge)
-
-
-def _with_first_remedy(model: Model, rejection: AdjustableRequestError) -> Model:
-    """Apply the first of the rejection's suggested changes that alters the model's profile. Raise if none does."""
-    for changes in rejection.remedies:
-        if (adjusted := model.adjusted(changes)).profile != model.profile:
-            return adjusted
-    raise rejection
-
-
-async def _before_next_attempt(
-    run: Run, request: ModelBeforePoint, failure: SendFailed, model_name: str, delay: float = 0
-) -> None:
-    """Check the limits again, since the failed attempt may have been billed. Then announce the next one and wait."""
-    _reset_draft(run, "retry")
-    if await run.fire(ModelRetryPoint(run.context)):
-        raise LimitReached
-    data = {"reason": failure.code, "model": model_name, "delay_seconds": round(delay, 2)}
-    run.stage(lambda state: state.emit_event("model.retrying", data))
-    async with run.effect(request.deadline):
-        await asyncio.sleep(delay)
-
-
-def _reset_draft(run: Run, reason: str) -> None:
-    if draft := run.take_draft():
-        run.stage(lambda state: state.reset_draft(reason, draft))
 
 
 def _warn(run: Run, code: str, message: str) -> None:

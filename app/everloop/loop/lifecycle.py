@@ -1,5 +1,6 @@
 """The steps that start a send, move its input into the log, and end it."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -134,9 +135,10 @@ async def end_round_if_due(run: Run) -> None:
         await run.fire(RoundEndPoint(run.context))
 
 
-async def finish(run: Run) -> None:
-    """Run the `send.finishing` hooks. Complete the send, unless they give feedback for the model to act on."""
+async def finish(run: Run, last_check: Callable[[Run, SendFinishingPoint], Awaitable[None]]) -> None:
+    """Run the `send.finishing` hooks and `last_check`. Complete the send, unless they give the model feedback."""
     await run.fire(point := SendFinishingPoint(run.context))
+    await last_check(run, point)
     if point.feedback and run.state.current.ending in NORMAL_ENDINGS:
         feedback = InboxItem(text_parts(clean(point.feedback)), "hook")
         return run.stage(lambda state: state.add_feedback(feedback, point.corrects_output))

@@ -10,7 +10,7 @@ from everloop.domain.instructions import added_by
 from everloop.domain.message import Message, ToolCall
 from everloop.domain.placeholders import values_of
 from everloop.domain.prompt import Injection, ModelReply
-from everloop.domain.send import Notice
+from everloop.domain.send import Notice, StopReason
 from everloop.domain.state import SessionState
 from everloop.domain.text import clean
 from everloop.hooks.points import (
@@ -49,8 +49,8 @@ async def call_model(run: Run) -> None:
                 request.settings = request.settings | {"tool_choice": "none"}
             try:
                 await _record_reply(run, request, await get_reply(run, request))
-            except LimitReached:
-                _stop_at_limit(run)
+            except LimitReached as limit:
+                _stop_at_limit(run, limit.reason)
 
 
 async def _check_chosen_model(run: Run, request: ModelBeforePoint) -> None:
@@ -61,10 +61,10 @@ async def _check_chosen_model(run: Run, request: ModelBeforePoint) -> None:
     await run.check_grants(with_model(spec, request.model, request.settings))
 
 
-def _stop_at_limit(run: Run) -> None:
+def _stop_at_limit(run: Run, reason: StopReason) -> None:
     """End the send at its limit, keeping the text that was already streamed as the reply."""
     draft = run.take_draft()
-    run.stage(lambda state: state.record_reply(draft, None, "budget") if draft else state.stop("budget"))
+    run.stage(lambda state: state.record_reply(draft, None, reason) if draft else state.stop(reason))
     run.stage(lambda state: state.update_marks(unfinished_reply=True))
     if not (draft and draft.text.strip()):
         run.stage(lambda state: state.warn(Notice("empty_reply", "A limit was reached before the model had answered.")))

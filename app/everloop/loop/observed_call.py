@@ -30,12 +30,12 @@ class Payer:
 
     session: Session
     send: Send | None
-    """The send whose round the call is, or None if the call is for a fold or a title."""
+    """The send that makes the call, or None if the call is for a fold or a title."""
     send_index: int | None
     """The send that pays. For a fold it is the send that waits for it, if one does."""
     cost_limit: str | None
     """The name of a cost limit that the call counts toward, if there is one."""
-    purpose: Literal["fold", "title"] = "fold"
+    purpose: Literal["fold", "title", "judge"] | None = None
     """What the call is for, if it is no round of a send."""
 
 
@@ -99,7 +99,7 @@ def _charge_for(payer: Payer, call: ModelCall, usage: Usage, error: str | None) 
         agent=(send or session).agent,
         agent_version=send.agent_version if send else None,
         send_index=payer.send_index,
-        source=send.source if send else payer.purpose,
+        source=payer.purpose or (send.source if send else "unknown"),
         model=call.model.name[:_MODEL_CHARS],
         error=error,
     )

@@ -71,7 +71,10 @@ class SubagentProfile(ChildProfile):
         if ancestors:
             is_guarded = any(other.custom_hooks.has_any(ToolBeforePoint) for other in others)
             verify_tools = child_permissions.tools_for_verify(child.tools, child.spec.permissions, is_guarded)
-        hooks = policies.hooks_for(child.spec, child.custom_hooks, verify_tools, only_these_tools=bool(ancestors))
+        # The root of a workflow that was started through the API has no agent. The first ancestor is then one node's.
+        root = ancestors[0] if ancestors and not lineage.is_under_api_workflow else None
+        root_limits = root.spec.limits if root else None
+        hooks = policies.hooks_for(child.spec, child.custom_hooks, verify_tools, bool(ancestors), root_limits)
         daily_limits = {
             other.id: limit
             for other in others
@@ -79,7 +82,7 @@ class SubagentProfile(ChildProfile):
         }
         if daily_limits:
             hooks = policies.ancestor_cost_limits(daily_limits) + hooks
-        return replace(child, hooks=hooks, has_ancestor_cost_limit=bool(daily_limits))
+        return replace(child, hooks=hooks, has_ancestor_cost_limit=bool(daily_limits), root_limits=root_limits)
 
 
 class TaskProfile(ChildProfile):

@@ -22,7 +22,7 @@ from everloop.domain.charge import Charge
 from everloop.domain.errors import DatabaseUnavailable, SendFailed
 from everloop.domain.message import Message
 from everloop.domain.parking import ParkingPolicy
-from everloop.domain.send import Notice, Send
+from everloop.domain.send import Notice, Send, StopReason
 from everloop.domain.state import SessionState, StateChange
 from everloop.domain.step import Step, next_step
 from everloop.domain.tenant import GrantRules
@@ -62,6 +62,9 @@ class Interrupted(Exception):
 
 class LimitReached(Exception):
     """One of the send's limits was reached in the middle of a round, so the round has to end."""
+
+    def __init__(self, reason: StopReason = "budget") -> None:
+        self.reason = reason
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ _CAUSES: dict[StopReason | None, str] = {
     "content_filter": "the model's provider refused or filtered it",
     "max_rounds": "it reached the agent's limit on model calls",
     "budget": "it used up the agent's budget",
+    "session_budget": "the conversation has used up its budget",
     "stuck": "the model was making no progress",
     "hook": "a hook stopped it",
 }

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
+from everloop.context.judging import RUBRIC_SOURCE
 from everloop.domain.errors import ErrorCode, SendFailed
 from everloop.domain.fields import StrictModel
 from everloop.domain.jsontext import Json, dump
@@ -41,6 +42,8 @@ class Step(StrictModel):
     error: ErrorCode | None = None
     delay_ms: float = Field(0, ge=0, le=600_000)
     """The pause before each word of the text."""
+    rejected: str = ""
+    """If the demo model is asked to judge this step's reply, it fails the reply for this reason."""
 
     @model_validator(mode="after")
     def _require_action(self) -> "Step":
@@ -80,8 +83,7 @@ class DemoProvider:
     """Answers from the agent's script if it has one, and otherwise with a canned reply."""
 
     async def complete(self, call: ModelCall, request: Request, on_delta: OnDelta) -> ModelReply:
-        log = [message for message in call.prompt.messages if message.send_index == call.send_index]
-        step = _scripted_step(call, log) if "script" in call.settings else _canned_step(call, log)
+        step = _next_step(call)
         for word in re.findall(r"\S+\s*|\s+", step.text):
             await asyncio.sleep(step.delay_ms / 1000)
             call.meter.chars += len(word)
@@ -93,8 +95,22 @@ class DemoProvider:
         return ModelReply(step.text, calls)
 
 
-def _scripted_step(call: ModelCall, log: list[Message]) -> Step:
-    steps = [step for step in _SCRIPT.validate_python(call.settings["script"]) if step.when in log[0].text]
+def _next_step(call: ModelCall) -> Step:
+    if call.prompt.messages[-1].source == RUBRIC_SOURCE:
+        return _verdict(call)
+    log = [message for message in call.prompt.messages if message.send_index == call.send_index]
+    return _scripted_step(call, log[0].text) if "script" in call.settings else _canned_step(call, log)
+
+
+def _verdict(call: ModelCall) -> Step:
+    """Pass the work that a judge is asked about, unless the script's step for the last round is `rejected`."""
+    request = json.loads(call.prompt.messages[0].text)["request"]
+    reasons = _scripted_step(call, request).rejected if "script" in call.settings else ""
+    return Step(text=dump({"reasons": reasons or _DISCLAIMER, "pass": not reasons}))
+
+
+def _scripted_step(call: ModelCall, request: str) -> Step:
+    steps = [step for step in _SCRIPT.validate_python(call.settings["script"]) if step.when in request]
     if call.round <= len(steps):
         return steps[call.round - 1]
     return Step(text=f"The script has no step for round {call.round} of this send. {_DISCLAIMER}")

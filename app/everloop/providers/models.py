@@ -38,6 +38,7 @@ from everloop.tools.plugins import PluginProvider
 _MAX_NAMES_SHOWN = 40
 _MAX_NAMES_LISTED = 1000
 _LIST_AGAIN_SECONDS = 60
+_COST_LIMITS = ("max_cost", "max_cost_per_day", "max_session_cost")
 _TENANT_LIMIT = "the tenant's max_cost_per_day"
 
 
@@ -183,18 +184,25 @@ class Models:
             if all(self.describe(name).provider != DEMO_MODEL for name in used):
                 yield "model_settings.script", f'only the demo model takes a script; set "model": "{DEMO_MODEL}"'
             yield from validate_script(agent.model_settings["script"])
-        if limit := cost_limit_name(agent.limits, tenant):
-            named = [*used, *filter(None, [agent.context.fold_model, agent.titles.model if agent.titles else None])]
-            if unpriced := next((name for name in named if not self.describe(name).price), None):
-                yield (
-                    ("model", f"{limit}: {needs_price(unpriced)}")
-                    if limit == _TENANT_LIMIT
-                    else (limit, needs_price(unpriced))
-                )
+        limit = cost_limit_name(agent.limits, tenant)
+        if limit and (unpriced := self._first_unpriced([*used, *agent.helper_models])):
+            yield (
+                ("model", f"{limit}: {needs_price(unpriced)}")
+                if limit == _TENANT_LIMIT
+                else (limit, needs_price(unpriced))
+            )
+        children = agent.subagents
+        if children.limits.max_cost and (
+            unpriced := self._first_unpriced([children.model or used[0], *children.models])
+        ):
+            yield "subagents.limits.max_cost", needs_price(unpriced)
 
     async def close(self) -> None:
         for provider in self._providers.values():
             await provider.close()
+
+    def _first_unpriced(self, names: list[str]) -> str | None:
+        return next((name for name in names if not self.describe(name).price), None)
 
     def _choose_default(self) -> str:
         provider = self._registry.default_provider
@@ -266,7 +274,7 @@ class Models:
 
 def cost_limit_name(agent: Limits, tenant: TenantLimits) -> str | None:
     """Name a cost limit that the agent or its tenant has. Return None if neither has one."""
-    own = next((f"limits.{name}" for name in ("max_cost", "max_cost_per_day") if getattr(agent, name)), None)
+    own = next((f"limits.{name}" for name in _COST_LIMITS if getattr(agent, name)), None)
     return own or (_TENANT_LIMIT if tenant.max_cost_per_day else None)
 
 

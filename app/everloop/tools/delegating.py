@@ -11,6 +11,12 @@ from everloop.tools.tool import Tool
 from everloop.tools.tool_set import ToolSet
 
 _TEXT = {"type": "string"}
+_CHILD_LIMITS = object_schema(
+    max_rounds={"type": "integer", "minimum": 1, "maximum": 10_000},
+    max_total_tokens={"type": "integer", "minimum": 1},
+    max_seconds={"type": "number", "minimum": 1},
+    max_cost={"type": "number", "minimum": 0.0001, "description": "US dollars."},
+) | {"additionalProperties": False, "description": "Only to give it less than its share of your own."}
 
 
 class SubagentToolSet(ToolSet):
@@ -36,6 +42,8 @@ class WorkflowToolSet(ToolSet):
 def _spawn_tool(parent: AgentSpec) -> Tool:
     names = parent.subagents.agents
     choice = {"agent": {**_TEXT, "description": "By default, one like you.", "enum": names}} if names else {}
+    if models := parent.subagents.models:
+        choice["model"] = {**_TEXT, "description": "Leave this out for its usual model.", "enum": models}
     return Tool(
         "spawn_agent",
         "Have another agent do a task, and get its answer. It sees none of this conversation, so tell it all that it "
@@ -46,6 +54,7 @@ def _spawn_tool(parent: AgentSpec) -> Tool:
             **choice,
             instructions=_TEXT,
             tools={"type": "array", "items": _TEXT, "description": "Which of your tools it gets. By default, all."},
+            limits=_CHILD_LIMITS,
             output_schema={"type": "object", "description": "A JSON Schema for its answer."},
             background={"type": "boolean", "description": "Go on without it, and be told when it is done."},
         ),

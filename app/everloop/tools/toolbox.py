@@ -124,12 +124,12 @@ class Toolbox:
         }
 
     def verify_tool(self, agent: AgentSpec, tools: dict[str, Tool], only_these_tools: bool = False) -> Tool | None:
-        """Return the tool that the agent's `verify` check runs, or None if it has no check.
+        """Return the tool that the agent's `verify` check runs, or None if it has no such check.
 
         A command runs even if `tools` has no tool for it, unless `only_these_tools` is set. If the check cannot run,
         the result is a tool that always fails, so that unchecked work never passes.
         """
-        if not (verify := agent.verify):
+        if not (verify := agent.verify) or verify.rubric:
             return None
         name = verify.tool
         if verify.command and (commands := self._command_set()):
@@ -182,7 +182,7 @@ class Toolbox:
         yield from (("tools", f"the name {name} is taken; give each tool its own") for name in names if names[name] > 1)
 
     def _verify_fault(self, agent: AgentSpec, tools: dict[str, Tool]) -> str | None:
-        if not (verify := agent.verify):
+        if not (verify := agent.verify) or verify.rubric:
             return None
         if verify.command:
             reason = commands.unavailable if (commands := self._command_set()) else "there is no workspace"

@@ -7,6 +7,8 @@ export const LIMITS = {
   max_rounds: "Rounds per send",
   max_cost: "US dollars per send",
   max_cost_per_day: "US dollars per day",
+  max_session_tokens: "Tokens per session",
+  max_session_cost: "US dollars per session",
 };
 const OWN_FIELDS = ["model", "instructions", "tools", "permissions"];
 

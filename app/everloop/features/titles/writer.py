@@ -17,7 +17,7 @@ from everloop.features.titles.queries import Claim
 from everloop.loop.agent import Agent
 from everloop.loop.committer import NoSession
 from everloop.loop.observed_call import Payer, observed_call
-from everloop.loop.policies import limits
+from everloop.loop.policies import limits, session_limits
 from everloop.loop.run import Runtime
 from everloop.providers.interface import ModelCall, ignore_deltas
 from everloop.services.worklist import Worklist
@@ -111,11 +111,12 @@ class TitleWriter:
         return None if reply.finish == "content_filter" else wording.title_from(reply.text)
 
     async def _may_spend(self, session: Session, agent: Agent) -> bool:
-        """Return whether the agent still has its grants, and no daily limit or budget is used up."""
+        """Return whether the agent still has its grants, and no limit or budget is used up."""
         runtime, tenant_id = self._runtime, session.tenant_id
         return not (
             any((await runtime.tenants.spec(tenant_id)).grants.missing(agent.spec, runtime.grant_rules))
             or await limits.is_daily_limit_reached(self._db, runtime.tenants, tenant_id, agent.id, agent.spec.limits)
+            or await session_limits.reached(self._db, session, agent.spec.limits, None)
             or await runtime.budgets.if_spent(tenant_id, session.user_id)
         )
 

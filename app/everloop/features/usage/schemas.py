@@ -34,7 +34,7 @@ class ChargeView(UsageView):
     agent: str | None = Field(description="Null for an inline agent.")
     agent_version: int | None
     source: str = Field(
-        description="The send's source, `fold` for a summary, `title`, or `unknown` from before the ledger."
+        description="The send's source, `fold` for a summary, `title`, `judge`, or `unknown` from before the ledger."
     )
     model: str | None
     error: str | None = Field(description="An error code or `interrupted`, if the call broke off.")

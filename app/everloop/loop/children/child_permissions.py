@@ -46,7 +46,7 @@ def restrict(agent: Agent, lineage: Lineage, ancestors: Ancestors, inherits: Inh
         custom_hooks += other.custom_hooks.only(ToolBeforePoint, ToolAfterPoint, ToolErrorPoint)
     return replace(
         agent,
-        spec=_restricted_spec(agent, (source or agent).spec, lineage.grant),
+        spec=_restricted_spec(agent, (source or agent).spec, lineage, ancestors[-1] if ancestors else None),
         tools=tools,
         discoveries=discoveries,
         custom_hooks=custom_hooks,
@@ -70,19 +70,22 @@ def tools_for_verify(tools: dict[str, Tool], mode: Permissions, is_guarded: bool
     return {name: tool for name, tool in tools.items() if not tool.approval and (tool.read_only or may_write)}
 
 
-def _restricted_spec(agent: Agent, source: AgentSpec, grant: Grant) -> AgentSpec:
+def _restricted_spec(agent: Agent, source: AgentSpec, lineage: Lineage, parent: Agent | None) -> AgentSpec:
     """Cap the limits and the permissions. `source` provides the child's tools, so it also says who approves them."""
-    spec = agent.spec
-    limits = {name: min(cap, getattr(spec.limits, name) or cap) for name, cap in grant.limits.items()}
-    changes: Json = {
-        "permissions": strictest(spec.permissions, grant.permissions),
-        "approvals": source.approvals,
-        "limits": spec.limits.model_copy(update=limits),
-    }
+    spec, grant, caps = agent.spec, lineage.grant, lineage.grant.limits
+    changes: Json = {"permissions": strictest(spec.permissions, grant.permissions), "approvals": source.approvals}
+    # These settings also hold for the steps of a workflow that the model wrote, or that would be a way around them.
+    if parent and lineage.kind == "agent":
+        caps = parent.spec.subagents.limits.applied_to(caps)
+        if parent.id == agent.id:
+            changes["model"] = spec.subagents.model or spec.model
+    limits: Json = {name: min(cap, getattr(spec.limits, name) or cap) for name, cap in caps.items()}
     if (agent.id, agent.version) in grant.agents:
         # The child runs an ancestor's own agent on part of the work, and these two judge the whole of it.
         changes |= {"verify": None, "output_schema": None}
-    return spec.model_copy(update=changes)
+        # The ancestor's session limits already count the child.
+        limits |= {"max_session_tokens": None, "max_session_cost": None}
+    return spec.model_copy(update=changes | {"limits": spec.limits.model_copy(update=limits)})
 
 
 def _inherited_tools(source: Iterable[Tool], child: Agent, lineage: Lineage, inherits: Inherits) -> list[Tool]:

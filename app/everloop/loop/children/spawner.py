@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
+from everloop.domain.agent import ChildLimits
 from everloop.domain.call import Call, Result
 from everloop.domain.content import text_parts
 from everloop.domain.errors import Invalid
@@ -21,7 +22,7 @@ from everloop.loop import lifecycle
 from everloop.loop.agent import Agent
 from everloop.loop.agent_catalog import AgentCatalog
 from everloop.loop.committer import Committer
-from everloop.loop.policies import limits
+from everloop.loop.policies import limits, session_limits
 from everloop.loop.profiles import PROFILES, profile_of
 from everloop.loop.reply_limits import limits_of
 from everloop.loop.run import Run
@@ -89,18 +90,25 @@ class DelegatedCall:
             reply_limits=limits_of(self.parent.session, send).passed_on,
         )
 
-    def with_budget(self, grant: Grant, background: bool) -> Grant:
+    def with_budget(self, grant: Grant, background: bool, *caps: ChildLimits) -> Grant:
         """Add a share of the send's remaining budget to the grant.
 
         The children of one round get equal shares. If this child runs in the background, the parent keeps a share too.
+        `caps` can only lower what the child gets.
         """
-        left = limits.remaining_budgets(self.agent.spec.limits, self.parent.current)
+        own, send = self.agent.spec.limits, self.parent.current
+        left = limits.remaining_budgets(own, send)
+        for name, rest in session_limits.left_for_children(own, self.parent.session).items():
+            left[name] = min(rest - send.marks.lent.get(name, 0), left.get(name, rest))
         if any(remaining <= 0 for remaining in left.values()):
             raise DelegationRefused("The budget is spent, so no more work can be started.")
         unstarted = (call for call in self.parent.calls.values() if call.state == "ready")
         share_count = sum(PROFILES[call.delegate].shares_budget for call in unstarted if call.delegate) + background
         shares = {name: remaining / share_count for name, remaining in left.items() if name in SHARED_BUDGETS}
-        return replace(grant, limits=left | shares | {"max_rounds": self.agent.spec.limits.max_rounds}, borrowed=shares)
+        granted = left | shares | {"max_rounds": own.max_rounds}
+        for cap in caps:
+            granted = cap.applied_to(granted)
+        return replace(grant, limits=granted, borrowed={name: granted[name] for name in shares})
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Carries out a `spawn_agent` call, by creating a child session that works on one task."""
 
 from everloop.domain import jsontext, offload
+from everloop.domain.agent import ChildLimits
 from everloop.domain.call import Result
 from everloop.domain.send import Options
 from everloop.loop.children.spawner import ChildSpawner, ChildSpec, DelegatedCall, DelegationRefused
@@ -17,15 +18,20 @@ async def spawn_agent(spawner: ChildSpawner, delegated: DelegatedCall) -> Result
     if schema and (fault := await offload.run(schema_fault, schema)):
         raise DelegationRefused(f"output_schema is {fault}.")
     background = bool(arguments.get("background")) and delegated.may_run_in_background
+    settings = delegated.agent.spec.subagents
+    if (model := arguments.get("model")) and model not in settings.models:
+        choices = f" You may name: {', '.join(settings.models)}." if settings.models else ""
+        raise DelegationRefused(f"You may not choose the model {str(model)[:64]!r}.{choices} Or name none.")
+    asked = ChildLimits.model_validate(arguments.get("limits") or {})
     child_spec = ChildSpec(
         "agent",
         delegated.call.id,
         await find_allowed_agent(delegated, arguments.get("agent")),
-        delegated.with_budget(delegated.grant(arguments.get("tools")), background),
+        delegated.with_budget(delegated.grant(arguments.get("tools")), background, settings.limits, asked),
         arguments["task"],
         instructions=delegated.child_instructions(arguments.get("agent"), arguments.get("instructions")),
-        options=Options(output_schema=schema),
-        lifecycle=delegated.agent.spec.subagents.lifecycle,
+        options=Options(output_schema=schema, model=model or None),
+        lifecycle=settings.lifecycle,
         background=background,
     )
     child = await spawner.spawn(delegated.tx, delegated.parent, child_spec)

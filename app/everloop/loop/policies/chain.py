@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from everloop.domain.agent import AgentSpec
+from everloop.domain.agent import AgentSpec, Limits
 from everloop.hooks.dispatch import Hooks
 from everloop.hooks.points import (
     ModelBeforePoint,
@@ -13,10 +13,10 @@ from everloop.hooks.points import (
     ToolBeforePoint,
     ToolErrorPoint,
 )
-from everloop.loop.policies import forced_call, limits, output, repetition, waits
+from everloop.loop.policies import forced_call, limits, output, repetition, session_limits, waits
 from everloop.loop.policies.approvals import require_approval
 from everloop.loop.policies.memory import MemoryPolicy
-from everloop.loop.policies.verify import run_verify_check
+from everloop.loop.policies.verify import ask_for_judge, run_verify_check
 from everloop.store.database import Database
 from everloop.store.tenants import TenantStore
 from everloop.store.user_budgets import UserBudgets
@@ -45,16 +45,22 @@ class PolicyChain:
         self._added.append(policy)
 
     def hooks_for(
-        self, agent: AgentSpec, custom_hooks: Hooks, tools: dict[str, Tool], only_these_tools: bool = False
+        self,
+        agent: AgentSpec,
+        custom_hooks: Hooks,
+        tools: dict[str, Tool],
+        only_these_tools: bool = False,
+        root_limits: Limits | None = None,
     ) -> Hooks:
         """Return every hook of an agent that calls a model.
 
         `tools` and `only_these_tools` say what the agent's `verify` check may run: see `Toolbox.verify_tool`.
+        `root_limits` is `Agent.root_limits`.
         """
         daily_cost = partial(limits.enforce_daily_cost, self._db, self._tenants)
         user_budget = partial(limits.enforce_user_budget, self._budgets)
         hooks = (
-            Hooks()
+            self._session_limits(agent.limits, root_limits)
             .plus(ModelBeforePoint, limits.enforce_budget)
             .plus(ModelBeforePoint, daily_cost)
             .plus(ModelBeforePoint, user_budget)
@@ -74,12 +80,20 @@ class PolicyChain:
             hooks = hooks.plus(ToolBeforePoint, repetition.refuse_repeats, brief=True)
         if verify_tool := self._toolbox.verify_tool(agent, tools, only_these_tools):
             hooks = hooks.plus(SendFinishingPoint, partial(run_verify_check, verify_tool))
+        if agent.verify and agent.verify.rubric:
+            hooks = hooks.plus(SendFinishingPoint, ask_for_judge, brief=True)
         hooks += self._memory.hooks(agent, self._toolbox.sets_of(agent), custom_hooks)
         return hooks + self._last_hooks(agent, custom_hooks)
 
     def tool_hooks_for(self, agent: AgentSpec, custom_hooks: Hooks) -> Hooks:
         """Return the hooks that guard a tool call which no model made."""
         return self._last_hooks(agent, custom_hooks).only(ToolBeforePoint, ToolAfterPoint, ToolErrorPoint)
+
+    def _session_limits(self, own: Limits, root_limits: Limits | None) -> Hooks:
+        if not any(each and each.limits_session for each in (own, root_limits)):
+            return Hooks()
+        check = partial(session_limits.enforce, self._db, root_limits)
+        return Hooks().plus(ModelBeforePoint, check).plus(ModelRetryPoint, check)
 
     def _last_hooks(self, agent: AgentSpec, custom_hooks: Hooks) -> Hooks:
         hooks = sum((policy(agent) for policy in self._added), Hooks()) + custom_hooks

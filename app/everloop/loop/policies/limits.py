@@ -45,10 +45,15 @@ def enforce_budget(point: ModelBeforePoint) -> StopAction | None:
     """Stop a send that is over budget. Otherwise set the model call's deadline from the time that remains."""
     if over_budget(point.context):
         return StopAction("budget")
-    if point.context.agent.limits.max_seconds:
-        seconds = remaining_budgets(point.context.agent.limits, point.context.send)["max_seconds"]
-        point.deadline = asyncio.get_running_loop().time() + seconds
+    point.deadline = deadline_of(point.context)
     return None
+
+
+def deadline_of(context: SendContext) -> float | None:
+    """Return the time, on the event loop's clock, at which the send reaches `max_seconds`, if it has that limit."""
+    if not context.agent.limits.max_seconds:
+        return None
+    return asyncio.get_running_loop().time() + remaining_budgets(context.agent.limits, context.send)["max_seconds"]
 
 
 def enforce_budget_on_retry(point: ModelRetryPoint) -> StopAction | None:
@@ -112,6 +117,8 @@ async def cost_limit_of(tenants: TenantStore, budgets: UserBudgets, session: Ses
     """Name one of the cost limits that the agent's model calls count toward. Return None if there is none."""
     if agent.has_ancestor_cost_limit:
         return "a parent's limits.max_cost_per_day"
+    if agent.root_limits and agent.root_limits.max_session_cost:
+        return "a parent's limits.max_session_cost"
     tenant = await retry_on_outage(partial(tenants.spec, session.tenant_id))
     if name := cost_limit_name(agent.spec.limits, tenant.limits):
         return name

@@ -18,10 +18,11 @@ from everloop.domain.model import Model
 from everloop.domain.placeholders import values_of
 from everloop.domain.prompt import ModelReply, Prompt
 from everloop.domain.reminder import Reminder
-from everloop.hooks.points import ModelBeforePoint
+from everloop.hooks.points import ModelBeforePoint, ModelRetryPoint
+from everloop.loop.policies import session_limits
 from everloop.loop.policies.limits import fail_if_user_budget_is_spent
 from everloop.loop.prompt.tool_list import default_tool_definitions, may_spill, pass_turn_reminder, tool_definitions
-from everloop.loop.run import Run
+from everloop.loop.run import LimitReached, Run
 from everloop.store.database import retry_on_outage
 from everloop.tools.builtin import PASS_TURN
 
@@ -201,6 +202,10 @@ class PromptBuilder:
         self._cache.reset_after_fold()
         # The summary may have taken the last of the budget.
         await fail_if_user_budget_is_spent(run.runtime.budgets, run.state.session)
+        if stop := await session_limits.enforce(
+            run.runtime.committer.db, run.agent.root_limits, ModelRetryPoint(run.context)
+        ):
+            raise LimitReached(stop.reason)
 
     def _assemble(
         self, blocks: list[layout.Block], parts: dict[str, int], input_fits: bool, new_reminders: list[Reminder]

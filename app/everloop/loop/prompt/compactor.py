@@ -22,7 +22,7 @@ from everloop.loop.agent import Agent
 from everloop.loop.committer import Committer, NoSession
 from everloop.loop.ledger import Ledger
 from everloop.loop.observed_call import Payer
-from everloop.loop.policies import limits
+from everloop.loop.policies import limits, session_limits
 from everloop.loop.prompt.summariser import FoldText, Summariser
 from everloop.loop.prompt.window_cache import stored_plan
 from everloop.providers.models import Models
@@ -109,7 +109,7 @@ class Compactor:
         if policy.fold_strategy == "agentic":
             tools = [memory_write_tool(db, await memory_identities.of_version(db, agent.id, agent.version))]
         cost_limit = await limits.cost_limit_of(self._tenants, self._budgets, session, agent)
-        payer = Payer(session, None, session.current_send if is_awaited else None, cost_limit)
+        payer = Payer(session, None, session.current_send if is_awaited else None, cost_limit, purpose="fold")
         can_be_put_off = not is_awaited or self._models.describe(model).provider == waits_for
         summariser = Summariser(self._models, self._committer.observer, payer, charge, model, tools, can_be_put_off)
         use_model = (
@@ -120,6 +120,8 @@ class Compactor:
         while fold_input.sends:
             # An extract would lose more than a summary that is made once the user has a budget again.
             if use_model and await self._budgets.if_spent(session.tenant_id, session.user_id):
+                return
+            if use_model and await session_limits.reached(db, session, agent.spec.limits, agent.root_limits):
                 return
             use_model = use_model and not await limits.is_daily_limit_reached(
                 db, self._tenants, session.tenant_id, agent.id, agent.spec.limits

@@ -69,6 +69,7 @@ __all__ = [
     "ChatFunction",
     "ChatMessage",
     "ChildEndedEvent",
+    "ChildLimits",
     "ChildParkedEvent",
     "ChildProgressEvent",
     "ChildStartedEvent",
@@ -763,7 +764,18 @@ class ArchivedSendInput(TypedDict):
     source: Literal["user", "timer", "task", "event", "parent"]
     status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
     ending: (
-        Literal["end_turn", "passed", "deferred", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
+        Literal[
+            "end_turn",
+            "passed",
+            "deferred",
+            "max_rounds",
+            "budget",
+            "session_budget",
+            "length",
+            "content_filter",
+            "stuck",
+            "hook",
+        ]
         | None
     )
     abort_reason: str | None
@@ -791,7 +803,18 @@ class ArchivedSendOutput(TypedDict):
     source: Literal["user", "timer", "task", "event", "parent"]
     status: Literal["queued", "running", "waiting", "completed", "failed", "aborted"]
     ending: (
-        Literal["end_turn", "passed", "deferred", "max_rounds", "budget", "length", "content_filter", "stuck", "hook"]
+        Literal[
+            "end_turn",
+            "passed",
+            "deferred",
+            "max_rounds",
+            "budget",
+            "session_budget",
+            "length",
+            "content_filter",
+            "stuck",
+            "hook",
+        ]
         | None
     )
     abort_reason: str | None
@@ -1179,7 +1202,7 @@ class Charge(TypedDict):
     """Null for an inline agent."""
     agent_version: int | None
     source: str
-    """The send's source, `fold` for a summary, `title`, or `unknown` from before the ledger."""
+    """The send's source, `fold` for a summary, `title`, `judge`, or `unknown` from before the ledger."""
     model: str | None
     error: str | None
     """An error code or `interrupted`, if the call broke off."""
@@ -1234,6 +1257,16 @@ class ChildEndedEvent(TypedDict):
     stop_reason: str | None
     session_id: NotRequired[str]
     """Only in a user's stream, where every event has it."""
+
+
+class ChildLimits(TypedDict):
+    """Limits on one sub-agent. They can only lower what its parent may still use."""
+
+    max_rounds: NotRequired[int | None]
+    max_total_tokens: NotRequired[int | None]
+    max_seconds: NotRequired[float | None]
+    max_cost: NotRequired[float | None]
+    """In US dollars."""
 
 
 class ChildParkedEvent(TypedDict):
@@ -1936,6 +1969,10 @@ class Limits(TypedDict):
     """The most that one send may cost, in US dollars."""
     max_cost_per_day: NotRequired[float | None]
     """The most that all the agent's sends may cost in a UTC day, in US dollars."""
+    max_session_tokens: NotRequired[int | None]
+    """The most tokens that a session may use, with its children, summaries and judges."""
+    max_session_cost: NotRequired[float | None]
+    """The most that a session may cost, with its children, summaries and judges, in US dollars."""
     max_repeats: NotRequired[int | None]
     """How often the model may repeat a call that makes no progress. Null turns this guard off."""
 
@@ -3202,8 +3239,8 @@ class Send(TypedDict):
     status: str
     """One of `queued`, `running`, `waiting`, `completed`, `failed`, `aborted`."""
     stop_reason: str | None
-    """One of `end_turn`, `passed`, `deferred`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`,
-    `hook`.
+    """One of `end_turn`, `passed`, `deferred`, `max_rounds`, `budget`, `session_budget`, `length`,
+    `content_filter`, `stuck`, `hook`.
     """
     source: str
     """One of `user`, `timer`, `task`, `event`, `parent`."""
@@ -3515,6 +3552,11 @@ class Subagents(TypedDict):
     agents: NotRequired[list[str] | None]
     """The other agents that the model may start. By default there are none."""
     lifecycle: NotRequired[Literal["ephemeral", "linked", "detached"]]
+    model: NotRequired[str | None]
+    """The model of a sub-agent that runs this agent. The default is this agent's."""
+    models: NotRequired[list[str]]
+    """The models that the model may choose from for each sub-agent. By default it has no choice."""
+    limits: NotRequired[ChildLimits]
 
 
 class Task(TypedDict):
@@ -3584,8 +3626,8 @@ class TenantSend(TypedDict):
     status: str
     """One of `queued`, `running`, `waiting`, `completed`, `failed`, `aborted`."""
     stop_reason: str | None
-    """One of `end_turn`, `passed`, `deferred`, `max_rounds`, `budget`, `length`, `content_filter`, `stuck`,
-    `hook`.
+    """One of `end_turn`, `passed`, `deferred`, `max_rounds`, `budget`, `session_budget`, `length`,
+    `content_filter`, `stuck`, `hook`.
     """
     source: str
     """One of `user`, `timer`, `task`, `event`, `parent`."""
@@ -3960,6 +4002,10 @@ class Verify(TypedDict):
     """One of the agent's tools. The check passes if the tool returns no error."""
     arguments: NotRequired[dict[str, Any]]
     """The arguments to call `tool` with."""
+    rubric: NotRequired[str | None]
+    """What the work must achieve. The check passes if a model judges that it does."""
+    model: NotRequired[str | None]
+    """The model that judges `rubric`. The default is the agent's."""
     max_attempts: NotRequired[int]
     """After this many failed checks, the send ends as `stuck`."""
 
