@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everloop.domain.errors import Problem
-from everloop.workspace.changes import ChangeSet
-from everloop.workspace.directory import SeenFiles, WorkspaceDirectory
-from everloop.workspace.hunks import apply_hunks
-from everloop.workspace.patch import parse_patch
+from everloop.workspace.patches.hunks import apply_hunks
+from everloop.workspace.patches.parsing import parse_patch
 from everloop.workspace.text import Text, diff
+from tests.workspace.changing import changed
 
 CODE = "def f():\n    x = 1\n\n    return x\n\ndef g():\n    x = 1\n\n    return x\n"
 IN_G = CODE[:40] + CODE[40:].replace("1", "2")
@@ -21,16 +20,8 @@ BARE = "-    x = 1\n+    x = 2\n"
 @pytest.fixture
 def patched(tmp_path):
     def apply(patch, files=None):
-        home = WorkspaceDirectory(tmp_path, None)
-        home.make()
-        seen, root = SeenFiles(home, 1), home.folder.root
-        for name, text in (files or {"m.py": CODE}).items():
-            (root / name).write_text(text)
-            seen.record(name, text.encode(), edited=False)
-        changes = ChangeSet(home, seen)
-        changes.patch(patch)
-        changes.commit()
-        return {str(path.relative_to(root)): path.read_text() for path in root.rglob("*") if path.is_file()}
+        before = {name: text.encode() for name, text in (files or {"m.py": CODE}).items()}
+        return {name: data.decode() for name, data in changed(tmp_path, before, "patch", patch).items()}
 
     return apply
 
@@ -40,6 +31,13 @@ def patched(tmp_path):
     [
         f"{HEAD}@@ -90,7 +90,12 @@\n{HUNK}",
         f"{HEAD}@@\n{HUNK}\n    return x\n\n\n".replace("\n    return", "\n     return"),
+        f"{HEAD}@@\n def g():\n-\tx = 1\n+\tx = 2\n",
+        f"--- a/m.py\n+++ a/m.py\n@@\n{HUNK}",
+        f"--- m.py 2030-01-01 00:00:00\n+++ /tmp/other.py 2030-01-01 00:00:01\n@@\n{HUNK}",
+        f"\ufeff{HEAD}@@\n{HUNK}".replace("\n", "\r"),
+        f"{HEAD}@@\n" + HUNK.replace("\n", "\r\n"),
+        f"Index: m.py\n{'=' * 67}\n--- m.py\t(revision 4)\n+++ m.py\t(working copy)\n@@ -6,2 +6,2 @@\n{HUNK}"
+        f"\nProperty changes on: m.py\n{'_' * 67}\nAdded: svn:keywords\n## -0,0 +1 ##\n+Id\n",
         f"{HEAD}@@ ... @@\n{HUNK[1:]}",
         f"{HEAD}@@ -7 +7 @@ def g():\n{BARE}",
         f"{HEAD}@@\n{HUNK}".replace("\n", "\r\n"),
@@ -61,7 +59,9 @@ def test_a_patch_applies_as_models_write_it(patched, patch):
     ("patch", "cause"),
     [
         (f"{HEAD}@@ -4 +4 @@\n{BARE}", "fits at line 2 and at line 7"),
-        (f"{HEAD}@@\n-x = 1\n+x = 2\n", "no line 'x = 1'"),
+        (f"{HEAD}@@\n-x = 1\n+x = 2\n", "fits at line 2 and at line 7"),
+        (f"{HEAD}@@\n def g( ):\n{BARE}", "no line 'def g. .:'. The nearest text is:\n6\tdef g..:\n7\t    x = 1$"),
+        (f"--- a/n.py\n+++ b/n.py\n@@\n{HUNK}", "has no n.py. The nearest: m.py"),
         (f"{HEAD}@@\n{HUNK}@@\n{HUNK}", "as an earlier one does"),
         (f"{HEAD}@@\n def g():\n", "changes nothing"),
         (f"{HEAD}@@\n{HUNK}```\n+more\n", "in no hunk"),
@@ -113,8 +113,8 @@ TEXTS = st.text("ab\n", max_size=60)
 @given(TEXTS, TEXTS)
 def test_the_diff_that_is_shown_is_a_patch_that_makes_the_change(before, after):
     if before != after:
-        (file,) = parse_patch(HEAD + "\n".join(diff(Text(before), Text(after))))
-        assert apply_hunks(before, file.hunks) == after
+        (file,) = parse_patch(HEAD + "\n".join(diff(Text(before), Text(after))), lambda _: True)
+        assert apply_hunks(Text(before), file.hunks) == Text(after)
 
 
 @pytest.mark.slow

@@ -2,13 +2,18 @@
 
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from everloop.domain.errors import Conflict, NotFound, Problem
+from everloop.domain.errors import Conflict, Problem
 from everloop.workspace.directory import SeenFiles, WorkspaceDirectory
-from everloop.workspace.hunks import apply_hunks
+from everloop.workspace.encodings import check_one_encoding
 from everloop.workspace.journal import File
-from everloop.workspace.patch import FilePatch, parse_patch
+from everloop.workspace.near_misses import missing_file
+from everloop.workspace.patches.file_patch import FilePatch
+from everloop.workspace.patches.hunks import apply_hunks
+from everloop.workspace.patches.parsing import parse_patch
+from everloop.workspace.replacing import replace_once
 from everloop.workspace.text import Text, diff, is_binary, to_plain
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -34,6 +39,11 @@ class FileChange:
     before: FileVersion | None
     after: FileVersion | None
 
+    def rewrite(self, version: FileVersion, text: Text) -> None:
+        """Make the file `version` with a new text."""
+        check_one_encoding(self.path, version.text, text)
+        self.after = replace(version, text=text)
+
 
 class ChangeSet:
     """Collects writes, edits and patches, and touches no file until `commit`.
@@ -54,21 +64,19 @@ class ChangeSet:
         change = self._change_for(path)
         old = change.after or FileVersion(Text(""))
         # The model sees every file with LF endings, so only a CR in the content shows that it wants to set them.
-        change.after = replace(
-            old,
-            text=old.text.with_content(to_plain(content)) if old.text.raw and "\r" not in content else Text(content),
-        )
+        is_plain = old.text.raw and "\r" not in content
+        change.rewrite(old, old.text.with_content(to_plain(content)) if is_plain else Text(content))
 
     def edit(self, path: str, old: str, new: str) -> None:
         """Replace the only occurrence of `old` in a file with `new`."""
         _check_length("new_string", new.encode())
-        version = _require_existing(change := self._change_for(path))
-        change.after = replace(version, text=version.text.replace_once(old, new))
+        version = self._require_existing(change := self._change_for(path))
+        change.rewrite(version, replace_once(version.text, old, new))
 
     def patch(self, patch: str) -> None:
         """Apply a patch in either format that `parse_patch` reads."""
         _check_length("The patch", patch.encode())
-        for file in parse_patch(patch):
+        for file in parse_patch(patch, self._exists):
             try:
                 self._apply_file_patch(file)
             except Problem as problem:
@@ -103,7 +111,7 @@ class ChangeSet:
         change = self._change_for(file.path, follow=file.action != "delete" and not file.move_to)
         if file.action == "add":
             _require_absent(change).after = FileVersion(Text(""))
-        version = _require_existing(change)
+        version = self._require_existing(change)
         if file.action == "delete":
             change.after = None
             return
@@ -115,9 +123,21 @@ class ChangeSet:
         if file.executable is not None:
             mode = mode | (mode & 0o444) >> 2 if file.executable else mode & ~0o111
         if file.move_to:
-            change.after = None
+            change.after = version if file.action == "copy" else None
             change = _require_absent(self._change_for(file.move_to))
-        change.after = FileVersion(version.text.with_content(apply_hunks(version.text.plain, file.hunks)), mode)
+        change.rewrite(replace(version, mode=mode), apply_hunks(version.text, file.hunks))
+
+    def _exists(self, path: str) -> bool:
+        """Return whether there is a file or folder at the path, after the changes so far."""
+        with suppress(Problem), self._workspace.folder.locate(path) as resolved:
+            change = self._changes.get(resolved.path)
+            return bool(change.after if change else resolved.status)
+        return False
+
+    def _require_existing(self, change: FileChange) -> FileVersion:
+        if change.after is None:
+            raise missing_file(self._workspace.folder, change.path)
+        return change.after
 
     def _change_for(self, path: str, follow: bool = True) -> FileChange:
         """Return the change for a path, and load the file if this is its first use."""
@@ -153,12 +173,6 @@ class ChangeSet:
 def _check_length(name: str, data: bytes) -> None:
     if len(data) > MAX_FILE_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
         raise Conflict("too_long", f"{name} is over {MAX_FILE_BYTES // 2**20} MB or {_MAX_LINES} lines. Use bash.")
-
-
-def _require_existing(change: FileChange) -> FileVersion:
-    if change.after is None:
-        raise NotFound("file_not_found", f"The workspace has no {change.path}.")
-    return change.after
 
 
 def _require_absent(change: FileChange) -> FileChange:

@@ -59,24 +59,10 @@ class Text:
         if len(set(endings)) == 1:
             return Text(bom + content.replace("\n", endings[0]))
         lines, pieces = content.split("\n"), [bom]
-        for _, start, end, first, last in _LineMatcher(self.plain.split("\n"), lines).get_opcodes():
+        for _, start, end, first, last in LineMatcher(self.plain.split("\n"), lines).get_opcodes():
             for offset, line in enumerate(lines[first:last]):
                 pieces += line, endings[max(0, min(start + offset, end - 1, len(endings) - 1))]
         return Text("".join(pieces[:-1]))
-
-    def replace_once(self, old: str, new: str) -> "Text":
-        """Replace `old` with `new`. Raise Conflict unless `old` occurs exactly once."""
-        text, old, new = self.plain, to_plain(old), to_plain(new)
-        if old == new:
-            raise Conflict("bad_edit", "old_string and new_string are the same.")
-        if (first := text.find(old)) < 0:
-            advice = "Copy it exactly, with its indentation and without line numbers."
-            raise Conflict("bad_edit", f"old_string is not in the file. {advice}")
-        if (second := text.find(old, first + 1)) >= 0:
-            lines = " and ".join(str(text.count("\n", 0, at) + 1) for at in (first, second))
-            advice = "Include more of the text around it."
-            raise Conflict("bad_edit", f"old_string is in the file more than once, first at lines {lines}. {advice}")
-        return self.with_content(text[:first] + new + text[first + len(old) :])
 
     def numbered_page(self, first: int, count: int, max_chars: int) -> str:
         """Return up to `count` numbered lines from line `first`, with a note on how to read on if more follow."""
@@ -99,7 +85,7 @@ class Text:
 def diff(before: Text, after: Text) -> Iterator[str]:
     """Yield the lines of a unified diff's hunks, without the file header."""
     old, new = _LINE.findall(before.raw), _LINE.findall(after.raw)
-    for group in _LineMatcher(old, new).get_grouped_opcodes():
+    for group in LineMatcher(old, new).get_grouped_opcodes():
         yield f"@@ -{_format_range(group[0][1], group[-1][2])} +{_format_range(group[0][3], group[-1][4])} @@"
         for tag, start, end, first, last in group:
             sides = {" ": old[start:end]} if tag == "equal" else {"-": old[start:end], "+": new[first:last]}
@@ -114,7 +100,7 @@ def _format_range(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-class _LineMatcher(SequenceMatcher[str]):
+class LineMatcher(SequenceMatcher[str]):
     """A SequenceMatcher that stays fast on long files.
 
     It splits the texts at lines that occur once in each, and gives difflib only the short stretches.

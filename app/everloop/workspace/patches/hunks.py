@@ -3,10 +3,18 @@
 Models miscount lines, so a hunk is located by its text. Its line number only chooses between several matches.
 """
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from everloop.domain.errors import Conflict
+from everloop.workspace.indentation import Reindenter
+from everloop.workspace.near_misses import nearest_lines
+from everloop.workspace.text import Text, to_plain
+
+HUNK_START = re.compile(r"@@+ *-(\d{1,9})\b")
 
 
 @dataclass(slots=True)
@@ -29,23 +37,52 @@ class Hunk:
         """The lines that the hunk expects to find in the file."""
         return [line for mark, line in self.lines if mark != "+"]
 
+    def add_line(self, line: str) -> None:
+        """Add a line of the patch. A line without a mark gets an empty one, which `parse_patch` resolves later."""
+        if line.startswith("\\ ") and self.lines:
+            # After a removed line, "\ No newline" describes only the old file, so the new file has the newline.
+            self.final_newline = self.lines[-1][0] == "-" and self.final_newline is not False
+            self.at_end = True
+        elif line.startswith((" ", "-", "+")):
+            self.lines.append((line[0], line[1:]))
+        else:
+            self.lines.append(("", line))
 
-def apply_hunks(text: str, hunks: list[Hunk]) -> str:
-    """Return the text with the hunks applied, or raise Conflict. Both texts have LF line endings."""
+
+def apply_hunks(file: Text, hunks: list[Hunk]) -> Text:
+    """Return the file with the hunks applied, or raise Conflict.
+
+    A tool's patch has the file's CRs and BOM in its lines, and may be about nothing else. If those fit byte for byte,
+    they are taken as they are. Otherwise the file keeps its own.
+    """
+    if any(to_plain(line) != line for hunk in hunks for _, line in hunk.lines) and (
+        not file.raw or all(hunk.old or "\r\n" in file.raw for hunk in hunks)
+    ):
+        with suppress(Conflict):
+            return Text(_apply(file.raw, hunks, exactly=True))
+    plain = [replace(hunk, lines=[(mark, to_plain(line.rstrip("\r"))) for mark, line in hunk.lines]) for hunk in hunks]
+    return file.with_content(_apply(file.plain, plain, exactly=False))
+
+
+def _apply(text: str, hunks: list[Hunk], exactly: bool) -> str:
     lines = text.removesuffix("\n").split("\n") if text else []
     final_newline = text.endswith("\n") or not text
-    exact, trimmed = _SearchableLines(lines), _SearchableLines([line.rstrip() for line in lines])
+    views = [_SearchableLines(lines, simplify) for simplify in (str, str.rstrip, str.strip)[: 1 if exactly else None]]
     removed: set[int] = set()
     added: dict[int, list[str]] = {}
     position = 0
     for number, hunk in enumerate(hunks, 1):
         try:
-            position = _locate_hunk(hunk, exact, trimmed, position)
+            position = _locate_hunk(hunk, lines, views, position)
         except LookupError as error:
             raise Conflict("bad_patch", f"Hunk {number} {error}") from None
+        first, actual = position, lines[position : position + len(hunk.old)]
+        reindenter = Reindenter(hunk.old, actual, [line for _, line in hunk.lines])
+        is_reindented = [*map(str.rstrip, actual)] != [*map(str.rstrip, hunk.old)]
         for mark, line in hunk.lines:
             if mark == "+":
-                added.setdefault(position, []).append(line)
+                fitted = reindenter.indent(line, position - first - 1) if is_reindented else line
+                added.setdefault(position, []).append(fitted)
                 continue
             if mark == "-":
                 if position in removed:
@@ -66,8 +103,14 @@ def apply_hunks(text: str, hunks: list[Hunk]) -> str:
 class _SearchableLines:
     """A file's lines, searched as one string so that a search takes linear time however repetitive they are."""
 
-    def __init__(self, lines: list[str]) -> None:
-        self.lines = lines
+    def __init__(self, lines: list[str], simplify: Callable[[str], str]) -> None:
+        """`simplify` removes from a line what should not count."""
+        self._whole_lines = lines
+        self.simplify = simplify
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return [*map(self.simplify, self._whole_lines)]
 
     @cached_property
     def _joined(self) -> str:
@@ -85,20 +128,20 @@ class _SearchableLines:
         return found
 
 
-def _locate_hunk(hunk: Hunk, exact: _SearchableLines, trimmed: _SearchableLines, position: int) -> int:
+def _locate_hunk(hunk: Hunk, lines: list[str], views: list[_SearchableLines], position: int) -> int:
     """Return the index of the line where the hunk starts, preferring one at or after `position`.
 
-    An exact match is tried first, then one that ignores trailing whitespace. The message of a LookupError completes the
-    sentence "Hunk N …".
+    The views are tried in turn. The message of a LookupError completes the sentence "Hunk N …".
     """
-    lines, old = exact.lines, hunk.old
+    old = hunk.old
     for anchor in hunk.anchors:
         position = _locate_anchor(lines, anchor, position)
     if not old:
         if hunk.start is not None:
             return min(hunk.start, len(lines))
         return position + 1 if hunk.anchors and not hunk.at_end else len(lines)
-    for file, wanted in ((exact, old), (trimmed, [line.rstrip() for line in old])):
+    for file in views:
+        wanted = [*map(file.simplify, old)]
         if hunk.at_end and file.has_at(wanted, len(lines) - len(old)):
             return len(lines) - len(old)
         if hunk.start and file.has_at(wanted, hunk.start - 1):
@@ -108,10 +151,10 @@ def _locate_hunk(hunk: Hunk, exact: _SearchableLines, trimmed: _SearchableLines,
             raise LookupError(f"fits at line {found[0] + 1} and at line {found[1] + 1}. Give it more context.")
         if found:
             return found[0]
-    present = set(trimmed.lines)
-    if absent := [line for line in old if line.rstrip() not in present]:
-        raise LookupError(f"does not fit: the file has no line {absent[0][:200]!r}.")
-    raise LookupError("does not fit: the file has its lines, but not together and in that order.")
+    present = set(views[-1].lines)
+    absent = [line for line in old if views[-1].simplify(line) not in present]
+    cause = f"no line {absent[0][:200]!r}" if absent else "its lines, but not together and in that order"
+    raise LookupError(f"does not fit: the file has {cause}. {nearest_lines(lines, old) or ''}".strip())
 
 
 def _locate_anchor(lines: list[str], anchor: str, position: int) -> int:
