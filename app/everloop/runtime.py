@@ -26,6 +26,7 @@ from everloop.store.tenants import TenantStore
 from everloop.store.user_budgets import UserBudgets
 from everloop.tools.attach_file import AttachFileToolSet
 from everloop.tools.builtin import AskUserToolSet, DemoToolSet
+from everloop.tools.context import ContextToolSet
 from everloop.tools.delegating import SubagentToolSet, WorkflowToolSet
 from everloop.tools.mcp import McpServers
 from everloop.tools.memory import MemoryToolSet
@@ -67,6 +68,7 @@ def build_runtime(
     toolbox.add(AskUserToolSet())
     toolbox.add(MemoryToolSet(db))
     toolbox.add(RecallToolSet(db))
+    toolbox.add(ContextToolSet(db))
     toolbox.add(DemoToolSet())
     toolbox.add(SubagentToolSet())
     toolbox.add(WorkflowToolSet())

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from everloop.context import reminders, tokens
+from everloop.context import reminders, shortening, tokens
 from everloop.context import slice as slices
 from everloop.context.digest import HEAD_SHARE, head_and_tail
 from everloop.context.edits import with_note
@@ -24,7 +24,6 @@ VERSION = 2
 """The renderer's version, which each round records. Raise it when the same window and plan would render differently."""
 
 _POINTER_CHARS = 300
-_LARGE_RESULT_CHARS = 500
 _OUR_CLOSING_TAGS = re.compile(r"</(?=\s*(?:record|notice)\b)", re.IGNORECASE)
 
 
@@ -66,10 +65,10 @@ def history_blocks(window: Window, plan: Plan) -> list[Block]:
     if window.projections:
         text = "\n".join(projection.text for projection in window.projections)
         blocks.append(_record_block("projections", "earlier sends, shortened", text))
-    positions = plan.shrunk, plan.withdrawn, plan.links_dropped, plan.media_dropped
+    positions = plan.shrunk, plan.requested, plan.withdrawn, plan.links_dropped, plan.media_dropped
     # A send's key holds only the parts of the plan that affect it, so its block is reused until one of them changes.
     sends = {
-        (send[0].seq, plan.spill_chars, *(seq if seq >= send[0].seq else 0 for seq in positions)): send
+        (send[0].seq, plan.spill_chars, plan.numbered, *(seq if seq >= send[0].seq else 0 for seq in positions)): send
         for send in window.finished
     }
     window.blocks = {key: window.blocks.get(key) or verbatim_block(window, plan, send) for key, send in sends.items()}
@@ -85,9 +84,10 @@ def running_blocks(window: Window, plan: Plan) -> list[Block]:
     inputs = [message for message in send if message.seq <= plan.rounds_folded and message.role == "user"]
     text = "\n".join(Projector(_POINTER_CHARS).lines(folded))
     gap = f"\n… [recall_send {window.send_index}]\n"
+    chars = min(plan.spill_chars, plan.record_chars or plan.spill_chars)
     return [
         verbatim_block(window, plan, inputs, "current"),
-        _record_block("folded_rounds", "your work so far on this send", head_and_tail(text, plan.spill_chars, gap)),
+        _record_block("folded_rounds", "your work so far on this send", head_and_tail(text, chars, gap)),
         verbatim_block(window, plan, [message for message in send if message.seq > plan.rounds_folded], "current"),
     ]
 
@@ -120,8 +120,14 @@ def verbatim_block(window: Window, plan: Plan, send: list[Message], source: str 
     send = [with_note(message) for message in send]
     shown = list(_shorten_results(window, plan, [_without_dropped_media(message, plan) for message in send]))
     omits_content = any(rendered is not original for rendered, original in zip(shown, send, strict=True))
+    if plan.numbered:
+        shown = [shortening.with_number(m) if shortening.can_be_shortened(m) else m for m in shown]
     valid = [each for message in valid_history(shown) for each in _with_reminders(message, plan)]
     return Block(source, valid, send[0].send_index if send else window.send_index, omits_content)
+
+
+def _is_shrunk(window: Window, plan: Plan, message: Message) -> bool:
+    return message.seq <= plan.shrunk or message.seq in window.requested_results(plan.requested)
 
 
 def _with_reminders(message: Message, plan: Plan) -> list[Message]:
@@ -153,12 +159,12 @@ def _shorten_results(window: Window, plan: Plan, send: list[Message]) -> Iterato
         length = len(message.text) if message.role == "tool" else 0
         # Media that no model has answered may be what the provider refused. Keeping it would fail every later prompt.
         is_unanswered = message.parts and message.seq > last_reply_seq and message.send_index != window.send_index
-        if length and message.parts and (message.seq <= plan.shrunk or is_unanswered):
+        if length and message.parts and (_is_shrunk(window, plan, message) or is_unanswered):
             text = shorten_message(message, _POINTER_CHARS).removesuffix(recall_pointer(message)) + recall_pointer(
                 message
             )
             yield replace(message, text=text, parts=None)
-        elif length > _LARGE_RESULT_CHARS and message.seq <= plan.shrunk:
+        elif length > shortening.LARGE_RESULT_CHARS and _is_shrunk(window, plan, message):
             if message.seq not in window.pointers:
                 window.pointers[message.seq] = replace(message, text=shorten_message(message, _POINTER_CHARS))
             yield window.pointers[message.seq]

@@ -6,7 +6,7 @@ its end, which keeps the provider's cache valid.
 
 from dataclasses import replace
 
-from everloop.context import layout, tokens
+from everloop.context import layout, shortening, tokens
 from everloop.context.window import Window
 from everloop.domain.context import ContextPolicy, Plan, Projection
 
@@ -23,7 +23,15 @@ UNFOLDED_SHARE = 0.1
 # The running send may always use this share of the limit.
 RUNNING_SHARE = 0.6
 
+# These two are shares of the room for the running send's rounds. If shortening old results frees less than the first,
+# the earlier rounds become a record too. Otherwise each batch would free less than the last, until every round had one.
+MIN_FREED_SHARE = 1 / 3
+RECORD_SHARE = 0.2
+# The model's own request takes effect at once if it saves this many tokens for each that the provider must read again.
+MIN_SAVED_PER_REREAD = 2
+
 _MIN_SPILL_CHARS = 200
+_MIN_RECORD_CHARS = 2000
 
 
 class Planner:
@@ -61,9 +69,17 @@ class Planner:
         """The prompt's blocks under the current plan."""
         return self._history + self._running
 
+    @property
+    def limit(self) -> int:
+        """The size that the blocks may reach before the running send is shortened. Read it after `fit`."""
+        history = min(layout.total_tokens(self._history), self._budget)
+        return max(self._limit, min(self._max_total, history + self._for_running))
+
     def fit(self) -> int | None:
         """Apply every shortening that needs no fold. If a fold is still needed, return the `seq` that it must reach."""
         self._keep_history_short()
+        if self.plan.numbered:
+            self._apply_requests()
         allowed = min(layout.total_tokens(self._running), self._for_running)
         self._limit = max(
             self._limit, min(self._max_total, min(layout.total_tokens(self._history), self._budget) + allowed)
@@ -71,7 +87,7 @@ class Planner:
         if not self._is_over_limit():
             return None
         share = max(self._limit - layout.total_tokens(self._history), int(self._limit * RUNNING_SHARE), allowed)
-        self._shorten_old_results(share)
+        self._make_room_in_running(share)
         if self._is_over_limit():
             self._project(keep=0, down_to=(self._limit - layout.total_tokens(self._running)) * SHORTEN_TO)
         self._fold_rounds(max(self._limit - layout.total_tokens(self._history), share))
@@ -116,6 +132,36 @@ class Planner:
         if len(finished) != len(self._window.finished):
             self._render()
 
+    def _apply_requests(self) -> None:
+        """Shorten the results that the model asked to have shortened, if that is cheap or a batch is due anyway."""
+        latest, earlier = max(shortening.requests(self._window.messages), default=0), self.plan.requested
+        if latest <= earlier:
+            return
+        before = layout.messages(self.blocks)
+        is_batch = self.new_projections or layout.total_tokens(self.blocks) > self.limit
+        self._update_plan(requested=latest)
+        after = layout.messages(self.blocks)
+        pairs = enumerate(zip(before, after, strict=True))
+        reread = tokens.of_messages(after[next((n for n, (old, new) in pairs if old.text != new.text), len(after)) :])
+        saved = tokens.of_messages(before) - tokens.of_messages(after)
+        if not is_batch and saved < reread * MIN_SAVED_PER_REREAD:
+            self._update_plan(requested=earlier)
+
+    def _make_room_in_running(self, share: int) -> None:
+        """If the running send exceeds `share`, shorten it by enough for many more rounds to fit."""
+        if layout.total_tokens(self._running) <= share or not (ends := self._round_ends()[:-1]):
+            return
+        self._shorten_old_results(share)
+        room = share - layout.input_tokens(self._window)
+        is_tight = share - layout.total_tokens(self._running) < room * MIN_FREED_SHARE
+        if is_tight and self._tokens_of_rounds_up_to(ends[-1]) > room * MIN_FREED_SHARE:
+            self._fold_rounds_up_to(ends[-1], share)
+
+    def _fold_rounds_up_to(self, end: int, share: int) -> None:
+        if end > self.plan.rounds_folded:
+            chars = int((share - layout.input_tokens(self._window)) * RECORD_SHARE) * tokens.CHARS_PER_TOKEN
+            self._update_plan(rounds_folded=end, record_chars=max(chars, _MIN_RECORD_CHARS))
+
     def _shorten_old_results(self, share: int) -> None:
         """If the running send exceeds `share`, shorten the large results of all but its last round."""
         if layout.total_tokens(self._running) > share and (ends := self._round_ends()[:-1]):
@@ -134,7 +180,7 @@ class Planner:
             and ends[:-1]
             and self._tokens_of_rounds_up_to(ends[-2]) > share // 2
         ):
-            self._update_plan(rounds_folded=max(self.plan.rounds_folded, ends[-2]))
+            self._fold_rounds_up_to(ends[-2], share)
         spill_chars = self.plan.spill_chars
         while ends and layout.total_tokens(self._running) > share and self.plan.spill_chars > _MIN_SPILL_CHARS:
             self._update_plan(spill_chars=max(_MIN_SPILL_CHARS, self.plan.spill_chars * 2 // 3))

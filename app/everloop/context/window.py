@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from everloop.context import shortening
 from everloop.context.projection import Projector, group_by_send
 from everloop.domain.context import Fold, Projection, WorkingSet
 from everloop.domain.message import Message
@@ -28,6 +29,8 @@ class Window:
     """A cache of shortened tool results by `seq`, so that each is shortened once and not in every round."""
     blocks: dict[tuple[int, ...], Any] = field(default_factory=dict)
     """A cache of the blocks that finished sends were last rendered as."""
+    _requested: tuple[int, frozenset[int]] = (0, frozenset())
+    """The last argument and result of `requested_results`."""
 
     @property
     def finished(self) -> list[list[Message]]:
@@ -38,6 +41,13 @@ class Window:
     def running(self) -> list[Message]:
         """The messages of the running send."""
         return [message for message in self.messages if message.send_index == self.send_index]
+
+    def requested_results(self, up_to: int) -> frozenset[int]:
+        """Return the `seq` of each result that the model had asked to shorten by message `up_to`."""
+        if self._requested[0] != up_to:
+            made = (seqs for seq, seqs in shortening.requests(self.messages).items() if seq <= up_to)
+            self._requested = up_to, frozenset(seq for seqs in made for seq in seqs)
+        return self._requested[1]
 
     def project(self, send: list[Message]) -> Projection:
         """Replace a send's messages with its projection, and return that. `send` must be the oldest finished send."""

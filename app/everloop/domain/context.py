@@ -89,6 +89,10 @@ class ContextHorizon:
     """Large tool results up to this `seq` are replaced by a short reference."""
     rounds_folded: int = 0
     """The running send's rounds up to this `seq` are shown as a digest."""
+    record_chars: int = 0
+    """The length to which that digest is cut, if it is not 0. It is chosen once, so that the digest stays the same."""
+    requested: int = 0
+    """The model's own requests to shorten results have taken effect up to this `seq`."""
     withdrawn: int = 0
     """Reminders up to this `seq` are no longer shown."""
     links_dropped: int = 0
@@ -103,7 +107,16 @@ class ContextHorizon:
     """Estimated window sizes, by model name, for overflow errors that gave no size."""
 
 
-HORIZON_POSITIONS = ("projected", "shrunk", "rounds_folded", "withdrawn", "links_dropped", "media_dropped")
+HORIZON_POSITIONS = (
+    "projected",
+    "shrunk",
+    "rounds_folded",
+    "record_chars",
+    "requested",
+    "withdrawn",
+    "links_dropped",
+    "media_dropped",
+)
 """The fields that are copied from a `Plan` back to the `ContextHorizon` once a provider accepts the prompt."""
 
 
@@ -119,12 +132,16 @@ class Plan:
     projected: int = 0
     shrunk: int = 0
     rounds_folded: int = 0
+    record_chars: int = 0
+    requested: int = 0
     withdrawn: int = 0
     links_dropped: int = 0
     media_dropped: int = 0
     spill_chars: int = SPILL_CHARS
     summary_chars: int | None = None
     """The length to which the fold or the slice is truncated, if it is too large itself."""
+    numbered: bool = False
+    """Whether large results are shown with their numbers, because the model may ask to shorten them."""
     texts: dict[str, str] = field(default_factory=dict)
     """The hashes of the texts that come from neither the log nor the agent spec, keyed by their part in the prompt."""
 

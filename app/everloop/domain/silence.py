@@ -22,7 +22,7 @@ QUIET_SOURCES: tuple[Source, ...] = ("timer", "event")
 # Any other event that comes during a quiet send is about something else, such as a background task.
 _OWN_EVENTS = ("message.", "tool.", "draft.", "model.", "memory.", "context.")
 # A fold cannot be taken back, and what a provider said of its window or of a file holds for later sends too.
-_UNDONE_IN_HORIZON = ("projected", "shrunk", "rounds_folded", "withdrawn", "token_ratio")
+_UNDONE_IN_HORIZON = ("projected", "shrunk", "rounds_folded", "record_chars", "requested", "withdrawn", "token_ratio")
 
 
 def begin(session: Session, send: Send) -> None:

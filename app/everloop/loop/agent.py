@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from everloop.context import shortening
 from everloop.context.projection import Projector
 from everloop.domain import placeholders
 from everloop.domain.agent import AgentSpec, Limits
@@ -38,6 +39,11 @@ class Agent:
     """Whether the agent runs as a child whose cost counts toward the daily limit of an agent above it."""
     root_limits: Limits | None = None
     """If the agent runs as a child, the limits of its root's agent. Their session limits apply to the child too."""
+
+    @property
+    def manages_context(self) -> bool:
+        """Whether the model may shorten results. Its prompts then number them, and say how full the context is."""
+        return shortening.TOOL_NAME in self.tools and self.spec.has_tool_set("context")
 
     def tools_for(self, send: Send, discovered: Sequence[Tool] = ()) -> dict[str, Tool]:
         """Return the tools that this send may call, after applying its options and its permission mode."""

@@ -104,8 +104,10 @@ async def _restore_context(contents: Contents, state: SessionState, batches: Bat
         await batches.before_adding(size)
         state.record_hook_event(event)
     replaced = await _restore_earlier_instructions(contents, state, batches)
+    requested = 0
     async for record, size in contents.rounds:
         await batches.before_adding(size)
+        requested = max(requested, min(record.plan.requested, state.session.last_seq))
         if hash_ := replaced.get(record.send_index) or replaced.get(None):
             record.plan.texts.setdefault("added_instructions", hash_)
         state.writes.rounds.append(record)
@@ -121,7 +123,7 @@ async def _restore_context(contents: Contents, state: SessionState, batches: Bat
         state.writes.folds.append(fold)
         in_use, last_fold = max(in_use, 0 if fold.discarded else fold.number), max(last_fold, fold.number)
     projected = min(contents.head.session.projected_through, state.session.last_seq)
-    state.update_horizon(fold=in_use, last_fold=last_fold, projected=projected)
+    state.update_horizon(fold=in_use, last_fold=last_fold, projected=projected, requested=requested)
 
 
 async def _restore_earlier_instructions(

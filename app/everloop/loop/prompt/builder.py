@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
 
-from everloop.context import budget, layout, reminders, tokens
+from everloop.context import budget, layout, reminders, shortening, tokens
 from everloop.context.planner import Planner
 from everloop.context.window import Window
 from everloop.domain import offload
@@ -90,13 +90,14 @@ class PromptBuilder:
         }
         fixed_tokens = sum(parts.values())
         reserved = layout.total_tokens(tail) + tokens.of_tools([tool.definition for tool in self._standing_tools])
+        reserved += shortening.GAUGE_TOKENS * run.agent.manages_context
         while True:
             if run.has_staged or not (window := cache.cached(run.state.session)):
                 async with run.effect():
                     window = await retry_on_outage(partial(cache.load, run.state.session))
             parts["the input"] = layout.input_tokens(window)
             cache.withdraw_stale_reminders(window, request.entries)
-            new_reminders, notices = self._new_reminders(window)
+            new_reminders, notices = self._new_reminders(window, request.reminders)
             limits = self._prompt_limits(fixed_tokens, parts["the input"])
             planner, usable = self._new_planner(
                 window, limits, reserved + layout.total_tokens(notices), parts["the input"]
@@ -107,7 +108,10 @@ class PromptBuilder:
             if fold_to is not None:
                 await self._fold(fold_to, usable)
             # If shortening hid earlier reminders, they must be repeated at the end, so the prompt is planned again.
-            elif self._new_reminders(window)[0] == new_reminders:
+            elif self._new_reminders(window, request.reminders)[0] == new_reminders:
+                if run.agent.manages_context:
+                    gauge = shortening.gauge(layout.total_tokens(planner.blocks), planner.limit)
+                    new_reminders, notices = self._new_reminders(window, [*request.reminders, gauge])
                 return self._assemble([*planner.blocks, *notices, *tail], parts, limits.input_fits, new_reminders)
 
     async def rebuild_without_media(self, rejected: BuiltPrompt) -> BuiltPrompt | None:
@@ -181,13 +185,13 @@ class PromptBuilder:
         start = self._cache.starting_plan()
         return Planner(window, policy, start, usable, max(limit, input_tokens), for_running, free), usable
 
-    def _new_reminders(self, window: Window) -> tuple[list[Reminder], list[layout.Block]]:
-        """Return the requested reminders that the prompt does not show yet, and the blocks that would show them."""
-        if not self._request.reminders:
+    def _new_reminders(self, window: Window, wanted: list[Reminder]) -> tuple[list[Reminder], list[layout.Block]]:
+        """Return the wanted reminders that the prompt does not show yet, and the blocks that would show them."""
+        if not wanted:
             return [], []
         plan = self._cache.plan
         shown = (m for m in window.messages if m.send_index != window.send_index or m.seq > plan.rounds_folded)
-        new = reminders.not_yet_shown(self._request.reminders, reminders.already_shown(shown, plan.withdrawn))
+        new = reminders.not_yet_shown(wanted, reminders.already_shown(shown, plan.withdrawn))
         return new, layout.notice_blocks(reminders.as_notices(new), "reminder")
 
     async def _fold(self, last_seq: int, budget_tokens: int) -> None:

@@ -100,7 +100,10 @@ class WindowCache:
     def starting_plan(self) -> Plan:
         """Return the plan that a planner starts from: the current one, extended to the end of the window."""
         spill_chars = self._agent.spec.context.spill_chars
-        return replace(self._plan, last_seq=self._last_seq, spill_chars=spill_chars, summary_chars=None)
+        numbered = self._agent.manages_context
+        return replace(
+            self._plan, last_seq=self._last_seq, spill_chars=spill_chars, summary_chars=None, numbered=numbered
+        )
 
     def adopt(self, planner: Planner, budget: int) -> None:
         """Take over the plan and the new projections of a planner that has fitted the window into `budget`."""
