@@ -8,6 +8,7 @@ import { Choice, Credential, Flag, NameField, Timeout } from "./tool_fields.js";
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 const SETS = {
   ask_user: "Asks the user a question, and waits for the answer.",
+  context: "Sees how full its context is, and shortens results that it no longer needs.",
   attach_file: "Gives the user a file from the workspace.",
   demo: "A refund that needs an approval and does nothing.",
   memory: "Keeps notes outside the conversation.",
