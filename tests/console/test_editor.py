@@ -62,6 +62,14 @@ def add_row(tool, noun, values):
     return row
 
 
+def test_session_limits_have_fields_and_a_rubric_is_kept(tab, api):
+    agent = stored(api, verify={"rubric": "It is kind."}, subagents={"limits": {"max_rounds": 3}})
+    before, page = spec_of(api, agent), tab.open(agent)
+    field(page, "Tokens per session").fill("50000")
+    save(page, 2)
+    assert spec_of(api, agent) == before | {"limits": before["limits"] | {"max_session_tokens": 50_000}}
+
+
 def test_an_agent_with_an_http_tool_is_built_without_json_and_tried_beside_the_form(tab, api, model):
     name, endpoint = unique("agent"), model.endpoint()
     (page := tab.open("/agents")).get_by_role("link", name="New agent").click()

@@ -7,7 +7,6 @@ from everloop.context.digest import head_and_tail
 from everloop.context.edits import as_run
 from everloop.context.projection import input_text
 from everloop.context.window import Window
-from everloop.domain import offload
 from everloop.domain.jsontext import Json, dump
 from everloop.domain.message import Message
 from everloop.domain.prompt import Prompt
@@ -41,7 +40,6 @@ def prompt_for(rubric: str, window: Window, max_tokens: int) -> Prompt | None:
     """Return a prompt of at most `max_tokens` about the window's running send, or None if none can be so small."""
     chars = max_tokens * tokens.CHARS_PER_TOKEN
     while chars >= _MIN_CHARS:
-        offload.checkpoint()
         # As JSON, no text can end its own part of the record or pass for the rubric.
         record = Message("user", "record", dump(_record(window, chars)))
         prompt = Prompt(_INSTRUCTIONS, [record, Message("user", RUBRIC_SOURCE, rubric)], [])

@@ -4,6 +4,7 @@ The judge's calls are charged, limited, retried and parked as those of a round a
 pass lets the send end normally.
 """
 
+import asyncio
 from dataclasses import dataclass
 from functools import partial
 
@@ -94,7 +95,7 @@ def _room(run: Run, model: Model, rubric: str) -> int:
 async def _prompt(run: Run, rubric: str, model: Model, max_tokens: int) -> Prompt:
     async with run.effect():
         window = await retry_on_outage(partial(run.active.window_cache.load, run.state.session))
-        prompt = await offload.run(judging.prompt_for, rubric, window, max_tokens)
+        prompt = await asyncio.to_thread(judging.prompt_for, rubric, window, max_tokens)
     if not prompt:
         raise SendFailed("context_overflow", f"The rubric leaves no room for the work in the window of {model.name}.")
     return prompt

@@ -41,12 +41,12 @@ def test_an_edit_gives_nothing_back_and_a_fork_starts_from_zero(api):
 
 def test_a_running_background_child_counts_and_is_stopped_with_its_root(api, model):
     first, second = model.endpoint("first", hold=1, bytes=15_000), model.endpoint("second", hold=1)
-    session = api.session(SUBAGENTS, first.tool(), second.tool(), limits={"max_session_tokens": 6500})
+    session = api.session(SUBAGENTS, first.tool(), second.tool(), limits={"max_session_tokens": 5000})
     started = session.send(script(spawn(calls("first"), calls("second"), background=True), {"text": "Started."}))
     assert started["stop_reason"] == "end_turn"
     first.release()
     second.wait_for_call()
-    assert tokens(session.get()["usage"]) < 6500
+    assert tokens(session.get()["usage"]) < 5000
     assert session.send("And now?")["stop_reason"] == "session_budget"
     second.release()
     (child,) = session.children()

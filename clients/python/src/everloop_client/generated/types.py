@@ -2783,11 +2783,14 @@ class Plan(TypedDict):
     projected: NotRequired[int]
     shrunk: NotRequired[int]
     rounds_folded: NotRequired[int]
+    record_chars: NotRequired[int]
+    requested: NotRequired[int]
     withdrawn: NotRequired[int]
     links_dropped: NotRequired[int]
     media_dropped: NotRequired[int]
     spill_chars: NotRequired[int]
     summary_chars: NotRequired[int | None]
+    numbered: NotRequired[bool]
     texts: NotRequired[dict[str, str]]
 
 
