@@ -4,7 +4,7 @@ A recipe is a function with the operation's id as its name. It sets up a new ten
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from tests.features.access.people import Tenant
@@ -13,6 +13,7 @@ from tests.support.model import calls, script, unique
 from tests.support.postgres import sql
 from tests.support.waiting import until
 from tests.workflows.runs import Run, does, says
+from tests.workspace.archives import tar_of
 
 PICK = {"type": "client", "name": "pick"}
 DOWN = {"status": 401}
@@ -340,24 +341,63 @@ def delete_project(w):
     return Case("/projects/shop", lambda: w.exists("/projects/shop"), change=create)
 
 
-FILE = "/sessions/s/workspace/note.txt"
+def with_project(w):
+    ok(w.api.post("/projects", json={"name": "shop"}), 201)
+    return "/projects/shop"
+
+
+def writing_a_file(w, base):
+    file = f"{base}/workspace/note.txt"
+
+    def state():
+        return w.exists(file) and w.api.get(file).text
+
+    return Case(file, state, change=lambda: w.api.put(file, content=b"newer"), options={"content": b"first"})
+
+
+def deleting_a_file(w, base):
+    file = f"{base}/workspace/note.txt"
+
+    def write():
+        ok(w.api.put(file, content=b"text"), 201)
+
+    write()
+    return Case(file, lambda: w.exists(file), change=write)
+
+
+def unpacking(w, base):
+    archive = tar_of({"note.txt": b"first"})
+    return replace(writing_a_file(w, base), path=f"{base}/workspace-archive", options={"content": archive})
 
 
 @recipe
 def put_workspace_file(w):
-    def state():
-        return w.exists(FILE) and w.api.get(FILE).text
+    return writing_a_file(w, "/sessions/s")
 
-    return Case(FILE, state, change=lambda: w.api.put(FILE, content=b"newer"), options={"content": b"first"})
+
+@recipe
+def put_project_file(w):
+    return writing_a_file(w, with_project(w))
 
 
 @recipe
 def delete_workspace_file(w):
-    def write():
-        ok(w.api.put(FILE, content=b"text"), 201)
+    return deleting_a_file(w, "/sessions/s")
 
-    write()
-    return Case(FILE, lambda: w.exists(FILE), change=write)
+
+@recipe
+def delete_project_file(w):
+    return deleting_a_file(w, with_project(w))
+
+
+@recipe
+def upload_workspace_archive(w):
+    return unpacking(w, "/sessions/s")
+
+
+@recipe
+def upload_project_archive(w):
+    return unpacking(w, with_project(w))
 
 
 # Agents

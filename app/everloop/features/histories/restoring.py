@@ -11,6 +11,7 @@ from everloop.domain.file import Upload
 from everloop.domain.instructions import as_replacing
 from everloop.domain.message import Message
 from everloop.domain.pool import DEFAULT_POOL
+from everloop.domain.project import Project
 from everloop.domain.send import InboxItem, Send
 from everloop.domain.session import Session
 from everloop.domain.state import SessionState
@@ -38,13 +39,14 @@ async def restore(
     bindings: list[AgentBinding],
     ids: list[str],
     limits: TenantLimits,
+    project: Project | None,
 ) -> Session:
     """Store the contents under the first of `ids` that is free. No other transaction sees the session until the end.
 
     `bindings` has the stored agent for each position in `agents` that the contents refer to.
     """
     head = contents.head
-    session = await _create(tx, caller, head, bindings[head.session.agent], ids)
+    session = await _create(tx, caller, head, bindings[head.session.agent], ids, project)
     await inline_agents.keep_for_past_sends(tx, session, (binding.agent_id for binding in bindings))
     state = SessionState(session)
     batches = Batches(tx, state)
@@ -159,7 +161,9 @@ async def _entry_owners(tx: Transaction, head: Archive, bindings: list[AgentBind
     return names
 
 
-async def _create(tx: Transaction, caller: Caller, archive: Archive, binding: AgentBinding, ids: list[str]) -> Session:
+async def _create(
+    tx: Transaction, caller: Caller, archive: Archive, binding: AgentBinding, ids: list[str], project: Project | None
+) -> Session:
     """Create the archive's session under the first of `ids` that is free."""
     given = archive.session
     for public_id in ids:
@@ -176,6 +180,8 @@ async def _create(tx: Transaction, caller: Caller, archive: Archive, binding: Ag
             metadata=given.metadata,
             title=given.title,
             timezone=given.timezone,
+            project_id=project.id if project else None,
+            project=project.name if project else None,
         ):
             return session
     raise session_exists_error(ids[-1])

@@ -21,6 +21,7 @@ from everloop.api.schemas.views import SessionView
 from everloop.domain.archive import Archive
 from everloop.domain.caller import Caller
 from everloop.domain.errors import Conflict, NotFound
+from everloop.domain.fields import Name
 from everloop.features.histories.routing import CopyRoute
 from everloop.features.histories.schemas import Fork, SessionCopyView, Transcript
 from everloop.features.histories.service import Copy, HistoryService
@@ -101,9 +102,10 @@ async def import_session(
         Query(description="The new session's id. By default the export's id, or a new one if that is taken."),
     ] = None,
     workspace: WithWorkspace = True,
+    project: Annotated[Name | None, Query(description="The project that the new session works in.")] = None,
 ) -> SimpleNamespace:
     """Create a session from an export. Its timers are paused, and no call runs until a person says so."""
-    imported = await histories.import_(caller, request.scope["contents"], id, key, workspace)
+    imported = await histories.import_(caller, request.scope["contents"], id, key, workspace, project)
     return await _with_overview(caller, sessions, imported)
 
 

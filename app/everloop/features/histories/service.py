@@ -42,7 +42,7 @@ class HistoryService:
         self._writer = writer
         self._db = writer.db
         self._agents = agents
-        self._workspaces = WorkspaceCopier(workspaces, writer.tenants)
+        self._workspaces = WorkspaceCopier(workspaces, writer.tenants, writer.db)
         self._turns = copy_budget()
 
     def new_spool(self, caller: Caller) -> Spool:
@@ -105,12 +105,14 @@ class HistoryService:
         public_id: str | None,
         key: IdempotencyKey | None,
         with_workspace: bool,
+        project_name: str | None,
     ) -> Copy:
         """Create a session from an export. Its id is the one asked for, else the export's if free, else a new one."""
         archive = contents.head
         if archive.workspace and not with_workspace:
             archive.workspace = []
             archive.warnings.append(LEFT_OUT)
+        project = await self._workspaces.project_to_join(caller, archive, project_name)
         limits = (await self._writer.tenants.spec(caller.tenant_id)).limits
         async with self._workspaces.writing(caller, archive) as give_workspace, self._db.transaction() as tx:
             if not (copy_id := await idempotency.reserve_or_get_outcome(tx, key)):
@@ -120,7 +122,7 @@ class HistoryService:
                 ]
                 ids = [public_id] if public_id else [archive.session.id, new_id()]
                 with reject_unstorable_values("body"):
-                    session = await restore(self._writer, tx, caller, contents, bindings, ids, limits)
+                    session = await restore(self._writer, tx, caller, contents, bindings, ids, limits, project)
                 await idempotency.record(tx, key, session.id, copy_id := session.public_id)
                 await give_workspace(session)
         return await self._describe(caller, copy_id, contents)
@@ -141,11 +143,12 @@ class HistoryService:
             original, contents = await self._read(caller, spool, public_id, with_workspace, is_for_fork=True)
             contents = await forks.truncate(contents, original.last_started if index is None else index)
             archive = contents.head
+            project = await self._workspaces.project_to_share(caller, archive, original) if with_workspace else None
             async with self._workspaces.writing(caller, archive) as give_workspace, self._db.transaction() as tx:
                 if not (copy_id := await idempotency.reserve_or_get_outcome(tx, key)):
                     binding = await self._agents.bind_forked(tx, caller, original, archive.agents[0])
                     session = await restore(
-                        self._writer, tx, caller, contents, [binding], [fork_id or new_id()], limits
+                        self._writer, tx, caller, contents, [binding], [fork_id or new_id()], limits, project
                     )
                     # A fork must not outlive an erasure. This comes last, so that a deletion need not wait long.
                     await erasure.hold_session(tx, original.id)

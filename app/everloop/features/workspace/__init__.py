@@ -1,4 +1,4 @@
-"""Reading and writing the files of a session's workspace through the API."""
+"""Reading and writing the files of a session's workspace or of a project through the API."""
 
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ class WorkspaceFeature(Feature):
         403: ("outside_workspace",),
         404: ("workspace_off",),
         409: ("bad_path", "not_a_file", "workspace_unusable"),
+        413: ("archive_too_large",),
     }
 
     def __init__(self, core: Core) -> None:

@@ -268,6 +268,7 @@ __all__ = [
     "UiMessage",
     "UiMessagePage",
     "UnknownOutcome",
+    "Unpacked",
     "Usage",
     "UsageGroup",
     "UsageGroupPage",
@@ -3953,6 +3954,15 @@ class UnknownOutcome(TypedDict):
     name: str
     key: str
     fingerprint: str
+
+
+class Unpacked(TypedDict):
+    files: int
+    """How many files and links were unpacked."""
+    size: int
+    """The size of the archive's files, in bytes."""
+    skipped: list[str]
+    """The first 100 links that were left out."""
 
 
 class Usage(TypedDict):

@@ -1243,6 +1243,7 @@ class Operations:
         *,
         id: str | None = None,
         workspace: bool | None = None,
+        project: str | None = None,
         idempotency_key: str | None = None,
     ) -> t.SessionCopy:
         """Create a session from an export. Its timers are paused, and no call runs until a person says so."""
@@ -1252,7 +1253,7 @@ class Operations:
                 build(
                     "POST",
                     "/v1/sessions/import",
-                    query={"id": id, "workspace": workspace},
+                    query={"id": id, "workspace": workspace, "project": project},
                     body=body,
                     key=idempotency_key,
                 )
@@ -1971,13 +1972,135 @@ class Operations:
         )
 
     def download_workspace_file(self, session_id: Id, path: str, /) -> bytes:
-        """Download a file from the session's workspace."""
+        """Download a file from the workspace."""
         return self._transport.content(build("GET", "/v1/sessions/{session_id}/workspace/{path}", session_id, path))
 
     def delete_workspace_file(self, session_id: Id, path: str, /, *, idempotency_key: str | None = None) -> None:
         """Delete a file, a link, or a folder with all that it holds."""
         self._transport.json(
             build("DELETE", "/v1/sessions/{session_id}/workspace/{path}", session_id, path, key=idempotency_key)
+        )
+
+    def download_workspace_archive(self, session_id: Id, /, *, path: str | None = None) -> bytes:
+        """Download the files as a tar.gz file, including those that a project hides from models."""
+        return self._transport.content(
+            build("GET", "/v1/sessions/{session_id}/workspace-archive", session_id, query={"path": path})
+        )
+
+    def upload_workspace_archive(
+        self,
+        session_id: Id,
+        file: FileContent,
+        /,
+        *,
+        path: str | None = None,
+        strip_components: int | None = None,
+        outside_links: Literal["refuse", "skip"] | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Unpacked:
+        """Unpack a tar, tar.gz or zip file, whole or not at all. Files that it does not name stay as they are."""
+        return cast(
+            t.Unpacked,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/sessions/{session_id}/workspace-archive",
+                    session_id,
+                    query={"path": path, "strip_components": strip_components, "outside_links": outside_links},
+                    content=invoke(read_file, file),
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def list_project_files(
+        self,
+        project: str,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        path: str | None = None,
+    ) -> Pages[t.WorkspaceFile, t.WorkspaceFilePage]:
+        """List every file at any depth, sorted by path. Links are listed and not followed."""
+        return Pages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/projects/{project}/workspace",
+                project,
+                query={"limit": limit, "cursor": cursor, "order": order, "path": path},
+            ),
+            "data",
+        )
+
+    def put_project_file(
+        self,
+        project: str,
+        path: str,
+        file: FileContent,
+        /,
+        *,
+        executable: bool | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.WorkspaceFile:
+        """Write a file, from the body itself or from a form with a `file` field. Folders are made as needed."""
+        return cast(
+            t.WorkspaceFile,
+            self._transport.json(
+                build(
+                    "PUT",
+                    "/v1/projects/{project}/workspace/{path}",
+                    project,
+                    path,
+                    query={"executable": executable},
+                    content=invoke(read_file, file),
+                    key=idempotency_key,
+                )
+            ),
+        )
+
+    def download_project_file(self, project: str, path: str, /) -> bytes:
+        """Download a file from the workspace."""
+        return self._transport.content(build("GET", "/v1/projects/{project}/workspace/{path}", project, path))
+
+    def delete_project_file(self, project: str, path: str, /, *, idempotency_key: str | None = None) -> None:
+        """Delete a file, a link, or a folder with all that it holds."""
+        self._transport.json(
+            build("DELETE", "/v1/projects/{project}/workspace/{path}", project, path, key=idempotency_key)
+        )
+
+    def download_project_archive(self, project: str, /, *, path: str | None = None) -> bytes:
+        """Download the files as a tar.gz file, including those that a project hides from models."""
+        return self._transport.content(
+            build("GET", "/v1/projects/{project}/workspace-archive", project, query={"path": path})
+        )
+
+    def upload_project_archive(
+        self,
+        project: str,
+        file: FileContent,
+        /,
+        *,
+        path: str | None = None,
+        strip_components: int | None = None,
+        outside_links: Literal["refuse", "skip"] | None = None,
+        idempotency_key: str | None = None,
+    ) -> t.Unpacked:
+        """Unpack a tar, tar.gz or zip file, whole or not at all. Files that it does not name stay as they are."""
+        return cast(
+            t.Unpacked,
+            self._transport.json(
+                build(
+                    "POST",
+                    "/v1/projects/{project}/workspace-archive",
+                    project,
+                    query={"path": path, "strip_components": strip_components, "outside_links": outside_links},
+                    content=invoke(read_file, file),
+                    key=idempotency_key,
+                )
+            ),
         )
 
     def get_budget(self, user: str, /) -> t.Budget:
