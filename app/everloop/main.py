@@ -43,6 +43,7 @@ from everloop.features.restores.service import RestoreService
 from everloop.features.timers import TimersFeature
 from everloop.features.titles import TitlesFeature
 from everloop.features.triggers import TriggersFeature
+from everloop.features.undo import UndoFeature
 from everloop.features.usage import UsageFeature
 from everloop.features.webhooks import WebhooksFeature
 from everloop.features.workflows import WorkflowsFeature
@@ -108,6 +109,7 @@ FEATURES: list[type[Feature]] = [
     TimersFeature,
     TriggersFeature,
     TitlesFeature,
+    UndoFeature,
     UsageFeature,
     WebhooksFeature,
     WorkflowsFeature,

@@ -149,6 +149,9 @@ class Settings(BaseSettings):
         2048, ge=16, le=2**20, description="How many processes and threads a sandbox may have"
     )
     workspace_file_mb: int = Field(1024, ge=1, le=2**24, description="The largest file that a command may write")
+    workspace_checkpoint_mb: int = Field(
+        2048, ge=1, le=2**24, description="How much of a workspace is checkpointed, and how much its history may add"
+    )
     workspace_output_bytes: int = Field(
         64_000, ge=1000, le=5_000_000, description="How much of a command's output is kept"
     )

@@ -111,6 +111,9 @@ class Options:
     replace_instructions: bool = False
     limits: ReplyLimits = NO_LIMITS
     on_outage: OnOutage = "wait"
+    restore_files: bool = False
+    """Whether the workspace's files go back to how they were before the sends that `after_send` supersedes."""
+    force_restore: bool = False
     exclude_tools: list[str] = field(default_factory=list)
     """The tools and tool sets that the send leaves out."""
     unattended: bool = False
@@ -140,6 +143,7 @@ class Options:
     def filled_from(self, earlier: "Options", given: set[str]) -> "Options":
         """Return the options for doing an earlier send again: its own, apart from the fields that are `given`."""
         own = given | {"after_send", "forced_call", "client_id", "input_hash", "on_outage"}
+        own |= {"restore_files", "force_restore"}
         return replace(earlier, **{each.name: getattr(self, each.name) for each in fields(self) if each.name in own})
 
     def are_met_by(self, running: "Options") -> bool:

@@ -274,6 +274,16 @@ class SendFinishingPoint(SendPoint):
 
 
 @dataclass
+class SendStoppingPoint(SendPoint):
+    """A running send is about to fail or to be aborted. Only the service's own hooks use this point.
+
+    They cannot be interrupted, and must not raise.
+    """
+
+    name = "send.end"
+
+
+@dataclass
 class SendEndPoint(SendPoint):
     """A send has completed, failed or been aborted."""
 
@@ -317,5 +327,5 @@ _POINT_CLASSES: list[type[Point]] = [
     FoldAfterPoint,
     TimerFirePoint,
 ]
-BY_NAME = {kind.name: kind for kind in _POINT_CLASSES if kind is not ModelRetryPoint}
+BY_NAME = {kind.name: kind for kind in _POINT_CLASSES if kind not in (ModelRetryPoint, SendStoppingPoint)}
 """The points that a user's hook may name in a spec."""

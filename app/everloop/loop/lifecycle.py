@@ -24,6 +24,7 @@ from everloop.hooks.points import (
     SendEndPoint,
     SendFinishingPoint,
     SendStartPoint,
+    SendStoppingPoint,
     StopAction,
 )
 from everloop.loop.agent import Agent
@@ -150,6 +151,7 @@ async def finish(run: Run, last_check: Callable[[Run, SendFinishingPoint], Await
 
 async def abort(run: Run) -> None:
     """End the send as aborted. Any text that was already streamed is kept as a partial message."""
+    await run.agent.hooks.fire(SendStoppingPoint(run.context))
     draft = run.take_draft()
     run.stage(lambda state: state.abort(draft))
     await _start_fold_if_due(run)
@@ -158,6 +160,7 @@ async def abort(run: Run) -> None:
 async def fail(run: Run, error: Notice) -> None:
     """End the send as failed, or as aborted if an abort was requested in the meantime."""
     log.warning("send failed", session=run.state.session.public_id, code=error.code, cause=error.message)
+    await run.agent.hooks.fire(SendStoppingPoint(run.context))
     draft = run.take_draft()
 
     def end(state: SessionState) -> None:

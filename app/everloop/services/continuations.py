@@ -35,7 +35,8 @@ async def continue_in_new_send(locked: LockedSession, failed: Send, on_outage: O
     refuse_if_held(locked.session.hold)
     # An edit took effect when the failed send started.
     after_send = None if failed.started_at else failed.options.after_send
-    options = replace(failed.options, after_send=after_send, on_outage=on_outage)
+    restore_files = failed.options.restore_files and after_send is not None
+    options = replace(failed.options, after_send=after_send, restore_files=restore_files, on_outage=on_outage)
     first_input = failed.inbox[0] if failed.inbox else InboxItem(text_parts(_CARRY_ON), "hook")
     locked.state.queue(send := locked.state.accept(first_input, "user", options))
     await try_now(locked)

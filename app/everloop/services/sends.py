@@ -1,12 +1,13 @@
 """Accepting input as a send, and reading sends."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from everloop.domain import offload, visibility
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import PendingInSession, PendingKind
 from everloop.domain.caller import Caller, IdempotencyKey
-from everloop.domain.errors import Conflict, Forbidden, Invalid, TooManyRequests
+from everloop.domain.errors import Conflict, Forbidden, Invalid, Problem, TooManyRequests
 from everloop.domain.event import Cursor
 from everloop.domain.hold import refuse_if_held
 from everloop.domain.jsontext import Json
@@ -27,6 +28,9 @@ from everloop.tools.arguments import schema_fault
 
 # Each commit rewrites the send's inbox, so past this many, further steers queue as sends of their own.
 MAX_WAITING_STEERS = 32
+
+SendCheck = Callable[[Caller, str, Options], Awaitable[None]]
+"""Raises a `Problem` if the session with this public id cannot take a send with these options. It may be slow."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +53,11 @@ class SendService:
         self._max_queued = max_queued
         self._writer = writer
         self._aborts = aborts
+        self._checks: list[SendCheck] = []
+
+    def add_check(self, check: SendCheck) -> None:
+        """Add a feature's check of a user's input. Call this at start-up."""
+        self._checks.append(check)
 
     async def accept(
         self,
@@ -66,6 +75,7 @@ class SendService:
         """
         if options.output_schema is not None:
             await check_output_schema(caller, options.output_schema)
+        refusal = await self._refusal(caller, public_id, options)
         with self._writer.quotas.ticket(caller, (await self._writer.tenants.spec(caller.tenant_id)).limits) as ticket:
             async with self._writer.lock(caller, public_id) as locked:
                 session, end_before = locked.session, Cursor.at_end(locked.session)
@@ -73,6 +83,8 @@ class SendService:
                     send = await require_send(locked.tx, session, index)
                 else:
                     await _check_options(locked, caller, options)
+                    if refusal:
+                        raise refusal
                     options = replace(options, agents=agents_of_token(caller)) if caller.user else options
                     await check_media(locked, content, "input", options.model)
                     await self.check_queue(locked)
@@ -96,6 +108,15 @@ class SendService:
         if on_busy == "interrupt" and (current := locked.state.send) and current.abort_reason:
             await self._aborts.wait_for_abort(session, current.index)
         return AcceptedSend(send, stream if is_new else stream.replaying()).shown_to(caller)
+
+    async def _refusal(self, caller: Caller, public_id: str, options: Options) -> Problem | None:
+        """Run the features' checks with no lock held. A refusal is returned, since it does not apply to a repeat."""
+        try:
+            for check in self._checks:
+                await check(caller, public_id, options)
+        except Problem as problem:
+            return problem
+        return None
 
     async def accept_event(
         self, caller: Caller, public_id: str, content: list[Json], options: Options, key: IdempotencyKey | None

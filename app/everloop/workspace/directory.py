@@ -1,6 +1,7 @@
 """The directory that stores one workspace on disk. Tools and commands see only `files/`.
 
 files/       the workspace's files
+checkpoints/ the history of the files, from which they can be restored
 drafts/      files that are still being written
 journal/     what is needed to roll back a change to several files, while one is under way
 seen/ID      for each session that uses the workspace, hashes of the files that it has read or written
@@ -49,7 +50,7 @@ class WorkspaceDirectory:
 
     @property
     def unguarded_journal(self) -> Journal:
-        return Journal(self.path / "journal", self.unguarded)
+        return Journal(self.path / "journal", ConfinedFolder(self.folder.root, self.path / "stray", exact_names=True))
 
     def restrictions(self) -> Restrictions:
         """Return the paths that a sandbox must hide or keep read-only now. Only changed folders are listed again."""

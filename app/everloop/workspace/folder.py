@@ -67,9 +67,13 @@ class ResolvedPath:
 class ConfinedFolder:
     """Finds, writes, deletes and lists files under `root`, and refuses any path that leads outside it."""
 
-    def __init__(self, root: Path, stray_note: Path | None = None) -> None:
-        """`put` writes to `stray_note` the path of any temporary file that it has to make inside the folder."""
+    def __init__(self, root: Path, stray_note: Path | None = None, exact_names: bool = False) -> None:
+        """`put` writes to `stray_note` the path of any temporary file that it has to make inside the folder.
+
+        With `exact_names`, a name does not also find one that spells its accents differently.
+        """
         self.root = root
+        self._exact_names = exact_names
         self._stray_note = stray_note
 
     def is_hidden(self, parts: Parts, is_folder: bool = False) -> bool:
@@ -217,7 +221,7 @@ class ConfinedFolder:
             if len(ancestors) >= MAX_DEPTH or links_followed > _MAX_LINKS:
                 raise Conflict("bad_path", f"{path} is over {MAX_DEPTH} folders deep, or its links form a loop.")
             directory = ancestors[-1][1] if ancestors else root
-            name, status = (name, None) if directory is None else _look_up(directory, name)
+            name, status = (name, None) if directory is None else _look_up(directory, name, self._exact_names)
             is_folder = bool(remaining or (status and stat.S_ISDIR(status.st_mode)))
             self._require_visible((*(step for step, _ in ancestors), name), is_folder)
             if status and stat.S_ISLNK(status.st_mode) and (remaining or follow):
@@ -267,9 +271,9 @@ def _outside_error(path: str) -> Forbidden:
     return Forbidden("outside_workspace", f"{path} leads outside the workspace. Give a path relative to its root.")
 
 
-def _look_up(directory: int, name: str) -> tuple[str, os.stat_result | None]:
+def _look_up(directory: int, name: str, exact: bool) -> tuple[str, os.stat_result | None]:
     """Return a name as it is stored, and its status. macOS may store an accent decomposed, unlike typed text."""
-    for spelling in dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name))):
+    for spelling in (name,) if exact else dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name))):
         with suppress(FileNotFoundError):
             return spelling, os.lstat(spelling, dir_fd=directory)
     return name, None

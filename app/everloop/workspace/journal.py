@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from io import BufferedReader, BytesIO
@@ -81,17 +81,21 @@ class Journal:
         """Whether changes are under way, or were when a process died."""
         return self._path.exists()
 
-    def apply(self, contents: Contents) -> None:
+    def apply(self, contents: Contents, when_ready: Callable[[], None] | None = None) -> None:
         """Make the changes, with any missing parent folders. A folder goes only if all that it holds goes too.
 
-        If one change fails, the others are rolled back, and the error is raised.
+        If one change fails, the others are rolled back, and the error is raised. `when_ready` is called once the
+        contents have been copied, and may still call the changes off by raising a `Problem`.
         """
         self._path.mkdir()
         try:
             steps = self._prepare(contents)
+            if when_ready:
+                when_ready()
             _store(BytesIO(json.dumps([asdict(step) for step in steps]).encode()), self._path / "plan.new", 0o600)
             (self._path / "plan.new").rename(self._path / _PLAN)
             _sync_folder(self._path)
+            self._make_writable(steps)
             for step in reversed(steps):
                 if step.clears_path:
                     self._folder.remove_one(step.path)
@@ -107,6 +111,7 @@ class Journal:
         """Undo the changes of an open journal. A path that somebody has changed since is left as they made it."""
         if (plan := self._path / _PLAN).exists():
             steps = [_parse_step(**step) for step in json.loads(plan.read_bytes())]
+            self._make_writable(steps)
             for step in reversed(steps):
                 undoing = replace(step, before=step.after, after=step.before)
                 if undoing.clears_path and self._holds(step.path, step.after):
@@ -131,9 +136,15 @@ class Journal:
         steps = []
         for number, (path, new) in enumerate(sorted({**wanted, **contents}.items())):
             before, after = self._state_of(path, self._path / f"{number}.old"), self._stage(new, number)
-            if before != after:
+            if before != after or _is_closed(before):
                 steps.append(_Step(number, path, before, after))
         return steps
+
+    def _make_writable(self, steps: list[_Step]) -> None:
+        """Open the steps' read-only folders to their owner, until `_settle` gives them their modes."""
+        for step in steps:
+            if (_is_closed(step.before) or _is_closed(step.after)) and self._is_folder(step.path):
+                self._folder.sync(step.path, stat.S_IRWXU)
 
     def _stage(self, new: File | Link | Folder | None, number: int) -> _State | None:
         match new:
@@ -201,6 +212,10 @@ class Journal:
             _sync_folder(self._path)
         with suppress(FileNotFoundError):
             shutil.rmtree(self._path)
+
+
+def _is_closed(state: _State | None) -> bool:
+    return bool(state and state.kind == "folder" and state.mode & stat.S_IRWXU != stat.S_IRWXU)
 
 
 def _parse_step(number: int, path: str, before: Json | None, after: Json | None) -> _Step:

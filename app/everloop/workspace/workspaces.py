@@ -25,6 +25,8 @@ from everloop.domain.text import clean
 from everloop.domain.workspace_copy import WorkspaceItem
 from everloop.settings import Settings
 from everloop.workspace import copies
+from everloop.workspace.checkpoints.checkpoints import Checkpoints
+from everloop.workspace.checkpoints.scan import Limits
 from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.guarded import GuardedFolder
@@ -76,6 +78,7 @@ class Workspaces:
         self._scanners: LRUCache[int, Scanner] = LRUCache(_SCANNED_PROJECTS)
         # A separate pool keeps a slow disk from delaying the rest of the service.
         self._threads = ThreadPoolExecutor(_THREADS, "workspace")
+        self.checkpoints = Checkpoints(self.run_in_thread, Limits(settings.workspace_checkpoint_mb * 2**20))
 
     async def run_in_thread(self, user: Session | Project, work: Callable[[WorkspaceDirectory], T]) -> T:
         """Run blocking `work` in a thread, passing it the directory of a project, or the one that a session works in.

@@ -400,6 +400,18 @@ def upload_project_archive(w):
     return unpacking(w, with_project(w))
 
 
+@recipe
+def restore_workspace(w):
+    session = w.api.session({"type": "builtin", "name": "workspace"}, session={"id": "coder"})
+
+    def write():
+        session.send(script(calls("write_file", path="note.txt", content="text")))
+
+    write()
+    path = f"{session.path}/workspace"
+    return Case(f"{path}/restore", lambda: w.exists(f"{path}/note.txt"), {"send_index": 0}, change=write)
+
+
 # Agents
 
 

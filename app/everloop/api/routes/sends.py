@@ -68,6 +68,8 @@ async def create_send(
         model_settings=body.model_settings,
         replace_instructions=body.replace_instructions,
         on_outage=body.outage_choice,
+        restore_files=body.restore_files,
+        force_restore=body.force_restore,
         exclude_tools=body.exclude_tools or [],
         unattended=body.unattended,
     )

@@ -80,6 +80,12 @@ class NewSend(Delivery):
     after_send: int | None = Field(
         None, ge=0, le=MAX_INDEX, description="Supersedes the sends after this index, to edit or regenerate."
     )
+    restore_files: bool = Field(
+        False, description="With `after_send`, also puts the workspace's files back as they were before those sends."
+    )
+    force_restore: bool = Field(
+        False, description="With `restore_files`, also discards what anybody else has changed since then."
+    )
     options_of: int | None = Field(
         None, ge=1, le=MAX_INDEX, description="The index of a send whose options this one has, apart from those given."
     )
@@ -110,6 +116,14 @@ class NewSend(Delivery):
     def _refuse_steer_with_after_send(self) -> "NewSend":
         if self.on_busy == "steer" and self.after_send is not None:
             raise ValueError("a steer joins the running send, so it cannot have after_send; use on_busy: interrupt")
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_restore_without_after_send(self) -> "NewSend":
+        if self.restore_files and self.after_send is None:
+            raise ValueError("restore_files undoes the sends that an edit replaces, so it needs after_send")
+        if self.force_restore and not self.restore_files:
+            raise ValueError("force_restore needs restore_files")
         return self
 
     @model_validator(mode="after")

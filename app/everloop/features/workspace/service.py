@@ -46,6 +46,7 @@ class WorkspaceFiles:
     def __init__(self, workspaces: Workspaces, user: Session | Project, unpacking: asyncio.Semaphore) -> None:
         """`unpacking` keeps archives from taking all the threads that the tools need."""
         self._run, self._user = workspaces.run_in_thread, user
+        self._by_user = workspaces.checkpoints.by_user
         self._unpacking = unpacking
 
     async def page(self, path: str, paging: Paging) -> Page[FileInfo]:
@@ -53,18 +54,18 @@ class WorkspaceFiles:
 
     async def put(self, path: str, data: bytes, executable: bool | None) -> tuple[FileInfo, bool]:
         """Write a file. Return it, and True if it is new."""
-        return await self._run(self._user, lambda home: transfer.upload(home, path, data, executable))
+        return await self._run(self._user, self._by_user(lambda home: transfer.upload(home, path, data, executable)))
 
     async def get(self, path: str) -> AsyncIterator[bytes]:
         """Open a file, and return an iterator over its bytes."""
         return _chunks(*await self._run(self._user, lambda home: transfer.open_for_download(home, path)))
 
     async def delete(self, path: str) -> None:
-        await self._run(self._user, lambda home: transfer.delete(home, path))
+        await self._run(self._user, self._by_user(lambda home: transfer.delete(home, path)))
 
     async def unpack(self, archive: IO[bytes], placement: Placement) -> Unpacked:
         async with self._unpacking:
-            return await self._run(self._user, lambda home: unpacking.unpack(home, archive, placement))
+            return await self._run(self._user, self._by_user(lambda home: unpacking.unpack(home, archive, placement)))
 
     async def pack(self, path: str) -> Iterator[bytes]:
         """Return the chunks of a tar.gz file of a folder. Reading them blocks."""

@@ -4,6 +4,7 @@ from everloop.domain.agent import AgentSpec
 from everloop.domain.tenant import Grants
 from everloop.tools.tool import Tool
 from everloop.tools.tool_set import ToolSet
+from everloop.tools.workspace.checkpoints import with_checkpoints
 from everloop.tools.workspace.files import file_tools
 from everloop.tools.workspace.shell import shell_tools
 from everloop.workspace.workspaces import DISABLED_REASON, Workspaces
@@ -16,7 +17,8 @@ class WorkspaceToolSet(ToolSet):
     def __init__(self, workspaces: Workspaces) -> None:
         self.unavailable = None if workspaces.enabled else DISABLED_REASON
         self.files_in_use = workspaces.files_in_use
-        self._tools = workspace_tools(workspaces) if workspaces.enabled else []
+        tools = workspace_tools(workspaces) if workspaces.enabled else []
+        self._tools = [with_checkpoints(tool, workspaces) for tool in tools]
 
     def missing_grant(self, grants: Grants) -> str | None:
         return None if grants.workspace else "the workspace"

@@ -1680,6 +1680,67 @@ class AsyncOperations:
             "data",
         )
 
+    async def restore_workspace(
+        self, session_id: Id, /, *, idempotency_key: str | None = None, **body: Unpack[t.ArchivedWorkspaceRestore]
+    ) -> t.WorkspaceRestore:
+        """Put the files back as they were when a send ended, whole or not at all. The conversation does not
+        change.
+        """
+        return cast(
+            t.WorkspaceRestore,
+            await self._transport.json(
+                build("POST", "/v1/sessions/{session_id}/workspace/restore", session_id, body=body, key=idempotency_key)
+            ),
+        )
+
+    def list_checkpoints(
+        self,
+        session_id: Id,
+        /,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> AsyncPages[t.Checkpoint, t.CheckpointPage]:
+        """List the checkpoints to which the session's workspace can be restored."""
+        return AsyncPages(
+            self._transport,
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/checkpoints",
+                session_id,
+                query={"limit": limit, "cursor": cursor, "order": order},
+            ),
+            "data",
+        )
+
+    async def get_workspace_diff(
+        self,
+        session_id: Id,
+        /,
+        *,
+        from_send: int | None = None,
+        before_send: int | None = None,
+        from_checkpoint: int | None = None,
+        to_send: int | None = None,
+        to_checkpoint: int | None = None,
+    ) -> bytes:
+        """Get the changes to the workspace's files between two checkpoints, or from one until now, as a git patch."""
+        return await self._transport.content(
+            build(
+                "GET",
+                "/v1/sessions/{session_id}/diff",
+                session_id,
+                query={
+                    "from_send": from_send,
+                    "before_send": before_send,
+                    "from_checkpoint": from_checkpoint,
+                    "to_send": to_send,
+                    "to_checkpoint": to_checkpoint,
+                },
+            )
+        )
+
     def list_rounds(
         self,
         session_id: Id,

@@ -44,6 +44,7 @@ __all__ = [
     "ArchivedTimerOutput",
     "ArchivedToolCall",
     "ArchivedUsage",
+    "ArchivedWorkspaceRestore",
     "Ask",
     "Audio",
     "AudioPart",
@@ -68,6 +69,8 @@ __all__ = [
     "ChatCall",
     "ChatFunction",
     "ChatMessage",
+    "Checkpoint",
+    "CheckpointPage",
     "ChildEndedEvent",
     "ChildLimits",
     "ChildParkedEvent",
@@ -159,6 +162,7 @@ __all__ = [
     "NewWebhook",
     "NodeRun",
     "NodeRunPage",
+    "NotCovered",
     "Notice",
     "OpenAiModel",
     "OpenAiModels",
@@ -284,6 +288,7 @@ __all__ = [
     "WorkspaceFile",
     "WorkspaceFilePage",
     "WorkspaceItem",
+    "WorkspaceRestore",
 ]
 
 
@@ -920,6 +925,19 @@ class ArchivedUsage(TypedDict):
     estimated: NotRequired[bool]
 
 
+class ArchivedWorkspaceRestore(TypedDict):
+    """Give one of `send_index`, `before_send` and `checkpoint`."""
+
+    send_index: NotRequired[int | None]
+    """Restores the files as they were when this send ended. 0 is before the first send."""
+    before_send: NotRequired[int | None]
+    """Restores the files as they were just before this send first changed any."""
+    checkpoint: NotRequired[int | None]
+    """Restores the checkpoint with this id."""
+    force: NotRequired[bool]
+    """If true, what anybody else has changed since then is discarded too."""
+
+
 class Ask(TypedDict):
     """What one call asks of a person: an approval, or a decision about an interruption."""
 
@@ -1244,6 +1262,20 @@ class ChatMessage(TypedDict):
     annotations: NotRequired[Sequence[Any] | None]
     """Accepted, but not stored."""
     audio: NotRequired[None]
+
+
+class Checkpoint(TypedDict):
+    id: int
+    kind: str
+    """One of `start`, `end`, `before_restore`, `restore`."""
+    send_index: int
+    """For a restore, the last send that had started."""
+    created_at: str
+
+
+class CheckpointPage(TypedDict):
+    data: list[Checkpoint]
+    next_cursor: str | None
 
 
 class ChildEndedEvent(TypedDict):
@@ -2346,6 +2378,10 @@ class NewSend(TypedDict):
     on_busy: NotRequired[Literal["queue", "reject", "interrupt", "steer"]]
     after_send: NotRequired[int | None]
     """Supersedes the sends after this index, to edit or regenerate."""
+    restore_files: NotRequired[bool]
+    """With `after_send`, also puts the workspace's files back as they were before those sends."""
+    force_restore: NotRequired[bool]
+    """With `restore_files`, also discards what anybody else has changed since then."""
     options_of: NotRequired[int | None]
     """The index of a send whose options this one has, apart from those given."""
     model: NotRequired[str | None]
@@ -2471,6 +2507,12 @@ class NodeRun(TypedDict):
 class NodeRunPage(TypedDict):
     data: list[NodeRun]
     next_cursor: str | None
+
+
+class NotCovered(TypedDict):
+    path: str
+    reason: str
+    """One of `git`, `too_large`, `too_many_files`, `too_deep`, `special`, `unreadable`, `protected`, `not_empty`."""
 
 
 class Notice(TypedDict):
@@ -2649,6 +2691,8 @@ class Options(TypedDict):
     replace_instructions: NotRequired[bool]
     limits: NotRequired[ReplyLimits]
     on_outage: NotRequired[Literal["wait", "fail"]]
+    restore_files: NotRequired[bool]
+    force_restore: NotRequired[bool]
     exclude_tools: NotRequired[list[str]]
     unattended: NotRequired[bool]
 
@@ -3305,6 +3349,10 @@ class SendFields(TypedDict):
     on_busy: NotRequired[Literal["queue", "reject", "interrupt", "steer"]]
     after_send: NotRequired[int | None]
     """Supersedes the sends after this index, to edit or regenerate."""
+    restore_files: NotRequired[bool]
+    """With `after_send`, also puts the workspace's files back as they were before those sends."""
+    force_restore: NotRequired[bool]
+    """With `restore_files`, also discards what anybody else has changed since then."""
     options_of: NotRequired[int | None]
     """The index of a send whose options this one has, apart from those given."""
     model: NotRequired[str | None]
@@ -4108,6 +4156,22 @@ class WorkspaceItem(TypedDict):
     target: NotRequired[str | None]
     """A link's text."""
     modified_at: NotRequired[str | None]
+
+
+class WorkspaceRestore(TypedDict):
+    """What a restore did. Each list is sorted, and stops at 1,000 paths."""
+
+    restored: list[str]
+    """The files, links and folders that were put back or removed."""
+    restored_count: int
+    kept: list[str]
+    """The paths that only somebody else had changed, which were left as they are."""
+    overwritten: list[str]
+    """The restored paths where `force` discarded somebody else's change."""
+    not_covered: list[NotCovered]
+    """What checkpoints do not cover, and was left as it is."""
+    before_checkpoint: int
+    """Restore this checkpoint to take the restore back."""
 
 
 Event: TypeAlias = (

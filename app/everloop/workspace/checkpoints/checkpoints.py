@@ -1,0 +1,126 @@
+"""The entry point to workspaces' checkpoints, which runs the work on them off the event loop."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from everloop.domain.errors import Problem
+from everloop.domain.log import log
+from everloop.domain.session import Session
+from everloop.workspace.checkpoints.claims import RENEW_SECONDS, new_claim_name, read_claims
+from everloop.workspace.checkpoints.entry import USER
+from everloop.workspace.checkpoints.history import History, claims_folder, has_history
+from everloop.workspace.checkpoints.scan import Limits
+from everloop.workspace.directory import WorkspaceDirectory
+
+T = TypeVar("T")
+
+
+class InWorkspace(Protocol):
+    def __call__(self, session: Session, work: Callable[[WorkspaceDirectory], T], /) -> Awaitable[T]: ...
+
+
+class Checkpoints:
+    """Opens a session's history, and records what its tool calls change."""
+
+    def __init__(self, in_workspace: InWorkspace, limits: Limits) -> None:
+        self._in_workspace = in_workspace
+        self._limits = limits
+        self._claims: dict[asyncio.Task[None], int] = {}
+        """The tasks that keep this process's claims, each with the id of the session that runs the call."""
+
+    async def run(self, session: Session, work: Callable[[History], T]) -> T:
+        """Run blocking `work` in a thread, with the session's workspace locked."""
+        return await self._in_workspace(session, partial(self._run_locked, work))
+
+    async def read(self, session: Session, work: Callable[[History], list[T]]) -> list[T]:
+        """Like `run`, but return an empty list and create nothing if the workspace has no checkpoints."""
+        return await self._in_workspace(session, lambda home: self._run_locked(work, home) if has_history(home) else [])
+
+    @asynccontextmanager
+    async def claimed(self, session: Session, send_index: int, runner: int) -> AsyncIterator[None]:
+        """Put what changes during the block down to the session's root. `runner` is the session that runs the call.
+
+        The block runs even if no checkpoint can be taken, since it may be what frees a full disk.
+        """
+        has_begun, has_ended = asyncio.Event(), asyncio.Event()
+        # The claim has a task of its own, so that an abort cannot leave it open.
+        task = asyncio.create_task(self._keep_claim(session, send_index, has_begun, has_ended))
+        self._claims[task] = runner
+        task.add_done_callback(self._claims.pop)
+        task.add_done_callback(lambda _: has_begun.set())
+        try:
+            await has_begun.wait()
+            yield
+        finally:
+            has_ended.set()
+            await asyncio.shield(task)
+
+    async def wait_for_calls(self, runner: int, seconds: float) -> None:
+        """Wait until the session's cancelled calls have stopped, and what they changed has been stored."""
+        if tasks := [task for task, session in self._claims.items() if session == runner]:
+            await asyncio.wait(tasks, timeout=seconds)
+
+    def by_user(self, work: Callable[[WorkspaceDirectory], T]) -> Callable[[WorkspaceDirectory], T]:
+        """Wrap a change that a request makes, so that it is not put down to a tool that is running."""
+        return partial(self._run_as_user, work)
+
+    def _run_as_user(self, work: Callable[[WorkspaceDirectory], T], workspace: WorkspaceDirectory) -> T:
+        claim = claims_folder(workspace) / new_claim_name(USER)
+
+        def record_if_claimed() -> None:
+            if any(each.session != USER for each in read_claims(claim.parent)):
+                self._run_locked(History.record, workspace)
+
+        # The change goes ahead whatever happens here, since it may be what frees a full disk.
+        with suppress(OSError, Problem):
+            record_if_claimed()
+            claim.touch()
+        try:
+            return work(workspace)
+        finally:
+            with suppress(OSError, Problem):
+                claim.touch()
+                record_if_claimed()
+            with suppress(OSError):
+                claim.unlink()
+
+    def _run_locked(self, work: Callable[[History], T], workspace: WorkspaceDirectory) -> T:
+        with History.locked(workspace, self._limits) as history:
+            return work(history)
+
+    async def _keep_claim(
+        self, session: Session, send_index: int, has_begun: asyncio.Event, has_ended: asyncio.Event
+    ) -> None:
+        try:
+            claim = await self.run(session, partial(_claim, session, send_index))
+            has_begun.set()
+            while not has_ended.is_set():
+                with suppress(OSError):
+                    await asyncio.to_thread(os.utime, claim)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(has_ended.wait(), RENEW_SECONDS)
+            await self._in_workspace(session, partial(self._release, claim))
+        except Problem as problem:
+            log.warning("a checkpoint failed", session=session.public_id, cause=problem.detail)
+
+    def _release(self, claim: Path, workspace: WorkspaceDirectory) -> None:
+        claim.touch()
+        # If the scan fails, the claim stays for the next one.
+        with History.locked(workspace, self._limits) as history:
+            history.record()
+            claim.unlink(missing_ok=True)
+
+
+def _claim(session: Session, send_index: int, history: History) -> Path:
+    if session.parent_id:
+        history.record()
+    else:
+        history.start_send(session.id, send_index)
+    claim = claims_folder(history.workspace) / new_claim_name(session.root_id or session.id)
+    claim.touch()
+    return claim
