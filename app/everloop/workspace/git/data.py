@@ -65,7 +65,7 @@ class ExportFilter:
                 settings = config.parse(
                     os.fsdecode(config.data_only(self._read(path.removesuffix("index") + "config")))
                 )
-                return None if index.fault(data, config.hash_bytes(settings)) else data
+                return data if index.is_safe(data, config.hash_bytes(settings)) else None
         return data
 
     def _inside_git_dir(self, path: str) -> str | None:

@@ -56,19 +56,43 @@ def is_git_dir(names: Collection[str]) -> bool:
 def find_git_dirs(root: Path, skip: Collection[str] = ()) -> Iterator[str]:
     """Yield the path of every `.git` under a folder and of every bare repository, the shallowest first.
 
-    The root itself is the empty path. Links are not followed, and the paths in `skip` are left out.
+    The root itself is the empty path. Links are not followed. The paths in `skip` are left out with all that is under
+    them, and the caller may add to it meanwhile.
     """
-    waiting = [""]
-    for folder in waiting:
-        entries: list[os.DirEntry[str]] = []
-        with suppress(OSError), os.scandir(f"{root}/{folder}") as listing:
-            entries = list(listing)
-        if is_git_dir([entry.name for entry in entries]):
-            yield folder.removesuffix("/")
-        for entry in entries:
-            if (path := folder + entry.name) in skip:
-                continue
-            if entry.name.lower() == ".git":
-                yield path
-            if entry.is_dir(follow_symlinks=False):
-                waiting.append(f"{path}/")
+    waiting, top = [""], os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for folder in (folder for folder in waiting if folder not in skip):
+            folders, others = _list(top, folder)
+            is_bare = any(name.lower() == "head" for name in others) and is_git_dir([*folders, *others])
+            if is_bare and os.path.basename(folder).lower() != ".git":
+                yield folder
+            if folder not in skip:
+                found = (os.path.join(folder, name) for name in (*folders, *others) if name.lower() == ".git")
+                yield from (path for path in found if path not in skip)
+                waiting += (os.path.join(folder, name) for name in folders)
+    finally:
+        os.close(top)
+
+
+def _list(top: int, folder: str) -> tuple[list[str], list[str]]:
+    """Return the names of a folder's subfolders, and those of its other entries."""
+    folders: list[str] = []
+    others: list[str] = []
+    with suppress(OSError):
+        descriptor = os.open(folder or ".", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=top)
+        try:
+            with os.scandir(descriptor) as entries:
+                for entry in entries:
+                    (folders if entry.is_dir(follow_symlinks=False) else others).append(entry.name)
+            for name in folders:
+                _reveal(descriptor, name)
+        finally:
+            os.close(descriptor)
+    return folders, others
+
+
+def _reveal(parent: int, name: str) -> None:
+    """Let the owner list a folder that they can only enter. Git needs no more, so a repository could hide in it."""
+    with suppress(OSError, NotImplementedError, ValueError):
+        if (mode := os.lstat(name, dir_fd=parent).st_mode) & 0o500 == 0o100:
+            os.chmod(name, mode & 0o7777 | 0o400, dir_fd=parent, follow_symlinks=False)
