@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 _MAX_OUTPUT_RESERVED = 4096
 _MAX_RUNNING_SEND_TOKENS = 128_000
+_MAX_BRIEFING_TOKENS = 16_000
 _USABLE_WINDOW_SHARE = 0.95
 # An unknown window is guessed as this share of a rejected prompt, and the guess then grows by this factor.
 _GUESS_SHARE, _GUESS_GROWTH = 0.75, 1.1
@@ -54,6 +55,15 @@ def running_send_allowance(window: int, ratio: float, free: int) -> int:
     `free` is `PromptLimits.free`.
     """
     return min(int(min(window // 2, _MAX_RUNNING_SEND_TOKENS) / ratio), free * 3 // 4)
+
+
+def briefing_allowance(budget_tokens: int, window: int | None, taken: int) -> int:
+    """Return the tokens for a tool set's briefing. `taken` is our estimate for the instructions, tools and input."""
+    allowance = min(budget_tokens // 4, _MAX_BRIEFING_TOKENS)
+    if not window:
+        return allowance
+    # A briefing that is cut differently is shown again, so this is rounded down to a power of two.
+    return min(allowance, 1 << max((window - taken) // 4, 1).bit_length() - 1)
 
 
 def widen_guess(guess: int) -> int | None:

@@ -13,7 +13,7 @@ from everloop.domain import lenient_json
 from everloop.domain.entry import BY_MODEL, BY_SERVICE, Entry, Fidelity
 from everloop.domain.message import Message, ToolCall
 from everloop.domain.prompt import Injection
-from everloop.domain.reminder import Quote, Reminder
+from everloop.domain.reminder import BriefingItem, Quote, Reminder
 
 _FULLEST_FIRST = get_args(Fidelity)
 _REWRITING_TOOLS = ("memory_write", "memory_edit")
@@ -28,6 +28,16 @@ def not_yet_shown(wanted: Sequence[Reminder], shown: Sequence[Reminder]) -> list
     """Return the wanted reminders that have not been shown, or whose text has changed since they were last shown."""
     latest = {(reminder.name, reminder.key): reminder.text for reminder in shown}
     return [reminder for reminder in wanted if latest.get((reminder.name, reminder.key)) != reminder.text]
+
+
+def due(briefing: Iterable[BriefingItem], shown: Sequence[Reminder]) -> list[Reminder]:
+    """Return the reminders of a briefing whose occasion has come. Pass them on to `not_yet_shown`."""
+    keys = {(reminder.name, reminder.key) for reminder in shown}
+    return [
+        item.reminder
+        for item in briefing
+        if item.occasion in ("changed", "outdated" if (item.reminder.name, item.reminder.key) in keys else "missing")
+    ]
 
 
 def must_be_withdrawn(messages: Sequence[Message], after: int, entries: Mapping[str, Entry]) -> bool:

@@ -152,6 +152,7 @@ class Context(TypedDict, total=False):
     spill_chars: int
     entries_tokens: int
     timestamps: bool
+    briefing: bool
 
 
 class Memory(TypedDict, total=False):

@@ -62,6 +62,10 @@ class ContextPolicy(StrictModel):
         4000, ge=50, le=10**6, description="The tokens for entries. They never get more than a quarter of the budget."
     )
     timestamps: bool = Field(True, description="Whether the model is told when each input arrived.")
+    briefing: bool = Field(
+        True,
+        description="Whether a model with a workspace is told its AGENTS.md, git state and file map.",
+    )
 
     @property
     def budget(self) -> int:

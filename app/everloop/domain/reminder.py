@@ -4,9 +4,11 @@ A reminder is stored with the reply that followed it, and is shown in that place
 only grows at its end, which keeps providers' caches and Claude's thinking valid.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
+from typing import Literal
 
 from everloop.domain.entry import Entry, Fidelity
 
@@ -45,9 +47,26 @@ class Reminder:
     """Identifies the reminder. It is repeated only if the text for this key has changed or has left the prompt."""
     text: str
     source: str = "service"
-    """What added the reminder, as the hook audit shows it: `service` or `memory`."""
+    """What added the reminder, as the hook audit shows it: `service`, `memory` or `workspace`."""
     quotes: tuple[Quote, ...] = ()
     """The entries that the text shows."""
+
+
+Occasion = Literal["changed", "missing", "outdated"]
+"""When to show a reminder: unless the prompt shows this text for its key, only if the prompt shows no text for it, or
+only if the prompt shows another."""
+
+
+@dataclass(frozen=True, slots=True)
+class BriefingItem:
+    """One thing that a tool set tells the model about its surroundings."""
+
+    reminder: Reminder
+    occasion: Occasion
+
+
+Briefing = Callable[[int], list[BriefingItem]]
+"""Words a briefing in at most about that many characters. The limit is known only once a model has been chosen."""
 
 
 def _digest(entry: Entry, fidelity: Fidelity) -> str:

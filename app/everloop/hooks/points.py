@@ -17,7 +17,7 @@ from everloop.domain.jsontext import Json
 from everloop.domain.message import Message, Role, ToolCall
 from everloop.domain.permissions import Ask
 from everloop.domain.prompt import Injection, ModelReply
-from everloop.domain.reminder import Reminder
+from everloop.domain.reminder import Briefing, Reminder
 from everloop.domain.send import Send, StopReason
 from everloop.domain.session import Session
 from everloop.domain.state import StateChange
@@ -150,6 +150,8 @@ class ModelBeforePoint(SendPoint):
     """Text to add at the end of this one prompt. It does not enter the log."""
     reminders: list[Reminder] = field(default_factory=list)
     """Text that the model must be shown. Each reminder is added unless the prompt already shows it."""
+    briefings: list[Briefing] = field(default_factory=list)
+    """More reminders, from tool sets, which are cut to suit the model's window."""
     entries: dict[str, Entry] = field(default_factory=dict)
     """The entries that reminders may quote, by id, each at the fidelity that it has in this prompt."""
     output_schema: Json | None = None

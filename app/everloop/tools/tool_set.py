@@ -3,14 +3,19 @@
 To add a built-in set, subclass `ToolSet` in a new file and pass an instance to `Toolbox.add`.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from everloop.domain.agent import AgentSpec
+from everloop.domain.message import ToolCall
+from everloop.domain.reminder import Briefing
 from everloop.domain.session import Session
 from everloop.domain.tenant import Grants
 from everloop.tools.tool import Tool
+
+Briefer = Callable[[Sequence[ToolCall], bool], Awaitable[Briefing]]
+"""Is called before each round, with the send's calls to the set's tools so far, and whether the round is the first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +53,8 @@ class ToolSet:
     """The name of the set's tool that runs the `verify.command` of a spec."""
     files_in_use: Callable[[Session, int], Awaitable[str]] | None = None
     """Returns the files that a session is working on, in at most that many characters. `slice` mode shows them."""
+    briefer: Callable[[Session], Briefer] | None = None
+    """Makes the briefer for one send, which tells the model about the set's surroundings."""
 
     def missing_grant(self, grants: Grants) -> str | None:
         """Name the grant that a tenant with these grants still needs for this set. Return None if it needs none."""

@@ -4,6 +4,7 @@ files/       the workspace's files
 checkpoints/ the history of the files, from which they can be restored
 drafts/      files that are still being written
 journal/     what is needed to roll back a change to several files, while one is under way
+git/         git's settings for sandboxes, and what keeps them from a person's own repository
 seen/ID      for each session that uses the workspace, hashes of the files that it has read or written
 stray        the path of a temporary file among the files, while there is one
 lock         held during reads and edits; its presence shows that the directory is complete
@@ -39,6 +40,8 @@ class WorkspaceDirectory:
         """`folder` applies a project's rules. Nothing that is read through `unguarded` may reach a model."""
         self.owner = owner
         self.scanner: Scanner | None = None
+        self.is_bound = False
+        """Whether the files are a person's own folder on the host."""
 
     @property
     def exists(self) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from everloop.domain.errors import Forbidden
 from everloop.workspace.folder import ConfinedFolder, Parts, ResolvedPath
+from everloop.workspace.git.protected import why_protected
 from everloop.workspace.patterns import compiled, folded
 from everloop.workspace.restrictions import Restrictions, Scanner
 
@@ -13,9 +14,11 @@ from everloop.workspace.restrictions import Restrictions, Scanner
 class GuardedFolder(ConfinedFolder):
     """Applies a project's rules. It looks for links to restricted files once, so make a new one for each operation."""
 
-    def __init__(self, scanner: Scanner, stray_note: Path | None = None) -> None:
+    def __init__(self, scanner: Scanner, stray_note: Path | None = None, is_bound: bool = False) -> None:
+        """If the folder is a person's own, what their git would run is read-only too."""
         super().__init__(scanner.root, stray_note)
         self.scanner = scanner
+        self._is_bound = is_bound
         self._hidden, self._read_only = compiled(scanner.rules.hidden), compiled(scanner.rules.read_only)
 
     def is_hidden(self, parts: Parts, is_folder: bool = False) -> bool:
@@ -27,6 +30,8 @@ class GuardedFolder(ConfinedFolder):
     def require_writable(self, resolved: ResolvedPath) -> None:
         if self.is_read_only(resolved.parts, resolved.is_directory):
             raise Forbidden("path_read_only", f"{resolved.path} is read-only in this project.")
+        if self._is_bound and (reason := why_protected(self.root, resolved.path)):
+            raise Forbidden("path_read_only", reason)
         inside = folded(f"{resolved.path}/")
         if resolved.is_directory and any(path.startswith(inside) for path in self._hidden_now | self._read_only_now):
             raise Forbidden("path_read_only", f"{resolved.path} holds files that are hidden or read-only.")

@@ -5,12 +5,14 @@ import stat
 import tarfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 
-from everloop.domain.errors import Conflict
+from everloop.domain.errors import Conflict, NotFound
 from everloop.domain.response_size import SMALL_BYTES
 from everloop.domain.text import clean
 from everloop.workspace.directory import WorkspaceDirectory
-from everloop.workspace.folder import MAX_DEPTH, ConfinedFolder, ResolvedPath
+from everloop.workspace.folder import MAX_DEPTH, ConfinedFolder, Parts, ResolvedPath
+from everloop.workspace.git.export import MAX_REWRITTEN_BYTES, ExportFilter
 
 _GZIP_WBITS = 31
 
@@ -27,7 +29,7 @@ def pack(workspace: WorkspaceDirectory, path: str) -> Iterator[bytes]:
         _require_readable(top)
     for resolved in folder.walk(path, lambda _: True):
         _require_readable(resolved)
-    return _compressed(_tar(folder, path, len(top.parts)))
+    return _compressed(_tar(folder, path, top.parts))
 
 
 def _require_readable(resolved: ResolvedPath) -> None:
@@ -43,19 +45,25 @@ def _require_readable(resolved: ResolvedPath) -> None:
         raise Conflict("workspace_unusable", f"{clean(resolved.path)[:200] or '.'} {reason}, so it cannot be packed.")
 
 
-def _tar(folder: ConfinedFolder, path: str, top_depth: int) -> Iterator[bytes]:
+def _tar(folder: ConfinedFolder, path: str, top: Parts) -> Iterator[bytes]:
+    git = ExportFilter()
     for resolved in folder.walk(path, lambda _: True):
-        try:
-            yield from _entry(resolved, "/".join(resolved.parts[top_depth:]))
-        except FileNotFoundError:
-            continue
+        assert resolved.status
+        parts = resolved.parts[len(top) :]
+        if git.keeps(parts, resolved.is_directory, stat.S_ISLNK(resolved.status.st_mode)):
+            with suppress(FileNotFoundError):
+                yield from _entry(resolved, parts, git)
+    for parts in git.postponed():
+        with suppress(NotFound), folder.locate("/".join((*top, *parts)), follow=False) as resolved:
+            if resolved.status:
+                yield from _entry(resolved, parts, git)
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 
-def _entry(resolved: ResolvedPath, name: str) -> Iterator[bytes]:
+def _entry(resolved: ResolvedPath, parts: Parts, git: ExportFilter) -> Iterator[bytes]:
     """Yield one entry's blocks. Pipes and sockets have no content, and are left out."""
     assert resolved.status
-    info = tarfile.TarInfo(name)
+    info = tarfile.TarInfo(name := "/".join(parts))
     info.mode, info.mtime = resolved.status.st_mode & 0o777, max(int(resolved.status.st_mtime), 0)
     if resolved.is_directory:
         info.type = tarfile.DIRTYPE
@@ -63,6 +71,12 @@ def _entry(resolved: ResolvedPath, name: str) -> Iterator[bytes]:
     elif stat.S_ISLNK(resolved.status.st_mode):
         info.type, info.linkname = tarfile.SYMTYPE, os.readlink(resolved.name, dir_fd=resolved.directory)
         yield info.tobuf()
+    elif stat.S_ISREG(resolved.status.st_mode) and git.rewrites(parts):
+        with resolved.open() as file:
+            content = git.rewritten(parts, file.read(MAX_REWRITTEN_BYTES))
+        if content is not None:
+            info.size = len(content)
+            yield info.tobuf() + content + bytes(-info.size % tarfile.BLOCKSIZE)
     elif stat.S_ISREG(resolved.status.st_mode):
         with resolved.open() as file:
             left = info.size = os.fstat(file.fileno()).st_size

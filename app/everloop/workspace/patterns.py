@@ -67,10 +67,12 @@ class Patterns:
 
     def matches(self, parts: Parts, is_folder: bool) -> bool:
         """Return whether the path itself matches. The folders above it are not looked at."""
-        if not self._may_match(folded(parts[-1])):
-            return False
+        return bool(self._may_match(folded(parts[-1])) and self.verdict(parts, is_folder))
+
+    def verdict(self, parts: Parts, is_folder: bool) -> bool | None:
+        """Return True if a pattern matches the path itself, False if one with `!` does, and None if none does."""
         parts = tuple(map(folded, parts))
-        return next((not each.is_negated for each in reversed(self._patterns) if each.matches(parts, is_folder)), False)
+        return next((not each.is_negated for each in reversed(self._patterns) if each.matches(parts, is_folder)), None)
 
     def covers(self, parts: Parts, is_folder: bool) -> bool:
         """Return whether the path or a folder above it matches."""

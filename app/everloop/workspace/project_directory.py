@@ -28,7 +28,8 @@ class ProjectDirectory(WorkspaceDirectory):
         self.project = project
         self.scanner = scanner
         self.unguarded = ConfinedFolder(scanner.root, path / "stray")
-        self.folder = GuardedFolder(scanner, path / "stray")
+        self.is_bound = bool(project.folder)
+        self.folder = GuardedFolder(scanner, path / "stray", self.is_bound)
         self._is_session_deleted: Callable[[], bool] | None = None
 
     def use_from(self, session_path: Path, is_deleted: Callable[[], bool]) -> None:

@@ -15,6 +15,7 @@ from everloop.hooks.points import (
 )
 from everloop.loop.policies import forced_call, limits, output, repetition, session_limits, waits
 from everloop.loop.policies.approvals import require_approval
+from everloop.loop.policies.briefing import briefing_hooks
 from everloop.loop.policies.memory import MemoryPolicy
 from everloop.loop.policies.verify import ask_for_judge, run_verify_check
 from everloop.store.database import Database
@@ -82,6 +83,7 @@ class PolicyChain:
             hooks = hooks.plus(SendFinishingPoint, partial(run_verify_check, verify_tool))
         if agent.verify and agent.verify.rubric:
             hooks = hooks.plus(SendFinishingPoint, ask_for_judge, brief=True)
+        hooks += briefing_hooks(agent, self._toolbox.sets_of(agent))
         hooks += self._memory.hooks(agent, self._toolbox.sets_of(agent), custom_hooks)
         return hooks + self._last_hooks(agent, custom_hooks)
 

@@ -17,7 +17,7 @@ from everloop.domain.jsontext import dump
 from everloop.domain.model import Model
 from everloop.domain.placeholders import values_of
 from everloop.domain.prompt import ModelReply, Prompt
-from everloop.domain.reminder import Reminder
+from everloop.domain.reminder import BriefingItem, Reminder
 from everloop.hooks.points import ModelBeforePoint, ModelRetryPoint
 from everloop.loop.policies import session_limits
 from everloop.loop.policies.limits import fail_if_user_budget_is_spent
@@ -97,7 +97,8 @@ class PromptBuilder:
                     window = await retry_on_outage(partial(cache.load, run.state.session))
             parts["the input"] = layout.input_tokens(window)
             cache.withdraw_stale_reminders(window, request.entries)
-            new_reminders, notices = self._new_reminders(window, request.reminders)
+            briefing = self._briefing(fixed_tokens + parts["the input"])
+            new_reminders, notices = self._new_reminders(window, briefing, request.reminders)
             limits = self._prompt_limits(fixed_tokens, parts["the input"])
             planner, usable = self._new_planner(
                 window, limits, reserved + layout.total_tokens(notices), parts["the input"]
@@ -108,10 +109,10 @@ class PromptBuilder:
             if fold_to is not None:
                 await self._fold(fold_to, usable)
             # If shortening hid earlier reminders, they must be repeated at the end, so the prompt is planned again.
-            elif self._new_reminders(window, request.reminders)[0] == new_reminders:
+            elif self._new_reminders(window, briefing, request.reminders)[0] == new_reminders:
                 if run.agent.manages_context:
                     gauge = shortening.gauge(layout.total_tokens(planner.blocks), planner.limit)
-                    new_reminders, notices = self._new_reminders(window, [*request.reminders, gauge])
+                    new_reminders, notices = self._new_reminders(window, briefing, [*request.reminders, gauge])
                 return self._assemble([*planner.blocks, *notices, *tail], parts, limits.input_fits, new_reminders)
 
     async def rebuild_without_media(self, rejected: BuiltPrompt) -> BuiltPrompt | None:
@@ -185,13 +186,20 @@ class PromptBuilder:
         start = self._cache.starting_plan()
         return Planner(window, policy, start, usable, max(limit, input_tokens), for_running, free), usable
 
-    def _new_reminders(self, window: Window, wanted: list[Reminder]) -> tuple[list[Reminder], list[layout.Block]]:
+    def _briefing(self, taken_tokens: int) -> list[BriefingItem]:
+        allowance = budget.briefing_allowance(self._run.agent.spec.context.budget, self._window_size, taken_tokens)
+        return [item for briefing in self._request.briefings for item in briefing(allowance * tokens.CHARS_PER_TOKEN)]
+
+    def _new_reminders(
+        self, window: Window, briefing: list[BriefingItem], wanted: list[Reminder]
+    ) -> tuple[list[Reminder], list[layout.Block]]:
         """Return the wanted reminders that the prompt does not show yet, and the blocks that would show them."""
-        if not wanted:
+        if not (briefing or wanted):
             return [], []
         plan = self._cache.plan
         shown = (m for m in window.messages if m.send_index != window.send_index or m.seq > plan.rounds_folded)
-        new = reminders.not_yet_shown(wanted, reminders.already_shown(shown, plan.withdrawn))
+        earlier = reminders.already_shown(shown, plan.withdrawn)
+        new = reminders.not_yet_shown([*reminders.due(briefing, earlier), *wanted], earlier)
         return new, layout.notice_blocks(reminders.as_notices(new), "reminder")
 
     async def _fold(self, last_seq: int, budget_tokens: int) -> None:

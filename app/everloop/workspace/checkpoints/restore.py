@@ -19,6 +19,7 @@ from everloop.workspace.checkpoints.entry import UNSURE, Entry, Reason, is_folde
 from everloop.workspace.checkpoints.history import History
 from everloop.workspace.checkpoints.store import Intent, Label, Store
 from everloop.workspace.checkpoints.targets import Target, resolve
+from everloop.workspace.git.sandboxed import swept_afterwards
 from everloop.workspace.journal import File, Folder, Link
 
 MAX_LISTED = 1000
@@ -81,7 +82,7 @@ def restore(history: History, label: Label, target: Target, force: bool) -> Plan
         store.intend(Intent(label, {os.fsencode(path): entry for path, entry in plan.entries.items()}))
         store.commit()
 
-    with _staging_folder(history) as folder:
+    with _staging_folder(history) as folder, swept_afterwards(history.workspace):
         stage = partial(_stage, store, folder)
         entries = _read_only_parents(plan, store) | plan.entries
         contents = {path: stage(number, entry) for number, (path, entry) in enumerate(entries.items())}

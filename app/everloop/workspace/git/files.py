@@ -60,7 +60,7 @@ class GitFiles:
             return file.read(_MAX_BYTES)
         return None
 
-    def replace(self, path: str, content: bytes | None, expected: Stamp | None, modified_ns: int) -> Stamp | None:
+    def replace(self, path: str, content: bytes | None, expected: Stamp | None, modified_ns: int = 0) -> Stamp | None:
         """Write or delete a file under git's lock, and return its new stamp.
 
         Raise Conflict if the lock stays taken, or if the file's stamp is no longer `expected`.
@@ -78,14 +78,15 @@ class GitFiles:
             file.write(content)
             file.flush()
             # Git compares the index's time with the files', to find those that changed just as it was written.
-            os.utime(file.fileno(), ns=(modified_ns, modified_ns))
+            if modified_ns:
+                os.utime(file.fileno(), ns=(modified_ns, modified_ns))
             move()
             return _stamp(os.fstat(file.fileno()))
 
     def write(self, path: str, content: bytes) -> None:
         """Write a file, unless it already has this content."""
         if self.read(path) != content:
-            self.replace(path, content, dict(self.listing(path)).get(path), time.time_ns())
+            self.replace(path, content, dict(self.listing(path)).get(path))
 
     def add_object(self, path: str, source: BinaryIO) -> None:
         """Store an object or a pack. One that exists is never replaced."""
@@ -117,25 +118,27 @@ class GitFiles:
     def _temporary(self, path: str, temporary: str) -> Iterator[tuple[ResolvedPath, BinaryIO, Callable[[], None]]]:
         """Create a file beside `path`, and yield it with a function that moves it there."""
         folder, name, moved = self._folder(path), temporary.rpartition("/")[2], False
-        with folder.locate(path, follow=False, make_parents=True) as resolved:
-            with os.fdopen(self._create(name, resolved.directory, temporary), "wb") as file:
+        with (
+            folder.locate(path, follow=False, make_parents=True) as resolved,
+            os.fdopen(self._create(name, resolved.directory, temporary), "wb") as file,
+        ):
 
-                def move() -> None:
-                    nonlocal moved
-                    file.flush()
-                    os.fsync(file.fileno())
-                    os.rename(name, resolved.name, src_dir_fd=resolved.directory, dst_dir_fd=resolved.directory)
-                    moved = True
+            def move() -> None:
+                nonlocal moved
+                file.flush()
+                os.fsync(file.fileno())
+                os.rename(name, resolved.name, src_dir_fd=resolved.directory, dst_dir_fd=resolved.directory)
+                moved = True
 
-                try:
-                    if os.geteuid() == 0:
-                        owner = folder.root.stat()
-                        os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-                    yield resolved, file, move
-                finally:
-                    if not moved:
-                        os.unlink(name, dir_fd=resolved.directory)
-                    self._note.unlink(missing_ok=True)
+            try:
+                if os.geteuid() == 0:
+                    owner = folder.root.stat()
+                    os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+                yield resolved, file, move
+            finally:
+                if not moved:
+                    os.unlink(name, dir_fd=resolved.directory)
+                self._note.unlink(missing_ok=True)
 
     def _create(self, name: str, directory: int | None, path: str) -> int:
         deadline = time.monotonic() + _LOCK_SECONDS

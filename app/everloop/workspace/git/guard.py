@@ -42,6 +42,8 @@ class _Survey:
     trusted: dict[str, int] = field(default_factory=dict)
     """The inode of each `.git` and bare repository."""
     shadowed: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
+    """What every sandbox has been kept out of, such as the service's own data. It is not searched."""
     absent: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
 
@@ -67,7 +69,9 @@ class GitGuard:
         with (self._state / "running").open("a") as running:
             with self._locked():
                 self._finish_if_idle(hidden)
-                survey = self._load() or self._take_survey()
+                survey = self._load() or self._take_survey(hidden)
+                survey.hidden = sorted(set(survey.hidden).intersection(hidden))
+                self._update(survey)
                 fcntl.flock(running, fcntl.LOCK_SH)
                 self._exchange(survey, hidden)
                 cover = self._cover(survey, {*hidden, *read_only})
@@ -85,6 +89,7 @@ class GitGuard:
         with self._locked():
             self._finish_if_idle(hidden)
             if survey := self._load():
+                self._update(survey)
                 self._exchange(survey, hidden)
 
     def after_command(self, hidden: Collection[str]) -> list[str]:
@@ -98,8 +103,9 @@ class GitGuard:
 
     def uncovered(self, cover: Cover) -> str | None:
         """Return a path that the person has told git to run since a sandbox got this cover, if there is one."""
-        survey = self._load()
-        return min(self._protected(survey).present - cover.read_only, default=None) if survey else None
+        if not (survey := self._load()):
+            return None
+        return min(self._protected(survey).present - {*cover.read_only, *survey.absent}, default=None)
 
     def _release(self, running: int, hidden: Collection[str]) -> None:
         with self._locked():
@@ -131,23 +137,29 @@ class GitGuard:
             return _Survey(**json.loads((self._state / "survey").read_bytes()))
         return None
 
-    def _take_survey(self) -> _Survey:
-        survey = _Survey()
-        for path in find_git_dirs(self._root, survey.trusted):
+    def _take_survey(self, hidden: Collection[str]) -> _Survey:
+        survey, skipped = _Survey(hidden=list(hidden)), set(hidden)
+        for path in find_git_dirs(self._root, skipped):
+            skipped.add(path)
             with suppress(FileNotFoundError):
                 survey.trusted[path] = (self._root / path).lstat().st_ino
         for path, repository in self._repositories(survey).items():
             if len(survey.shadowed) < _MAX_SHADOWS and not why_unsupported(repository, self._root):
                 self._shadow(path).prepare(self._root.stat())
                 survey.shadowed.append(path)
+        return survey
+
+    def _update(self, survey: _Survey) -> None:
+        """Store the survey, with whatever the person's settings have come to name since it was taken."""
         protected = self._protected(survey)
-        survey.absent, survey.links = sorted(protected.absent), protected.links
+        survey.absent, survey.links = sorted({*survey.absent, *protected.absent}), protected.links | survey.links
+        if survey == self._load():
+            return
         with (self._state / "survey.new").open("w") as file:
             json.dump(asdict(survey), file)
             file.flush()
             os.fsync(file.fileno())
         (self._state / "survey.new").replace(self._state / "survey")
-        return survey
 
     def _trusted(self, survey: _Survey) -> set[str]:
         """Return the person's repositories that are still in place. Removing one takes away the mount over it."""
@@ -208,7 +220,7 @@ class GitGuard:
         self._exchange(survey, hidden)
 
     def _sweep(self, survey: _Survey) -> list[str]:
-        return sweep(self._root, self._trusted(survey), survey.absent, survey.links)
+        return sweep(self._root, {*self._trusted(survey), *survey.hidden}, survey.absent, survey.links)
 
     def _exchange(self, survey: _Survey, hidden: Collection[str]) -> None:
         for path, shadow in self._shadows(survey):

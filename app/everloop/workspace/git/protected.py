@@ -32,7 +32,7 @@ _PROGRAM_KEYS = re.compile(
     | .+(editor|pager|command|cmd|program|textconv|driver|difffilter)""",
     re.VERBOSE,
 )
-_WORD = re.compile(r"[\w./~@+-]+")
+_WORD = re.compile(r"[\w~@+-]*[./][\w./~@+-]+")
 
 
 @dataclass(slots=True)

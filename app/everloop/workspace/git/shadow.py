@@ -7,7 +7,7 @@ dir/      what the sandbox sees as `.git`
 gitfile   what it sees as `.git` if the real one is a file, as in a submodule or a linked worktree
 agreed    the stamps that each file had on both sides when they last agreed
 
-A file that has the same content on both sides counts as agreed, so an exchange that a crash cut short is just run again.
+A file with the same content on both sides counts as agreed, so an exchange that a crash cut short is just run again.
 """
 
 import json
@@ -245,13 +245,12 @@ class Shadow:
 
     def _receive(self, agreed: _Agreed, hidden: list[str]) -> None:
         """Give the real repository's changes to the sandbox."""
-        real = self._real.stamps()
+        real, covered = self._real.stamps(), set(hidden)
         changed = _changed(real, agreed.real) | ({"index"} & real.keys() if hidden != agreed.hidden else set())
         for path in sorted(changed, key=lambda path: (path != "packed-refs", path in real, path)):
             if path in real or agreed.own.get(path):
                 content = self._real.read(path) if path in real else None
                 if path == "index" and hidden and (index := Index.parse(content or b"", self._hash_bytes)):
-                    covered = set(hidden)
                     content = index.with_skipped(lambda each: each.is_skipped or is_among(each.path, covered)).render()
                 modified_ns = real[path][2] if path in real else 0
                 agreed.own[path] = self._own.replace(path, content, agreed.own.get(path), modified_ns)

@@ -52,8 +52,9 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
     return [
         *(bwrap_path, *isolation, *privileges, "--die-with-parent", "--hostname", "localhost"),
         *("--proc", "/proc", "--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
+        *workspace,
         *mount_arguments([*system_mounts(spec.network, private), *spec.mounts]),
-        *(*workspace, "--chdir", "/", "--remount-ro", "/dev", "--remount-ro", "/", "--", *change_user),
+        *("--chdir", "/", "--remount-ro", "/dev", "--remount-ro", "/", "--", *change_user),
         # Linux counts processes for each user namespace, so this limit must be set inside the sandbox's own.
         *("prlimit", f"--nproc={spec.limits.processes}", "--"),
         # The folder and the variables are set last, so that they affect no program that still has privileges.

@@ -10,6 +10,7 @@ from everloop.domain.errors import Conflict, SetupError, describe_error
 from everloop.domain.log import log
 from everloop.settings import Settings
 from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.git.sandboxed import SandboxedGit
 from everloop.workspace.restrictions import Restrictions
 from everloop.workspace.sandboxes.backend import (
     Backend,
@@ -63,6 +64,8 @@ class Sandboxes:
             settings.workspace_processes,
             settings.workspace_file_mb,
         )
+        can_mount = self.confines and "mounts" in self._backend.honours
+        self.git = SandboxedGit(settings.workspace_git_name, settings.workspace_git_email, self.confines, can_mount)
         for path in self._shared:
             check_shareable(path, self._private)
         if settings.workspace and not self.confines:
@@ -107,13 +110,14 @@ class Sandboxes:
         A failure inside the back end's own program shows as the end of `stdout`. Raise `no_sandbox_error` with the
         text of `why_ended` then.
         """
-        if missing := spec.parts - self._backend.honours:
-            abilities = " or ".join(text for part, text in _ABILITIES.items() if part in missing)
-            raise no_sandbox_error(f"the back end {self._backend.name!r} cannot {abilities}")
         async with AsyncExitStack() as exits:
-            files = exits.enter_context(closing(ProtectedFiles(spec)))
+            whole, outdated = await exits.enter_async_context(self.git.equipped(workspace, spec))
+            if missing := whole.parts - self._backend.honours:
+                abilities = " or ".join(text for part, text in _ABILITIES.items() if part in missing)
+                raise no_sandbox_error(f"the back end {self._backend.name!r} cannot {abilities}")
+            files = exits.enter_context(closing(ProtectedFiles(whole, outdated)))
             try:
-                process = await exits.enter_async_context(self._backend.start(spec))
+                process = await exits.enter_async_context(self._backend.start(whole))
             except SandboxRefused as refusal:
                 raise no_sandbox_error(str(refusal)) from None
             except Exception as error:  # noqa: BLE001

@@ -1,6 +1,7 @@
 """Watches the files that a running sandbox protects."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from everloop.workspace.sandboxes.backend import SandboxSpec
@@ -15,7 +16,9 @@ class ProtectedFiles:
     That removes the mount which protected it. The files are held open, so that their inodes are not used again.
     """
 
-    def __init__(self, spec: SandboxSpec) -> None:
+    def __init__(self, spec: SandboxSpec, outdated: Callable[[], str | None]) -> None:
+        self.outdated = outdated
+        """Returns a reason if another path needs protection by now. It is too slow to poll."""
         self._folder = spec.folder
         self._descriptors: dict[str, int] = {}
         for path in {*spec.hidden, *spec.read_only}:

@@ -42,6 +42,8 @@ class RunningSandbox:
     async def check(self) -> str | None:
         """Check the caps now, and return `stop_reason`. Call this around a command, which may end before a poll."""
         await self._check()
+        outdated = await asyncio.to_thread(self._files.outdated)
+        self.stop_reason = self.stop_reason or outdated
         if self.stop_reason:
             await self.stop()
         return self.stop_reason
