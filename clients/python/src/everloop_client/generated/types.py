@@ -1440,6 +1440,8 @@ class ContextPolicy(TypedDict):
     """The tokens for entries. They never get more than a quarter of the budget."""
     timestamps: NotRequired[bool]
     """Whether the model is told when each input arrived."""
+    briefing: NotRequired[bool]
+    """Whether a model with a workspace is told its AGENTS.md, git state and file map."""
 
 
 class Conversation(TypedDict):
