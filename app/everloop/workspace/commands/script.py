@@ -1,0 +1,343 @@
+"""Follows a script as bash would, to list every command that it may run and the folder that each runs in.
+
+Every branch counts as taken. Text that is known only at run time, such as a program's output, becomes `UNKNOWN`.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from tree_sitter import Node
+
+from everloop.domain import offload
+from everloop.workspace.commands import finding, wrappers
+from everloop.workspace.commands.plain import PlainCommand, plain_commands
+from everloop.workspace.commands.syntax import MAX_CHARS, Source, Unreadable, parse
+from everloop.workspace.commands.words import UNKNOWN, expand_braces, program, split_options, unquote, with_escapes
+from everloop.workspace.folder import MOUNT
+
+MAX_NESTING = 50
+
+_CPU_SECONDS = 2
+_MAX_LOOP_VALUES = 20
+_EXPANSIONS = (
+    "simple_expansion",
+    "expansion",
+    "command_substitution",
+    "process_substitution",
+    "arithmetic_expansion",
+)
+_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+_WORDS = ("word", "number", "string", "raw_string", "ansi_c_string", "concatenation", "brace_expression", *_EXPANSIONS)
+_OVERWRITES = (">", "&>", ">|", ">&")
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)(?::?([-=?])([^$`{}]*))?\}?")
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    words: list[str]
+    folder: str
+
+
+@dataclass(slots=True)
+class Script:
+    """What a script may do."""
+
+    start: str
+    """The folder in which it starts."""
+    root: str
+    """The workspace's folder, as commands see it."""
+    commands: list[Command] = field(default_factory=list)
+    """Every command, including those that others run."""
+    overwritten: list[str] = field(default_factory=list)
+    """The paths that its redirections overwrite."""
+    plain: list[PlainCommand] | None = None
+    globs_match_dots: bool = False
+    doubt: str | None = None
+    """Why `commands` may be incomplete. It completes the sentence "The command …"."""
+    is_past_limit: bool = False
+    """Whether reading it was given up."""
+
+
+def read_script(
+    text: str,
+    earlier: Sequence[str] = (),
+    folder: str = MOUNT,
+    variables: Mapping[str, str] | None = None,
+    root: str = MOUNT,
+) -> Script:
+    """Read a script that runs in a shell with this folder and these variables, after the `earlier` scripts have.
+
+    Call it through `offload.run`.
+    """
+    reader = _Reader(Script(folder, root), dict(variables or {}))
+    with offload.allowance(_CPU_SECONDS):
+        for before in earlier:
+            with suppress(Unreadable, offload.OutOfTime):
+                reader.read(before)
+        script = reader.script = Script(reader.folder, root, globs_match_dots=reader.script.globs_match_dots)
+        try:
+            reader.follow(source := parse(text))
+            script.plain = plain_commands(source)
+        except Unreadable as limit:
+            script.doubt, script.is_past_limit = str(limit), True
+        except offload.OutOfTime:
+            script.doubt, script.is_past_limit = "takes too long to read", True
+    return script
+
+
+def resolve(folder: str, path: str) -> str:
+    """Return the absolute form of a path, without following links."""
+    base = f"/{UNKNOWN}" if path.startswith((UNKNOWN, "~")) else folder
+    return "/" + posixpath.normpath(posixpath.join(base, path)).lstrip("/")
+
+
+class _Reader:
+    """Walks syntax trees with a shell's state. The methods that visit return what is printed, if that is known."""
+
+    def __init__(self, script: Script, variables: dict[str, str]) -> None:
+        self.script = script
+        self.folder = script.start
+        self._variables = variables
+        self._pushed: list[str] = []
+        self._depth = 0
+        self._is_in_loop = False
+
+    def read(self, text: str) -> str:
+        return self.follow(parse(text))
+
+    def follow(self, source: Source) -> str:
+        if source.root.has_error:
+            self.script.doubt = "could not be parsed"
+            # Bash runs the lines before a syntax error, and accepts some scripts that the grammar does not.
+            for piece in re.split(r"[\n;&|()`]", source.text):
+                with self._subshell():
+                    words = [unquote(word) for word in piece.split() if word not in ("then", "do", "else", "{", "!")]
+                    self._run(words, UNKNOWN)
+        return self._visit(source, source.root, UNKNOWN)
+
+    def _visit(self, source: Source, node: Node, stdin: str, redirects: Sequence[Node] = ()) -> str:
+        """The grammar hangs a command's `redirects` on the list or pipeline that it ends, so they are passed down."""
+        with self._nested():
+            children = node.named_children
+            match node.type:
+                case "command":
+                    return self._command(source, node.children, stdin, redirects)
+                case "redirected_statement" if children[0].type not in _REDIRECTS:
+                    return self._visit(source, children[0], stdin, [*children[1:], *redirects])
+                case "pipeline" if children:
+                    for child in children:
+                        with self._subshell():
+                            stdin = self._visit(source, child, stdin, redirects if child == children[-1] else ())
+                    return stdin
+                case "list" | "negated_command" if children:
+                    # A chain of `&&` is a tree as deep as it is long.
+                    last_first = []
+                    while children[0].type == "list":
+                        last_first, children = last_first + children[:0:-1], children[0].named_children
+                    *before, last = children + last_first[::-1]
+                    printed = [self._visit(source, child, stdin) for child in before]
+                    return "\n".join([*printed, self._visit(source, last, stdin, redirects)])
+                case _ if redirects:
+                    return self._command(source, [], self._visit(source, node, stdin), redirects)
+                case "subshell":
+                    with self._subshell():
+                        return self._visit_all(source, children, stdin)
+                case "variable_assignment":
+                    name, _, value = self._text(source, [node], splits=False)[0].partition("=")
+                    self._variables[name.removesuffix("+")] = UNKNOWN if value.startswith("(") else value
+                    return ""
+                case "for_statement":
+                    return self._loop(source, node, stdin)
+                case kind if kind in _REDIRECTS:
+                    return self._command(source, [node], stdin, ())
+                case kind if kind in _EXPANSIONS:
+                    return self._expand(source, node)
+            return self._visit_all(source, children, stdin)
+
+    def _visit_all(self, source: Source, nodes: Sequence[Node], stdin: str) -> str:
+        return "\n".join(filter(None, [self._visit(source, node, stdin) for node in nodes]))
+
+    def _loop(self, source: Source, node: Node, stdin: str) -> str:
+        name, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
+        values = self._words(source, node.children_by_field_name("value"))
+        # Only the outermost loop is followed value by value, or the work would multiply.
+        if not values or len(values) > (1 if self._is_in_loop else _MAX_LOOP_VALUES):
+            values = [UNKNOWN]
+        was_in_loop, self._is_in_loop = self._is_in_loop, True
+        for value in values:
+            if name and body:
+                self._variables[source.of(name)] = value
+                self._visit(source, body, stdin)
+        self._is_in_loop = was_in_loop
+        return UNKNOWN
+
+    def _command(self, source: Source, parts: Sequence[Node], stdin: str, redirects: Sequence[Node]) -> str:
+        words: list[Node] = []
+        following: list[Node] = []
+        remaining = [*parts, *redirects][::-1]
+        while remaining:
+            part = remaining.pop()
+            if part.type == "file_redirect":
+                # The grammar takes the arguments after a redirection for more destinations.
+                targets = part.children_by_field_name("destination")
+                paths, words = self._words(source, targets[:1]), words + targets[1:]
+                if any(child.type in _OVERWRITES for child in part.children):
+                    self.script.overwritten += [resolve(self.folder, path) for path in paths]
+            elif part.type == "herestring_redirect":
+                stdin = " ".join(self._words(source, part.named_children[-1:]))
+            elif part.type == "heredoc_redirect":
+                stdin = self._here_document(source, part)
+                for child in (child for child in part.named_children if not child.type.startswith("heredoc_")):
+                    is_own = child.type in _WORDS + _REDIRECTS
+                    (remaining if is_own else following).insert(0, child)
+            elif part.type in ("variable_assignment", "subshell", "comment"):
+                with self._subshell():
+                    self._visit(source, part, stdin)
+            else:
+                words.append(part)
+        printed = self._run(self._words(source, words), stdin) if words else stdin
+        return self._visit_all(source, following, printed) if following else printed
+
+    def _here_document(self, source: Source, node: Node) -> str:
+        parts = {child.type: source.of(child) for child in node.children}
+        body = parts.get("heredoc_body", "")
+        if not re.search(r"""['"\\]""", parts.get("heredoc_start", "")):
+            self._read_substitutions(body)
+        return body
+
+    def _read_substitutions(self, text: str) -> None:
+        """Follow the substitutions in a here-document or a `${…}`, where the grammar misses some."""
+        if "$(" in text or "`" in text:
+            quoted = parse('"' + re.sub(r'\\.|"', " ", text, flags=re.DOTALL) + ' "')
+            for node in _expansions_in(quoted.root):
+                self._visit(quoted, node, UNKNOWN)
+
+    def _words(self, source: Source, nodes: Sequence[Node]) -> list[str]:
+        """Return the words that these nodes expand to. Nodes that touch are one word."""
+        groups: list[list[Node]] = []
+        for node in nodes:
+            if groups and groups[-1][-1].end_byte == node.start_byte:
+                groups[-1].append(node)
+            else:
+                groups.append([node])
+        return [word for group in groups for word in self._text(source, group, splits=True)]
+
+    def _text(self, source: Source, group: Sequence[Node], splits: bool) -> list[str]:
+        """Expand one word. With `splits`, braces and the spaces in an unquoted value make several of it."""
+        offload.checkpoint()
+        written, values, position = [], [], group[0].start_byte
+        for node in (each for part in group for each in _expansions_in(part)):
+            is_quoted = bool(node.parent and node.parent.type == "string")
+            value = self._visit(source, node, UNKNOWN)
+            # The grammar may start an expansion at the space before it.
+            start = node.end_byte - len(source.of(node).lstrip())
+            written += [source.text[position:start].replace(UNKNOWN, ""), f"{UNKNOWN}{len(values)}{UNKNOWN}"]
+            values.append(value if is_quoted or not splits else re.sub(r"\s+", "\1", value))
+            position = node.end_byte
+        if sum(map(len, values)) > MAX_CHARS:
+            raise Unreadable(f"expands to more than {MAX_CHARS:,} characters")
+        word = "".join([*written, source.text[position : group[-1].end_byte].replace(UNKNOWN, "")])
+        filled = [
+            re.sub(r"\0([0-9]+)\0", lambda match: "".join(values[int(match[1]) :][:1]), unquote(each))
+            for each in (expand_braces(word) if splits else [word])
+        ]
+        return [part for each in filled for part in each.split("\1") if part or not (values and splits)]
+
+    def _expand(self, source: Source, node: Node) -> str:
+        text = source.of(node).strip()
+        if match := _VARIABLE.fullmatch(text):
+            default = unquote(match[3]) if match[2] in ("-", "=") else UNKNOWN
+            return self.folder if match[1] == "PWD" else self._variables.get(match[1], default)
+        with self._subshell():
+            if text.startswith("`"):
+                return self.read(re.sub(r"\\([\\`$])", r"\1", text[1:-1])).strip()
+            if node.type == "expansion":
+                self._read_substitutions(text[2:-1])
+                return UNKNOWN
+            printed = self._visit_all(source, node.named_children, UNKNOWN)
+        return printed.strip() if node.type == "command_substitution" else UNKNOWN
+
+    def _run(self, words: list[str], stdin: str) -> str:
+        if not words:
+            return ""
+        self.script.commands.append(Command(words, self.folder))
+        name = program(words[0])
+        if UNKNOWN in name or (name != "[" and re.search(r"[*?\[]", name)):
+            self.script.doubt = self.script.doubt or "runs a program whose name is known only when it runs"
+        for inner in wrappers.wrapped(words, stdin) + wrappers.run_by_tool(words):
+            with self._nested(), self._subshell(unless=name in ("eval", "builtin", "command", "time")):
+                self.folder = resolve(self.folder, inner.folder)
+                if isinstance(inner.runs, str):
+                    self.read(inner.runs.replace(UNKNOWN, "${_}"))
+                else:
+                    self._run(inner.runs, stdin)
+        self._change_state(name, words[1:])
+        return self._printed(name, words[1:], stdin)
+
+    def _change_state(self, name: str, arguments: list[str]) -> None:
+        if name in ("cd", "pushd"):
+            target = next(iter(split_options(arguments)[1]), self.script.root)
+            target = self._variables.get("OLDPWD", UNKNOWN) if target == "-" else target
+            self._pushed += [self.folder] if name == "pushd" else []
+            self._variables["OLDPWD"], self.folder = self.folder, resolve(self.folder, target)
+        elif name == "popd" and self._pushed:
+            self.folder = self._pushed.pop()
+        elif name == "read":
+            self._variables |= dict.fromkeys(arguments, UNKNOWN)
+        elif name == "shopt" and "dotglob" in arguments:
+            self.script.globs_match_dots |= "-s" in arguments
+
+    def _printed(self, name: str, arguments: list[str], stdin: str) -> str:
+        match [name, *arguments]:
+            case ["echo", "-n" | "-e", *rest] | ["echo", *rest] | ["printf", "%s" | "%s\\n", *rest]:
+                return with_escapes(" ".join(rest))
+            case ["printf", text]:
+                return with_escapes(text)
+            case ["cat"]:
+                return stdin
+            case ["pwd", *_]:
+                return self.folder
+            case ["which", other] | ["command", "-v", other]:
+                return other
+            case ["mktemp", *_]:
+                return f"/tmp/{UNKNOWN}"
+            case ["find", *rest]:
+                return "\n".join(finding.found(rest))
+            case ["ls", option] if re.fullmatch(r"-\w*[aA]\w*", option):
+                return ".*"
+            case ["git", "rev-parse", "--show-toplevel"]:
+                return self.script.root
+            case ["git", "rev-parse", "--git-dir" | "--absolute-git-dir" | "--git-common-dir"]:
+                return posixpath.join(self.script.root, ".git")
+        return "" if name == "cd" else UNKNOWN
+
+    @contextmanager
+    def _subshell(self, unless: bool = False) -> Iterator[None]:
+        folder, variables = self.folder, dict(self._variables)
+        yield
+        if not unless:
+            self.folder, self._variables = folder, variables
+
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        offload.checkpoint()
+        if self._depth >= MAX_NESTING:
+            raise Unreadable("is nested too deeply")
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+
+def _expansions_in(node: Node) -> Iterator[Node]:
+    """Yield the outermost expansions in a word, from left to right."""
+    remaining = [node]
+    while remaining:
+        if (each := remaining.pop()).type in _EXPANSIONS:
+            yield each
+        else:
+            remaining += reversed(each.children)

@@ -1,0 +1,79 @@
+"""Parses bash with tree-sitter, within limits, and makes up for the places where its grammar differs from bash."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser, Point
+
+from everloop.domain import offload
+
+MAX_CHARS = 200_000
+
+_CHUNK_BYTES = 256
+_CONTINUATION_PASSES = 3
+_KEEPS_CONTINUATION = ("comment", "raw_string", "ansi_c_string", "heredoc_body")
+# Bash takes these as parts of a word. The grammar takes some for spaces, and crashes on an emoji after a brace.
+_ORDINARY = re.compile(r"[^\t\n -~]")
+_ESCAPE = re.compile(r"(<<-?[ \t]*\\)|\\[^\n]")
+
+
+class Unreadable(Exception):
+    """A script is past a limit. The message completes the sentence "The command …"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A script and its syntax tree. The nodes' byte offsets are also offsets in `text`."""
+
+    text: str
+    root: Node
+
+    def of(self, node: Node) -> str:
+        return self.text[node.start_byte : node.end_byte]
+
+    def gaps(self, node: Node) -> Iterator[str]:
+        """Yield the text between each child of the node and the next."""
+        children = node.children
+        for left, right in zip(children, children[1:], strict=False):
+            yield self.text[left.end_byte : right.start_byte]
+
+
+def parse(text: str) -> Source:
+    """Parse a script. Lines that end with a backslash are joined first, since the grammar ends a word there."""
+    if len(text) > MAX_CHARS:
+        raise Unreadable(f"has more than {MAX_CHARS:,} characters")
+    for _ in range(_CONTINUATION_PASSES):
+        masked = _ESCAPE.sub(_mask_escape, _ORDINARY.sub("_", text))
+        root = _tree(masked.encode())
+        if (joined := _join_lines(text, masked, root)) == text:
+            return Source(text, root)
+        text = joined
+    raise Unreadable("has line continuations that cannot be told from comments")
+
+
+def _mask_escape(match: re.Match[str]) -> str:
+    """Hide an escape from the grammar, which would skip `\\ ` and join a line that starts with one to the last."""
+    # The second character may end a quote, and a here-document's delimiter has to match its last line.
+    return match[0] if match[1] or match[0][1] in "'\"`" else "__"
+
+
+def _tree(data: bytes) -> Node:
+    # The parser holds the interpreter's lock, so reading in chunks is what lets other threads run and time it.
+    def read(offset: int, _: Point) -> bytes:
+        offload.checkpoint()
+        return data[offset : offset + _CHUNK_BYTES]
+
+    return Parser(Language(tree_sitter_bash.language())).parse(read).root_node
+
+
+def _join_lines(text: str, masked: str, root: Node) -> str:
+    kept, start = [], 0
+    for match in re.finditer(r"\\\n", masked):
+        offload.checkpoint()
+        node = root.descendant_for_byte_range(match.start(), match.start() + 1)
+        if not (node and node.type in _KEEPS_CONTINUATION):
+            kept.append(text[start : match.start()])
+            start = match.end()
+    return "".join([*kept, text[start:]])
