@@ -15,6 +15,9 @@ Approver = Literal["operator", "user"]
 Remember = bool | Literal["arguments"]
 """Which later calls an approval also covers: none, those with the same arguments, or all calls of the tool."""
 
+CANNOT_UNDO = "Undo cannot repair this:"
+"""Starts the preview of a call that asks for that reason. The rest of the line says what the call does."""
+
 _strictness = get_args(Permissions).index
 
 

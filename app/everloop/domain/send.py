@@ -136,6 +136,14 @@ class Options:
             metadata=dict(metadata),
         )
 
+    def under(self, parent: "Options") -> "Options":
+        """Return these options for a send in a child session, with what passes down from its parent's send."""
+        return replace(self, metadata=parent.metadata, exclude_tools=parent.exclude_tools, unattended=parent.unattended)
+
+    def excludes(self, tool: str, group: str | None) -> bool:
+        """Return whether the send leaves out this tool, by its own name or by its set's."""
+        return tool in self.exclude_tools or group in self.exclude_tools
+
     def continued(self, **metadata: str) -> "Options":
         """Return the options for the wake-up that carries on this send's work, after the send was deferred."""
         return Options(metadata=self.metadata | metadata).filled_from(self, {"metadata"})

@@ -16,7 +16,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from everloop.domain import attaching, jsontext, outcomes, silence, unread
+from everloop.domain import attaching, jsontext, outcomes, silence, unattended, unread
 from everloop.domain.arrival import Arrival
 from everloop.domain.call import EXPIRED_RESULTS, Call, CallDecision, CallState, Pending, PendingKind, Result
 from everloop.domain.charge import Charge
@@ -280,12 +280,18 @@ class SessionState:
         call.approved_by, call.delegate = decision.approved_by, decision.delegate
         call.fingerprint, call.key = decision.fingerprint, call.key or decision.key
         call.edit = decision.edit
+        self._decline_if_unattended(call)
 
     def interrupt_call(self, call_id: str) -> None:
         """Make a call wait for a person to say whether it runs again."""
         call = self.set_call_state(call_id, "pending", "interrupted")
         before = call.ask or Ask()
         call.ask = Ask(preview=before.preview, interruption=(before.interruption or 0) + 1, repeats=before.repeats)
+        self._decline_if_unattended(call)
+
+    def _decline_if_unattended(self, call: Call) -> None:
+        if self.current.options.unattended and (refusal := unattended.refusal(call)):
+            self.answer_call(call.id, refusal)
 
     def note_outcome(self, call_id: str, result: Result) -> None:
         """Store what a result says about a call's effect. Pass the result as it was before any hook changed it.

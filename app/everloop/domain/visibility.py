@@ -38,7 +38,7 @@ HIDDEN = "<private>"
 _TIMER_FIELDS = (
     *("id", "name", "input", "next_at", "cron", "timezone", "follows_session", "every_seconds", "jitter_seconds"),
     *("new_session", "cancel_on_user_input", "public", "created_by", "paused_by", "last_send", "last_session"),
-    *("created_at", "ended_at"),
+    *("created_at", "ended_at", "options"),
 )
 
 # These fields are copied as they are. The functions below add those that depend on their content.
@@ -53,7 +53,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
         *("created_at", "started_at", "last_progress_at", "ended_at"),
     ),
     Parking: ("since", "retry_at", "deadline", "child_id"),
-    Options: ("client_id",),
+    Options: ("client_id", "unattended"),
     InboxItem: ("content", "source"),
     Usage: ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "estimated"),
     Message: (

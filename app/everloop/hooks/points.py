@@ -22,7 +22,7 @@ from everloop.domain.send import Send, StopReason
 from everloop.domain.session import Session
 from everloop.domain.state import StateChange
 from everloop.domain.timer import Timer
-from everloop.tools.tool import Tool
+from everloop.tools.tool import Invocation, Tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,6 +210,11 @@ class ToolBeforePoint(SendPoint):
     @property
     def tool_name(self) -> str:
         return self.tool.name
+
+    @property
+    def invocation(self) -> Invocation:
+        """The call as its tool would receive it, for a preview or a review."""
+        return Invocation(self.context.session, self.context.send.index, self.call_id, self.arguments, None)
 
 
 @dataclass

@@ -51,8 +51,8 @@ class Agent:
         tools = self.tools | {tool.name: tool for tool in found if tool.name not in self.tools}
         if (names := send.options.tools) is not None:
             tools = {name: tool for name, tool in tools.items() if name in names or tool.group in names}
-        if left_out := send.options.exclude_tools:
-            tools = {name: tool for name, tool in tools.items() if not (name in left_out or tool.group in left_out)}
+        if send.options.exclude_tools:
+            tools = {name: tool for name, tool in tools.items() if not send.options.excludes(name, tool.group)}
         for declared in send.options.client_tools:
             if declared.name not in self.tools:
                 client_tool = Tool(declared.name, declared.description, declared.parameters, waits_as="client_tool")

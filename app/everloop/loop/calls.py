@@ -28,6 +28,7 @@ from everloop.hooks.points import (
 )
 from everloop.loop.edits import fingerprint_of_edit, refuse_edit, settle_edit
 from everloop.loop.outcomes import check_for_repeat, hold_if_repeat
+from everloop.loop.policies.commands import refuse_if_denied
 from everloop.loop.profiles import PROFILES
 from everloop.loop.progress import ProgressEvents
 from everloop.loop.reply_files import with_files
@@ -98,8 +99,8 @@ async def prepare(run: Run, call_id: str) -> None:
     may_change = tool.run and not tool.read_only
     same_as = call.fingerprint or (fingerprint(run.state.session, tool.name, point.arguments) if may_change else None)
 
-    # The hooks have already run for an approved call, and must not change what was approved.
-    match None if call.approved_by else await run.fire(point):
+    # The hooks have already run for an approved call, and must not change it. Its agent may be a newer version.
+    match await (refuse_if_denied(point) if call.approved_by else run.fire(point)):
         case StopAction(reason):
             run.stage(lambda state: state.stop(reason))
         case SkipAction(result):

@@ -15,6 +15,7 @@ from everloop.loop.agent import Agent
 from everloop.loop.children import child_permissions, single_call
 from everloop.loop.children.child_permissions import Ancestors
 from everloop.loop.policies.chain import PolicyChain
+from everloop.loop.policies.commands import refuse_if_denied
 from everloop.tools.tool import Tool
 
 
@@ -70,7 +71,7 @@ class SubagentProfile(ChildProfile):
         verify_tools = child.tools
         if ancestors:
             is_guarded = any(other.custom_hooks.has_any(ToolBeforePoint) for other in others)
-            verify_tools = child_permissions.tools_for_verify(child.tools, child.spec.permissions, is_guarded)
+            verify_tools = child_permissions.tools_for_verify(child.tools, child.spec, is_guarded)
         # The root of a workflow that was started through the API has no agent. The first ancestor is then one node's.
         root = ancestors[0] if ancestors and not lineage.is_under_api_workflow else None
         root_limits = root.spec.limits if root else None
@@ -97,6 +98,7 @@ class TaskProfile(ChildProfile):
 
     def with_hooks(self, child: Agent, lineage: Lineage, ancestors: Ancestors, policies: PolicyChain) -> Agent:
         tool_hooks = child.custom_hooks.only(ToolBeforePoint, ToolAfterPoint, ToolErrorPoint)
+        tool_hooks = tool_hooks.plus(ToolBeforePoint, refuse_if_denied, brief=True)
         return replace(child, hooks=tool_hooks.plus(SendFinishingPoint, _use_result_as_output, brief=True))
 
 

@@ -177,9 +177,13 @@ class Run:
         """Find a tool by name. Those of `Toolbox.standing_tools` can be called even if they were not offered."""
         if tool := self.active.tools.get(name):
             return tool
-        return next(
-            (tool for tool in self.runtime.toolbox.standing_tools(self.state.session) if tool.name == name), None
-        )
+        return next((tool for tool in self.standing_tools if tool.name == name), None)
+
+    @property
+    def standing_tools(self) -> list[Tool]:
+        """The tools that every agent has, without those that the current send leaves out."""
+        options, tools = self.state.current.options, self.runtime.toolbox.standing_tools(self.state.session)
+        return [tool for tool in tools if not options.excludes(tool.name, tool.group)]
 
     async def open_send(self) -> None:
         """Load whatever the current send needs for its next step and does not have yet."""

@@ -81,7 +81,7 @@ def _recall_tools(db: Database, across_sessions: bool) -> list[Tool]:
     )
     # The tools are private, because they can return the result of any other tool.
     return [
-        Tool(name, text, schema, partial(run, db), read_only=True, private=True, ignores_blanks=True)
+        Tool(name, text, schema, partial(run, db), group="recall", read_only=True, private=True, ignores_blanks=True)
         for name, text, schema, run in tools
     ]
 

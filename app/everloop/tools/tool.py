@@ -1,7 +1,7 @@
 """`Tool`, the one form that every kind of tool takes inside the service, and the function that runs a call."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from traceback import format_tb
@@ -9,7 +9,7 @@ from traceback import format_tb
 from everloop.context.projection import ToolProjector
 from everloop.context.slice import NOTE_SCHEMA
 from everloop.domain.agent import AgentSpec, OnCrash
-from everloop.domain.call import PendingKind, Result
+from everloop.domain.call import Call, PendingKind, Result
 from everloop.domain.errors import DatabaseUnavailable, describe_error
 from everloop.domain.jsontext import Json
 from everloop.domain.log import log
@@ -22,6 +22,7 @@ from everloop.tools.lost_answers import lost_an_answer
 from everloop.tools.offered_schema import offered_schema
 from everloop.tools.plugin_types import File, PublicError
 from everloop.tools.progress import ProgressListener
+from everloop.workspace.commands.script import Script
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,16 @@ class Invocation:
     """Where a Python tool's entries are stored. The `Toolbox` fills it in."""
     files: list[File] = field(default_factory=list)
     """The tool sets this list's content to the files that it attaches. It may run again, so it must not add to it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """What a call would do, as far as `allow`, `deny` and the floor need to know."""
+
+    script: Script | None = None
+    """The shell commands that it runs."""
+    irreparable: str | None = None
+    """If undo could not repair its effect, a sentence that says so."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +95,10 @@ class Tool:
     """The hosts for which `url_argument` needs no approval."""
     preview: Callable[[Invocation], Awaitable[str | Result]] | None = None
     """Describes what a call would do, for the approver. It returns a `Result` if the call is bound to fail."""
+    review: Callable[[Invocation, Sequence[Call]], Awaitable[Review]] | None = None
+    """Works out what a call would do, given the unfinished calls that come before it in its round."""
+    allow_lists: tuple[Sequence[str], ...] = ()
+    """In a child, the lists of patterns that must all allow a command. By default, only the agent's own must."""
     guidance: str | None = None
     """Text that is added to the instructions of an agent that has the tool. Tools may share one text."""
     takes_note: bool = False

@@ -70,7 +70,7 @@ class ChildLeaves:
                 wait = PendingWait(spec, filled)
                 child_spec = self._child_spec(node, filled, self._grant([]), wait.title, shorten(wait.title, 200))
                 wait.begin(child := await self._send(node, child, child_spec))
-        if self._claim and not (isinstance(filled, WaitNode) or child.writes.delay_seconds):
+        if self._claim and not (child.pending or child.writes.delay_seconds):
             self._claim(child)
         await self._spawner.committer.write(self._tx, child)
 
@@ -137,7 +137,7 @@ class ChildLeaves:
         """Start a send in the session of an earlier attempt, or else in a new one. Return that session."""
         if child:
             await self._reuse(child, child_spec.grant)
-            options = replace(child_spec.options, metadata=self._run.current.options.metadata)
+            options = child_spec.options.under(self._run.current.options)
             await self._spawner.start_send(self._tx, child, child_spec.input, options, lane_of(self._run.session))
         else:
             child = await self._spawner.spawn(self._tx, self._run, child_spec)

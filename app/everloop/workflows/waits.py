@@ -63,4 +63,5 @@ class PendingWait:
         child.deliver_input(child.current.inbox[0].content, with_time=False)
         child.record_reply(Message("assistant", "hook", "", tool_calls=[call]), None, ending="end_turn")
         child.apply_call_decision(call.id, CallDecision(call.arguments, True, self._kind, self._ask))
-        child.wait_for_answers()
+        if child.pending:
+            child.wait_for_answers()

@@ -255,3 +255,14 @@ def test_old_deliveries_and_receipts_are_pruned_but_not_those_of_github(launch):
     launch(api_key="the-key")
     until(lambda: not any(sender.deliveries() for sender in senders))
     assert [ok(sender.post({"order": 1}, "msg_1"))["status"] for sender in senders] == ["accepted", "duplicate"]
+
+
+@pytest.mark.slow
+def test_an_unattended_trigger_declines_approvals_and_an_end_user_cannot_ask_for_that(tenant, model):
+    tenant.agent(tools=[model.endpoint().tool(approval=True)])
+    sender = Sender(tenant, user="ann", input="{{ payload.text }}", unattended=True)
+    ok(sender.post({"order": 1, "text": script(calls("act"), {"text": "Not done."})}))
+    session = Session(tenant.api, "order-1")
+    assert session.wait()["status"] == "completed" and "unattended" in session.texts("tool")[0]
+    for option in ({"unattended": True}, {"exclude_tools": ["act"]}):
+        assert Session(tenant.user(), "order-1").post("/sends", input="Hi", **option).status_code == 403

@@ -19,7 +19,9 @@ MAX_INPUT_CHARS = 4000
 def checked_options(caller: Caller, body: NewTimer, content: list[Json]) -> Options:
     """Raise if the caller may not set this timer. Return the options that keep its sends within the caller's reach."""
     if not caller.user:
-        return Options()
+        return Options(unattended=body.unattended)
+    if body.unattended:
+        caller.require_operator("set a timer's unattended")
     if body.public:
         caller.require_operator("set a timer's public")
     if body.new_session and caller.user.session_id:

@@ -16,6 +16,7 @@ class NewTimer(Schedule):
     cancel_on_user_input: bool = False
     paused: bool = False
     new_session: bool = Field(False, description="Open a new session like this one for each run.")
+    unattended: bool = Field(False, description="Decline the questions and approvals of its sends at once.")
     public: bool = Field(False, description="Let the session's user and the model see, pause and cancel the timer.")
 
 
@@ -39,6 +40,7 @@ class TimerView(View):
     jitter_seconds: float
     new_session: bool
     cancel_on_user_input: bool
+    unattended: bool = at("options", "unattended")
     public: bool
     created_by: str = Field(description="Who wrote the timer: `api`, `model` or `user`.")
     paused: bool = Field(description="If true, the timer does not fire by itself, whatever `next_at` says.")

@@ -94,7 +94,8 @@ class TriggerReceiver:
     async def _accept(self, trigger: Trigger, signed: Signed, event: PlannedEvent) -> InboundDelivery:
         """Store the delivery's receipt, its session and its send in one transaction, so that all exist or none does."""
         caller = Caller(trigger.tenant_id, f"trigger:{trigger.name}")
-        options = Options(metadata={"trigger": trigger.name, "sender_id": signed.sender_id})
+        labels = {"trigger": trigger.name, "sender_id": signed.sender_id}
+        options = Options(metadata=labels, unattended=trigger.spec.unattended)
         with self._writer.quotas.ticket(caller, (await self._writer.tenants.spec(caller.tenant_id)).limits) as ticket:
             async with self._writer.lock_by(partial(self._lock_once, caller, trigger, signed, event)) as locked:
                 _require_match(trigger, event, session := locked.session)

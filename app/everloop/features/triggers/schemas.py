@@ -42,6 +42,7 @@ class TriggerView(View):
     title: str | None = at("spec", "title")
     timezone: str | None = at("spec", "timezone")
     metadata: dict[str, str] = at("spec", "metadata")
+    unattended: bool = at("spec", "unattended")
     only: dict[str, list[str]] = at("spec", "only")
     ignore: dict[str, list[str]] = at("spec", "ignore")
     created_at: datetime

@@ -43,6 +43,7 @@ class TriggerSpec(StrictModel):
     metadata: dict[Annotated[str, Field(max_length=200)], _Template] = Field(
         default_factory=dict, max_length=20, description="Templates of a new session's metadata."
     )
+    unattended: bool = Field(False, description="Decline the questions and approvals of its sends at once.")
     only: Filter = Field(
         default_factory=dict,
         description="A delivery is ignored unless each of these paths has one of its values. `*` is any value.",

@@ -6,10 +6,11 @@ from dataclasses import replace
 from everloop.domain.agent import AgentSpec, ToolSpec
 from everloop.domain.jsontext import Json
 from everloop.domain.lineage import Grant, Lineage
-from everloop.domain.permissions import Permissions, strictest
+from everloop.domain.permissions import strictest
 from everloop.domain.pool import DEFAULT_POOL
 from everloop.hooks.points import ToolAfterPoint, ToolBeforePoint, ToolErrorPoint
 from everloop.loop.agent import Agent
+from everloop.loop.policies.commands import refusing_denied
 from everloop.tools.tool import Tool
 from everloop.tools.tool_set import Discovery, RoundInfo
 
@@ -27,7 +28,8 @@ def restrict(agent: Agent, lineage: Lineage, ancestors: Ancestors, inherits: Inh
     """
 
     def inherited(tools: Iterable[Tool]) -> list[Tool]:
-        return [_as_own(tool, agent) for tool in _inherited_tools(tools, agent, lineage, inherits)]
+        own = (_as_own(tool, agent) for tool in _inherited_tools(tools, agent, lineage, inherits))
+        return [_with_allow_lists(tool, agent, ancestors, lineage.grant) for tool in own]
 
     def narrowed(discovery: Discovery) -> Discovery:
         async def find(round_info: RoundInfo) -> list[Tool]:
@@ -46,7 +48,7 @@ def restrict(agent: Agent, lineage: Lineage, ancestors: Ancestors, inherits: Inh
         custom_hooks += other.custom_hooks.only(ToolBeforePoint, ToolAfterPoint, ToolErrorPoint)
     return replace(
         agent,
-        spec=_restricted_spec(agent, (source or agent).spec, lineage, ancestors[-1] if ancestors else None),
+        spec=_restricted_spec(agent, (source or agent).spec, lineage, ancestors),
         tools=tools,
         discoveries=discoveries,
         custom_hooks=custom_hooks,
@@ -61,19 +63,22 @@ def other_agents(agent: Agent, ancestors: Ancestors) -> list[Agent]:
     return list(by_version.values())
 
 
-def tools_for_verify(tools: dict[str, Tool], mode: Permissions, is_guarded: bool) -> dict[str, Tool]:
+def tools_for_verify(tools: dict[str, Tool], spec: AgentSpec, is_guarded: bool) -> dict[str, Tool]:
     """Return the tools that a child's `verify` check may run, given that the check skips approvals and hooks.
 
     `is_guarded` says whether an ancestor has a `tool.before` hook.
     """
-    may_write = mode == "auto" and not is_guarded
-    return {name: tool for name, tool in tools.items() if not tool.approval and (tool.read_only or may_write)}
+    may_write = spec.permissions == "auto" and not is_guarded
+    usable = (tool for tool in tools.values() if not tool.approval and (tool.read_only or may_write))
+    return {tool.name: refusing_denied(tool, spec.deny) for tool in usable}
 
 
-def _restricted_spec(agent: Agent, source: AgentSpec, lineage: Lineage, parent: Agent | None) -> AgentSpec:
+def _restricted_spec(agent: Agent, source: AgentSpec, lineage: Lineage, ancestors: Ancestors) -> AgentSpec:
     """Cap the limits and the permissions. `source` provides the child's tools, so it also says who approves them."""
     spec, grant, caps = agent.spec, lineage.grant, lineage.grant.limits
     changes: Json = {"permissions": strictest(spec.permissions, grant.permissions), "approvals": source.approvals}
+    changes["deny"] = list(dict.fromkeys(rule for each in (*ancestors, agent) if each for rule in each.spec.deny))
+    parent = ancestors[-1] if ancestors else None
     # These settings also hold for the steps of a workflow that the model wrote, or that would be a way around them.
     if parent and lineage.kind == "agent":
         caps = parent.spec.subagents.limits.applied_to(caps)
@@ -98,6 +103,21 @@ def _inherited_tools(source: Iterable[Tool], child: Agent, lineage: Lineage, inh
             is_unchanged = approval is tool.approval and not tool.background
             tools.append(tool if is_unchanged else replace(tool, approval=approval, background=False))
     return tools
+
+
+def _with_allow_lists(tool: Tool, child: Agent, ancestors: Ancestors, grant: Grant) -> Tool:
+    """Let a command skip its approval only if every agent that would ask for one allows it."""
+    if not (tool.review and ancestors):
+        return tool
+
+    def asks(agent: Agent | None) -> bool:
+        policy = _own_policy(agent, tool) if agent else None
+        return not agent or agent.spec.permissions != "auto" or bool(policy and policy.approval)
+
+    # The root's send may have chosen a stricter mode than its agent has.
+    root, *others = ancestors
+    asking = [root] * (asks(root) or grant.permissions != "auto") + [each for each in (*others, child) if asks(each)]
+    return replace(tool, allow_lists=tuple(each.spec.allow if each else () for each in asking or [root]))
 
 
 def _as_own(tool: Tool, agent: Agent) -> Tool:

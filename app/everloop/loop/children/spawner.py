@@ -180,7 +180,7 @@ class ChildSpawner:
         )
         assert session
         lane = lane_of_child(parent_session, child_spec.background)
-        options = replace(child_spec.options, metadata=parent.current.options.metadata)
+        options = child_spec.options.under(parent.current.options)
         await self.start_send(tx, child := SessionState(session), child_spec.input, options, lane)
         parent_session.has_children = True
         parent.reserve_budget(parent.current, child_spec.grant.borrowed)

@@ -9,30 +9,38 @@ from everloop.domain.jsontext import dump
 from everloop.domain.permissions import Approval, Ask, Remember
 from everloop.domain.text import clean
 from everloop.hooks.points import SkipAction, ToolBeforePoint
+from everloop.loop.policies import commands
 from everloop.store import sessions
 from everloop.store.database import Database, retry_on_outage
-from everloop.tools.tool import Invocation
 
 _PREVIEW_CHARS = 100_000
 
 
 async def require_approval(db: Database, point: ToolBeforePoint) -> SkipAction | None:
-    """Make the call wait for approval if it needs one and no remembered approval covers it.
+    """Refuse a denied call, and make a call wait if it needs an approval that no pattern or earlier answer gives.
 
     If the tool's preview shows that the call is bound to fail, that failure becomes its result and nobody is asked.
     """
-    if not (approval := _required_approval(point)):
+    review = await commands.review_of(point)
+    if refusal := await commands.denial(review, point.context.agent.deny):
+        return SkipAction(refusal)
+    # When a hook or the floor asks about this particular call, no pattern or remembered approval covers it.
+    must_ask = point.ask_approval or bool(review.irreparable)
+    if not (approval := _required_approval(point, must_ask)):
         return None
-    # When a hook asks for approval of this particular call, no remembered approval covers it.
+    if not must_ask and await commands.is_allowed(point, review):
+        return None
     own_rule = point.tool.remember if approval.remember is None else approval.remember
-    remember = False if point.ask_approval else own_rule
+    remember = False if must_ask else own_rule
     if remember and (approver := await _remembered_approver(db, point, approval, remember)):
         point.approved_by = approver
         return None
-    preview = await _preview(point)
+    preview = await point.tool.preview(point.invocation) if point.tool.preview else None
     # A failed preview proves nothing while earlier calls are unfinished, since they may make this one work.
     if isinstance(preview, Result) and not point.earlier:
         return SkipAction(preview)
+    if review.irreparable:
+        preview = f"{review.irreparable}\n\n{preview}" if isinstance(preview, str) else review.irreparable
     point.ask = Ask(
         approval.by,
         head_and_tail(clean(preview), _PREVIEW_CHARS, "\n…\n") if isinstance(preview, str) else None,
@@ -60,20 +68,11 @@ async def _remembered_approver(
     return next((by for by in approvers if by and (approval.by == "user" or not by.startswith(USER_PREFIX))), None)
 
 
-def _required_approval(point: ToolBeforePoint) -> Approval | None:
-    """Return the approval that the call needs, because of its tool, the permission mode or a hook.
+def _required_approval(point: ToolBeforePoint, must_ask: bool) -> Approval | None:
+    """Return the approval that the call needs, because of its tool, the permission mode or `must_ask`.
 
     None if it needs none.
     """
     tool, agent = point.tool, point.context.agent
     approval = tool.approval_under(agent, point.context.send.options.permissions)
-    return approval or (agent.approvals if point.ask_approval else None)
-
-
-async def _preview(point: ToolBeforePoint) -> str | Result | None:
-    if not point.tool.preview:
-        return None
-    context = point.context
-    return await point.tool.preview(
-        Invocation(context.session, context.send.index, point.call_id, point.arguments, None)
-    )
+    return approval or (agent.approvals if must_ask else None)

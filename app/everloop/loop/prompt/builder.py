@@ -68,7 +68,7 @@ class PromptBuilder:
         self._configured_window = model.window
         self._reported_window = horizon.windows.get(model.name)
         self._guessed_window = horizon.guessed_windows.get(model.name)
-        self._standing_tools = run.runtime.toolbox.standing_tools(run.state.session)
+        self._standing_tools = run.standing_tools
         self._may_spill = may_spill(request.tools, model.window, run.agent.spec.context.spill_chars)
         # If `pass_turn` may not be listed as a tool, the model is told to write the call as text.
         self._called_in_text = (PASS_TURN.name,) if PASS_TURN.name in request.tools and not self._may_spill else ()
@@ -232,7 +232,9 @@ class PromptBuilder:
             "added_instructions": None,
             "session_values": {},
             "instructions": run.agent.instructions_for(run.state.current, added, values),
-            "tools": default_tool_definitions(run.agent.tools_for(run.state.current), self._standing_tools, blocks),
+            "tools": default_tool_definitions(
+                run.agent.tools_for(run.state.current), run.runtime.toolbox.standing_tools(run.state.session), blocks
+            ),
             "settings": run.agent.spec.model_settings,
             "tail": [],
             "reminders": [],

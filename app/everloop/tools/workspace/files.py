@@ -8,6 +8,7 @@ from everloop.domain.jsontext import Json
 from everloop.tools.builtin import object_schema
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.workspace.actions import as_preview, bind, process_result
+from everloop.tools.workspace.reviews import review_edit
 from everloop.workspace.changes import ChangeSet
 from everloop.workspace.directory import SeenFiles, WorkspaceDirectory
 from everloop.workspace.globs import SKIPPED_BY_GLOBSTAR, glob
@@ -28,7 +29,14 @@ def file_tools(workspaces: Workspaces) -> list[Tool]:
     def editing_tool(name: str, description: str, parameters: Json, plan: PlanChanges) -> Tool:
         run, preview = bind(workspaces, partial(_change, plan, True)), bind(workspaces, partial(_change, plan, False))
         return Tool(
-            name, description, parameters, run, edits_files=True, remember=True, preview=partial(as_preview, preview)
+            name,
+            description,
+            parameters,
+            run,
+            edits_files=True,
+            remember=True,
+            preview=partial(as_preview, preview),
+            review=partial(review_edit, workspaces),
         )
 
     return [

@@ -6,6 +6,7 @@ from everloop.domain.call import Result
 from everloop.tools.builtin import object_schema
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.workspace.actions import as_preview, bind, process_result
+from everloop.tools.workspace.reviews import review_command
 from everloop.workspace.workspaces import Workspaces
 
 # The tool's timeout is this much longer than the command's, so that a command that times out keeps its output.
@@ -28,6 +29,7 @@ def shell_tools(workspaces: Workspaces) -> list[Tool]:
             remember="arguments",
             timeout_seconds=seconds + _SPARE_SECONDS,
             preview=partial(as_preview, bind(workspaces, _preview_command)),
+            review=partial(review_command, workspaces),
         ),
     ]
 

@@ -2,13 +2,17 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import islice, takewhile
 
 from everloop.domain import offload
+from everloop.domain.errors import Problem
 from everloop.workspace.commands.script import Command, Script, resolve
 from everloop.workspace.commands.words import UNKNOWN, has_option, program, split_options
 from everloop.workspace.commands.wrappers import GIT_OPTIONS_WITH_VALUE, skip_options
+from everloop.workspace.folder import ConfinedFolder, Parts
 
 CHANGES_GIT = "removes, moves or overwrites a repository's history in .git"
 _FORCES_PUSH = "overwrites or deletes history on a remote"
@@ -30,16 +34,14 @@ _RELEASES = {
 _RELEASE_OPTIONS_WITH_VALUE = ("--prefix", "--registry", "--workspace", "-w", "--filter", "-F", "-C", "--cwd", "--dir")
 _RELEASE_OPTIONS_WITH_VALUE += ("--directory", "--project", "--context", "--config", "-R", "--repo")
 _BUILD_GOALS = {"mvn": "deploy", "mvnw": "deploy", "gradle": "publish", "gradlew": "publish"}
+_MAX_ENTRIES = 20_000
 # These hold no history. The sandbox and the file tools protect those of them that git would run.
 _SETTINGS = ("hooks", "info", "config", "config.worktree", "description", "commondir")
 
-Repositories = Callable[[], Sequence[str]]
-"""Returns the folders below the workspace's root that have a `.git` of their own, as commands see them."""
 
-
-def irreparable_effect(script: Script, repositories: Repositories) -> str | None:
+def irreparable_effect(script: Script) -> str | None:
     """Return what the script does that undo cannot repair. It completes the sentence "The command …"."""
-    paths = _Paths(script, repositories)
+    paths = _Paths(script)
     for command in script.commands:
         offload.checkpoint()
         name, arguments = program(command.words[0]), command.words[1:]
@@ -52,6 +54,37 @@ def irreparable_effect(script: Script, repositories: Repositories) -> str | None
     if any(map(paths.is_history, script.overwritten)):
         return CHANGES_GIT
     return f"{script.doubt}, and may do anything" if script.is_past_limit else None
+
+
+def removed_trees(script: Script) -> list[str]:
+    """Return the folders and globs in the workspace that the script removes with all that is in them."""
+    paths = []
+    for command in script.commands:
+        offload.checkpoint()
+        if program(command.words[0]) == "rm":
+            options, operands = split_options(command.words[1:])
+            if has_option(options, "-r", "-R", "--recursive"):
+                paths += [resolve(command.folder, operand) for operand in operands if UNKNOWN not in operand]
+    return [path for path in dict.fromkeys(paths) if path.startswith(f"{script.root}/")]
+
+
+def removes_repository(script: Script, tree: str, folder: ConfinedFolder) -> bool:
+    """Return whether one of `removed_trees` is a repository of its own, or holds one directly. This reads the disk.
+
+    Deeper ones do not count, since build tools keep their clones of dependencies there.
+    """
+    names = tree.removeprefix(f"{script.root}/").split("/")
+    start = "/".join(takewhile(lambda name: not re.search(r"[*?\[]", name), names))
+    paths = _Paths(script)
+
+    def should_enter(parts: Parts) -> bool:
+        return len(parts) <= len(names) + 1 and paths.holds("/".join(names[: len(parts)]), "/".join(parts))
+
+    with suppress(Problem):
+        for found in islice(folder.walk(start, should_enter), _MAX_ENTRIES):
+            if found.name == ".git" and paths.holds("/".join(names), found.path):
+                return True
+    return False
 
 
 def _git_effect(arguments: list[str]) -> str | None:
@@ -94,27 +127,24 @@ def _release_effect(name: str, arguments: list[str]) -> str | None:
 class _Paths:
     """Decides whether the paths that a script changes belong to a repository's `.git`. A path may be a glob."""
 
-    def __init__(self, script: Script, repositories: Repositories) -> None:
+    def __init__(self, script: Script) -> None:
         self._script = script
-        self._repositories = repositories
 
     def harms(self, command: Command, name: str) -> Iterator[bool]:
         """Yield, for each path that the command removes, moves or overwrites, whether that harms a repository."""
         options, operands = split_options(command.words[1:])
         paths = [resolve(command.folder, operand) for operand in operands if operand]
         if name in ("rm", "unlink", "shred", "trash", "rimraf"):
-            yield from (self._is_in_git(path) or self._holds(path, self._script.root) for path in paths)
-            if has_option(options, "-r", "-R", "--recursive") or name in ("trash", "rimraf"):
-                yield from (self._holds_any(path) for path in paths)
+            yield from (self._is_in_git(path) or self.holds(path, self._script.root) for path in paths)
         elif name == "mv":
             sources = paths if has_option(options, "-t", "--target-directory") else paths[:-1]
-            yield from (self._is_in_git(path) or self._holds(path, self._script.root) for path in sources)
+            yield from (self._is_in_git(path) or self.holds(path, self._script.root) for path in sources)
             yield from map(self.is_history, paths[-1:])
         elif name in ("cp", "install", "ln", "rsync"):
             yield from map(self.is_history, paths[-1:])
             if name == "rsync" and any(option.startswith("--del") for option in options):
                 spares_git = any(".git" in word for word in command.words)
-                yield not spares_git and any(self._holds(path, self._script.root) for path in paths[-1:])
+                yield not spares_git and any(self.holds(path, self._script.root) for path in paths[-1:])
         elif name == "truncate" or (name == "tee" and not has_option(options, "-a", "--append")):
             yield from map(self.is_history, paths)
         elif name == "sed" and has_option(options, "-i", "--in-place"):
@@ -138,11 +168,7 @@ class _Paths:
         names = path.lower().split("/")
         return next((names[index + 1 :] for index, name in enumerate(names) if self._names(name, ".git")), None)
 
-    def _holds_any(self, path: str) -> bool:
-        is_inside = path.startswith(f"{self._script.root}/") and UNKNOWN not in path
-        return is_inside and any(self._holds(path, folder) for folder in self._repositories())
-
-    def _holds(self, path: str, folder: str) -> bool:
+    def holds(self, path: str, folder: str) -> bool:
         """Return whether the path is the folder, or one above it."""
         names, wanted = (posixpath.normpath(each).rstrip("/").split("/") for each in (path, folder))
         return len(names) <= len(wanted) and all(map(self._names, names, wanted))

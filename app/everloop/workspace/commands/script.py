@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from tree_sitter import Node
 
@@ -21,7 +22,7 @@ from everloop.workspace.folder import MOUNT
 MAX_NESTING = 50
 
 _CPU_SECONDS = 2
-_MAX_LOOP_VALUES = 20
+_MAX_LOOP_VALUES = _MAX_PARENTHESES = 20
 _EXPANSIONS = (
     "simple_expansion",
     "expansion",
@@ -31,7 +32,11 @@ _EXPANSIONS = (
 )
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _WORDS = ("word", "number", "string", "raw_string", "ansi_c_string", "concatenation", "brace_expression", *_EXPANSIONS)
+_KEYWORDS = ("if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!")
+_NOT_PARSED = "could not be parsed"
 _OVERWRITES = (">", "&>", ">|", ">&")
+_SUBSTITUTION = re.compile(r"\\.|\$\(|`((?:[^`\\]|\\.)*+)`", re.DOTALL)
+_BACKTICK_ESCAPE = re.compile(r"\\([\\`$])")
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)(?::?([-=?])([^$`{}]*))?\}?")
 
 
@@ -110,12 +115,11 @@ class _Reader:
 
     def follow(self, source: Source) -> str:
         if source.root.has_error:
-            self.script.doubt = "could not be parsed"
+            self.script.doubt = _NOT_PARSED
             # Bash runs the lines before a syntax error, and accepts some scripts that the grammar does not.
             for piece in re.split(r"[\n;&|()`]", source.text):
                 with self._subshell():
-                    words = [unquote(word) for word in piece.split() if word not in ("then", "do", "else", "{", "!")]
-                    self._run(words, UNKNOWN)
+                    self._run([unquote(word) for word in piece.split()], UNKNOWN)
         return self._visit(source, source.root, UNKNOWN)
 
     def _visit(self, source: Source, node: Node, stdin: str, redirects: Sequence[Node] = ()) -> str:
@@ -210,10 +214,15 @@ class _Reader:
 
     def _read_substitutions(self, text: str) -> None:
         """Follow the substitutions in a here-document or a `${…}`, where the grammar misses some."""
-        if "$(" in text or "`" in text:
-            quoted = parse('"' + re.sub(r'\\.|"', " ", text, flags=re.DOTALL) + ' "')
-            for node in _expansions_in(quoted.root):
-                self._visit(quoted, node, UNKNOWN)
+        position = 0
+        while match := _SUBSTITUTION.search(text, position):
+            position = match.end()
+            with self._nested(), self._subshell():
+                if match[0] == "$(":
+                    source, position = _parse_substitution(text, match.start())
+                    self.follow(source)
+                elif match[1]:
+                    self.read(_BACKTICK_ESCAPE.sub(r"\1", match[1]))
 
     def _words(self, source: Source, nodes: Sequence[Node]) -> list[str]:
         """Return the words that these nodes expand to. Nodes that touch are one word."""
@@ -253,7 +262,7 @@ class _Reader:
             return self.folder if match[1] == "PWD" else self._variables.get(match[1], default)
         with self._subshell():
             if text.startswith("`"):
-                return self.read(re.sub(r"\\([\\`$])", r"\1", text[1:-1])).strip()
+                return self.read(_BACKTICK_ESCAPE.sub(r"\1", text[1:-1])).strip()
             if node.type == "expansion":
                 self._read_substitutions(text[2:-1])
                 return UNKNOWN
@@ -261,6 +270,10 @@ class _Reader:
         return printed.strip() if node.type == "command_substitution" else UNKNOWN
 
     def _run(self, words: list[str], stdin: str) -> str:
+        if words and words[0] in _KEYWORDS:
+            # The grammar takes a compound command that follows `time` or `!` for ordinary words.
+            self.script.doubt = _NOT_PARSED
+            words = list(dropwhile(_KEYWORDS.__contains__, words))
         if not words:
             return ""
         self.script.commands.append(Command(words, self.folder))
@@ -292,10 +305,10 @@ class _Reader:
 
     def _printed(self, name: str, arguments: list[str], stdin: str) -> str:
         match [name, *arguments]:
-            case ["echo", "-n" | "-e", *rest] | ["echo", *rest] | ["printf", "%s" | "%s\\n", *rest]:
+            case ["echo", "-e", *rest] | ["printf", *rest] if name == "echo" or len(rest) == 1:
                 return with_escapes(" ".join(rest))
-            case ["printf", text]:
-                return with_escapes(text)
+            case ["echo", "-n", *rest] | ["echo", *rest] | ["printf", "%s" | "%s\\n", *rest]:
+                return " ".join(rest)
             case ["cat"]:
                 return stdin
             case ["pwd", *_]:
@@ -331,6 +344,16 @@ class _Reader:
             yield
         finally:
             self._depth -= 1
+
+
+def _parse_substitution(text: str, start: int) -> tuple[Source, int]:
+    """Parse the `$(…)` at `start`, which ends at the first parenthesis that completes it. Also return where it ends."""
+    end = start
+    for _ in range(_MAX_PARENTHESES):
+        end = text.find(")", end) + 1 or len(text)
+        if not (source := parse(f": {text[start:end]}")).root.has_error or end == len(text):
+            break
+    return source, end
 
 
 def _expansions_in(node: Node) -> Iterator[Node]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser, Point
@@ -36,7 +37,7 @@ class Source:
     def gaps(self, node: Node) -> Iterator[str]:
         """Yield the text between each child of the node and the next."""
         children = node.children
-        for left, right in zip(children, children[1:], strict=False):
+        for left, right in pairwise(children):
             yield self.text[left.end_byte : right.start_byte]
 
 

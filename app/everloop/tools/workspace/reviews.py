@@ -1,0 +1,67 @@
+"""Works out what a call of a workspace tool would do, for the agent's patterns and for the floor."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from everloop.domain import jsontext, offload
+from everloop.domain.call import Call
+from everloop.domain.errors import Problem
+from everloop.domain.jsontext import Json
+from everloop.domain.permissions import CANNOT_UNDO
+from everloop.tools.tool import Invocation, Review
+from everloop.workspace.commands import floor
+from everloop.workspace.commands.script import Script, read_script
+from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.git.repositories import is_dot_git
+from everloop.workspace.patch import parse_patch
+from everloop.workspace.workspaces import Workspaces
+
+_MAX_TREES = 100
+
+
+async def review_command(workspaces: Workspaces, call: Invocation, earlier: Sequence[Call]) -> Review:
+    """Review a `bash` call. The round's earlier calls have not run yet, and may change the shell's folder."""
+    before = [command for other in earlier if (command := _command_of(other))]
+    script = await offload.run(read_script, call.arguments["command"], before)
+    return Review(script, await _irreparable(workspaces, call, script))
+
+
+async def review_edit(workspaces: Workspaces, call: Invocation, earlier: Sequence[Call]) -> Review:
+    """Review a call of a file tool. Undo does not cover the files in `.git`."""
+    with suppress(Problem):
+        if path := await workspaces.run_in_thread(call.session, partial(_path_in_git, call.arguments)):
+            return Review(irreparable=f"{CANNOT_UNDO} the call changes {path!r}, which is inside .git.")
+    return Review()
+
+
+def _command_of(call: Call) -> str | None:
+    if call.name != "bash" or call.answer or call.state == "planned":
+        return None
+    arguments = jsontext.parse(call.arguments)
+    return None if arguments.get("background") else str(arguments["command"])
+
+
+async def _irreparable(workspaces: Workspaces, call: Invocation, script: Script) -> str | None:
+    effect = await offload.run(floor.irreparable_effect, script)
+    if not effect and (trees := await offload.run(floor.removed_trees, script)):
+
+        def removes_repository(workspace: WorkspaceDirectory) -> bool:
+            return any(floor.removes_repository(script, tree, workspace.folder) for tree in trees[:_MAX_TREES])
+
+        with suppress(Problem):
+            effect = floor.CHANGES_GIT if await workspaces.run_in_thread(call.session, removes_repository) else None
+    return effect and f"{CANNOT_UNDO} the command {effect}."
+
+
+def _path_in_git(arguments: Json, workspace: WorkspaceDirectory) -> str | None:
+    """Return the first path of the call that leads into a `.git`, with links followed."""
+    if "patch" in arguments:
+        paths = [path for file in parse_patch(arguments["patch"]) for path in (file.path, file.move_to) if path]
+    else:
+        paths = [arguments["path"]]
+    for path in paths:
+        with suppress(Problem), workspace.folder.locate(path) as resolved:
+            if any(map(is_dot_git, resolved.parts)):
+                return resolved.path
+    return None
