@@ -50,11 +50,11 @@ def foreach(items, body, **fields):
 
 
 class Run:
-    def __init__(self, api, root, input_="", **spec):
+    def __init__(self, api, root, input_="", unattended=False, **spec):
         """`root` is a node, or the name of a stored workflow."""
         self.api = api
         what = {"workflow": root} if isinstance(root, str) else {"spec": {"root": root, **spec}}
-        self.id = ok(api.post("/workflows/runs", json=what | {"input": input_}), 202)["id"]
+        self.id = ok(api.post("/workflows/runs", json=what | {"input": input_, "unattended": unattended}), 202)["id"]
         self.path = f"/workflows/runs/{self.id}"
 
     def get(self):

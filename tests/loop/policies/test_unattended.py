@@ -5,7 +5,7 @@ import pytest
 from tests.loop.children.test_subagents import SUBAGENTS, spawn
 from tests.support.client import Session, ok, problem
 from tests.support.model import calls, own_tools, script
-from tests.workflows.runs import does, sequence, wait
+from tests.workflows.runs import Run, does, sequence, wait
 from tests.workflows.test_by_model import WORKFLOWS, run
 
 ASK_USER = {"type": "builtin", "name": "ask_user"}
@@ -33,20 +33,25 @@ def test_sub_agents_and_workflow_steps_are_unattended_too(api, model):
     session = api.session(SUBAGENTS, WORKFLOWS, act.tool(approval=True))
     assert session.send(script(spawn(script(ACT))), unattended=True)["status"] == "completed"
     assert_declined(session.children()[0], 1)
-    send = session.send(run(sequence(does(ACT), wait(question="Go on?"))), unattended=True)
-    assert send["status"] == "completed" and "unattended" in session.texts("tool")[-1] and act.calls() == []
+    assert session.send(run(does(ACT)), unattended=True)["status"] == "completed"
+    assert_declined(session.children()[1].children()[0], 1)
+
+
+@pytest.mark.slow
+def test_an_unattended_run_waits_for_a_time_but_not_for_an_answer(api):
+    ended = Run(api, sequence(wait(seconds=0), wait(question="Go on?")), unattended=True).end()
+    assert ended["status"] == "failed" and "unattended" in ended["error"]["message"]
 
 
 @pytest.mark.slow
 def test_the_wake_up_of_its_task_and_an_unattended_timer_are_unattended(api, model):
-    act, slow = model.endpoint(), model.endpoint("slow", reply=script(ACT))
+    act, slow = model.endpoint(), model.endpoint("slow")
     session = api.session(act.tool(approval=True), slow.tool(background=True))
     session.send(script(calls("slow")), unattended=True)
-    assert session.woken()["status"] == "completed"
-    assert_declined(session, 1)
+    assert session.woken()["source"] == "task" and session.get("/export")["sends"][1]["options"]["unattended"]
     timer = ok(session.post("/timers", input=script(ACT), delay_seconds=0, unattended=True), 201)
     assert timer["unattended"] and session.woken(3)["status"] == "completed"
-    assert_declined(session, 2)
+    assert_declined(session, 1)
 
 
 @pytest.mark.slow

@@ -5,7 +5,6 @@ import pytest
 from tests.loop.children.test_subagents import SUBAGENTS, spawn
 from tests.support.client import problem
 from tests.support.model import calls, script, unique
-from tests.workflows.runs import tool
 from tests.workflows.test_by_model import WORKFLOWS, run
 from tests.workspace.bench import WORKSPACE, needs_bubblewrap
 
@@ -56,7 +55,7 @@ def test_a_remembered_approval_covers_neither_the_floor_nor_a_denied_command(wor
 @pytest.mark.slow
 def test_the_floor_covers_file_tools_nested_repositories_and_a_cd_earlier_in_the_round(workshop):
     session = workshop.api.session(WORKSPACE)
-    session.send(script(bash("mkdir -p app/.git/refs && echo a > app/.git/refs/main && ln -s app/.git/refs link")))
+    session.send(script(bash("git init -q app && ln -s app/.git/refs link && echo a > link/main")))
     patch = "*** Begin Patch\n*** Delete File: app/.git/refs/main\n*** End Patch"
     session.send(script(calls("read_file", path="link/main")))
     for step in (
@@ -86,7 +85,10 @@ def test_a_child_is_never_looser_than_its_parent_and_may_be_stricter(workshop):
 
     (pending,) = session.send(script(spawn(script(bash("echo hi")), agent=strict)))["pending"]
     refuse(session, pending)
-    assert session.send(run(tool("bash", command="touch a")))["status"] == "completed"
+    assert (
+        session.send(run({"type": "tool", "tool": "bash", "arguments": {"command": "touch a"}}))["status"]
+        == "completed"
+    )
     assert "deny pattern" in session.texts("tool")[-1] and files(session) == set()
 
 

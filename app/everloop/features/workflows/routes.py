@@ -23,6 +23,7 @@ from everloop.domain.errors import Conflict, NotFound
 from everloop.domain.fields import Name
 from everloop.domain.jsontext import Json
 from everloop.domain.page import Page, Paging
+from everloop.domain.send import Options
 from everloop.domain.workflow import NodeRun, Workflow
 from everloop.features.workflows.queries import WorkflowVersion
 from everloop.features.workflows.schemas import (
@@ -66,9 +67,10 @@ async def create_run(
     caller: CallerDep, workflows: WorkflowServiceDep, key: IdempotencyKeyDep, body: NewRun
 ) -> WorkflowRun:
     """Start a run of a spec or of a stored workflow. One that cannot run is a 422, with every problem in `errors`."""
+    metadata, options = body.metadata or {}, Options(unattended=body.unattended)
     if body.workflow:
-        return await workflows.start_stored(caller, body.workflow, body.input, body.user, body.metadata or {}, key)
-    return await workflows.start(caller, body.spec, body.input, body.user, body.metadata or {}, key)
+        return await workflows.start_stored(caller, body.workflow, body.input, body.user, metadata, options, key)
+    return await workflows.start(caller, body.spec, body.input, body.user, metadata, options, key)
 
 
 @router.get(_RUNS, response_model=PageView[RunSummaryView])

@@ -27,6 +27,7 @@ class NewRun(StrictModel):
     input: Any = Field("", description="The workflow's input, as text or any JSON value.")
     user: str | None = Field(None, min_length=1, max_length=256)
     metadata: Json | None = None
+    unattended: bool = Field(False, description="Decline the questions and approvals of its steps at once.")
 
     @model_validator(mode="after")
     def _require_spec_or_workflow(self) -> "NewRun":

@@ -93,7 +93,14 @@ class WorkflowService:
         self._signals = signals
 
     async def start(
-        self, caller: Caller, spec: Any, input_: Any, user: str | None, metadata: Json, key: IdempotencyKey | None
+        self,
+        caller: Caller,
+        spec: Any,
+        input_: Any,
+        user: str | None,
+        metadata: Json,
+        options: Options,
+        key: IdempotencyKey | None,
     ) -> WorkflowRun:
         """Check a spec and start a run of it. Raise `Invalid` with every problem that the spec has."""
         validation = await offload.run(validate_spec, spec, "spec")
@@ -101,12 +108,19 @@ class WorkflowService:
 
         async def begin(tx: Transaction) -> SessionState:
             agents = await self._leaf_agents.pin(tx, caller, validation, partial(self._store_inline, tx, caller))
-            return await self._begin(tx, caller, spec, agents, input_, user, metadata)
+            return await self._begin(tx, caller, spec, agents, input_, user, metadata, options)
 
         return await self._start_once(caller, key, begin)
 
     async def start_stored(
-        self, caller: Caller, choice: str, input_: Any, user: str | None, metadata: Json, key: IdempotencyKey | None
+        self,
+        caller: Caller,
+        choice: str,
+        input_: Any,
+        user: str | None,
+        metadata: Json,
+        options: Options,
+        key: IdempotencyKey | None,
     ) -> WorkflowRun:
         """Start a run of `name` or `name@version`. It is checked again, since the agents that it names can change."""
 
@@ -118,7 +132,7 @@ class WorkflowService:
 
             validation = await offload.run(validate_spec, stored.spec, "workflow")
             agents = await self._leaf_agents.pin(tx, caller, validation, pinned)
-            run = await self._begin(tx, caller, stored.spec, agents, input_, user, metadata)
+            run = await self._begin(tx, caller, stored.spec, agents, input_, user, metadata, options)
             await queries.set_origin(tx, run.session.id, stored)
             return run
 
@@ -209,9 +223,10 @@ class WorkflowService:
         input_: Any,
         user: str | None,
         metadata: Json,
+        options: Options,
     ) -> SessionState:
         run = SessionState(await _create(tx, caller, agents[""], user, metadata))
-        await self._engine.spawner.start_send(tx, run, RUN_INPUT, Options(), "background")
+        await self._engine.spawner.start_send(tx, run, RUN_INPUT, options, "background")
         await self._engine.begin(tx, run, Workflow.model_validate(spec), input_, agents)
         return run
 

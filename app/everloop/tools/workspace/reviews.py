@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from everloop.domain import jsontext, offload
@@ -10,11 +11,12 @@ from everloop.domain.errors import Problem
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import CANNOT_UNDO
 from everloop.tools.tool import Invocation, Review
+from everloop.workspace.changes import MAX_FILE_BYTES
 from everloop.workspace.commands import floor
 from everloop.workspace.commands.script import Script, read_script
 from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.git.repositories import is_dot_git
-from everloop.workspace.patch import parse_patch
+from everloop.workspace.patches.parsing import parse_patch
 from everloop.workspace.workspaces import Workspaces
 
 _MAX_TREES = 100
@@ -24,6 +26,9 @@ async def review_command(workspaces: Workspaces, call: Invocation, earlier: Sequ
     """Review a `bash` call. The round's earlier calls have not run yet, and may change the shell's folder."""
     before = [command for other in earlier if (command := _command_of(other))]
     script = await offload.run(read_script, call.arguments["command"], before)
+    if call.arguments.get("to_process"):
+        # The process need not be a shell, so its input may mean something else, and need not parse.
+        script = replace(script, plain=None, doubt=script.doubt if script.is_past_limit else None)
     return Review(script, await _irreparable(workspaces, call, script))
 
 
@@ -39,7 +44,7 @@ def _command_of(call: Call) -> str | None:
     if call.name != "bash" or call.answer or call.state == "planned":
         return None
     arguments = jsontext.parse(call.arguments)
-    return None if arguments.get("background") else str(arguments["command"])
+    return None if arguments.get("background") or arguments.get("to_process") else str(arguments["command"])
 
 
 async def _irreparable(workspaces: Workspaces, call: Invocation, script: Script) -> str | None:
@@ -56,8 +61,15 @@ async def _irreparable(workspaces: Workspaces, call: Invocation, script: Script)
 
 def _path_in_git(arguments: Json, workspace: WorkspaceDirectory) -> str | None:
     """Return the first path of the call that leads into a `.git`, with links followed."""
+
+    def exists(path: str) -> bool:
+        with suppress(Problem), workspace.folder.locate(path) as resolved:
+            return resolved.status is not None
+        return False
+
     if "patch" in arguments:
-        paths = [path for file in parse_patch(arguments["patch"]) for path in (file.path, file.move_to) if path]
+        files = parse_patch(arguments["patch"], exists) if len(arguments["patch"]) <= MAX_FILE_BYTES else []
+        paths = [path for file in files for path in (file.path, file.move_to) if path]
     else:
         paths = [arguments["path"]]
     for path in paths:

@@ -31,8 +31,10 @@ _RELEASES = {
     "dotnet": ("nuget push",),
     "gh": ("release create", "release delete", "repo delete"),
 }
-_RELEASE_OPTIONS_WITH_VALUE = ("--prefix", "--registry", "--workspace", "-w", "--filter", "-F", "-C", "--cwd", "--dir")
-_RELEASE_OPTIONS_WITH_VALUE += ("--directory", "--project", "--context", "--config", "-R", "--repo")
+_RELEASE_OPTIONS_WITH_VALUE = (
+    *("--prefix", "--registry", "--workspace", "--filter", "-F", "-C", "--cwd", "--dir"),
+    *("--directory", "--project", "--context", "--config", "-R", "--repo"),
+)
 _BUILD_GOALS = {"mvn": "deploy", "mvnw": "deploy", "gradle": "publish", "gradlew": "publish"}
 _MAX_ENTRIES = 20_000
 # These hold no history. The sandbox and the file tools protect those of them that git would run.
@@ -119,7 +121,8 @@ def _release_effect(name: str, arguments: list[str]) -> str | None:
         return _PUBLISHES if _BUILD_GOALS[name] in arguments else None
     if name == "docker" and "--push" in arguments:
         return _PUBLISHES
-    operands = [word for word in split_options(arguments, _RELEASE_OPTIONS_WITH_VALUE)[1] if word[:1] != "+"]
+    with_value = _RELEASE_OPTIONS_WITH_VALUE + (("-w",) if name == "npm" else ())
+    operands = [word for word in split_options(arguments, with_value)[1] if word[:1] != "+"]
     action = " ".join(operands[1:] if operands[:1] == ["image"] else operands) + " "
     return _PUBLISHES if any(action.startswith(f"{each} ") for each in _RELEASES.get(name, ())) else None
 

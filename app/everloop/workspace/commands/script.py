@@ -138,7 +138,7 @@ class _Reader:
                     return stdin
                 case "list" | "negated_command" if children:
                     # A chain of `&&` is a tree as deep as it is long.
-                    last_first = []
+                    last_first: list[Node] = []
                     while children[0].type == "list":
                         last_first, children = last_first + children[:0:-1], children[0].named_children
                     *before, last = children + last_first[::-1]
@@ -237,7 +237,8 @@ class _Reader:
     def _text(self, source: Source, group: Sequence[Node], splits: bool) -> list[str]:
         """Expand one word. With `splits`, braces and the spaces in an unquoted value make several of it."""
         offload.checkpoint()
-        written, values, position = [], [], group[0].start_byte
+        values: list[str] = []
+        written, position = [], group[0].start_byte
         for node in (each for part in group for each in _expansions_in(part)):
             is_quoted = bool(node.parent and node.parent.type == "string")
             value = self._visit(source, node, UNKNOWN)

@@ -35,8 +35,10 @@ _WRAPPERS = {
     "watch": ("-n --interval", 0),
     "xargs": ("-a --arg-file -d --delimiter -E -I -L -n --max-args -P --max-procs -s --max-chars", 0),
 }
-_RUNNERS = ("uv run", "poetry run", "pdm run", "hatch run", "pipenv run", "pipx run", "bundle exec", "npm exec")
-_RUNNERS += ("pnpm exec", "pnpm dlx", "npx", "uvx", "bunx", "python -m")
+_RUNNERS = (
+    *("uv run", "poetry run", "pdm run", "hatch run", "pipenv run", "pipx run", "uvx", "python -m"),
+    *("npm exec", "pnpm exec", "pnpm dlx", "npx", "bunx", "bundle exec"),
+)
 _RUNNER_OPTIONS_WITH_VALUE = ("--with", "--from", "--python", "-p", "--package", "--project", "--directory", "--extra")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 

@@ -2361,6 +2361,8 @@ class NewRun(TypedDict):
     """The workflow's input, as text or any JSON value."""
     user: NotRequired[str | None]
     metadata: NotRequired[dict[str, Any] | None]
+    unattended: NotRequired[bool]
+    """Decline the questions and approvals of its steps at once."""
 
 
 class NewSend(TypedDict):
@@ -2442,6 +2444,8 @@ class NewTimer(TypedDict):
     paused: NotRequired[bool]
     new_session: NotRequired[bool]
     """Open a new session like this one for each run."""
+    unattended: NotRequired[bool]
+    """Decline the questions and approvals of its sends at once."""
     public: NotRequired[bool]
     """Let the session's user and the model see, pause and cancel the timer."""
 
@@ -2475,6 +2479,8 @@ class NewTrigger(TypedDict):
     """The IANA name of a new session's time zone, or a template of it. By default, UTC."""
     metadata: NotRequired[dict[str, str]]
     """Templates of a new session's metadata."""
+    unattended: NotRequired[bool]
+    """Decline the questions and approvals of its sends at once."""
     only: NotRequired[dict[str, list[str]]]
     """A delivery is ignored unless each of these paths has one of its values. `*` is any value."""
     ignore: NotRequired[dict[str, list[str]]]
@@ -3756,6 +3762,7 @@ class Timer(TypedDict):
     jitter_seconds: float
     new_session: bool
     cancel_on_user_input: bool
+    unattended: bool
     public: bool
     created_by: str
     """Who wrote the timer: `api`, `model` or `user`."""
@@ -3787,6 +3794,7 @@ class TimerInSession(TypedDict):
     jitter_seconds: float
     new_session: bool
     cancel_on_user_input: bool
+    unattended: bool
     public: bool
     created_by: str
     """Who wrote the timer: `api`, `model` or `user`."""
@@ -3923,6 +3931,7 @@ class Trigger(TypedDict):
     title: str | None
     timezone: str | None
     metadata: dict[str, str]
+    unattended: bool
     only: dict[str, list[str]]
     ignore: dict[str, list[str]]
     created_at: str
