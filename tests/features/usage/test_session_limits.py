@@ -120,3 +120,15 @@ def test_a_tenant_needs_a_grant_for_the_models_of_children_and_judges(tenant, se
     for spec in ({"subagents": {"models": ["priced"]}}, {"verify": {"rubric": "Good.", "model": "priced"}}):
         response = limited.api.post("/sessions", json={"agent": spec})
         assert response.status_code == 403 and "priced" in response.text
+
+
+def test_an_end_user_sees_why_a_send_stopped_but_no_amount_rubric_or_reasons(tenant):
+    rubric = script({"text": '{"reasons": "Secret reasons.", "pass": false}'})
+    tenant.agent(verify={"rubric": rubric, "max_attempts": 2}, limits={"max_session_tokens": 10**6})
+    session = tenant.user().session(session={"agent": "support"})
+    assert session.send("One.")["stop_reason"] == "stuck"
+    tenant.agent(limits={"max_session_tokens": 1})
+    send = session.send("Two.")
+    assert send["stop_reason"] == "session_budget"
+    seen = str([send, session.messages(), session.events()])
+    assert "Secret reasons" not in seen and "max_session_tokens" not in seen
