@@ -40,6 +40,7 @@ from everloop.features.projects.service import ProjectService
 from everloop.features.prompt_sizes import PromptSizesFeature
 from everloop.features.restores import RestoresFeature
 from everloop.features.restores.service import RestoreService
+from everloop.features.shells import ShellsFeature
 from everloop.features.timers import TimersFeature
 from everloop.features.titles import TitlesFeature
 from everloop.features.triggers import TriggersFeature
@@ -106,6 +107,7 @@ FEATURES: list[type[Feature]] = [
     PromptSizesFeature,
     CatalogFeature,
     RestoresFeature,
+    ShellsFeature,
     TimersFeature,
     TriggersFeature,
     TitlesFeature,

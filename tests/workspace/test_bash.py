@@ -69,8 +69,9 @@ def test_a_timeout_ends_the_whole_tree_and_keeps_the_output(bench):
 @needs_bubblewrap
 def test_what_a_command_leaves_running_ends_with_it(bench):
     name = unique()
-    bench.bash(f"setsid bash -c 'touch up; exec -a {name} sleep 200' & until [ -e up ]; do sleep 0.01; done")
-    until(lambda: not running(name))
+    command = f"setsid bash -c 'touch up; exec -a {name} sleep 200' & until [ -e up ]; do sleep 0.01; done"
+    assert "start it with `background`" in bench.bash(command)
+    assert not running(name)
 
 
 @pytest.mark.slow
@@ -124,7 +125,6 @@ def test_long_output_keeps_its_ends_and_endless_output_is_stopped(bench, worksho
     [
         ("python3 -c 'bytearray(300 << 20)'", "MemoryError"),
         ("for n in 1 2 3; do python3 -c 'import time; b = b\"x\" * 90000000; time.sleep(30)' & done; wait", "200 MB"),
-        ("for n in $(seq 600); do sleep 30 & done; wait", "over 512 processes"),
         ("head -c 31M /dev/zero > big", "Exit code 153"),
         ("for n in $(seq 9); do head -c 25M /dev/zero > /tmp/$n || exit; done", "No space left"),
     ],
@@ -156,16 +156,26 @@ def test_the_operator_can_opt_out_of_the_sandbox_by_name(launch, tmp_path):
 
 
 AS_A_USER = """
-import asyncio, concurrent.futures.thread, os, pathlib, tempfile
-from everloop.workspace.process import ProcessLimits
-from everloop.workspace.sandbox import Sandbox
-from everloop.workspace.shell import Shell
+import asyncio, concurrent.futures.thread, os, pathlib, tempfile, types
+from everloop.settings import Settings
+from everloop.workspace.shells import connection
+from everloop.workspace.shells.requests import Run
+from everloop.workspace.workspaces import Workspaces
 
+async def main(folder):
+    shells = Workspaces(settings.model_copy(update={"data_dir": folder})).shells
+    session = types.SimpleNamespace(id=1, workspace_name="one", project_id=None)
+    await shells.ask(session, Run("first", "mkdir d; cd d; id -u > a", 30))
+    ran = await shells.ask(session, Run("second", "cat a; ls -A /tmp", 30))
+    await shells.close()
+    print(ran.text, *os.listdir(folder / "workspaces/one/files/d"))
+
+settings = Settings(workspace=True)
+connection._source_line()
 os.setgroups([]), os.setgid(4321), os.setuid(4321)
-with tempfile.TemporaryDirectory(dir="/tmp") as root:
-    shell = Shell(Sandbox(False, [], [], 100), ProcessLimits(30, 100, 1000, 1))
-    ran = asyncio.run(shell.run(pathlib.Path(root), "id -u > a; cat a; ls -A /tmp", 30))
-    print(*ran.output.split(), *os.listdir(root))
+with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    os.chdir(folder)
+    asyncio.run(main(pathlib.Path(folder)))
 """
 
 

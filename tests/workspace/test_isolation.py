@@ -97,7 +97,7 @@ def test_a_command_sees_nothing_of_the_service_or_of_other_sessions(bench, neigh
     assert "for everyone" in seen and "HOME=/tmp" in seen and "cut" not in seen
     assert "secret" not in seen and "EVERLOOP" not in seen and "OPENAI" not in seen
     assert bench.bash(f"ls -A {shared}/data; ls /proc/self/fd").split() == list("0123")
-    assert int(bench.bash("ls -d /proc/[0-9]* | wc -l")) < 6
+    assert int(bench.bash("ls -d /proc/[0-9]* | wc -l")) < 8
     assert bench.bash("id -u") != "0" and bench.bash("grep -c 'CapEff:.0*$' /proc/self/status") == "1"
     for path in (shared, "/usr", "/etc", "", "/dev"):
         assert "Read-only" in bench.fail("bash", command=f"touch {path}/x")

@@ -43,6 +43,8 @@ class Invocation:
     """Where a Python tool's entries are stored. The `Toolbox` fills it in."""
     files: list[File] = field(default_factory=list)
     """The tool sets this list's content to the files that it attaches. It may run again, so it must not add to it."""
+    is_check: bool = False
+    """Whether this is an agent's `verify` check, which the state of the model's shell must not affect."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,6 @@ from typing import TypeVar
 
 from cachetools import LRUCache
 
-from everloop.config import DEFAULT_PATH
 from everloop.domain.clock import now
 from everloop.domain.errors import Conflict, NotFound, Problem, SetupError
 from everloop.domain.log import log
@@ -34,10 +33,10 @@ from everloop.workspace.process import ProcessLimits, ProcessResult, run_process
 from everloop.workspace.project_directory import ProjectDirectory, check_host_folder, new_scanner
 from everloop.workspace.reading import files_in_use
 from everloop.workspace.restrictions import Restrictions, Scanner
-from everloop.workspace.sandbox import Sandbox
 from everloop.workspace.sandboxes.backend import Backend
 from everloop.workspace.sandboxes.manager import Sandboxes
-from everloop.workspace.shell import Shell
+from everloop.workspace.shells.launcher import Launcher
+from everloop.workspace.shells.pool import Shells
 
 T = TypeVar("T")
 
@@ -66,14 +65,11 @@ class Workspaces:
         self._is_deleted, self._get_project = is_deleted, get_project
         self.enabled = settings.workspace
         self._root = settings.workspace_dir or settings.data_dir / "workspaces"
-        limits = ProcessLimits(
-            settings.workspace_seconds,
-            settings.workspace_memory_mb,
-            settings.workspace_output_bytes,
-            settings.workspace_file_mb,
-        )
-        self.shell = Shell(self._set_up(settings) if self.enabled else None, limits)
+        if self.enabled:
+            self._make_root()
         self.sandboxes = Sandboxes(settings, self._root, backends or {})
+        launcher = Launcher(self.sandboxes, self.run_in_thread, self._in_thread, settings.workspace_output_bytes)
+        self.shells = Shells(settings, self._root, launcher)
         self._own_folders = (self._root, settings.data_dir.resolve())
         self._scanners: LRUCache[int, Scanner] = LRUCache(_SCANNED_PROJECTS)
         # A separate pool keeps a slow disk from delaying the rest of the service.
@@ -186,7 +182,7 @@ class Workspaces:
         command = [sys.executable, "-X", "utf8", "-m", "everloop.workspace.grep", str(folder.root), arguments]
         if isinstance(folder, GuardedFolder):
             command.append(json.dumps([folder.scanner.rules.hidden, str(folder.scanner.link_log)], ensure_ascii=False))
-        limits = replace(_GREP_LIMITS, seconds=min(_GREP_LIMITS.seconds, self.shell.limits.seconds))
+        limits = replace(_GREP_LIMITS, seconds=min(_GREP_LIMITS.seconds, self.shells.seconds))
         environment = {
             name: os.environ[name] for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ
         }
@@ -207,6 +203,7 @@ class Workspaces:
 
     async def delete(self, name: str) -> None:
         """Delete a workspace if it exists. Raise a `Problem` if the disk refuses."""
+        await self.shells.close_in(name)
         with suppress(NotFound):
             await self._run(name, lambda _: ConfinedFolder(self._root).delete(name))
 
@@ -227,19 +224,13 @@ class Workspaces:
                     await asyncio.sleep(1)
         return False
 
-    def _set_up(self, settings: Settings) -> Sandbox | None:
-        """Create the root directory, and return the configured sandbox or None if it is turned off."""
+    def _make_root(self) -> None:
         try:
             self._root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._root.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise SetupError(f"EVERLOOP_WORKSPACE_DIR: cannot make {self._root}: {error.strerror}.") from None
         self._root = self._root.resolve()
-        if settings.workspace_sandbox == "off":
-            return None
-        private = [self._root, settings.data_dir, (settings.config or DEFAULT_PATH).resolve(), Path(".env").resolve()]
-        read_only = [Path(path).expanduser() for path in settings.workspace_read_only]
-        return Sandbox(settings.workspace_network, read_only, private, settings.workspace_memory_mb)
 
 
 def _settled(work: Callable[[WorkspaceDirectory], T], workspace: WorkspaceDirectory) -> T:

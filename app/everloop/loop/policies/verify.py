@@ -25,7 +25,8 @@ async def run_verify_check(check: Tool, point: SendFinishingPoint) -> None:
     key = f"verify_{context.session.id}_{send.index}_{send.rounds}"
     try:
         checked = await offload.run(check.check, dump(arguments))
-        result = await invoke(check, Invocation(context.session, send.index, key, checked, None, send.options.metadata))
+        call = Invocation(context.session, send.index, key, checked, None, send.options.metadata, is_check=True)
+        result = await invoke(check, call)
     except BadArguments as fault:
         result = Result.error(str(fault))
     if result.is_error:

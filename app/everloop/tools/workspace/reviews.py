@@ -15,8 +15,10 @@ from everloop.workspace.changes import MAX_FILE_BYTES
 from everloop.workspace.commands import floor
 from everloop.workspace.commands.script import Script, read_script
 from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.folder import MOUNT
 from everloop.workspace.git.repositories import is_dot_git
 from everloop.workspace.patches.parsing import parse_patch
+from everloop.workspace.shells.record import ShellState
 from everloop.workspace.workspaces import Workspaces
 
 _MAX_TREES = 100
@@ -25,7 +27,9 @@ _MAX_TREES = 100
 async def review_command(workspaces: Workspaces, call: Invocation, earlier: Sequence[Call]) -> Review:
     """Review a `bash` call. The round's earlier calls have not run yet, and may change the shell's folder."""
     before = [command for other in earlier if (command := _command_of(other))]
-    script = await offload.run(read_script, call.arguments["command"], before)
+    state, root = await _shell_of(workspaces, call)
+    folder = state.folder_name or root
+    script = await offload.run(read_script, call.arguments["command"], before, folder, state.variables, root)
     if call.arguments.get("to_process"):
         # The process need not be a shell, so its input may mean something else, and need not parse.
         script = replace(script, plain=None, doubt=script.doubt if script.is_past_limit else None)
@@ -38,6 +42,15 @@ async def review_edit(workspaces: Workspaces, call: Invocation, earlier: Sequenc
         if path := await workspaces.run_in_thread(call.session, partial(_path_in_git, call.arguments)):
             return Review(irreparable=f"{CANNOT_UNDO} the call changes {path!r}, which is inside .git.")
     return Review()
+
+
+async def _shell_of(workspaces: Workspaces, call: Invocation) -> tuple[ShellState, str]:
+    """Return the state in which the command starts, and the workspace's folder as the command sees it."""
+    # If the disk refuses, so will the command.
+    with suppress(Problem):
+        root = MOUNT if workspaces.sandboxes.confines else str((await workspaces.folder(call.session)).root)
+        return ShellState() if call.is_check else (await workspaces.shells.stored(call.session)).state, root
+    return ShellState(), MOUNT
 
 
 def _command_of(call: Call) -> str | None:
