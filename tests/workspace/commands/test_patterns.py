@@ -1,7 +1,10 @@
 """Which scripts the `allow` and `deny` patterns match."""
 
+import asyncio
+
 import pytest
 
+from everloop.domain import offload
 from everloop.workspace.commands.patterns import denial, is_allowed
 from everloop.workspace.commands.script import read_script
 
@@ -119,3 +122,10 @@ def test_a_script_that_cannot_be_checked_is_refused_only_if_something_is_denied(
 def test_a_long_chain_and_a_long_file_are_read():
     assert is_allowed(read_script(" && ".join(["pytest -q"] * 300)), ALLOW)
     assert denial(read_script("cat > a <<'E'\n" + "curl x\n" * 20_000 + "E"), DENY) is None
+
+
+def test_reading_stops_when_its_time_is_up_and_is_begun_again_off_the_event_loop():
+    with offload.allowance(0):
+        assert read_script("pytest -q\n" * 100).doubt == "takes too long to read"
+    script = asyncio.run(offload.run(read_script, "pytest -q\n" * 1000 + "curl x"))
+    assert (script.doubt, len(script.commands)) == (None, 1001)

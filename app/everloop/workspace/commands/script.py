@@ -20,6 +20,7 @@ from everloop.workspace.commands.words import UNKNOWN, expand_braces, program, s
 from everloop.workspace.folder import MOUNT
 
 MAX_NESTING = 50
+MAX_WORDS = 50_000
 
 _CPU_SECONDS = 2
 _MAX_LOOP_VALUES = _MAX_PARENTHESES = 20
@@ -78,10 +79,10 @@ def read_script(
     Call it through `offload.run`.
     """
     reader = _Reader(Script(folder, root), dict(variables or {}))
-    with offload.allowance(_CPU_SECONDS):
+    with offload.allowance(_CPU_SECONDS), suppress(Unreadable, offload.OutOfTime):
         for before in earlier:
-            with suppress(Unreadable, offload.OutOfTime):
-                reader.read(before)
+            reader.read(before)
+    with offload.allowance(_CPU_SECONDS):
         script = reader.script = Script(reader.folder, root, globs_match_dots=reader.script.globs_match_dots)
         try:
             reader.follow(source := parse(text))
@@ -107,7 +108,7 @@ class _Reader:
         self.folder = script.start
         self._variables = variables
         self._pushed: list[str] = []
-        self._depth = 0
+        self._depth = self._word_count = 0
         self._is_in_loop = False
 
     def read(self, text: str) -> str:
@@ -277,6 +278,9 @@ class _Reader:
             words = list(dropwhile(_KEYWORDS.__contains__, words))
         if not words:
             return ""
+        self._word_count += len(words)
+        if self._word_count > MAX_WORDS:
+            raise Unreadable(f"runs commands with more than {MAX_WORDS:,} words in all")
         self.script.commands.append(Command(words, self.folder))
         name = program(words[0])
         if UNKNOWN in name or (name != "[" and re.search(r"[*?\[]", name)):

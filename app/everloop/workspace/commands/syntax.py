@@ -63,10 +63,12 @@ def _mask_escape(match: re.Match[str]) -> str:
 def _tree(data: bytes) -> Node:
     # The parser holds the interpreter's lock, so reading in chunks is what lets other threads run and time it.
     def read(offset: int, _: Point) -> bytes:
-        offload.checkpoint()
-        return data[offset : offset + _CHUNK_BYTES]
+        return b"" if offload.is_time_up() else data[offset : offset + _CHUNK_BYTES]
 
-    return Parser(Language(tree_sitter_bash.language())).parse(read).root_node
+    tree = Parser(Language(tree_sitter_bash.language())).parse(read)
+    # The parser mishandles an exception in `read`, so the input is cut short there and the work is stopped here.
+    offload.checkpoint()
+    return tree.root_node
 
 
 def _join_lines(text: str, masked: str, root: Node) -> str:
