@@ -46,8 +46,12 @@ async def measure(folder, count):
     """Print the results for one size, and return whether they meet the targets."""
     random = Random(count)
     paths = fill(root := folder / "repository", count, random)
-    workspaces = Workspaces(Settings(workspace=True, data_dir=folder / "data"))
     project = Project(1, "default", "benchmark", [], [], True, str(root), now())
+
+    async def get_project(_):
+        return project
+
+    workspaces = Workspaces(Settings(workspace=True, data_dir=folder / "data"), get_project=get_project)
 
     async def checkpoint(index):
         """Return the seconds that a checkpoint took, the changes in it, and the size of the store."""

@@ -65,6 +65,22 @@ def test_regenerating_asks_first_only_if_a_tool_could_run_again(tab, api, model)
     expect(page.locator(".turn footer").last).to_contain_text("#4")
 
 
+def test_an_edit_can_restore_the_files_and_names_a_change_that_it_would_lose(tab, api):
+    tab.expect_error("status of 409")
+    session = api.session({"type": "builtin", "name": "workspace"})
+    session.send(script(calls("write_file", path="a.txt", content="agent"), {"text": "Written."}))
+    api.put(f"{session.path}/workspace/a.txt", content="user")
+    button(page := tab.open(session.path), "Edit the message").click()
+    page.get_by_label("Text", exact=True).fill(script({"text": "Instead."}))
+    page.get_by_label("Restore the workspace's files").check()
+    button(page, "Send again").click()
+    expect(page.get_by_role("dialog")).to_contain_text('Somebody else has changed "a.txt"')
+    page.get_by_label("Also discard").check()
+    button(page, "Send again").click()
+    expect(replies(page)).to_have_text(["Instead."])
+    assert session.get("/workspace")["data"] == []
+
+
 def test_a_regenerated_reply_keeps_the_restrictions_of_its_send(tab, api, model):
     session = api.session((pay := model.endpoint()).tool())
     session.send(script(calls("act"), {"text": "I may not."}), permissions="read_only")

@@ -175,8 +175,18 @@ def test_a_fork_starts_a_history_of_its_own(bench):
     bench.session.send(script(writes("a")))
     fork = Session(bench.api, ok(bench.session.post("/fork"), 201)["id"])
     problem(restore(fork, send_index=1), 404, "checkpoint_not_found")
+    problem(fork.post("/sends", input="Again", after_send=0, restore_files=True), 404, "checkpoint_not_found")
     fork.send(script(writes("b")))
     assert ok(restore(fork, send_index=0))["restored"] == ["b"]
+
+
+def test_a_send_goes_on_with_a_warning_if_its_checkpoints_cannot_be_stored(bench, root_of):
+    bench.session.send("Hello")
+    (root_of(bench).parent / "checkpoints/store.sqlite").write_text("damaged" * 100)
+    send = bench.session.send(script(writes("a")))
+    assert (send["status"], [each["code"] for each in send["warnings"]]) == ("completed", ["checkpoint_failed"])
+    problem(restore(bench.session, send_index=1), 409, "workspace_unusable")
+    assert bench.get("a") == b"agent"
 
 
 def test_bad_requests_name_their_fault(workshop, bench):

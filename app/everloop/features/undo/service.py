@@ -13,7 +13,7 @@ from everloop.domain.session import Session
 from everloop.features.undo.hooks import end_label, has_workspace
 from everloop.services.session_writer import SessionWriter, require_send
 from everloop.services.workspace_access import require_workspace
-from everloop.store import children, sessions
+from everloop.store import children, sends, sessions
 from everloop.workspace.checkpoints.comparison import compare
 from everloop.workspace.checkpoints.entry import Reason
 from everloop.workspace.checkpoints.git_patch import file_patch
@@ -78,10 +78,16 @@ class UndoService:
         session, target = await self._session(caller, public_id), Target("after_send", options.after_send)
         if not has_workspace((await self._writer.agents.for_next_send(self._writer.db, session)).spec):
             raise Invalid(("restore_files", "the session's agent does not have the workspace tools"))
-        await self._prepare(session)
-        await self._checkpoints.run(
-            session, lambda history: plan_restore(history, session.id, target, options.force_restore)
-        )
+        first_replaced = await sends.get(self._writer.db, session.id, options.after_send + 1)
+        await self._prepare(await self._writer.get_session(caller, public_id))
+
+        def rehearse(history: History) -> None:
+            # The sends that a copy or an earlier release stored have no checkpoints.
+            if first_replaced and first_replaced.has_ended and first_replaced.first_seq:
+                resolve(history, session.id, Target("before_send", first_replaced.index))
+            plan_restore(history, session.id, target, options.force_restore)
+
+        await self._checkpoints.run(session, rehearse)
 
     async def _session(self, caller: Caller, public_id: str) -> Session:
         session = await self._writer.get_session(caller, public_id)

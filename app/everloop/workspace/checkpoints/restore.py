@@ -61,7 +61,7 @@ def plan_restore(history: History, session: int, target: Target, force: bool) ->
             path for path, entry in plan.entries.items() if entry and _has_no_place(path, plan, comparison)
         ]
     if plan.conflicts:
-        raise _conflict(sorted(plan.conflicts), plan.kept, target)
+        raise _conflict(sorted(plan.conflicts), plan.kept)
     plan.overwritten = [path for path in plan.entries if comparison.covered[path].authors != {session}]
     return plan
 
@@ -78,7 +78,7 @@ def restore(history: History, label: Label, target: Target, force: bool) -> Plan
         assert plan.before
         changed = {change.path for change in store.changes(plan.before, history.record())}
         if overtaken := sorted(changed & plan.entries.keys()):
-            raise _conflict(overtaken, plan.kept, target)
+            raise _conflict(overtaken, plan.kept)
         store.intend(Intent(label, {os.fsencode(path): entry for path, entry in plan.entries.items()}))
         store.commit()
 
@@ -145,10 +145,10 @@ def _stage(store: Store, folder: Path, number: int, entry: Entry | None) -> File
     return File(folder / str(number), entry.mode)
 
 
-def _conflict(paths: list[str], kept: list[str], target: Target) -> Conflict:
+def _conflict(paths: list[str], kept: list[str]) -> Conflict:
     detail = (
-        f"Somebody else has changed {named(paths)} since {target}, so nothing was restored. "
-        "Forcing the restore discards all that has changed since then."
+        f"Somebody else has changed {named(paths)}, so nothing was restored. "
+        "Forcing the restore discards their changes, there and in any other file."
     )
     return Conflict("workspace_changed", detail, paths=listed(paths), kept=listed(kept))
 
