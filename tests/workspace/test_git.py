@@ -173,6 +173,7 @@ TRAPS = {
     "linked reflog": "ln -sf $M .git/logs/HEAD",
     "nested": "git init -q sub; git -C sub commit -qm 1 --allow-empty; git add sub; setting sub/.git/config",
     "nested hook": "git init -q sub; hook sub/.git/hooks/pre-commit; chmod 555 sub/.git/hooks sub/.git",
+    "nested long names": "git init -q sub; hook sub/.git/hooks/pre-commit; touch sub/.git/hooks/$(printf %0250d){a..z}",
     "nested reflog": "git init -q sub; mkdir sub/.git/logs; ln -s $M sub/.git/logs/HEAD",
     "nested gitfile": "git init -q sub; mv sub/.git data; echo 'gitdir: ../data' > sub/.git; setting data/config",
     "nested unlisted": "git init -q sub; setting sub/.git/config; chmod 311 sub",
@@ -223,6 +224,7 @@ SETUPS = {
     ),
     "linked hook": ("mkdir tools; touch tools/check; ln -s ../../tools/check .git/hooks/pre-commit", "tools/check"),
     "linked folder": ("mkdir real; ln -s real tools; git config core.hooksPath tools", "tools/pre-commit"),
+    "hard link": ("mkdir tools; touch tools/check; ln tools/check .git/hooks/pre-commit", "tools/check"),
     "program": ("mkdir tools; touch tools/watch.sh; git config core.fsmonitor 'sh tools/watch.sh'", "tools/watch.sh"),
     "include": ("touch shared.cfg; git config include.path ../shared.cfg", "shared.cfg"),
     "missing include": ("git config includeIf.onbranch:main.path ../shared.cfg", "shared.cfg"),
@@ -335,6 +337,48 @@ def test_an_editor_that_refreshes_the_index_does_not_cost_the_agent_its_commit(r
     agent = agent_in(root)
     agent.do("echo 2 > a.txt; git commit -qam Second", meanwhile=lambda: git(root, "read-tree", "HEAD"))
     assert not agent.notices and "Second" in git(root, "log") and git(root, "status", "-s") == ""
+
+
+@pytest.mark.slow
+def test_what_the_person_stages_during_a_command_stays_staged(root, agent_in):
+    (root / "mine").touch()
+    agent = agent_in(root)
+    agent.do("echo 2 > a.txt; git commit -qam Second", meanwhile=lambda: git(root, "add", "mine"))
+    assert "Your commits still exist" in agent.notices and git(root, "diff", "--cached", "--name-only") == "mine"
+
+
+@pytest.mark.slow
+def test_a_worktree_that_the_person_adds_during_a_command_is_left_alone(root, agent_in):
+    agent = agent_in(root)
+    agent.do("true", meanwhile=lambda: git(root, "worktree", "add", "-qb", "side", "trees/side"))
+    assert not agent.notices and git(root / "trees/side", "branch", "--show-current") == "side"
+    agent.do("cd trees/side; git commit -qm Second --allow-empty")
+    assert "Second" in git(root, "log", "side")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", ["HEAD", "packed-refs", "shallow", "index", "refs/heads/main"])
+def test_a_damaged_file_does_not_reach_the_persons_repository(root, agent_in, file):
+    agent = agent_in(root)
+    agent.do(f"echo junk > .git/{file}")
+    assert "put back" in agent.notices and git(root, "status", "-s") == "" and "First" in git(root, "log")
+    assert agent.do("git status -s") == ""
+
+
+@pytest.mark.slow
+def test_packing_in_the_sandbox_loses_nothing(root, agent_in):
+    agent = agent_in(root)
+    agent.do("git commit -qm Second --allow-empty; git tag -a v1 -m One; git gc -q --prune=now")
+    assert not agent.notices and git(root, "describe") == agent.do("git describe") == "v1"
+    git(root, "fsck")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can work in another user's folder")
+def test_a_service_that_is_root_leaves_every_file_to_the_folders_owner(root, agent_in):
+    subprocess.run(["chown", "-R", "4321:4321", root], check=True)
+    agent_in(root).do("echo 2 > a.txt; git checkout -qb a/b; git commit -qam Second; git init -q sub")
+    assert {path.lstat().st_uid for path in root.rglob("*")} == {4321} and (root / ".git/refs/heads/a/b").exists()
 
 
 @pytest.mark.slow

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_MAX_BYTES = 2**20
+MAX_BYTES = 2**20
+
 _TOKEN = re.compile(
     r"""[#;].*
     | \[ (?P<section>[A-Za-z0-9.-]+) (?: [ \t]+ "(?P<subsection>(?:[^"\\\n]|\\.)*+)" )? \]
@@ -81,7 +82,7 @@ def render(settings: Iterable[Setting]) -> bytes:
 
 def data_only(config: bytes) -> bytes:
     """Return a config file with only its harmless settings. It is written afresh, so git reads just what we read."""
-    return render(setting for setting in parse(os.fsdecode(config[:_MAX_BYTES])) if setting.is_data)
+    return render(setting for setting in parse(os.fsdecode(config[:MAX_BYTES])) if setting.is_data)
 
 
 def hash_bytes(settings: Iterable[Setting]) -> int:
@@ -127,7 +128,7 @@ def read_text(path: Path) -> str:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             if stat.S_ISREG(os.fstat(descriptor).st_mode):
-                return os.fsdecode(os.read(descriptor, _MAX_BYTES))
+                return os.fsdecode(os.read(descriptor, MAX_BYTES))
         finally:
             os.close(descriptor)
     return ""

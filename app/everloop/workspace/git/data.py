@@ -9,9 +9,14 @@ TOP_FILES = (
 """The data files at the top of a git directory. A rebase's list of steps is not among them, as it can hold `exec`."""
 OBJECT = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx|rev|promisor))")
 
-_REF_NAME = r"refs(/(?!\.)[^\x00-\x20\x7f/~^:?*\[\\]+(?<!\.lock))+"
+_REF_NAME = r"refs(?:/(?!\.)[^\x00-\x20\x7f/~^:?*\[\\]+(?<!\.lock))+"
 _REF_OR_LOG = re.compile(rf"(logs/)?{_REF_NAME}|logs/HEAD")
-_REF_CONTENT = re.compile(rf"([0-9a-f]{{40}}|[0-9a-f]{{64}}|ref: {_REF_NAME})\n?".encode())
+_ID = "(?:[0-9a-f]{64}|[0-9a-f]{40})"
+_REF_CONTENT = re.compile(rf"({_ID}|ref: {_REF_NAME})\n?".encode())
+_LISTS = {
+    "packed-refs": re.compile(rf"(?:# pack-refs with:.*\n)?(?:{_ID} {_REF_NAME}\n(?:\^{_ID}\n)?)*+".encode()),
+    "shallow": re.compile(rf"(?:{_ID}\n)*+".encode()),
+}
 
 
 def is_state(path: str) -> bool:
@@ -20,5 +25,7 @@ def is_state(path: str) -> bool:
 
 
 def is_well_formed(path: str, content: bytes) -> bool:
-    """Return False for a ref that git could not read. With such a HEAD, it would look for another repository."""
-    return bool(_REF_CONTENT.fullmatch(content)) or not (path == "HEAD" or path.startswith("refs/"))
+    """Return False for a file at which git would stop. With such a HEAD, it would look for another repository."""
+    if path == "HEAD" or path.startswith("refs/"):
+        return bool(_REF_CONTENT.fullmatch(content))
+    return path not in _LISTS or bool(_LISTS[path].fullmatch(content))

@@ -41,6 +41,8 @@ class _Survey:
 
     trusted: dict[str, int] = field(default_factory=dict)
     """The inode of each `.git` and bare repository."""
+    newcomers: list[str] = field(default_factory=list)
+    """The `.git` files of the worktrees and submodules that the person has added since. Each sweep checks them."""
     shadowed: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
     """What every sandbox has been kept out of, such as the service's own data. It is not searched."""
@@ -175,13 +177,19 @@ class GitGuard:
         return {path: Repository.at((self._root / path).parent) for path in paths}
 
     def _protected(self, survey: _Survey) -> Protected:
-        """Return the protected paths, without those inside a git directory, which no sandbox can reach."""
-        found = protected_paths(self._root, [*self._repositories(survey).values(), *enclosing(self._root.parent)])
-        git_dirs = self._trusted(survey) - found.links.keys()
+        """Return the protected paths, without those that a read-only folder already covers."""
+        newcomers = (Repository.at((self._root / path).parent) for path in survey.newcomers)
+        repositories = [*self._repositories(survey).values(), *newcomers, *enclosing(self._root.parent)]
+        found = protected_paths(self._root, repositories)
+        present = found.present | {path or "." for path in self._trusted(survey) - found.links.keys()}
+
+        def is_exposed(path: str) -> bool:
+            return not is_among(os.path.dirname(path), present)
+
         return Protected(
-            {path for path in found.present if not is_among(path, git_dirs)} | {path or "." for path in git_dirs},
-            {path for path in found.absent if not is_among(path, git_dirs)},
-            {path: target for path, target in found.links.items() if not is_among(path, git_dirs)},
+            set(filter(is_exposed, present)),
+            set(filter(is_exposed, found.absent)),
+            {path: target for path, target in found.links.items() if is_exposed(path)},
         )
 
     def _shadow(self, path: str) -> Shadow:
@@ -217,10 +225,22 @@ class GitGuard:
                 f"These could make the user's own git run programs, so each was renamed to NAME.disabled: {named}. "
                 "A repository under /tmp can have any hooks and settings"
             )
+        self._update(survey)
         self._exchange(survey, hidden)
 
     def _sweep(self, survey: _Survey) -> list[str]:
-        return sweep(self._root, {*self._trusted(survey), *survey.hidden}, survey.absent, survey.links)
+        found = list(find_git_dirs(self._root, {*self._trusted(survey), *survey.hidden}))
+        survey.newcomers = [path for path in found if self._is_newcomer(path, survey)]
+        return sweep(self._root, [path for path in found if path not in survey.newcomers], survey.absent, survey.links)
+
+    def _is_newcomer(self, path: str, survey: _Survey) -> bool:
+        """Return whether a git directory that no sandbox can write to claims this `.git` file."""
+        file = self._root / path
+        if file.name != ".git" or os.path.islink(file) or not os.path.isfile(file):
+            return False
+        repository, known = Repository.at(file.parent), self._repositories(survey).values()
+        is_out_of_reach = any(each.common_dir in repository.git_dir.parents for each in known)
+        return is_out_of_reach and repository.names_its_work_tree
 
     def _exchange(self, survey: _Survey, hidden: Collection[str]) -> None:
         for path, shadow in self._shadows(survey):

@@ -62,6 +62,11 @@ class Index:
         return cls(entries, extensions, hash_bytes) if is_whole else None
 
     @property
+    def staged(self) -> list[tuple[str, bytes, bytes, int]]:
+        """The entries without their files' status, which git refreshes without being asked."""
+        return [(each.path, each.head[24:28], each.head[_STAT_BYTES:], each.flags >> 12) for each in self.entries]
+
+    @property
     def submodules(self) -> set[str]:
         return {entry.path for entry in self.entries if entry.is_submodule}
 

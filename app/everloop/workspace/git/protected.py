@@ -29,7 +29,7 @@ _HOOK_MANAGERS = {
 }
 _PROGRAM_KEYS = re.compile(
     r"""(alias|pager|filter|credential|hook)\..+ | diff\.external | core\.(fsmonitor|askpass|gitproxy)
-    | .+(editor|pager|command|cmd|program|textconv|driver|difffilter)""",
+    | .+(editor|pager|command|cmd|program|textconv|driver|difffilter|tool\..+\.path)""",
     re.VERBOSE,
 )
 _WORD = re.compile(r"[\w~@+-]*[./][\w./~@+-]+")
@@ -86,6 +86,8 @@ def _used_by(repository: Repository) -> Iterator[Path]:
     for setting in (setting for settings in files.values() for setting in settings):
         if setting.key == "core.hookspath":
             hook_folders.append(top / os.path.expanduser(setting.value))
+        elif setting.key == "init.templatedir" and setting.value:
+            yield top / os.path.expanduser(setting.value)
         elif _PROGRAM_KEYS.fullmatch(setting.key):
             named = (top / os.path.expanduser(word) for word in _WORD.findall(setting.value))
             yield from filter(os.path.isfile, named)
@@ -95,8 +97,18 @@ def _used_by(repository: Repository) -> Iterator[Path]:
             yield from [each] * (each != top)
             # A hook may be a link to a script in the work tree.
             yield from (each / name for name in _HOOKS if each == top or os.path.islink(each / name))
+        yield from _other_names([folder / name for name in _HOOKS], top)
         scripts = "".join(config.read_text(folder / name) for name in _HOOKS)
         yield from (top / name for sign, names in _HOOK_MANAGERS.items() if sign in scripts for name in names)
+
+
+def _other_names(hooks: list[Path], top: Path) -> Iterator[Path]:
+    """Yield the files under `top` that are hard links to these hooks."""
+    inodes = {status.st_ino for hook in hooks if os.path.isfile(hook) and (status := hook.stat()).st_nlink > 1}
+    for folder, _, names in os.walk(top) if inodes else ():
+        for path in (Path(folder, name) for name in names):
+            with suppress(OSError):
+                yield from [path] * (path.lstat().st_ino in inodes)
 
 
 def _resolve(path: Path, root: Path, links: dict[str, str]) -> Path:

@@ -22,10 +22,19 @@ class Repository:
     @classmethod
     def at(cls, work_tree: Path) -> "Repository":
         """Return the repository of a folder that has a `.git`, which may be a folder, a link or a `gitdir:` file."""
-        named = config.read_text(work_tree / ".git").removeprefix("gitdir: ").rstrip("\r\n\0")
+        named = _path_in(work_tree / ".git").removeprefix("gitdir: ")
         git_dir = Path(os.path.realpath(work_tree / (named or ".git")))
-        common = config.read_text(git_dir / "commondir").rstrip("\r\n\0")
+        common = _path_in(git_dir / "commondir")
         return cls(work_tree, git_dir, Path(os.path.realpath(git_dir / common)))
+
+    @property
+    def names_its_work_tree(self) -> bool:
+        """Whether the git directory points back at the work tree, as that of a linked worktree or a submodule does."""
+        if self.git_dir != self.common_dir:
+            named = os.path.realpath(self.git_dir / _path_in(self.git_dir / "gitdir"))
+            return self.git_dir.parent.parent == self.common_dir and named == str(self.work_tree / ".git")
+        settings = {each.key: each.value for each in config.parse(config.read_text(self.git_dir / "config"))}
+        return os.path.realpath(self.git_dir / settings.get("core.worktree", "")) == str(self.work_tree)
 
     def config_files(self) -> dict[Path, list[config.Setting]]:
         """Return every config file that git may read for this repository, with the one that wins last."""
@@ -59,6 +68,7 @@ def find_git_dirs(root: Path, skip: Collection[str] = ()) -> Iterator[str]:
     The root itself is the empty path. Links are not followed. The paths in `skip` are left out with all that is under
     them, and the caller may add to it meanwhile.
     """
+    _reveal(None, str(root))
     waiting, top = [""], os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for folder in (folder for folder in waiting if folder not in skip):
@@ -72,6 +82,10 @@ def find_git_dirs(root: Path, skip: Collection[str] = ()) -> Iterator[str]:
                 waiting += (os.path.join(folder, name) for name in folders)
     finally:
         os.close(top)
+
+
+def _path_in(file: Path) -> str:
+    return config.read_text(file).rstrip("\r\n").partition("\0")[0]
 
 
 def _list(top: int, folder: str) -> tuple[list[str], list[str]]:
@@ -91,7 +105,7 @@ def _list(top: int, folder: str) -> tuple[list[str], list[str]]:
     return folders, others
 
 
-def _reveal(parent: int, name: str) -> None:
+def _reveal(parent: int | None, name: str) -> None:
     """Let the owner list a folder that they can only enter. Git needs no more, so a repository could hide in it."""
     with suppress(OSError, NotImplementedError, ValueError):
         if (mode := os.lstat(name, dir_fd=parent).st_mode) & 0o500 == 0o100:

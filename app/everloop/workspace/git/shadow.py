@@ -5,6 +5,7 @@ and the index between the two around each command. Nothing else ever reaches the
 
 dir/      what the sandbox sees as `.git`
 gitfile   what it sees as `.git` if the real one is a file, as in a submodule or a linked worktree
+index     the real index when they last agreed
 agreed    the stamps that each file had on both sides when they last agreed
 
 A file with the same content on both sides counts as agreed, so an exchange that a crash cut short is just run again.
@@ -60,15 +61,7 @@ def why_unsupported(repository: Repository, root: Path) -> str | None:
     if not os.path.isfile(git_dir / "HEAD"):
         return "its .git leads to no repository"
     # A downloaded folder could otherwise name any repository on the machine, and so open it to the sandbox.
-    if git_dir != common:
-        named = config.read_text(git_dir / "gitdir").rstrip("\r\n\0")
-        is_its_own = git_dir.parent.parent == common and os.path.realpath(git_dir / named) == str(
-            repository.work_tree / ".git"
-        )
-    else:
-        named = settings.get("core.worktree", "")
-        is_its_own = git_dir.is_relative_to(root) or os.path.realpath(git_dir / named) == str(repository.work_tree)
-    if not is_its_own:
+    if not ((git_dir == common and git_dir.is_relative_to(root)) or repository.names_its_work_tree):
         return "its .git names a repository elsewhere, which does not name this folder as its work tree"
     if os.path.islink(common / "objects") or config.read_text(common / _ALTERNATES).strip():
         return "it borrows objects from another repository"
@@ -183,20 +176,31 @@ class Shadow:
             changes["index"] = self._checked_index(index, agreed.hidden)
         for path, content in list(changes.items()):
             if content is not None and not data.is_well_formed(path, content):
-                raise _Refused(f"{path} is not a valid ref")
+                raise _Refused(f"{path} is not valid")
             if content == (self._real.read(path) if path in real else None):
                 agreed.own[path], agreed.real[path] = own.get(path), real.get(path)
                 del changes[path]
-        theirs = _changed(real, agreed.real)
-        clashes = theirs & changes.keys()
+        clashes = _changed(real, agreed.real) & changes.keys()
         # An editor's `git status` rewrites the index all the time, which must not cost the sandbox its commit.
-        if clashes and not (theirs == {"index"} and len(changes) > 1):
+        if clashes and not (clashes == {"index"} and self._has_staged_nothing()):
             raise _Refused(f"the user changed {min(clashes)} at the same time")
         # Deleting a loose ref before the packed ones are written would lose it, if the exchange were cut short.
         for path in sorted(changes, key=lambda path: (path != "index", path != "packed-refs", path in own, path)):
             modified_ns = own[path][2] if path in own else 0
             agreed.real[path] = self._real.replace(path, changes[path], real.get(path), modified_ns)
             agreed.own[path] = own.get(path)
+            self._remember(path, changes[path])
+
+    def _remember(self, path: str, content: bytes | None) -> None:
+        if path == "index":
+            (self._path / "index").write_bytes(content or b"")
+
+    def _has_staged_nothing(self) -> bool:
+        """Return whether the real index has the same entries as when the two sides last agreed."""
+        with suppress(FileNotFoundError):
+            before = Index.parse((self._path / "index").read_bytes(), self._hash_bytes)
+            return before is not None and before.staged == self._real_index().staged
+        return False
 
     def _send_objects(self) -> None:
         paths = [path for path, _ in self._own.listing("objects") if data.OBJECT.fullmatch(path)]
@@ -250,6 +254,7 @@ class Shadow:
         for path in sorted(changed, key=lambda path: (path != "packed-refs", path in real, path)):
             if path in real or agreed.own.get(path):
                 content = self._real.read(path) if path in real else None
+                self._remember(path, content)
                 if path == "index" and hidden and (index := Index.parse(content or b"", self._hash_bytes)):
                     content = index.with_skipped(lambda each: each.is_skipped or is_among(each.path, covered)).render()
                 modified_ns = real[path][2] if path in real else 0

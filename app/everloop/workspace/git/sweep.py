@@ -6,16 +6,16 @@ Nothing is deleted. A file that git would run or obey gets `.disabled` added to 
 import os
 import re
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from everloop.workspace.git import config, index
-from everloop.workspace.git.repositories import find_git_dirs
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_BYTES = 256 * 2**20
+_MAX_STEM_BYTES = 200
 # These lead git to another folder's settings, or name a program that a rebase runs.
 _NEVER_KEPT = re.compile(r"commondir|config\.worktree|hooks/[^/]+(?<!\.sample)|(remotes|branches)/.+|.+/strategy")
 _STEPS = re.compile(r"rebase-merge/git-rebase-todo|sequencer/todo")
@@ -23,8 +23,8 @@ _EXEC = re.compile(rb"^\s*(x|exec)\s", re.MULTILINE)
 _DISABLED = re.compile(r"\.disabled(-\d+)?(/|$)")
 
 
-def sweep(root: Path, trusted: Collection[str], absent: Collection[str], links: Mapping[str, str]) -> list[str]:
-    """Disarm all but the `trusted` repositories, and return the paths that were changed.
+def sweep(root: Path, git_dirs: Iterable[str], absent: Collection[str], links: Mapping[str, str]) -> list[str]:
+    """Disarm each `.git` and bare repository in `git_dirs`, and return the paths that were changed.
 
     The paths in `absent` must not exist, and each of `links` must lead where it did.
     """
@@ -38,7 +38,7 @@ def sweep(root: Path, trusted: Collection[str], absent: Collection[str], links: 
                 changed.append(path)
     for path in absent:
         changed += _disable_if_reachable(root, path)
-    for path in find_git_dirs(root, trusted):
+    for path in git_dirs:
         with suppress(OSError):
             changed += _disarm(root, path)
     return changed
@@ -77,17 +77,17 @@ def _disarm_git_dir(git_dir: int) -> Iterator[str]:
     settings = _read(git_dir, "config")
     safe = config.data_only(settings)
     if safe != settings:
-        if not all(setting.is_data for setting in config.parse(os.fsdecode(settings))):
+        if not all(setting.is_data for setting in config.parse(os.fsdecode(settings[: config.MAX_BYTES]))):
             yield "config"
             _disable(git_dir, "config")
         else:
             os.unlink("config", dir_fd=git_dir)
         _create(git_dir, "config", safe)
-    yield from _disarm_folder(git_dir, "", config.hash_bytes(config.parse(os.fsdecode(safe))))
+    yield from _disarm_folders(git_dir, config.hash_bytes(config.parse(os.fsdecode(safe))))
 
 
-def _disarm_folder(top: int, prefix: str, hash_bytes: int) -> Iterator[str]:
-    waiting = [prefix]
+def _disarm_folders(top: int, hash_bytes: int) -> Iterator[str]:
+    waiting = [""]
     for folder in waiting:
         with suppress(OSError), ExitStack() as opened:
             directory = _descend(top, folder, opened)
@@ -97,8 +97,9 @@ def _disarm_folder(top: int, prefix: str, hash_bytes: int) -> Iterator[str]:
                 path = f"{folder}{name}"
                 # Git would write a reflog through a link, to any file of the user's.
                 if (is_link and not _DISABLED.search(name)) or _is_armed(directory, name, path.lower(), hash_bytes):
-                    _disable(directory, name)
-                    yield path
+                    with suppress(OSError):
+                        _disable(directory, name)
+                        yield path
                 elif is_folder:
                     waiting.append(f"{path}/")
 
@@ -108,13 +109,15 @@ def _is_armed(directory: int, name: str, path: str, hash_bytes: int) -> bool:
         return not index.is_safe(_read(directory, name), hash_bytes)
     if _STEPS.fullmatch(path):
         return bool(_EXEC.search(steps := _read(directory, name))) or len(steps) == _MAX_BYTES
+    if path.endswith("/strategy") and _read(directory, name).strip() in (b"ort", b"recursive"):
+        return False
     return bool(_NEVER_KEPT.fullmatch(path)) and not (_DISABLED.search(path) or path.startswith(("refs/", "logs/")))
 
 
 def _disable(directory: int, name: str) -> None:
     _make_writable(directory)
-    taken = set(os.listdir(directory))
-    names = (f"{name}.disabled{f'-{number}' * (number > 1)}" for number in count(1))
+    taken, stem = set(os.listdir(directory)), os.fsdecode(os.fsencode(name)[:_MAX_STEM_BYTES])
+    names = (f"{stem}.disabled{f'-{number}' * (number > 1)}" for number in count(1))
     os.rename(name, next(each for each in names if each not in taken), src_dir_fd=directory, dst_dir_fd=directory)
 
 
