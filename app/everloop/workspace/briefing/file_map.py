@@ -18,6 +18,7 @@ _MAX_FOLDERS = 200
 _MAX_NAMES = 100
 _MAX_IGNORE_BYTES = 32_000
 _FILES_PER_LINE = (_MAX_NAMES, 40, 20, 12, 8, 5)
+_MIN_FOLDERS_PER_LINE = 40
 _PLAIN_NAME = re.compile(r"[^\s\"]+")
 
 _Ignores = tuple[tuple[int, Patterns], ...]
@@ -35,7 +36,7 @@ class _Folder:
     def line(self, max_files: int) -> str:
         # Folders say more about a project than files do, and the top says more than the rest.
         max_files *= 1 if self.parts else 4
-        folders, files = self.folders[: max_files * 3], self.files[:max_files]
+        folders, files = self.folders[: max(max_files * 3, _MIN_FOLDERS_PER_LINE)], self.files[:max_files]
         left_out = {
             "folders": len(self.folders) + self.more_folders - len(folders),
             "files": len(self.files) + self.more_files - len(files),
