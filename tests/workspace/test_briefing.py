@@ -125,8 +125,7 @@ def test_a_long_agents_file_is_cut_to_suit_a_small_window(workshop, model):
 def test_the_state_of_git_is_read_without_letting_the_repository_change_anything(workshop, model):
     bench = Bench(workshop.api, {"a.txt": b"1\n", ".gitattributes": b"* filter=mark\n"})
     bench.bash(
-        "git init -q && git config user.name A && git config user.email a@example.com && "
-        "git add -A && git commit -qm 'Add a' && git checkout -qb topic && echo 2 > a.txt && "
+        "git init -q && git add -A && git commit -qm 'Add a' && git checkout -qb topic && echo 2 > a.txt && "
         "git config core.fsmonitor 'touch marker' && git config filter.mark.clean 'touch marker 2>&-; cat'"
     )
     shown = sent(bench.session, model)[0][-1]["content"]

@@ -20,7 +20,11 @@ from everloop.workspace.git.repositories import Repository
 from everloop.workspace.git.shadow import why_unsupported
 from everloop.workspace.packing import pack
 from everloop.workspace.workspaces import Workspaces
-from tests.workspace.bench import needs_bubblewrap
+from tests.support.client import ok
+from tests.support.model import calls, script
+from tests.support.postgres import sql
+from tests.support.waiting import until
+from tests.workspace.bench import Bench, needs_bubblewrap
 
 pytestmark = needs_bubblewrap
 
@@ -159,6 +163,35 @@ def test_everyday_git_works_and_reaches_the_persons_repository(root, agent_in):
     ]
 
 
+@pytest.mark.slow
+def test_a_session_commits_in_a_persons_folder_and_a_kill_leaves_no_trap(
+    tmp_path, launch, database, model, root, marker
+):
+    def briefing(bench):
+        bench.session.send(asked := script({"text": "Ok."}))
+        return str(model.requests(asked)[0]["messages"])
+
+    settings = {"workspace": "true", "data_dir": tmp_path / "data"}
+    service = launch(**settings)
+    ok(service.api.post("/projects", json={"name": "mine"}), 201)
+    sql(database, "UPDATE everloop.projects SET folder = $1", str(root))
+    bench = Bench(service.api, project="mine")
+    assert "Branch: main" in briefing(bench)
+    bench.bash("echo 2 > a.txt; git commit -qam Second")
+    git(root, "checkout", "-qb", "side")
+    assert "Branch: side" in briefing(bench) and bench.bash("git log -1 --format=%s%d") == "Second (HEAD -> side, main)"
+    assert "git's own files" in bench.fail("write_file", path=".git/hooks/pre-commit", content="")
+    assert "sub/.git/hooks/pre-commit" in bench.bash(with_trap(TRAPS["nested hook"], marker))
+
+    command = "git commit -qm Third --allow-empty; hook .git/hooks/pre-commit; setting sub/.git/config; touch ready"
+    bench.session.start(script(calls("bash", command=with_trap(f"{command}; sleep 600", marker))))
+    until((root / "ready").exists)
+    service.kill()
+    git(root, "status")
+    assert " Third" in briefing(Bench(launch(**settings).api, project="mine"))
+    assert not springs(root, marker) and "Third" in git(root, "log", "side")
+
+
 REBASE = "GIT_SEQUENCE_EDITOR=\"printf 'break\\nexec touch $M\\n' >\" git rebase -i @~"
 TRAPS = {
     "hook": "hook .git/hooks/pre-commit",
@@ -172,7 +205,7 @@ TRAPS = {
     "rebase": f"git commit -qm 2 --allow-empty; {REBASE}",
     "linked reflog": "ln -sf $M .git/logs/HEAD",
     "nested": "git init -q sub; git -C sub commit -qm 1 --allow-empty; git add sub; setting sub/.git/config",
-    "nested hook": "git init -q sub; hook sub/.git/hooks/pre-commit; chmod 555 sub/.git/hooks sub/.git",
+    "nested hook": "git init -q sub; hook sub/.git/hooks/pre-commit; chmod 555 sub/.git/hooks",
     "nested long names": "git init -q sub; hook sub/.git/hooks/pre-commit; touch sub/.git/hooks/$(printf %0250d){a..z}",
     "nested reflog": "git init -q sub; mkdir sub/.git/logs; ln -s $M sub/.git/logs/HEAD",
     "nested gitfile": "git init -q sub; mv sub/.git data; echo 'gitdir: ../data' > sub/.git; setting data/config",
@@ -205,7 +238,7 @@ def test_a_trap_that_works_without_the_guard_does_not_with_it(tmp_path, root, ag
 def test_an_archive_keeps_the_history_and_no_trap(tmp_path, agent_in, marker, name):
     agent = agent_in(None)
     agent.do("git init -q; echo 1 > a.txt; mkdir docs; touch docs/HEAD; git add -A; git commit -qm First")
-    agent.run(with_trap(TRAPS[name], marker))
+    agent.run(with_trap(f"{TRAPS[name]}; chmod -R u+r /workspace", marker))
     (unpacked := tmp_path / "unpacked").mkdir()
     archive = b"".join(pack(agent.workspace, ""))
     subprocess.run(["tar", "xz", "--no-same-owner"], input=archive, cwd=unpacked, check=True)
