@@ -17,6 +17,7 @@ from everloop.api.cutoff import Cutoff
 from everloop.api.schemas.events import event_payload
 from everloop.bus.relay import RelayedBus
 from everloop.config import Config
+from everloop.domain.addresses import AddressPolicy
 from everloop.features.access import AccessFeature
 from everloop.features.access.service import AccessService
 from everloop.features.agent_deletion import AgentDeletionFeature
@@ -81,7 +82,6 @@ from everloop.settings import Settings
 from everloop.store import erasure, projects
 from everloop.store.database import Database
 from everloop.store.shared_counts import SharedCounts
-from everloop.tools.addresses import AddressPolicy
 from everloop.tools.openapi.resolver import OpenApiResolver
 from everloop.tools.outbound import OutboundClient
 from everloop.tools.plugins import Plugins

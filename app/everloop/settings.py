@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     SecretStr,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -52,6 +54,20 @@ def _check_host_and_port(text: str) -> str:
 
 def _split_commas(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _parse_network(value: Any) -> bool | list[str]:
+    """Return a value such as `true` or `off` as a bool, and anything else as a list of hosts."""
+    with suppress(ValidationError):
+        return TypeAdapter(bool).validate_python(value.strip() if isinstance(value, str) else value)
+    hosts = [entry.lower().rstrip(".") for entry in _split_commas(value)]
+    for entry in hosts:
+        found = re.fullmatch(r"(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*(?::([1-9][0-9]{0,4}))?", entry)
+        if not found or int(found[1] or 0) > 65535 or entry in ("true", "false"):
+            raise ValueError(
+                f"{entry!r} is not a host. Give true, false, or a list such as pypi.org,*.npmjs.org,git:8443"
+            )
+    return hosts or False
 
 
 def normalise_origin(text: str) -> str:
@@ -138,7 +154,9 @@ class Settings(BaseSettings):
     workspace_sandbox: str = Field(
         "bubblewrap", description="The sandbox for commands: bubblewrap, a plugin's, or off for none"
     )
-    workspace_network: bool = Field(False, description="Whether commands share this machine's network")
+    workspace_network: Annotated[bool | list[str], NoDecode, BeforeValidator(_parse_network)] = Field(
+        False, description="Comma-separated hosts that commands may reach, or true for this machine's whole network"
+    )
     workspace_read_only: CommaSeparated = Field([], description="Comma-separated extra paths that commands may read")
     workspace_seconds: float = Field(300, gt=0, le=86400, description="How long a command may run")
     workspace_idle_seconds: float = Field(
@@ -152,6 +170,8 @@ class Settings(BaseSettings):
     workspace_processes: int = Field(
         2048, ge=16, le=2**20, description="How many processes and threads a sandbox may have"
     )
+    workspace_disk_mb: int = Field(10_240, ge=1, le=2**30, description="How much a workspace may grow")
+    workspace_files: int = Field(500_000, ge=1, le=2**32, description="How many files a workspace may gain")
     workspace_file_mb: int = Field(1024, ge=1, le=2**24, description="The largest file that a command may write")
     workspace_checkpoint_mb: int = Field(
         2048, ge=1, le=2**24, description="How much of a workspace is checkpointed, and how much its history may add"

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from everloop.tools.addresses import AddressPolicy
+from everloop.domain.addresses import AddressPolicy
 from everloop.tools.outbound import MAX_RESPONSE_BYTES, OutboundClient, OutboundError
 
 

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 from yarl import URL
 
 from everloop.context.edits import as_run
+from everloop.domain.addresses import matches_host
 from everloop.domain.jsontext import dump
 from everloop.domain.lenient_json import parse_object
 from everloop.domain.message import Message, ToolCall
@@ -69,8 +70,7 @@ def normalise(text: str) -> str | None:
 
 def is_on_host(url: str, patterns: Iterable[str]) -> bool:
     """Return whether a normalised URL's host is one of these. `*.example.com` stands for every name below that one."""
-    host = _host(url)
-    return any(host.endswith(name[1:]) if name[0] == "*" else host == name for name in map(str.lower, patterns))
+    return matches_host(_host(url), patterns)
 
 
 def find(text: str, limit: int | None = None) -> set[str]:

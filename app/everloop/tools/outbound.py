@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING
 
 from yarl import URL
 
+from everloop.domain.addresses import AddressPolicy
 from everloop.domain.errors import describe_error
 from everloop.domain.secrets import mask_url
-from everloop.tools.addresses import AddressPolicy
 
 if TYPE_CHECKING:
     import aiohttp

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import BaseModel, Field, OnErrorOmit, ValidationError
 from yarl import URL
 
+from everloop.domain.addresses import AddressPolicy
 from everloop.domain.call import Result
 from everloop.domain.jsontext import Json, dump
 from everloop.domain.text import shorten
-from everloop.tools.addresses import AddressPolicy
 from everloop.tools.builtin import object_schema
 from everloop.tools.outbound import OutboundClient, OutboundError
 from everloop.tools.tool import Invocation, Tool

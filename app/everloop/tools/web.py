@@ -12,12 +12,12 @@ from yarl import URL
 from everloop.config import WebConfig
 from everloop.context import urls
 from everloop.domain import offload
+from everloop.domain.addresses import AddressPolicy
 from everloop.domain.agent import AgentSpec
 from everloop.domain.call import Result
 from everloop.domain.log import log
 from everloop.domain.text import shorten
 from everloop.tools import readable
-from everloop.tools.addresses import AddressPolicy
 from everloop.tools.builtin import object_schema
 from everloop.tools.outbound import OutboundClient, OutboundError
 from everloop.tools.paging import OFFSET_SCHEMA, page_of_text

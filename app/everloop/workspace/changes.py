@@ -96,6 +96,7 @@ class ChangeSet:
         """Write all the changes to disk, or raise Conflict and write none."""
         after = {change.path: change.after for change in self._effective_changes()}
         contents = {path: File(new.text.data, new.mode) if new else None for path, new in after.items()}
+        self._workspace.disk.reserve({path: len(new.text.data) if new else None for path, new in after.items()})
         try:
             self._workspace.journal.apply(contents)
         except Problem as problem:

@@ -7,6 +7,7 @@ journal/     what is needed to roll back a change to several files, while one is
 git/         git's settings for sandboxes, and what keeps them from a person's own repository
 seen/ID      for each session that uses the workspace, hashes of the files that it has read or written
 stray        the path of a temporary file among the files, while there is one
+usage        the size of the files when they were first measured, and their latest size
 lock         held during reads and edits; its presence shows that the directory is complete
 """
 
@@ -20,6 +21,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from everloop.domain.errors import Problem, session_deleted
+from everloop.workspace.disk import NO_CAP, DiskUsage, Size
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.journal import Journal
 from everloop.workspace.restrictions import Restrictions, Scanner
@@ -30,7 +32,9 @@ _MAX_SEEN_FILES = 2000
 class WorkspaceDirectory:
     """One workspace's directory. It is created on first use."""
 
-    def __init__(self, path: Path, owner: int | None, is_deleted: Callable[[], bool] | None = None) -> None:
+    def __init__(
+        self, path: Path, owner: int | None, is_deleted: Callable[[], bool] | None = None, disk_cap: Size = NO_CAP
+    ) -> None:
         """`owner` is the id of the user that commands run as, or None if they run as the service's user."""
         self.path = path
         self.session_path = path
@@ -39,6 +43,7 @@ class WorkspaceDirectory:
         self.folder = self.unguarded = ConfinedFolder(path / "files", path / "stray")
         """`folder` applies a project's rules. Nothing that is read through `unguarded` may reach a model."""
         self.owner = owner
+        self._disk_cap = disk_cap
         self.scanner: Scanner | None = None
         self.is_bound = False
         """Whether the files are a person's own folder on the host."""
@@ -54,6 +59,10 @@ class WorkspaceDirectory:
     @property
     def unguarded_journal(self) -> Journal:
         return Journal(self.path / "journal", ConfinedFolder(self.folder.root, self.path / "stray", exact_names=True))
+
+    @property
+    def disk(self) -> DiskUsage:
+        return DiskUsage(self.path, self.folder.root, self._disk_cap)
 
     def restrictions(self) -> Restrictions:
         """Return the paths that a sandbox must hide or keep read-only now. Only changed folders are listed again."""

@@ -12,6 +12,7 @@ from everloop.domain.errors import Conflict, session_deleted
 from everloop.domain.project import Project, project_deleted
 from everloop.domain.text import clean
 from everloop.workspace.directory import WorkspaceDirectory, make_unless_deleted
+from everloop.workspace.disk import Size
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.guarded import GuardedFolder
 from everloop.workspace.patterns import exactly
@@ -22,9 +23,15 @@ class ProjectDirectory(WorkspaceDirectory):
     """A project's directory, as one of its sessions or its own routes use it."""
 
     def __init__(
-        self, project: Project, path: Path, owner: int | None, scanner: Scanner, is_deleted: Callable[[], bool]
+        self,
+        project: Project,
+        path: Path,
+        owner: int | None,
+        scanner: Scanner,
+        is_deleted: Callable[[], bool],
+        disk_cap: Size,
     ) -> None:
-        super().__init__(path, owner, is_deleted)
+        super().__init__(path, owner, is_deleted, disk_cap)
         self.project = project
         self.scanner = scanner
         self.unguarded = ConfinedFolder(scanner.root, path / "stray")

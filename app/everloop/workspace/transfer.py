@@ -72,6 +72,7 @@ def upload(workspace: WorkspaceDirectory, path: str, data: bytes, executable: bo
         mode = resolved.status.st_mode & 0o777 if resolved.status else 0o644
         if executable is not None:
             mode = mode | 0o111 if executable else mode & ~0o111
+        workspace.disk.reserve({resolved.path: len(data)})
         with workspace.draft(data, mode) as draft:
             status = draft.stat()
             workspace.unguarded.put(draft, resolved.path)

@@ -58,6 +58,7 @@ def unpack(workspace: WorkspaceDirectory, archive: IO[bytes], placement: Placeme
         try:
             plan = _Plan(staging, top.parts, placement, archive.seek(0, os.SEEK_END))
             plan.read(archive)
+            workspace.disk.reserve(plan.lengths())
             workspace.unguarded_journal.apply(plan.contents)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
@@ -91,6 +92,14 @@ class _Plan:
         for path in self._parents:
             if not isinstance(self.contents.get(path, Folder()), Folder):
                 raise bad_entry(path, "is a file or a link, and other entries are below it")
+
+    def lengths(self) -> dict[str, int]:
+        """Return the length of what each path will hold, which is 0 for a folder or a link."""
+        lengths = dict.fromkeys((*self._parents, *self.contents), 0)
+        for path, each in self.contents.items():
+            if isinstance(each, File) and isinstance(each.content, Path):
+                lengths[path] = each.content.stat().st_size
+        return lengths
 
     def _add(self, entry: Entry, stored: Path) -> None:
         if not (parts := self._parts_of(entry.name)):

@@ -27,6 +27,7 @@ from everloop.workspace import copies
 from everloop.workspace.checkpoints.checkpoints import Checkpoints
 from everloop.workspace.checkpoints.scan import Limits
 from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.disk import Size
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.guarded import GuardedFolder
 from everloop.workspace.process import ProcessLimits, ProcessResult, run_process
@@ -70,6 +71,7 @@ class Workspaces:
         self.sandboxes = Sandboxes(settings, self._root, backends or {})
         launcher = Launcher(self.sandboxes, self.run_in_thread, self._in_thread, settings.workspace_output_bytes)
         self.shells = Shells(settings, self._root, launcher)
+        self._disk_cap = Size(settings.workspace_disk_mb * 2**20, settings.workspace_files)
         self._own_folders = (self._root, settings.data_dir.resolve())
         self._scanners: LRUCache[int, Scanner] = LRUCache(_SCANNED_PROJECTS)
         # A separate pool keeps a slow disk from delaying the rest of the service.
@@ -133,7 +135,7 @@ class Workspaces:
     async def _run(
         self, name: str, work: Callable[[WorkspaceDirectory], T], is_deleted: Callable[[], bool] | None = None
     ) -> T:
-        workspace = WorkspaceDirectory(self._root / name, self.sandboxes.owner, is_deleted)
+        workspace = WorkspaceDirectory(self._root / name, self.sandboxes.owner, is_deleted, self._disk_cap)
         return await self._in_thread(partial(work, workspace))
 
     async def _project(self, project_id: int) -> Project | None:
@@ -150,7 +152,9 @@ class Workspaces:
         async def project_was_deleted() -> bool:
             return not await self._project(project.id)
 
-        workspace = ProjectDirectory(project, path, self.sandboxes.owner, scanner, _for_threads(project_was_deleted))
+        workspace = ProjectDirectory(
+            project, path, self.sandboxes.owner, scanner, _for_threads(project_was_deleted), self._disk_cap
+        )
         if session:
             workspace.use_from(self._root / session.workspace_name, _for_threads(lambda: self._was_deleted(session)))
 

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
+from everloop.domain.addresses import AddressPolicy
 from everloop.domain.agent import McpToolSpec
 from everloop.domain.secrets import ToolSecrets
-from everloop.tools.addresses import AddressPolicy
 from everloop.tools.mcp import McpServers
 from everloop.tools.mcp.listing import offered_name
 from everloop.tools.outbound import OutboundClient

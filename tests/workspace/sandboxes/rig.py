@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from everloop.settings import Settings
 from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.disk import Size
 from everloop.workspace.sandboxes.manager import Sandboxes
 
 
@@ -15,7 +16,8 @@ class Rig:
         named = {f"workspace_{name}": value for name, value in settings.items()}
         settings = Settings(workspace=True, data_dir=folder / "data", outbound_allow=list(outbound_allow), **named)
         self.sandboxes = Sandboxes(settings, folder / "data", backends or {})
-        self.workspace = WorkspaceDirectory(folder / "data/one", self.sandboxes.owner)
+        cap = Size(settings.workspace_disk_mb * 2**20, settings.workspace_files)
+        self.workspace = WorkspaceDirectory(folder / "data/one", self.sandboxes.owner, disk_cap=cap)
         self.workspace.make()
         self.root = self.workspace.folder.root
 
@@ -35,6 +37,7 @@ class Rig:
         async def main():
             async with self.started(script, **description) as sandbox:
                 output = (await sandbox.stdout.read()).decode()
+                output += "".join(f"{notice}\n" for notice in sandbox.take_notices())
                 return f"{output}{await sandbox.check() or ''}".strip() or await sandbox.why_ended()
 
         return asyncio.run(main())

@@ -12,7 +12,7 @@ class WorkspaceFeature(Feature):
     error_codes: ClassVar = {
         403: ("outside_workspace",),
         404: ("workspace_off",),
-        409: ("bad_path", "not_a_file", "workspace_unusable"),
+        409: ("bad_path", "not_a_file", "workspace_full", "workspace_unusable"),
         413: ("archive_too_large",),
     }
 

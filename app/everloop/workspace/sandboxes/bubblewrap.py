@@ -5,10 +5,11 @@ Inside the sandbox, a program can read the system's programs and can change only
 
 import asyncio
 import os
+import re
 import shutil
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -17,8 +18,11 @@ from everloop.workspace.folder import MOUNT
 from everloop.workspace.sandboxes.backend import Backend, Part, SandboxProcess, SandboxRefused, SandboxSpec
 from everloop.workspace.sandboxes.local import local_process
 from everloop.workspace.sandboxes.mounts import mount_arguments, system_mounts, workspace_arguments
+from everloop.workspace.sandboxes.proxy_port import PROXY_ENVIRONMENT, opening_command, serving
 
 _SEARCH_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+# Once process ids have wrapped around, Linux does not use the lowest again.
+_RESERVED_PIDS = 300
 
 
 def bubblewrap(private: Sequence[Path]) -> Backend:
@@ -28,16 +32,23 @@ def bubblewrap(private: Sequence[Path]) -> Backend:
 
 @asynccontextmanager
 async def _start(private: Sequence[Path], spec: SandboxSpec) -> AsyncIterator[SandboxProcess]:
-    with ExitStack() as opened:
-        command, descriptors = await asyncio.to_thread(_command_line, spec, private, opened)
-        # Bubblewrap stays in the sandbox as process 1, so its own environment has to be clean too.
-        async with local_process(command, Path("/"), {"PATH": os.defpath}, spec.limits, descriptors) as process:
-            opened.close()
-            yield process
+    async with AsyncExitStack() as running:
+        with ExitStack() as opened:
+            command, descriptors = await asyncio.to_thread(_command_line, spec, private, opened)
+            if spec.proxy:
+                channel = opened.enter_context(await running.enter_async_context(serving(spec.proxy)))
+                command += opening_command(channel.fileno())
+                descriptors.append(channel.fileno())
+            # Bubblewrap stays in the sandbox as process 1, so its own environment has to be clean too.
+            starting = local_process(
+                [*command, *spec.command], Path("/"), {"PATH": os.defpath}, spec.limits, descriptors
+            )
+            process = await running.enter_async_context(starting)
+        yield process
 
 
 def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack) -> tuple[list[str], list[int]]:
-    """Return the command line that starts the sandbox, and the descriptors that it needs.
+    """Return the command line that runs its arguments in the sandbox, and the descriptors that it needs.
 
     `--new-session` is left out, because the launcher starts a session itself.
     """
@@ -45,11 +56,17 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
         raise SandboxRefused("bubblewrap (bwrap) is not installed")
     isolation = ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"]
     isolation += [] if spec.network else ["--unshare-net"]
-    privileges, change_user = _user_arguments(spec.folder.stat())
+    privileges, change_user = _user_arguments(owner := spec.folder.stat())
     scratch = ("--perms", "1777", "--size", str(spec.limits.memory_mb * 2**20), "--tmpfs")
     workspace, descriptors = workspace_arguments(spec, opened)
-    environment = {"PATH": _search_path(spec), "HOME": "/tmp", **spec.environment}
+    environment = {
+        "PATH": _search_path(spec),
+        "HOME": "/tmp",
+        **(PROXY_ENVIRONMENT if spec.proxy else {}),
+        **spec.environment,
+    }
     return [
+        *(_restraints_on_root(spec.limits.processes) if os.geteuid() == owner.st_uid == 0 else ()),
         *(bwrap_path, *isolation, *privileges, "--die-with-parent", "--hostname", "localhost"),
         *("--proc", "/proc", "--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
         *workspace,
@@ -59,7 +76,6 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
         *("prlimit", f"--nproc={spec.limits.processes}", "--"),
         # The folder and the variables are set last, so that they affect no program that still has privileges.
         *("env", f"--chdir={MOUNT}", "--", *(f"{name}={value}" for name, value in environment.items())),
-        *spec.command,
     ], descriptors
 
 
@@ -75,6 +91,19 @@ def _user_arguments(folder: os.stat_result) -> tuple[list[str], list[str]]:
     identity = [f"--reuid={folder.st_uid}", f"--regid={folder.st_gid}", "--clear-groups"]
     kept = ["--inh-caps=-all,+sys_admin", "--ambient-caps=+sys_admin"]
     return privileges, ["/usr/bin/setpriv", *identity, *kept, "/usr/bin/unshare", "--map-current-user", "--"]
+
+
+def _restraints_on_root(processes: int) -> list[str]:
+    """Return a command that prepares for a program which has to run as root, since root owns its folder.
+
+    Even without capabilities, root could change the permissions of the machine's devices, and has no process limit.
+    """
+    script = "mount --rbind -o ro /dev /dev"
+    # Before Linux 6.14, this file would set the whole machine's limit, and not that of the new namespace.
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 14):
+        script += f" && echo {processes + _RESERVED_PIDS} > /proc/sys/kernel/pid_max"
+    namespaces = ["unshare", "--pid", "--kill-child", "--mount-proc"]
+    return ["setpriv", "--pdeathsig", "KILL", *namespaces, "sh", "-c", f'{script} && exec "$@"', "sh"]
 
 
 def _search_path(spec: SandboxSpec) -> str:

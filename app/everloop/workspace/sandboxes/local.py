@@ -19,9 +19,10 @@ _EXIT_SECONDS = 2
 # ignores close_fds. It also leaves a watchdog reading a pipe whose other end only the service holds. If the service
 # dies in any way, that read ends, and the watchdog kills the process group once the program has had time to clean up.
 _LAUNCHER = """
-ulimit -c 0; ulimit -d "$1"; ulimit -f "$2"; lifeline=$3; kept=" 0 1 2 $3 $4 "; shift 4
+ulimit -c 0; ulimit -d "$1"; ulimit -f "$2"; lifeline=$3; passed=$4; kept=" 0 1 2 $3 $4 "; shift 4
 for fd in /dev/fd/*; do fd=${fd##*/}; [[ $kept == *" $fd "* ]] || eval "exec $fd>&-"; done
-( { trap '' HUP INT TERM; read -r _ <&"$lifeline"; sleep 1; kill -KILL 0; } </dev/null >/dev/null 2>&1 & )
+( { trap '' HUP INT TERM; for fd in $passed; do eval "exec $fd>&-"; done
+    read -r _ <&"$lifeline"; sleep 1; kill -KILL 0; } </dev/null >/dev/null 2>&1 & )
 eval "exec $lifeline<&-"
 read -r _ && exec "$@"
 """

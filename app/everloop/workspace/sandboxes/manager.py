@@ -1,15 +1,18 @@
 """Describes sandboxes by the operator's settings, and starts them with the chosen back end."""
 
+import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 from everloop.config import DEFAULT_PATH
+from everloop.domain.addresses import AddressPolicy
 from everloop.domain.errors import Conflict, SetupError, describe_error
 from everloop.domain.log import log
 from everloop.settings import Settings
 from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.disk import DiskWatch
 from everloop.workspace.git.sandboxed import SandboxedGit
 from everloop.workspace.restrictions import Restrictions
 from everloop.workspace.sandboxes.backend import (
@@ -24,6 +27,7 @@ from everloop.workspace.sandboxes.bubblewrap import bubblewrap
 from everloop.workspace.sandboxes.local import usable_cores
 from everloop.workspace.sandboxes.mounts import check_shareable, private_under
 from everloop.workspace.sandboxes.protected_files import ProtectedFiles
+from everloop.workspace.sandboxes.proxy import Proxy
 from everloop.workspace.sandboxes.running import RunningSandbox
 from everloop.workspace.sandboxes.unconfined import UNCONFINED
 
@@ -56,7 +60,9 @@ class Sandboxes:
         # Root owns the host's /dev/null, and has no process limit even without capabilities.
         self.owner = _NOBODY if self.confines and os.geteuid() == 0 else None
         """The user who gets the workspaces that the service creates, or None if they stay the service's."""
-        self._network = settings.workspace_network or not self.confines
+        self._network = settings.workspace_network is True or not self.confines
+        self._hosts = settings.workspace_network if isinstance(settings.workspace_network, list) else []
+        self._addresses = AddressPolicy(settings.outbound_allow)
         self._shared = [Path(path).expanduser() for path in settings.workspace_read_only if self.confines]
         self._limits = SandboxLimits(
             settings.workspace_cpus or max(len(usable_cores()) // 2, 1),
@@ -69,6 +75,8 @@ class Sandboxes:
         for path in self._shared:
             check_shareable(path, self._private)
         if settings.workspace and not self.confines:
+            if self._hosts:
+                raise SetupError("EVERLOOP_WORKSPACE_NETWORK lists hosts, which needs a sandbox, but that is off.")
             log.warning("EVERLOOP_WORKSPACE_SANDBOX is off: a model's commands can do all that this process can")
         if self.confines and self._network and not settings.api_key:
             raise SetupError("EVERLOOP_WORKSPACE_NETWORK lets commands reach this API, so it needs EVERLOOP_API_KEY.")
@@ -102,6 +110,7 @@ class Sandboxes:
             read_only=tuple(sorted({*read_only, *of_project.read_only})),
             mounts=(*shared, *mounts),
             network=self._network,
+            proxy=Proxy(self._hosts, self._addresses) if self._hosts else None,
         )
 
     async def start(self, workspace: WorkspaceDirectory, spec: SandboxSpec) -> RunningSandbox:
@@ -116,6 +125,10 @@ class Sandboxes:
                 abilities = " or ".join(text for part, text in _ABILITIES.items() if part in missing)
                 raise no_sandbox_error(f"the back end {self._backend.name!r} cannot {abilities}")
             files = exits.enter_context(closing(ProtectedFiles(whole, outdated)))
+            writable = [mount.source for mount in whole.mounts if mount.writable]
+            disk = await asyncio.to_thread(DiskWatch, workspace.disk, writable)
+            if isinstance(spec.proxy, Proxy):
+                exits.callback(spec.proxy.close)
             try:
                 process = await exits.enter_async_context(self._backend.start(whole))
             except SandboxRefused as refusal:
@@ -123,7 +136,7 @@ class Sandboxes:
             except Exception as error:  # noqa: BLE001
                 log.warning("a sandbox did not start", backend=self._backend.name, cause=describe_error(error))
                 raise no_sandbox_error(describe_error(error)) from None
-            return RunningSandbox(spec, process, exits.pop_all(), files)
+            return RunningSandbox(spec, process, exits.pop_all(), files, disk)
 
 
 def no_sandbox_error(reason: str) -> Conflict:

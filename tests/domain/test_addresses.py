@@ -1,6 +1,6 @@
 import pytest
 
-from everloop.tools.addresses import AddressPolicy
+from everloop.domain.addresses import AddressPolicy
 
 NOT_PUBLIC = """
     127.0.0.1 127.9.9.9 ::1 0.0.0.0 :: 10.0.0.1 172.16.0.1 192.168.1.1 100.64.0.1 169.254.169.254 168.63.129.16

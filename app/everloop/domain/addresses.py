@@ -36,6 +36,11 @@ class AddressPolicy:
         return self._loopback if address.is_loopback else _is_public(address)
 
 
+def matches_host(host: str, patterns: Iterable[str]) -> bool:
+    """Return whether a lower-case host is one of these. `*.example.com` stands for every name below that one."""
+    return any(host.endswith(name[1:]) if name[0] == "*" else host == name for name in map(str.lower, patterns))
+
+
 def _is_public(address: IPv4Address | IPv6Address) -> bool:
     """Return True for an address on the internet. A NAT64 or 6to4 address is judged by the IPv4 address in it."""
     if isinstance(address, IPv6Address):
