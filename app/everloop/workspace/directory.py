@@ -45,6 +45,8 @@ class WorkspaceDirectory:
         self.owner = owner
         self._disk_cap = disk_cap
         self.scanner: Scanner | None = None
+        self.has_own_rules = False
+        """Whether somebody has named paths to hide or to keep read-only, beyond the usual secrets."""
         self.is_bound = False
         """Whether the files are a person's own folder on the host."""
 

@@ -150,6 +150,9 @@ class DiskWatch:
             return None
         self._measure()
         if self._growth.exceeds(self._ceiling):
+            # A folder that was moved during the measurement may have been counted twice.
+            self._measure()
+        if self._growth.exceeds(self._ceiling):
             limit = self._usage.limit_passed(self._growth, self._ceiling)
             return f"the workspace grew by over {limit}. {_ADVICE}, with a command that writes nothing"
         self._ceiling = self._usage.cap.at_least(self._growth.at_most(self._ceiling))

@@ -36,6 +36,7 @@ class ProjectDirectory(WorkspaceDirectory):
         self.scanner = scanner
         self.unguarded = ConfinedFolder(scanner.root, path / "stray")
         self.is_bound = bool(project.folder)
+        self.has_own_rules = any(not each.startswith("!") for each in (*project.hidden, *project.read_only))
         self.folder = GuardedFolder(scanner, path / "stray", self.is_bound)
         self._is_session_deleted: Callable[[], bool] | None = None
 

@@ -66,7 +66,16 @@ def secure(tmp_path, site):
     key, certificate = tmp_path / "key", tmp_path / "certificate"
     # Through a proxy, npm checks the certificate of an IP address against the name localhost.
     making = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-    making += ["-subj", "/CN=index", "-addext", f"subjectAltName=IP:{HOST},DNS:localhost", "-keyout", key, "-out", certificate]
+    making += [
+        "-subj",
+        "/CN=index",
+        "-addext",
+        f"subjectAltName=IP:{HOST},DNS:localhost",
+        "-keyout",
+        key,
+        "-out",
+        certificate,
+    ]
     subprocess.run(making, check=True, capture_output=True)
     key.write_text(key.read_text() + certificate.read_text())
     with serving(site, certificate=key) as server:

@@ -100,7 +100,8 @@ class Sandboxes:
         folder = workspace.folder.root
         shared = [SandboxMount(path, str(path), hidden=private_under(path, self._private)) for path in self._shared]
         private = private_under(folder, self._private) if self.confines else ()
-        of_project = workspace.restrictions() if self.confines else Restrictions()
+        # Turning the sandbox off gives up the default protections. A project's own rules are refused, not dropped.
+        of_project = workspace.restrictions() if self.confines or workspace.has_own_rules else Restrictions()
         return SandboxSpec(
             tuple(command),
             folder,
