@@ -94,7 +94,7 @@ class WorkspaceDirectory:
 
     def settle(self) -> None:
         """Wait for a change to several files that is under way, or roll it back if its process died."""
-        if self.journal.is_open:
+        if self.journal.is_open or (self.path / "stray").exists():
             with self.locked():
                 pass
 

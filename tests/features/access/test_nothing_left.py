@@ -93,6 +93,38 @@ def fill_session(api, model, marker, user):
     return session
 
 
+def test_a_project_is_its_tenants_alone_and_outlasts_the_users_who_worked_in_it(service, tenant):
+    api, user, stranger = tenant.api, unique("user"), Tenant(service, grants={"workspace": True}).api
+    tenant.agent(*SETS)
+    ok(api.post("/projects", json={"name": "shop"}), 201)
+    ok(api.put("/projects/shop/workspace/.env", content=b"Of-the-owner"), 201)
+    before, own = folders(service), tenant.user(user)
+    session = api.session(session={"agent": "support", "user": user, "project": "shop"})
+    Session(own, session.id).send(script(calls("write_file", path="work.txt", content="done"), {"text": user}))
+
+    assert ok(own.get(session.path))["project"] is None
+    problem(own.post("/sessions", json={"project": "shop"}), 403, "operators_only")
+    problem(own.get("/sessions", params={"project": "shop"}), 403, "operators_only")
+    assert stranger.all("/projects") == stranger.all("/sessions", project="shop") == []
+    problem(stranger.post("/sessions", json={"project": "shop"}), 404, "project_not_found")
+    for path in ("", "/workspace", "/workspace/.env", "/workspace-archive"):
+        problem(stranger.get(f"/projects/shop{path}"), 404, "project_not_found")
+        assert own.get(f"/projects/shop{path}").status_code == 403
+    problem(stranger.delete("/projects/shop"), 404, "project_not_found")
+    problem(stranger.patch("/projects/shop", json={"hide_secrets": False}), 404, "project_not_found")
+    problem(Tenant(service).api.post("/projects", json={"name": "shop"}), 403, "not_granted")
+
+    assert api.delete(f"/users/{user}").status_code == 204
+    assert (traces(service, user), folders(service)) == (set(), before)
+    assert api.get("/projects/shop/workspace/work.txt").text == "done"
+    # A tenant that loses the grant can no longer use its project, but can still delete it.
+    tenant.set(grants={})
+    problem(api.get("/projects/shop/workspace"), 403, "not_granted")
+    problem(api.post("/sessions", json={"project": "shop"}), 403, "not_granted")
+    assert api.delete("/projects/shop").status_code == 204
+    assert traces(service, "Of-the-owner") == set()
+
+
 def test_deleting_a_user_leaves_nothing_in_any_column_or_workspace(service, tenant, model):
     user, api, before = unique("user"), tenant.api, folders(service)
     ok(api.post("/webhooks", json={"url": model.endpoint(hold=1).url}), 201)
