@@ -27,7 +27,8 @@ OWNERS = [os.geteuid(), *[4321] * (os.geteuid() == 0)]
 @pytest.fixture
 def bind(workshop, shared):
     """Binds a folder from this process, so that the service is another one that finds the project in the database."""
-    settings = Settings(database_url=workshop.settings["database_url"], data_dir=shared / "data", workspace=True)
+    database = {name: workshop.settings[name] for name in ("database_url", "secret_key")}
+    settings = Settings(**database, data_dir=shared / "data", workspace=True)
 
     async def run(folder, name=None):
         with database_address(settings) as address:

@@ -7,7 +7,7 @@ from pathlib import Path
 from everloop.domain.errors import Forbidden
 from everloop.workspace.folder import ConfinedFolder, Parts, ResolvedPath
 from everloop.workspace.git.protected import why_protected
-from everloop.workspace.patterns import compiled, folded
+from everloop.workspace.patterns import Patterns, compiled, folded
 from everloop.workspace.restrictions import Restrictions, Scanner
 
 
@@ -19,30 +19,24 @@ class GuardedFolder(ConfinedFolder):
         super().__init__(scanner.root, stray_note)
         self.scanner = scanner
         self._is_bound = is_bound
-        self._hidden, self._read_only = compiled(scanner.rules.hidden), compiled(scanner.rules.read_only)
 
     def is_hidden(self, parts: Parts, is_folder: bool = False) -> bool:
-        return self._hidden.covers(parts, is_folder) or _is_within(parts, self._hidden_now)
+        return self._hidden.covers(parts, is_folder)
 
     def is_read_only(self, parts: Parts, is_folder: bool = False) -> bool:
-        return self._read_only.covers(parts, is_folder) or _is_within(parts, self._read_only_now)
+        return self._read_only.covers(parts, is_folder)
 
     def require_writable(self, resolved: ResolvedPath) -> None:
         if self.is_read_only(resolved.parts, resolved.is_directory):
             raise Forbidden("path_read_only", f"{resolved.path} is read-only in this project.")
         if self._is_bound and (reason := why_protected(self.root, resolved.path)):
             raise Forbidden("path_read_only", reason)
-        inside = folded(f"{resolved.path}/")
-        if resolved.is_directory and any(path.startswith(inside) for path in self._hidden_now | self._read_only_now):
+        if resolved.is_directory and any(each.has_any_below(resolved.path) for each in (self._hidden, self._read_only)):
             raise Forbidden("path_read_only", f"{resolved.path} holds files that are hidden or read-only.")
 
     def walk(self, path: str, should_enter: Callable[[Parts], bool], reverse: bool = False) -> Iterator[ResolvedPath]:
-        def hides(parts: Parts, is_folder: bool) -> bool:
-            # The folders above have been checked on the way down.
-            return self._hidden.matches(parts, is_folder) or folded("/".join(parts)) in self._hidden_now
-
-        found = super().walk(path, lambda parts: not hides(parts, True) and should_enter(parts), reverse)
-        return (resolved for resolved in found if not hides(resolved.parts, resolved.is_directory))
+        found = super().walk(path, lambda parts: not self.is_hidden(parts, True) and should_enter(parts), reverse)
+        return (resolved for resolved in found if not self.is_hidden(resolved.parts, resolved.is_directory))
 
     def _require_visible(self, parts: Parts, is_folder: bool) -> None:
         if self.is_hidden(parts, is_folder):
@@ -57,13 +51,30 @@ class GuardedFolder(ConfinedFolder):
         return self.scanner.scan()
 
     @cached_property
-    def _hidden_now(self) -> set[str]:
-        return set(map(folded, self._restrictions.hidden))
+    def _hidden(self) -> "_Paths":
+        return _Paths(compiled(self.scanner.rules.hidden), self._restrictions.hidden)
 
     @cached_property
-    def _read_only_now(self) -> set[str]:
-        return set(map(folded, self._restrictions.read_only))
+    def _read_only(self) -> "_Paths":
+        return _Paths(compiled(self.scanner.rules.read_only), self._restrictions.read_only)
 
 
-def _is_within(parts: Parts, paths: set[str]) -> bool:
-    return any(folded("/".join(parts[:n])) in paths for n in range(1, len(parts) + 1))
+class _Paths:
+    """The paths that patterns match or a scan has found, and everything below them."""
+
+    def __init__(self, patterns: Patterns, found: tuple[str, ...]) -> None:
+        self._patterns = patterns
+        self._found = set(map(folded, found))
+        self._folders: dict[Parts, bool] = {(): False}
+
+    def covers(self, parts: Parts, is_folder: bool) -> bool:
+        if not (parts and self._patterns):
+            return False
+        if (above := parts[:-1]) not in self._folders:
+            self._folders[above] = self.covers(above, True)
+        return (
+            self._folders[above] or self._patterns.matches(parts, is_folder) or folded("/".join(parts)) in self._found
+        )
+
+    def has_any_below(self, folder: str) -> bool:
+        return any(path.startswith(folded(f"{folder}/")) for path in self._found)

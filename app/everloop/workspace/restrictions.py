@@ -31,15 +31,10 @@ class PathRules:
 
 @dataclass(frozen=True, slots=True)
 class Restrictions:
-    """The files and folders that a sandbox must cover. No path is a link, and no list has a path below another.
-
-    A sandbox that lasts is out of date once the workspace's restrictions no longer equal those that it started with.
-    """
+    """The files and folders that a sandbox must cover. No path is a link, and no list has a path below another."""
 
     hidden: tuple[str, ...] = ()
     read_only: tuple[str, ...] = ()
-    inodes: tuple[int, ...] = ()
-    """The inode of each path. Replacing a file takes away the mount that covers it, and leaves its path the same."""
 
 
 @dataclass(slots=True)
@@ -53,10 +48,9 @@ class _Listing:
     """Whether any later change to the folder is sure to change its stamp."""
     folders: list[tuple[str, bool]] = field(default_factory=list)
     """The name of each subfolder, and whether it is hidden."""
-    hidden: list[tuple[str, int]] = field(default_factory=list)
-    """The name and inode of each entry that a pattern hides."""
+    hidden: list[str] = field(default_factory=list)
     hidden_links: list[str] = field(default_factory=list)
-    read_only: list[tuple[str, int]] = field(default_factory=list)
+    read_only: list[str] = field(default_factory=list)
     read_only_links: list[str] = field(default_factory=list)
     hidden_inodes: "array[int]" = field(default_factory=lambda: array("Q"))
     other_inodes: "array[int]" = field(default_factory=lambda: array("Q"))
@@ -64,10 +58,12 @@ class _Listing:
 
 @dataclass(slots=True)
 class _Found:
-    """What one scan has found so far. Each path comes with its inode."""
+    """What one scan has found so far."""
 
-    hidden: dict[Parts, int] = field(default_factory=dict)
-    read_only: dict[Parts, int] = field(default_factory=dict)
+    hidden: set[Parts] = field(default_factory=set)
+    read_only: set[Parts] = field(default_factory=set)
+    linked_inodes: set[int] = field(default_factory=set)
+    """The inodes of the files that are hidden because a hidden link leads to them."""
     listings: dict[tuple[Parts, bool], _Listing] = field(default_factory=dict)
 
 
@@ -90,12 +86,8 @@ class Scanner:
         self._follow_links(found)
         self._find_hard_links(found)
         self._listings = found.listings
-        hidden = _outermost(found.hidden, found.hidden)
-        read_only = _outermost(
-            {parts: inode for parts, inode in found.read_only.items() if parts not in found.hidden},
-            found.hidden | found.read_only,
-        )
-        return Restrictions(tuple(hidden), tuple(read_only), (*hidden.values(), *read_only.values()))
+        read_only = _outermost(found.read_only - found.hidden, found.hidden | found.read_only)
+        return Restrictions(_outermost(found.hidden, found.hidden), read_only)
 
     def _visit(self, top: Parts, is_hidden: bool, found: _Found) -> None:
         """Add a folder and all below it. A hidden folder is entered too, since its files may have other names."""
@@ -112,12 +104,12 @@ class Scanner:
                 listing = None
             if not listing:
                 # Nobody knows what it holds, and a command could open it up again.
-                found.hidden[parts] = 0
+                found.hidden.add(parts)
                 continue
             found.listings[key] = listing
             waiting += [((*parts, name), hides) for name, hides in listing.folders]
-            for paths, entries in ((found.hidden, listing.hidden), (found.read_only, listing.read_only)):
-                paths.update(((*parts, name), inode) for name, inode in entries)
+            found.hidden.update((*parts, name) for name in listing.hidden)
+            found.read_only.update((*parts, name) for name in listing.read_only)
 
     def _listing(self, parts: Parts, is_hidden: bool) -> _Listing:
         path, now = "/".join((str(self.root), *parts)), time.monotonic()
@@ -141,9 +133,9 @@ class Scanner:
                         listing.read_only_links.append(name)
                     continue
                 if hides := not is_hidden and hidden.matches((*parts, name), is_folder):
-                    listing.hidden.append((name, entry.inode()))
+                    listing.hidden.append(name)
                 elif read_only and read_only.matches((*parts, name), is_folder):
-                    listing.read_only.append((name, entry.inode()))
+                    listing.read_only.append(name)
                 if is_folder:
                     listing.folders.append((name, is_hidden or hides))
                 else:
@@ -163,8 +155,7 @@ class Scanner:
         while unfollowed := found.listings.keys() - followed:
             followed |= unfollowed
             for parts, listing in [(key[0], found.listings[key]) for key in unfollowed]:
-                for _, target, status in self._targets(parts, listing.read_only_links):
-                    found.read_only[target] = status.st_ino
+                found.read_only.update(target for _, target, _ in self._targets(parts, listing.read_only_links))
                 for link, target, status in self._targets(parts, listing.hidden_links):
                     self._hide(target, status, found)
                     if (entry := (link, "/".join(target))) not in logged:
@@ -172,9 +163,11 @@ class Scanner:
                             log.write(f"\n{json.dumps(entry)}")
 
     def _hide(self, parts: Parts, status: os.stat_result, found: _Found) -> None:
-        found.hidden[parts] = status.st_ino
+        found.hidden.add(parts)
         if stat.S_ISDIR(status.st_mode):
             self._visit(parts, True, found)
+        else:
+            found.linked_inodes.add(status.st_ino)
 
     def _logged_links(self) -> set[tuple[str, str]]:
         """Return the path of each hidden link that has been found, with the path that it led to."""
@@ -194,20 +187,17 @@ class Scanner:
                     yield link, target.parts, target.status
 
     def _find_hard_links(self, found: _Found) -> None:
-        inodes = {*found.hidden.values()}.union(*(listing.hidden_inodes for listing in found.listings.values()))
+        inodes = found.linked_inodes.union(*(listing.hidden_inodes for listing in found.listings.values()))
         for (parts, _), listing in found.listings.items():
             if inodes and not inodes.isdisjoint(listing.other_inodes):
                 with suppress(FileNotFoundError), os.scandir(self.root.joinpath(*parts)) as entries:
                     for entry in (entry for entry in entries if entry.inode() in inodes):
                         with suppress(FileNotFoundError):
                             if entry.is_file(follow_symlinks=False) and entry.stat().st_nlink > 1:
-                                found.hidden[(*parts, entry.name)] = entry.inode()
+                                found.hidden.add((*parts, entry.name))
 
 
-def _outermost(paths: dict[Parts, int], covering: dict[Parts, int]) -> dict[str, int]:
+def _outermost(paths: set[Parts], covering: set[Parts]) -> tuple[str, ...]:
     """Return in order the paths that are not below one of `covering`."""
-    return {
-        "/".join(parts): inode
-        for parts, inode in sorted(paths.items())
-        if not any(parts[:n] in covering for n in range(1, len(parts)))
-    }
+    outermost = (parts for parts in paths if not any(parts[:n] in covering for n in range(1, len(parts))))
+    return tuple("/".join(parts) for parts in sorted(outermost))

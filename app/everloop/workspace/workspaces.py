@@ -33,7 +33,7 @@ from everloop.workspace.guarded import GuardedFolder
 from everloop.workspace.process import ProcessLimits, ProcessResult, run_process
 from everloop.workspace.project_directory import ProjectDirectory, check_host_folder, new_scanner
 from everloop.workspace.reading import files_in_use
-from everloop.workspace.restrictions import Restrictions, Scanner
+from everloop.workspace.restrictions import Scanner
 from everloop.workspace.sandboxes.backend import Backend
 from everloop.workspace.sandboxes.manager import Sandboxes
 from everloop.workspace.shells.launcher import Launcher
@@ -91,10 +91,6 @@ class Workspaces:
         if not (project := await self._project(user.project_id)):
             raise project_deleted(user.project)
         return await self._run_in_project(project, user, work)
-
-    async def restrictions(self, session: Session) -> Restrictions:
-        """Return the paths that the session's sandbox must hide or keep read-only now. Ask before every command."""
-        return await self.run_in_thread(session, WorkspaceDirectory.restrictions)
 
     def check_host_folder(self, folder: Path) -> Path:
         """Return the real path of a folder that a project can work on in place, or raise Conflict. This blocks."""
