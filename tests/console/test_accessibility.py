@@ -13,6 +13,7 @@ from tests.support.frontends import require
 from tests.support.model import calls, script
 from tests.support.service import ROOT
 from tests.workflows.runs import Run, add, says, sequence, wait
+from tests.workspace.bench import new_project
 
 pytestmark = pytest.mark.slow
 
@@ -80,7 +81,7 @@ def check(request, tab, tmp_path):
     page.emulate_media(color_scheme="light")
 
 
-def test_the_pages(tab, shop, check):
+def test_the_pages(tab, api, shop, check):
     ready = {
         "/": "Start a conversation",
         "/inbox": "Send it?",
@@ -94,6 +95,7 @@ def test_the_pages(tab, shop, check):
         shop["failed"]: "Failed: auth",
         "/triggers": "/inbound/",
         "/triggers/orders": "no text or number",
+        f"/projects/{new_project(api, hidden=['data/'])}": "There are no files yet",
     }
     for position, (place, text) in enumerate(ready.items()):
         expect(tab.open(place).locator("main").get_by_text(text).first).to_be_visible()

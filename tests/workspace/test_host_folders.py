@@ -18,6 +18,7 @@ from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.project_directory import new_scanner
 from everloop.workspace.workspaces import Workspaces
 from tests.support.client import ok, problem
+from tests.support.service import SECRET_KEY
 from tests.workspace.archives import tar_of
 from tests.workspace.bench import Bench, needs_bubblewrap
 
@@ -27,7 +28,7 @@ OWNERS = [os.geteuid(), *[4321] * (os.geteuid() == 0)]
 @pytest.fixture
 def bind(workshop, shared):
     """Binds a folder from this process, so that the service is another one that finds the project in the database."""
-    database = {name: workshop.settings[name] for name in ("database_url", "secret_key")}
+    database = {"database_url": workshop.settings["database_url"], "secret_key": SECRET_KEY}
     settings = Settings(**database, data_dir=shared / "data", workspace=True)
 
     async def run(folder, name=None):

@@ -22,8 +22,8 @@ OPERATIONS = {
 }
 ONLY_ONCE_ANYWAY = {"abort_task", "revoke_key"}
 """Nothing can undo these, so a second run would not show even without a key."""
-NOT_IN_THE_DATABASE = {"put_workspace_file", "delete_workspace_file"}
-NOT_IN_THE_DATABASE |= {"restore_workspace"}
+NOT_IN_THE_DATABASE = {"put_workspace_file", "delete_workspace_file", "upload_workspace_archive", "restore_workspace"}
+NOT_IN_THE_DATABASE |= {"put_project_file", "delete_project_file", "upload_project_archive"}
 OTHER_QUERIES = {"sdk": "7", "id": "another", "filename": "another", "executable": "true", "user": "another"}
 
 pytestmark = pytest.mark.parametrize("name", OPERATIONS)

@@ -9,6 +9,7 @@ import { SessionPage } from "../session/page.js";
 import { Agents } from "./agents.js";
 import { Failed } from "./failed.js";
 import { Inbox } from "./inbox.js";
+import { Projects } from "./projects.js";
 import { Sidebar } from "./sidebar.js";
 import { Start } from "./start.js";
 import { Triggers } from "./triggers.js";
@@ -21,6 +22,7 @@ const PAGES = new Map([
   ["failed", Failed],
   ["workflows", Workflows],
   ["triggers", Triggers],
+  ["projects", Projects],
   ["usage", Usage],
   ["agents", Agents],
 ]);

@@ -14,6 +14,7 @@ const NAV_LINKS = [
   ["failed", "alert", "Failed sends"],
   ["workflows", "flow", "Workflows"],
   ["triggers", "bolt", "Triggers"],
+  ["projects", "folder", "Projects"],
   ["usage", "chart", "Usage"],
   ["agents", "agent", "Agents"],
 ];

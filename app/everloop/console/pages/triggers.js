@@ -4,7 +4,7 @@ import { useList } from "../lib/resource.js";
 import { link } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
 import { RadioGroup } from "../parts/controls.js";
-import { Empty, Loaded, RelativeTime, Status } from "../parts/states.js";
+import { Empty, Loaded, RelativeTime, rows, Status } from "../parts/states.js";
 import { TopBar } from "../parts/top_bar.js";
 
 const POLL_MS = 4000;
@@ -35,11 +35,6 @@ function Deliveries({ name }) {
     </div>
   `;
 }
-
-const rows = (row) => (found) =>
-  html`<ul class="rows">
-    ${found.map(row)}
-  </ul>`;
 
 const triggerRow = (trigger) => html`
   <li key=${trigger.name}>

@@ -69,6 +69,12 @@ export function Loaded({ resource: { data, error, more }, empty, children }) {
   `;
 }
 
+/** Make the function that `Loaded` needs to show a list, from one that shows a row. */
+export const rows = (row) => (found) =>
+  html`<ul class="rows">
+    ${found.map(row)}
+  </ul>`;
+
 export const Figure = ({ label, children }) =>
   html`<div class="figure">
     <dt>${label}</dt>

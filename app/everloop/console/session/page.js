@@ -2,11 +2,12 @@
 import { path } from "../lib/api.js";
 import { useDraft, useDrafts } from "../lib/drafts.js";
 import { useResource } from "../lib/resource.js";
-import { navigate } from "../lib/route.js";
+import { link, navigate } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
 import { WorkflowRun } from "../pages/workflow_run.js";
 import { Field, IconButton } from "../parts/controls.js";
 import { FormDialog } from "../parts/dialog.js";
+import { Icon } from "../parts/icon.js";
 import { Empty, Loaded, Status, statusOf } from "../parts/states.js";
 import { TopBar } from "../parts/top_bar.js";
 import { Chat } from "./chat.js";
@@ -42,6 +43,7 @@ function Session({ session, route }) {
       title=${session.title || session.id}
       detail=${isConnected ? html`<${Status} value=${statusOf(session)} />` : reconnecting}
     >
+      ${session.project && html`<${ProjectLink} name=${session.project} />`}
       <${IconButton} icon="edit" label="Rename" onClick=${() => setDialog(() => Rename)} />
       <${IconButton} icon="trash" label="Delete the session" onClick=${() => setDialog(() => Delete)} />
       <${IconButton}
@@ -60,6 +62,13 @@ function Session({ session, route }) {
     ${round && html`<${PromptDialog} route=${route} round=${round} onClose=${() => setRound(null)} />`}
     ${Dialog && html`<${Dialog} session=${session} route=${route} onClose=${() => setDialog(null)} />`}
   `;
+}
+
+function ProjectLink({ name }) {
+  const label = `Project ${name}`;
+  return html`<a class="button quiet square" href=${link("projects", name)} aria-label=${label} title=${label}
+    ><${Icon} name="folder"
+  /></a>`;
 }
 
 function Rename({ session, route, onClose }) {
