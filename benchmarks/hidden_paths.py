@@ -44,7 +44,8 @@ def main():
             folder = GuardedFolder(kept)
             assert not any(folder.is_hidden(parts) or folder.is_read_only(parts) for parts in paths)
 
-        assert len((kept := new_scanner()).scan().hidden) == 10
+        kept = new_scanner()
+        assert len(kept.scan().hidden) == 10
         report("the first list", lambda: new_scanner().scan())
         # A folder's listing is trusted once it has been the same for two seconds.
         time.sleep(2.1)

@@ -39,7 +39,7 @@ def test_the_file_tools_neither_show_nor_change_a_hidden_file_by_any_name(bench,
     assert len(results) == len(steps) and all("is hidden in this project" in text for text in results), results
 
     assert bench.do("grep", pattern="value") == "code.py:1:value"
-    assert bench.do("glob", pattern="**").split() == "code.py conf/ conf/prod/ docs/ docs/a.md shortcut soft".split()
+    assert bench.do("glob", pattern="**") == "code.py\nconf/\nconf/prod/\ndocs/\ndocs/a.md\nshortcut\nsoft"
     assert "db.yml" not in bench.fail("read_file", path="conf/prod/db.yaml").replace("db.yaml", "")
     assert (root / ".env").read_text() == SECRET and not (root / "new").exists()
 
