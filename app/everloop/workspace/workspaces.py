@@ -76,7 +76,8 @@ class Workspaces:
         self._scanners: LRUCache[int, Scanner] = LRUCache(_SCANNED_PROJECTS)
         # A separate pool keeps a slow disk from delaying the rest of the service.
         self._threads = ThreadPoolExecutor(_THREADS, "workspace")
-        self.checkpoints = Checkpoints(self.run_in_thread, Limits(settings.workspace_checkpoint_mb * 2**20))
+        covered = Limits(settings.workspace_checkpoint_mb * 2**20)
+        self.checkpoints = Checkpoints(self.run_in_thread, self._has_processes, covered)
 
     async def run_in_thread(self, user: Session | Project, work: Callable[[WorkspaceDirectory], T]) -> T:
         """Run blocking `work` in a thread, passing it the directory of a project, or the one that a session works in.
@@ -124,6 +125,9 @@ class Workspaces:
     def _delete_quietly(self, name: str) -> None:
         with suppress(Problem):
             ConfinedFolder(self._root).delete(name)
+
+    async def _has_processes(self, session: Session) -> bool:
+        return bool((await self.shells.stored(session)).running)
 
     async def _was_deleted(self, session: Session) -> bool:
         return bool(self._is_deleted and await self._is_deleted(session))

@@ -154,6 +154,22 @@ def test_what_is_not_covered_is_reported_and_survives_even_a_forced_restore(tmp_
     }
 
 
+def test_a_path_that_is_hidden_now_or_was_then_is_neither_restored_nor_named(desk, tmp_path):
+    (folder := tmp_path / "repository").mkdir()
+    for name in ("was_hidden", "is_hidden", "plain"):
+        (folder / name).write_text("old")
+    desk.bind(folder, hidden=["was_hidden"])
+    with desk.send():
+        for name in ("is_hidden", "plain"):
+            (folder / name).write_text("new")
+        (folder / "config").mkdir()
+    (folder / "config/.env").write_text("secret")
+    desk.bind(folder, hidden=["is_hidden"])
+    expected = tree(folder) | {"plain": ((folder / "plain").stat().st_mode, b"old")}
+    plan = desk.restore(0, force=True)
+    assert (tree(folder), list(plan.entries), plan.not_covered) == (expected, ["plain"], {"config": "not_empty"})
+
+
 def test_files_in_a_folder_that_was_not_covered_are_not_taken_for_new(tmp_path):
     desk = Desk(tmp_path, dependency_paths=2)
     (desk.root / "node_modules/a/b/c").mkdir(parents=True)

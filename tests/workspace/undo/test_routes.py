@@ -101,6 +101,18 @@ def test_an_aborted_send_can_be_restored_at_once_and_changes_around_it_stay_the_
     assert bench.get("done") == b"half\n"
 
 
+@needs_bubblewrap
+def test_what_a_background_process_writes_after_its_send_is_the_sessions(bench):
+    bench.do("bash", command="until [ -e go ]; do sleep 0.05; done; sleep 0.2; touch built; sleep 60", background=True)
+    # An upload would claim what changes at the same time, so the agent gives the signal.
+    bench.do("write_file", path="go", content="")
+    until(lambda: "built" in bench.listed())
+    bench.put("uploaded", b"user")
+    result = ok(restore(bench.session, send_index=0))
+    assert (result["restored"], result["kept"]) == (["built", "go"], ["uploaded"])
+    bench.do("stop_process", id=1)
+
+
 def test_sends_that_fail_or_are_aborted_while_they_wait_have_checkpoints(workshop):
     bench = Bench(workshop.api)
     bench.session = session = workshop.api.session(WORKSPACE, {"type": "client", "name": "pick"})

@@ -6,6 +6,8 @@ import stat
 from contextlib import contextmanager
 from pathlib import Path
 
+from everloop.domain.clock import now
+from everloop.domain.project import Project
 from everloop.workspace.checkpoints.claims import new_claim_name
 from everloop.workspace.checkpoints.history import History, claims_folder
 from everloop.workspace.checkpoints.restore import restore
@@ -13,6 +15,7 @@ from everloop.workspace.checkpoints.scan import Limits
 from everloop.workspace.checkpoints.store import Label
 from everloop.workspace.checkpoints.targets import Target
 from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.project_directory import ProjectDirectory, new_scanner
 
 NAMES = ["a", "b", "c d", "-e", 'f"\\\n\t', "caf\u00e9", "cafe\u0301", os.fsdecode(b"\xff\xfe"), "node_modules"]
 LINES = [b"one\n", b"two\r\n", b"\n", b"-- three\n", "f\u00fcnf\n".encode(), b"a\rb\x0c\n", b"\\ six\n"]
@@ -66,6 +69,12 @@ class Desk:
         self.workspace, self.limits, self.sends = WorkspaceDirectory(path, None), Limits(**limits), 0
         self.workspace.make()
         self.root = self.workspace.folder.root
+
+    def bind(self, folder, hidden=()):
+        """Work on a folder of the host from now on, as a project with these rules."""
+        project, path = Project(1, "default", "p", list(hidden), [], True, str(folder), now()), self.workspace.path
+        self.workspace = ProjectDirectory(project, path, None, new_scanner(project, path, []), lambda: False)
+        self.root = folder
 
     def history(self):
         return History.locked(self.workspace, self.limits)

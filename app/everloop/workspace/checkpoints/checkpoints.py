@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 from everloop.domain.errors import Problem
 from everloop.domain.log import log
 from everloop.domain.session import Session
-from everloop.workspace.checkpoints.claims import RENEW_SECONDS, new_claim_name, read_claims
+from everloop.workspace.checkpoints.claims import RENEW_SECONDS, lasting_claim_name, new_claim_name, read_claims
 from everloop.workspace.checkpoints.entry import USER
 from everloop.workspace.checkpoints.history import History, claims_folder, has_history
 from everloop.workspace.checkpoints.scan import Limits
@@ -27,8 +27,12 @@ class InWorkspace(Protocol):
 class Checkpoints:
     """Opens a session's history, and records what its tool calls change."""
 
-    def __init__(self, in_workspace: InWorkspace, limits: Limits) -> None:
+    def __init__(
+        self, in_workspace: InWorkspace, has_processes: Callable[[Session], Awaitable[bool]], limits: Limits
+    ) -> None:
+        """`has_processes` says whether a session has background processes that are running."""
         self._in_workspace = in_workspace
+        self._has_processes = has_processes
         self._limits = limits
         self._claims: dict[asyncio.Task[None], int] = {}
         """The tasks that keep this process's claims, each with the id of the session that runs the call."""
@@ -86,7 +90,6 @@ class Checkpoints:
             with suppress(OSError, Problem):
                 claim.touch()
                 record_if_claimed()
-            with suppress(OSError):
                 claim.unlink()
 
     def _run_locked(self, work: Callable[[History], T], workspace: WorkspaceDirectory) -> T:
@@ -104,16 +107,23 @@ class Checkpoints:
                     await asyncio.to_thread(os.utime, claim)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(has_ended.wait(), RENEW_SECONDS)
-            await self._in_workspace(session, partial(self._release, claim))
+            has_processes = await self._has_processes(session)
+            await self._in_workspace(session, partial(self._release, session, claim, has_processes))
         except Problem as problem:
             log.warning("a checkpoint failed", session=session.public_id, cause=problem.detail)
 
-    def _release(self, claim: Path, workspace: WorkspaceDirectory) -> None:
+    def _release(self, session: Session, claim: Path, has_processes: bool, workspace: WorkspaceDirectory) -> None:
         claim.touch()
         # If the scan fails, the claim stays for the next one.
         with History.locked(workspace, self._limits) as history:
             history.record()
             claim.unlink(missing_ok=True)
+            lasting = claim.with_name(lasting_claim_name(session.root_id or session.id, session.id))
+            # In a folder on the host, a change between calls may be the work of its user's editor.
+            if has_processes and workspace.folder.root.is_relative_to(workspace.path):
+                lasting.touch()
+            else:
+                lasting.unlink(missing_ok=True)
 
 
 def _claim(session: Session, send_index: int, history: History) -> Path:

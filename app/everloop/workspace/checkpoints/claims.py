@@ -1,7 +1,8 @@
 """Records who is changing a workspace, by a tool call or by an upload, so that a scan can tell who made a change.
 
 A claim is an empty file that its process keeps touching. If the process dies, the file's time says when, and so what a
-user changes before the send is taken over is not put down to the agent.
+user changes before the send is taken over is not put down to the agent. A session with background processes
+also has a lasting claim, which gets the changes that no other claim does.
 """
 
 import secrets
@@ -14,6 +15,7 @@ from everloop.workspace.checkpoints.scan import Found
 
 RENEW_SECONDS = 0.2
 _VALID_NANOSECONDS = 10**9
+_LASTING = "-background-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +25,17 @@ class Claim:
     ends_at: int
     """The time after which a change is not the session's, in nanoseconds by the file system's clock."""
 
+    @property
+    def is_lasting(self) -> bool:
+        return _LASTING in self.path.name
+
 
 def new_claim_name(session: int) -> str:
     return f"{session}-{secrets.token_hex(8)}"
+
+
+def lasting_claim_name(root: int, session: int) -> str:
+    return f"{root}{_LASTING}{session}"
 
 
 def read_claims(folder: Path) -> list[Claim]:
@@ -38,7 +48,8 @@ def read_claims(folder: Path) -> list[Claim]:
 
 def author_of(found: Found, claims: list[Claim]) -> int:
     """Return who made a change, given the claims that have been open since the last scan."""
-    sessions = {claim.session for claim in claims if found.changed_at <= claim.ends_at}
+    sessions = {claim.session for claim in claims if not claim.is_lasting and found.changed_at <= claim.ends_at}
+    sessions = sessions or {claim.session for claim in claims if claim.is_lasting}
     if USER in sessions:
         return USER
     if len(sessions) == 1:

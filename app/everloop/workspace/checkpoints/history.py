@@ -57,7 +57,7 @@ class History:
             store.expire(self._limits.total_bytes)
         store.commit()
         for claim in claims:
-            if claim.ends_at < started_at:
+            if claim.ends_at < started_at and not claim.is_lasting:
                 claim.path.unlink(missing_ok=True)
         return store.last_id
 
