@@ -185,3 +185,15 @@ def test_a_paused_agent_is_named_and_a_refused_message_does_not_end_the_chat(api
     terminal.type("always\n")
     terminal.wait_for("Both done.\r\n")
     assert session.get()["remembered_approvals"] == ["guarded"]
+
+
+def test_commands_report_on_the_session_and_a_mistyped_one_is_not_sent(api, run):
+    session = api.session()
+    lines = ["/help", "/contxt", "/etc/hosts is what?", "/context", "/cost", "/model demo", "//help me", "/model"]
+    done = run("chat", "--session", session.id, typed="\n".join(lines))
+    assert session.texts("user") == ["/etc/hosts is what?", "/help me"]
+    assert done.returncode == 1 and "Did you mean /context?" in done.stderr
+    tokens = ok(api.get(f"{session.path}/sends/1"))["usage"]["input_tokens"]
+    for text in ("/undo", f"the last request had {tokens} tokens", f"{tokens} tokens in", "Model: demo\nOn offer"):
+        assert text in done.stdout
+    assert ok(api.get(f"{session.path}/sends/2/rounds/1/prompt"))["model"] == "demo"

@@ -109,4 +109,4 @@ def test_help_loads_neither_the_server_nor_the_settings_nor_an_http_library():
     loaded = subprocess.check_output(
         [sys.executable, "-c", "import sys, everloop.cli.main; print(*sys.modules)"], text=True
     )
-    assert not {"httpx2", "fastapi", "sqlalchemy", "pydantic", "everloop.cli.chat"} & set(loaded.split())
+    assert not {"httpx2", "fastapi", "sqlalchemy", "pydantic", "everloop.cli.chat.conversation"} & set(loaded.split())

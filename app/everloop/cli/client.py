@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import httpx2
+
 from everloop.cli.errors import CommandError
 from everloop_client import ApiError, Everloop, EverloopError, RateLimited, Unreachable
 from everloop_client.errors import UNEXPECTED_RESPONSE
@@ -14,10 +16,10 @@ _SAME_OUTAGE_SECONDS = 10
 
 
 @contextmanager
-def connect(url: str, key: str | None = None) -> Iterator[Everloop]:
+def connect(url: str, key: str | None = None, http: httpx2.Client | None = None) -> Iterator[Everloop]:
     """Yield a client whose errors end the command with a message. It does not retry, so a wrong URL shows at once."""
     try:
-        yield Everloop(url, api_key=key or os.environ.get("EVERLOOP_API_KEY"), patience=0)
+        yield Everloop(url, http_client=http, api_key=key or os.environ.get("EVERLOOP_API_KEY"), patience=0)
     except EverloopError as error:
         raise CommandError(explain(error)) from None
 

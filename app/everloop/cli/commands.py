@@ -26,29 +26,6 @@ SessionId = Annotated[str, typer.Argument(metavar="ID")]
 sessions = typer.Typer(help="List, show, resume and abort the sessions of a running service.", no_args_is_help=True)
 
 
-def chat(
-    message: Annotated[str | None, typer.Argument(help="Send this one message and exit. `-` reads stdin.")] = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="Continue this session.")] = None,
-    agent: Annotated[str | None, typer.Option(help="The agent of a new session.")] = None,
-    url: Url = DEFAULT_URL,
-    as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False,
-) -> None:
-    """Talk to an agent of a running service."""
-    from everloop.cli.chat import Chat
-    from everloop.cli.client import connect
-    from everloop.cli.timezone import local_timezone
-
-    if session and agent:
-        raise typer.BadParameter("a session has its agent already, so give only one of --session and --agent")
-    if message == "-":
-        message = sys.stdin.read().removeprefix("\ufeff")
-    if message is not None and not message.strip():
-        raise typer.BadParameter("the message is empty")
-    with connect(url) as client:
-        session_id = session or client.create_session(agent=agent, timezone=local_timezone())["id"]
-        _exit_with_status(Chat(client, session_id, Screen(sys.stdout), Screen(sys.stderr), as_json).run(message))
-
-
 @sessions.command("list")
 def list_(
     status: Annotated[str | None, typer.Option(help="Only sessions that are idle, running or waiting.")] = None,
@@ -104,7 +81,7 @@ def resume(
             raise typer.BadParameter("write the call's id, =, and the text", param_hint="--answer")
         answers.append({"tool_call_id": call, "output": text})
     with _sessions(url, as_json) as command:
-        _exit_with_status(command.resume(session, answers))
+        exit_with_status(command.resume(session, answers))
 
 
 @sessions.command()
@@ -141,5 +118,5 @@ def _sessions(url: str, as_json: bool) -> Iterator["Sessions"]:
         yield Sessions(client, Screen(sys.stdout), Screen(sys.stderr), as_json)
 
 
-def _exit_with_status(status: str) -> None:
+def exit_with_status(status: str) -> None:
     raise typer.Exit(_EXIT_CODES.get(status, 1))

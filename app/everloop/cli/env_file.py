@@ -47,9 +47,9 @@ class _Assignment:
     is_literal: bool
 
 
-def load() -> EnvFile | None:
-    """Set the variables of the working folder's `.env` that the environment lacks. Return None if there is no file."""
-    path = Path(".env").absolute()
+def load(path: Path = Path(".env")) -> EnvFile | None:
+    """Set the variables of the file that the environment lacks. Return None if there is no file."""
+    path = path.absolute()
     # A virtual environment's folder is often called `.env`.
     if os.environ.get(SWITCH_VARIABLE, "").strip().lower() == "off" or not os.path.lexists(path) or path.is_dir():
         return None

@@ -1,6 +1,7 @@
 """The `everloop` command. Each subcommand imports what it needs when it runs, to keep `--help` quick."""
 
 import gc
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,8 @@ import typer
 
 from everloop.cli import commands, env_file
 from everloop.cli.agents import agents
+from everloop.cli.chat import search_paths
+from everloop.cli.chat.command import chat
 from everloop.cli.errors import CommandError
 from everloop.cli.screen import Screen, escape_controls
 from everloop.domain.errors import SetupError
@@ -36,8 +39,8 @@ cli = typer.Typer(
 
 @cli.callback()
 def _read_env_file(context: typer.Context) -> None:
-    # `dev` reads the file at each reload, and `init` has no settings.
-    if context.invoked_subcommand not in ("dev", "init"):
+    # `dev` reads the file at each reload, `init` has no settings, and `chat` may be in a folder that is not trusted.
+    if context.invoked_subcommand not in ("dev", "init", "chat"):
         context.obj = env_file.load()
 
 
@@ -155,6 +158,20 @@ def doctor_service(model: str | None = None) -> None:
     server.serve_doctor(loaded, model)
 
 
+@cli.command(hidden=True)
+def chat_service(folder: Path, agent: str | None = None, model: str | None = None) -> None:
+    """Run the private service that `chat --dir` starts."""
+    search_paths.leave_out(folder)
+    try:
+        loaded = _load_server_settings()
+        from everloop import server
+
+        server.serve_chat(loaded, folder, agent, model)
+    except SetupError as error:
+        print(json.dumps({"error": str(error)}))
+        raise
+
+
 @restore.command()
 def status(tenant: Tenant = None, session: Session = None) -> None:
     """Show what is held, and why."""
@@ -180,7 +197,7 @@ def hold() -> None:
 
 
 cli.add_typer(restore, name="restore")
-cli.command()(commands.chat)
+cli.command()(chat)
 cli.add_typer(agents, name="agents")
 cli.add_typer(commands.sessions, name="sessions")
 

@@ -1,11 +1,11 @@
 """Prints messages and events as the lines of a conversation."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from everloop.cli.screen import Screen, Style, one_line
+from everloop.cli.tool_calls import EDITING_TOOLS, WIDTH, Line, approval_lines, call_lines, result_lines
 from everloop_client.types import Event, Message, Parking, Pending, ReplyFile, Send
-
-_WIDTH = 160
 
 
 def status_of(send: Send) -> str:
@@ -16,12 +16,16 @@ def status_of(send: Send) -> str:
 class Transcript:
     """Writes replies to `out` and everything else to `notes`, so that a pipe receives only the replies."""
 
-    def __init__(self, out: Screen, notes: Screen) -> None:
+    def __init__(self, out: Screen, notes: Screen, names_commands: bool = True) -> None:
+        """`names_commands` says whether `everloop sessions` can reach the service, and so may be suggested."""
+        self._names_commands = names_commands
         self._out = out
         self._notes = notes
         self._draft_is_shown = False
         self._is_parked = False
         self._shown_files: set[str] = set()
+        self._tool_names: dict[str, str] = {}
+        self._shown_previews: dict[str, str | None] = {}
         self.echoed_inputs: list[str] = []
         """The inputs that the user typed. They are already on the screen, so their messages are not printed."""
 
@@ -30,6 +34,10 @@ class Transcript:
         if self._out.is_terminal:
             self._out.end_line()
         self._notes.line(text, style)
+
+    def lines(self, lines: Iterable[Line]) -> None:
+        for text, style in lines:
+            self.note(text, style)
 
     def message(self, message: Message) -> None:
         """Print a stored message, leaving out any text that is already on the screen."""
@@ -41,10 +49,11 @@ class Transcript:
             self._out.end_line()
             self._draft_is_shown = False
             for call in message["tool_calls"]:
-                self.note(f"  → {call['name']} {one_line(call['arguments'], _WIDTH)}", "cyan")
+                self._tool_names[call["id"]] = call["name"]
+                self.lines(call_lines(call["name"], call["arguments"]))
             self._files(message["files"])
         elif message["role"] == "tool":
-            self.note(f"  ← {one_line(text, _WIDTH)}", "red" if message["is_error"] else "dim")
+            self._result(message)
         elif message["source"] != "user":
             self.note(f"[{message['source']}] {text}", "yellow")
         elif text in self.echoed_inputs:
@@ -67,7 +76,7 @@ class Transcript:
             case "message.created":
                 self.message(event["message"])
             case "tool.progress":
-                self.note(f"  … {one_line(event['text'], _WIDTH)}")
+                self.note(f"  … {one_line(event['text'], WIDTH)}")
             case "model.retrying" if not self._is_parked:
                 self.note(f"[Trying the model again: {event['reason']}]")
             case "send.parked":
@@ -75,7 +84,7 @@ class Transcript:
             case "context.folded":
                 self.note(f"[Sends up to {event['through_send']} are folded]")
             case "child.started":
-                self.note(f"  [{event['child_id']} started: {one_line(event['title'] or event['kind'], _WIDTH)}]")
+                self.note(f"  [{event['child_id']} started: {one_line(event['title'] or event['kind'], WIDTH)}]")
             case "send.unparked":
                 self._is_parked = False
             case "child.ended":
@@ -97,7 +106,7 @@ class Transcript:
         self._files(send["files"])
         if send["status"] == "failed" and (error := send["error"]):
             self.note(f"[Failed, {error['code']}: {error['message']}]", "red")
-            self.note(f"Try again with: everloop sessions resume {send['session_id']}")
+            self._suggest(f"Try again with: everloop sessions resume {send['session_id']}")
         elif send["status"] == "aborted":
             self.note(f"[Stopped: {send['abort_reason']}]", "yellow")
         elif status_of(send) == "ended_early":
@@ -105,17 +114,31 @@ class Transcript:
 
     def pending(self, call: Pending) -> None:
         """Print a pending call in full, because the user decides from this text."""
-        self.note(f"{call['kind'].replace('_', ' ').capitalize()} {call['tool_call_id']}", "yellow")
-        self.note(f"  {call['name']} {call['arguments']}", "bold")
+        kind = call["kind"].replace("_", " ").capitalize()
+        self.note(f"{kind} {call['tool_call_id']}" if self._names_commands else f"{kind}:", "yellow")
+        self.lines(approval_lines(call["name"], call["arguments"], call["preview"]))
+        self._tool_names[call["tool_call_id"]] = call["name"]
+        self._shown_previews[call["tool_call_id"]] = call["preview"]
         if call.get("interruption"):
-            self.note(f"  To run it again: --rerun {call['tool_call_id']}={call['interruption']}")
+            self._suggest(f"  To run it again: --rerun {call['tool_call_id']}={call['interruption']}")
         if call["expires_at"]:
             self.note(f"  Expires at {datetime.fromisoformat(call['expires_at']).astimezone():%Y-%m-%d %H:%M:%S}")
-        for line in (call["preview"] or "").splitlines():
-            self.note(f"  {line}", "green" if line.startswith("+") else "red" if line.startswith("-") else "dim")
+
+    def _result(self, message: Message) -> None:
+        call_id = message["tool_call_id"] or ""
+        name, preview = self._tool_names.pop(call_id, ""), self._shown_previews.pop(call_id, None)
+        if name in EDITING_TOOLS and message["text"] == preview:
+            self.note("  ← Applied")
+        else:
+            has_run = message["outcome"] in (None, "done", "failed")
+            self.lines(result_lines(name if has_run else "", message["text"], message["is_error"]))
+
+    def _suggest(self, command: str) -> None:
+        if self._names_commands:
+            self.note(command)
 
     def _files(self, files: list[ReplyFile]) -> None:
         for file in (file for file in files if file["id"] not in self._shown_files):
             self._shown_files.add(file["id"])
             self.note(f"[File: {file['filename']}, {file['size']:,} bytes]", "green")
-            self.note(f"Save it with: everloop sessions download {file['session_id']} {file['id']}")
+            self._suggest(f"Save it with: everloop sessions download {file['session_id']} {file['id']}")

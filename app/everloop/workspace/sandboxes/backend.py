@@ -61,6 +61,8 @@ class SandboxSpec:
     """Whether the program may use the machine's network. If not, it has only a loopback interface of its own."""
     proxy: Callable[[StreamReader, StreamWriter], Awaitable[None]] | None = field(default=None, compare=False)
     """Serves one connection as an HTTP proxy for the listed hosts. The back end points `HTTP(S)_PROXY` at it."""
+    is_bound: bool = False
+    """Whether the folder is a person's own, whose virtual environment may name paths of the service's machine."""
 
     @property
     def parts(self) -> set[Part]:

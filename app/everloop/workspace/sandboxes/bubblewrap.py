@@ -19,6 +19,7 @@ from everloop.workspace.sandboxes.backend import Backend, Part, SandboxProcess, 
 from everloop.workspace.sandboxes.local import local_process
 from everloop.workspace.sandboxes.mounts import mount_arguments, system_mounts, workspace_arguments
 from everloop.workspace.sandboxes.proxy_port import PROXY_ENVIRONMENT, opening_command, serving
+from everloop.workspace.sandboxes.toolchain import Toolchain, find_toolchain
 
 _SEARCH_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 # Once process ids have wrapped around, Linux does not use the lowest again.
@@ -59,9 +60,12 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
     privileges, change_user = _user_arguments(owner := spec.folder.stat())
     scratch = ("--perms", "1777", "--size", str(spec.limits.memory_mb * 2**20), "--tmpfs")
     workspace, descriptors = workspace_arguments(spec, opened)
+    mounts = [*system_mounts(spec.network, private), *spec.mounts]
+    toolchain = find_toolchain(spec.folder, mounts, private) if spec.is_bound else Toolchain()
     environment = {
-        "PATH": _search_path(spec),
+        "PATH": ":".join([*toolchain.first, _search_path(spec), *toolchain.last]),
         "HOME": "/tmp",
+        **toolchain.variables,
         **(PROXY_ENVIRONMENT if spec.proxy else {}),
         **spec.environment,
     }
@@ -70,7 +74,8 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
         *(bwrap_path, *isolation, *privileges, "--die-with-parent", "--hostname", "localhost"),
         *("--proc", "/proc", "--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
         *workspace,
-        *mount_arguments([*system_mounts(spec.network, private), *spec.mounts]),
+        *mount_arguments([*mounts, *toolchain.mounts]),
+        *toolchain.arguments(),
         *("--chdir", "/", "--remount-ro", "/dev", "--remount-ro", "/", "--", *change_user),
         # Linux counts processes for each user namespace, so this limit must be set inside the sandbox's own.
         *("prlimit", f"--nproc={spec.limits.processes}", "--"),

@@ -112,6 +112,7 @@ class Sandboxes:
             mounts=(*shared, *mounts),
             network=self._network,
             proxy=Proxy(self._hosts, self._addresses) if self._hosts else None,
+            is_bound=workspace.is_bound,
         )
 
     async def start(self, workspace: WorkspaceDirectory, spec: SandboxSpec) -> RunningSandbox:

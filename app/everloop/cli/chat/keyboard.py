@@ -11,7 +11,13 @@ from everloop_client.types import Pending
 class Keyboard:
     """Reads lines from stdin. Its prompt can be hidden while something else is printed, and then restored."""
 
-    def __init__(self, notes: Screen) -> None:
+    def __init__(self, notes: Screen, may_read: bool = True, joins_pastes: bool = False) -> None:
+        """Unless `may_read` is set, stdin is left alone, because it may be a pipe that nobody ever closes.
+
+        With `joins_pastes`, pasted lines wait for Enter together, so that none is taken for the answer to a question.
+        """
+        self._joins_pastes = joins_pastes
+        self._may_read = may_read
         self._notes = notes
         self.is_interactive = sys.stdin.isatty()
         self._uses_readline = self.is_interactive and sys.stdout.isatty()
@@ -20,11 +26,16 @@ class Keyboard:
 
     def read(self, prompt: str) -> str:
         """Show the prompt and return the next line. Raises EOFError at the end of input."""
+        if not self._may_read:
+            raise EOFError
         self._prompt, self._prompt_is_hidden = prompt, False
         try:
             if self._uses_readline:
                 # Importing readline is what gives `input` line editing and history.
-                import readline  # noqa: F401
+                import readline
+
+                if self._joins_pastes and "libedit" not in (readline.__doc__ or ""):
+                    readline.parse_and_bind("set enable-bracketed-paste on")
             elif self.is_interactive:
                 print(prompt, end="", file=sys.stderr, flush=True)
             return input(prompt if self._uses_readline else "").removeprefix("\ufeff").strip()
@@ -46,6 +57,10 @@ class Keyboard:
             self._prompt_is_hidden = False
             print(prompt + readline.get_line_buffer().rpartition("\n")[2], end="", flush=True)
 
+    def confirm(self, question: str) -> bool:
+        """Ask a yes-or-no question. Without a terminal, the answer is no."""
+        return self.is_interactive and self.read(f"{question} [y/N] ").lower() in ("y", "yes")
+
     def answer(self, call: Pending) -> Json:
         """Ask the user about a pending call, and return the answer for the API. Only an explicit yes approves."""
         if call["kind"] == "approval":
@@ -64,9 +79,9 @@ class Keyboard:
 
     def _decide(self, question: str, field: str, remember: bool | str = False) -> Json:
         """Ask a yes-or-no question, and return the answer in `field`. `remember` is what "always" would remember."""
-        always = {False: "", True: " always,", "arguments": " always (with these arguments),"}[remember]
+        always = {False: "", True: " [a]lways,", "arguments": " [a]lways (with these arguments),"}[remember]
         prompt = f"{question} [y]es,{always} [n]o, or a reason to refuse: "
-        while (line := self._read_nonempty(prompt)).lower() == "always":
+        while (line := self._read_nonempty(prompt)).lower() in ("a", "always"):
             if remember:
                 return {field: True, "remember": remember}
             self._notes.line("This answer cannot be remembered.")

@@ -1,0 +1,1 @@
+"""`everloop chat`: a conversation in the terminal, which with `--dir` works on a folder."""
