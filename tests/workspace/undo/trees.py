@@ -15,6 +15,7 @@ from everloop.workspace.checkpoints.scan import Limits
 from everloop.workspace.checkpoints.store import Label
 from everloop.workspace.checkpoints.targets import Target
 from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.disk import NO_CAP
 from everloop.workspace.project_directory import ProjectDirectory, new_scanner
 
 NAMES = ["a", "b", "c d", "-e", 'f"\\\n\t', "caf\u00e9", "cafe\u0301", os.fsdecode(b"\xff\xfe"), "node_modules"]
@@ -73,7 +74,7 @@ class Desk:
     def bind(self, folder, hidden=()):
         """Work on a folder of the host from now on, as a project with these rules."""
         project, path = Project(1, "default", "p", list(hidden), [], True, str(folder), now()), self.workspace.path
-        self.workspace = ProjectDirectory(project, path, None, new_scanner(project, path, []), lambda: False)
+        self.workspace = ProjectDirectory(project, path, None, new_scanner(project, path, []), lambda: False, NO_CAP)
         self.root = folder
 
     def history(self):

@@ -120,7 +120,7 @@ class Checkpoints:
             claim.unlink(missing_ok=True)
             lasting = claim.with_name(lasting_claim_name(session.root_id or session.id, session.id))
             # In a folder on the host, a change between calls may be the work of its user's editor.
-            if has_processes and workspace.folder.root.is_relative_to(workspace.path):
+            if has_processes and not workspace.is_bound:
                 lasting.touch()
             else:
                 lasting.unlink(missing_ok=True)
