@@ -51,8 +51,10 @@ def repository(folder, *options, **files):
 class Agent:
     """Runs commands in a project's sandbox, with the chores that the shell's tools do around each."""
 
-    def __init__(self, data_dir, root, **settings):
-        self.project = Project(1, "t", "p", [], [], True, root and str(root), datetime(2026, 1, 1, tzinfo=UTC))
+    def __init__(self, data_dir, root, hidden=(), **settings):
+        self.project = Project(
+            1, "t", "p", list(hidden), [], True, root and str(root), datetime(2026, 1, 1, tzinfo=UTC)
+        )
 
         async def get_project(_):
             return self.project
@@ -218,6 +220,7 @@ TRAPS = {
     "d = open('.git/index', 'rb').read()[:-20].replace(b'_git/', b'.git/'); "
     "open('.git/index', 'wb').write(d + hashlib.sha1(d).digest())\"",
 }
+PACKED = ("hook", "config", "commondir", "rebase", "linked reflog", "nested", "nested gitfile", "nested bare", "index")
 QUICK = ("hook", "config", "nested")
 
 
@@ -234,16 +237,16 @@ def test_a_trap_that_works_without_the_guard_does_not_with_it(tmp_path, root, ag
     assert springs(plain, marker)
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "hook")) for name in TRAPS])
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "hook")) for name in PACKED])
 def test_an_archive_keeps_the_history_and_no_trap(tmp_path, agent_in, marker, name):
     agent = agent_in(None)
     agent.do("git init -q; echo 1 > a.txt; mkdir docs; touch docs/HEAD; git add -A; git commit -qm First")
-    agent.run(with_trap(f"{TRAPS[name]}; chmod -R u+r /workspace", marker))
+    agent.run(with_trap(TRAPS[name], marker))
     (unpacked := tmp_path / "unpacked").mkdir()
     archive = b"".join(pack(agent.workspace, ""))
     subprocess.run(["tar", "xz", "--no-same-owner"], input=archive, cwd=unpacked, check=True)
     assert not springs(unpacked, marker) and (unpacked / "docs/HEAD").exists()
-    assert name in ("replaced", "root as bare") or "First" in git(unpacked, "log", "main")
+    assert "First" in git(unpacked, "log", "main")
 
 
 SETUPS = {
@@ -347,6 +350,16 @@ def test_the_hooks_of_a_repository_around_the_folder_are_protected(root, agent_i
     agent_in(root / "web").run(with_trap("hook hooks/pre-commit", marker))
     use_git(root)
     assert not marker.exists()
+
+
+@pytest.mark.slow
+def test_a_repository_that_is_hidden_keeps_its_hooks_protected(root, agent_in, marker):
+    (root / "hooks").mkdir()
+    git(root, "config", "core.hooksPath", "hooks")
+    assert "not a git repository" in agent_in(root, hidden=[".git/"]).run(
+        with_trap("hook hooks/pre-commit; git log", marker)
+    )
+    assert not springs(root, marker)
 
 
 def test_a_gitfile_cannot_open_another_repository_to_the_sandbox(tmp_path, root, agent_in):

@@ -140,7 +140,9 @@ class GitGuard:
         return None
 
     def _take_survey(self, hidden: Collection[str]) -> _Survey:
-        survey, skipped = _Survey(hidden=list(hidden)), set(hidden)
+        # A repository whose `.git` is hidden still runs files from its work tree.
+        skipped = {path for path in hidden if os.path.basename(path) != ".git"}
+        survey = _Survey(hidden=sorted(skipped))
         for path in find_git_dirs(self._root, skipped):
             skipped.add(path)
             with suppress(FileNotFoundError):
