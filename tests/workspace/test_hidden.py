@@ -1,9 +1,14 @@
 """A project's hidden and read-only paths hold wherever a model could see or change a file."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from tests.support.client import ok
 from tests.support.model import calls, script
+from tests.support.service import ROOT
 from tests.workspace.bench import WORKSPACE, Bench, needs_bubblewrap, new_project
 
 SECRET = "s3cr3t-value"
@@ -97,3 +102,67 @@ def test_the_next_command_does_not_see_a_secret_that_a_person_adds_or_replaces(b
         bench.put(path, SECRET)
         assert bench.bash(f"cat {path} 2> /dev/null; echo end").endswith("end")
     assert SECRET not in "".join(bench.session.texts("tool"))
+
+
+@needs_bubblewrap
+@pytest.mark.slow
+def test_no_prompt_or_diff_has_a_secret_until_git_history_gives_it_away(bench, root):
+    (root / "AGENTS.md").symlink_to(".env")
+    bench.bash("git init -q && git add code.py && git commit -qm First")
+    bench.put(".env", f"{SECRET} again")
+    bench.bash("git add -A && git commit -qm Second && git status --short && git log -p")
+    prompt = bench.session.get("/sends/2/rounds/1/prompt")
+    diff = bench.api.get(f"{bench.session.path}/diff")
+    assert diff.status_code == 200 and SECRET not in f"{prompt} {diff.text} {bench.session.texts('tool')}"
+
+    bench.put("leaked", SECRET)
+    bench.bash("git add leaked && git commit -qm Third")
+    ok(bench.api.patch(f"/projects/{bench.session.get('')['project']}", json={"hidden": ["leaked"]}))
+    assert SECRET in bench.bash("git show HEAD:leaked")
+    ok(bench.api.patch(f"/projects/{bench.session.get('')['project']}", json={"hidden": ["leaked", ".git/"]}))
+    assert SECRET not in bench.fail("bash", command="git show HEAD:leaked")
+
+
+@pytest.mark.slow
+def test_with_the_sandbox_off_only_the_file_tools_follow_the_rules(launch, tmp_path):
+    api = launch(workspace="true", workspace_sandbox="off", data_dir=tmp_path).api
+    bench = Bench(api, {".env": SECRET}, new_project(api))
+    assert "is hidden" in bench.fail("read_file", path=".env")
+    assert bench.bash("cat .env") == SECRET
+
+
+AS_A_USER = """
+import asyncio, datetime, os, pathlib, tempfile, types
+import wcmatch.fnmatch
+from everloop.domain.project import Project
+from everloop.settings import Settings
+from everloop.workspace.shells import connection
+from everloop.workspace.workspaces import Workspaces
+
+async def main(home):
+    async def get_project(_):
+        return Project(1, "default", "shop", [], [], True, str(home / "shop"), datetime.datetime(2030, 1, 1))
+
+    (home / "shop/conf").mkdir(parents=True)
+    (home / "shop/conf/.env").write_text("secret")
+    shells = Workspaces(settings.model_copy(update={"data_dir": home / "data"}), get_project=get_project).shells
+    session = types.SimpleNamespace(id=1, workspace_name="one", project_id=1)
+    for command in ("cat conf/.env; chmod 100 conf", "chmod 700 conf; cat conf/.env"):
+        print((await shells.run_alone(session, f"({command}) 2> /dev/null; id -u", 30)).text)
+
+settings = Settings(workspace=True)
+connection._source_line()
+os.setgroups([]), os.setgid(4321), os.setuid(4321)
+with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    os.chdir(folder)
+    os.environ["HOME"] = folder
+    asyncio.run(main(pathlib.Path(folder)))
+"""
+
+
+@needs_bubblewrap
+@pytest.mark.slow
+@pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to become another user")
+def test_a_command_cannot_uncover_a_secret_by_closing_its_folder_to_a_service_that_is_not_root():
+    run = subprocess.run([sys.executable, "-c", AS_A_USER], cwd=ROOT, capture_output=True, text=True)
+    assert run.stdout.split() == ["4321", "4321"], run.stderr

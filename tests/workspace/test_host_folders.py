@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +16,6 @@ from everloop.features.projects.service import ProjectService
 from everloop.server.database import database_address, open_database
 from everloop.settings import Settings
 from everloop.store.tenants import TenantStore
-from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.project_directory import new_scanner
 from everloop.workspace.workspaces import Workspaces
 from tests.support.client import ok, problem
@@ -96,10 +97,36 @@ def test_the_services_own_data_is_hidden_inside_a_folder(tmp_path):
     assert new_scanner(project, data / "project", [data]).scan().hidden == (".local/[data]",)
 
 
-def test_the_temporary_file_of_a_process_that_died_is_removed(tmp_path):
-    workspace = WorkspaceDirectory(tmp_path, None)
-    workspace.make()
-    (workspace.folder.root / ".1.everloop-draft").touch()
-    (tmp_path / "stray").write_text(".1.everloop-draft")
-    workspace.settle()
-    assert list(workspace.folder.root.iterdir()) == []
+OPEN_WORKSPACE = """
+import sys
+from pathlib import Path
+from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.folder import ConfinedFolder
+
+workspace = WorkspaceDirectory(Path(sys.argv[1]), None)
+workspace.folder = workspace.unguarded = ConfinedFolder(Path(sys.argv[2]), workspace.path / "stray")
+"""
+DIE_IN_AN_UPLOAD = """
+import io, os
+from everloop.workspace.unpacking import Placement, unpack
+
+def die_before_the_last(event, arguments):
+    if event == "os.rename" and arguments[1] == "last" and (arguments[2] != -1 or not is_apart):
+        os.kill(os.getpid(), 9)
+
+is_apart = workspace.path.stat().st_dev != workspace.folder.root.stat().st_dev
+sys.addaudithook(die_before_the_last)
+unpack(workspace, io.BytesIO(sys.stdin.buffer.read()), Placement())
+"""
+
+
+@pytest.mark.slow
+def test_a_kill_in_an_upload_leaves_nothing_in_the_folder_once_it_is_used_again(tmp_path, folder):
+    def run(code, archive=b""):
+        return subprocess.run([sys.executable, "-c", OPEN_WORKSPACE + code, tmp_path, folder], input=archive).returncode
+
+    (folder / ".env").write_text("old")
+    assert run(DIE_IN_AN_UPLOAD, tar_of({".env": b"new", "added/file": b"", "last": b""})) == -9
+    assert (folder / ".env").read_text() == "new"
+    assert run("workspace.settle()") == 0
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {".env": "old"}

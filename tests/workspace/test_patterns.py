@@ -74,7 +74,8 @@ def test_the_list_has_every_name_of_a_hidden_file(root):
     assert (found.hidden, found.read_only) == (("a/.env", "hard", "lib/.env", "real", "vault"), ("lib",))
 
     (root / ".env").unlink()
-    assert "real" in scanner(root).scan().hidden
+    (root / "vault/deep/key").unlink()
+    assert {"real", "hard"} < set(scanner(root).scan().hidden)
     assert "real" not in scanner(root, hidden=("vault/",)).scan().hidden
 
 

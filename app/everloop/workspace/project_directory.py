@@ -1,7 +1,7 @@
 """The directory of a project, which differs from a session's own in three ways.
 
 `files/` is missing if the files are a folder on the host. `seen/` is in each session's directory, so that it goes with
-the session. `links` records where hidden symbolic links have led.
+the session. `links` records the other names that hidden files have had.
 """
 
 import os

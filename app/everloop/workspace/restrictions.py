@@ -60,10 +60,12 @@ class _Listing:
 class _Found:
     """What one scan has found so far."""
 
+    logged: set[tuple[str, str]]
+    """What earlier scans have logged."""
     hidden: set[Parts] = field(default_factory=set)
     read_only: set[Parts] = field(default_factory=set)
-    linked_inodes: set[int] = field(default_factory=set)
-    """The inodes of the files that are hidden because a hidden link leads to them."""
+    aliased: dict[int, str] = field(default_factory=dict)
+    """For the inode of each file that no pattern hides, the hidden path that it is another name for."""
     listings: dict[tuple[Parts, bool], _Listing] = field(default_factory=dict)
 
 
@@ -71,7 +73,7 @@ class Scanner:
     """Scans one folder under one set of rules, and remembers what it has listed. Threads may share it."""
 
     def __init__(self, root: Path, rules: PathRules, link_log: Path) -> None:
-        """`link_log` is a file outside the folder, in which the targets of hidden links are recorded."""
+        """`link_log` is a file outside the folder, in which the other names of hidden files are recorded."""
         self.root, self.rules, self.link_log = root, rules, link_log
         self._listings: dict[tuple[Parts, bool], _Listing] = {}
 
@@ -79,10 +81,11 @@ class Scanner:
         """Return the restrictions as they are now. This blocks."""
         if not (self.rules.hidden or self.rules.read_only):
             return Restrictions()
-        found = _Found()
+        found = _Found(self._logged_links())
         self._visit((), False, found)
         if () in found.hidden:
             raise Conflict("workspace_unusable", "The project's folder cannot be listed. Check its permissions.")
+        self._hide_former_aliases(found)
         self._follow_links(found)
         self._find_hard_links(found)
         self._listings = found.listings
@@ -142,35 +145,39 @@ class Scanner:
                     (listing.hidden_inodes if is_hidden or hides else listing.other_inodes).append(entry.inode())
         return listing
 
+    def _hide_former_aliases(self, found: _Found) -> None:
+        """Hide what was once another name of a hidden file.
+
+        A command can delete a hidden symbolic link, and an editor that saves a file parts it from its hard links.
+        """
+        for hidden_path, alias in found.logged:
+            if compiled(self.rules.hidden).covers(tuple(hidden_path.split("/")), True):
+                with suppress(Problem), ConfinedFolder(self.root).locate(alias) as former:
+                    if former.status and former.path == alias:
+                        self._hide_alias(hidden_path, former.parts, former.status, found)
+
     def _follow_links(self, found: _Found) -> None:
         """Restrict what a restricted link leads to, since that is where its content is."""
-        # A sandbox cannot keep a command from deleting a link, so its target stays hidden once the link has gone.
-        logged = self._logged_links()
-        for link, path in logged:
-            if compiled(self.rules.hidden).covers(tuple(link.split("/")), True):
-                with suppress(Problem), ConfinedFolder(self.root).locate(path) as former:
-                    if former.status and former.path == path:
-                        self._hide(former.parts, former.status, found)
         followed: set[tuple[Parts, bool]] = set()
         while unfollowed := found.listings.keys() - followed:
             followed |= unfollowed
             for parts, listing in [(key[0], found.listings[key]) for key in unfollowed]:
                 found.read_only.update(target for _, target, _ in self._targets(parts, listing.read_only_links))
                 for link, target, status in self._targets(parts, listing.hidden_links):
-                    self._hide(target, status, found)
-                    if (entry := (link, "/".join(target))) not in logged:
-                        with self.link_log.open("a") as log:
-                            log.write(f"\n{json.dumps(entry)}")
+                    self._hide_alias(link, target, status, found)
 
-    def _hide(self, parts: Parts, status: os.stat_result, found: _Found) -> None:
-        found.hidden.add(parts)
+    def _hide_alias(self, hidden_path: str, alias: Parts, status: os.stat_result, found: _Found) -> None:
+        found.hidden.add(alias)
         if stat.S_ISDIR(status.st_mode):
-            self._visit(parts, True, found)
+            self._visit(alias, True, found)
         else:
-            found.linked_inodes.add(status.st_ino)
+            found.aliased[status.st_ino] = hidden_path
+        if (entry := (hidden_path, "/".join(alias))) not in found.logged:
+            with self.link_log.open("a") as log:
+                log.write(f"\n{json.dumps(entry)}")
 
     def _logged_links(self) -> set[tuple[str, str]]:
-        """Return the path of each hidden link that has been found, with the path that it led to."""
+        """Return each hidden path that has had another name, with that name."""
         logged = set()
         with suppress(FileNotFoundError), self.link_log.open() as log:
             for line in log:
@@ -187,14 +194,27 @@ class Scanner:
                     yield link, target.parts, target.status
 
     def _find_hard_links(self, found: _Found) -> None:
-        inodes = found.linked_inodes.union(*(listing.hidden_inodes for listing in found.listings.values()))
-        for (parts, _), listing in found.listings.items():
-            if inodes and not inodes.isdisjoint(listing.other_inodes):
-                with suppress(FileNotFoundError), os.scandir(self.root.joinpath(*parts)) as entries:
-                    for entry in (entry for entry in entries if entry.inode() in inodes):
-                        with suppress(FileNotFoundError):
-                            if entry.is_file(follow_symlinks=False) and entry.stat().st_nlink > 1:
-                                found.hidden.add((*parts, entry.name))
+        listings = [(parts, listing) for (parts, _), listing in found.listings.items()]
+        inodes = set(found.aliased).union(*(listing.hidden_inodes for _, listing in listings))
+        suspects = [parts for parts, listing in listings if inodes and not inodes.isdisjoint(listing.other_inodes)]
+        if not (aliases := [file for parts in suspects for file in self._files_with_hard_links(parts, inodes)]):
+            return
+        shared, hidden_paths = {inode for _, inode, _ in aliases}, dict(found.aliased)
+        for parts in (parts for parts, listing in listings if not shared.isdisjoint(listing.hidden_inodes)):
+            for file, inode, _ in self._files_with_hard_links(parts, shared):
+                if any(file[:n] in found.hidden for n in range(1, len(file) + 1)):
+                    hidden_paths.setdefault(inode, "/".join(file))
+        for file, inode, status in aliases:
+            if inode in hidden_paths and file not in found.hidden:
+                self._hide_alias(hidden_paths[inode], file, status, found)
+
+    def _files_with_hard_links(self, parts: Parts, inodes: set[int]) -> Iterator[tuple[Parts, int, os.stat_result]]:
+        """Yield the path, inode and status of each file in a folder that has one of the inodes, and another name."""
+        with suppress(FileNotFoundError), os.scandir(self.root.joinpath(*parts)) as entries:
+            for entry in (entry for entry in entries if entry.inode() in inodes):
+                with suppress(FileNotFoundError):
+                    if entry.is_file(follow_symlinks=False) and entry.stat().st_nlink > 1:
+                        yield (*parts, entry.name), entry.inode(), entry.stat()
 
 
 def _outermost(paths: set[Parts], covering: set[Parts]) -> tuple[str, ...]:
