@@ -109,6 +109,7 @@ def test_deny_leaves_other_commands_alone(command):
         ("echo " + "$(" * 60 + "a" + ")" * 60, "nested too deeply"),
         ("eval " * 60 + "a", "nested too deeply"),
         ("a" * 200_001, "more than 200,000 characters"),
+        (f"find {'a' * 2000} -exec echo {'{}' * 2000} +", "expands to more than"),
         ("a=xx;" + "a=$a$a;" * 30, "expands to more than"),
     ],
     ids=lambda value: value[:20],

@@ -84,6 +84,7 @@ function NewTimer({ session, route, onClose }) {
     newSession: false,
     isPublic: false,
     cancel: false,
+    unattended: false,
   };
   const draft = useDraft(`${route}/timers/new`, blank);
   const { kind } = draft.value;
@@ -102,6 +103,7 @@ function NewTimer({ session, route, onClose }) {
       new_session: value.newSession,
       public: value.isPublic,
       cancel_on_user_input: value.cancel,
+      unattended: value.unattended,
     };
     return name ? api.put(route + path`/timers/${name}`, timer) : api.post(`${route}/timers`, timer);
   }
@@ -148,6 +150,7 @@ function NewTimer({ session, route, onClose }) {
       <${Checkbox} label="Open a new session for each run" ...${draft.checkbox("newSession")} />
       <${Checkbox} label="Let the user see and cancel it" ...${draft.checkbox("isPublic")} />
       <${Checkbox} label="Cancel it when the user next writes" ...${draft.checkbox("cancel")} />
+      <${Checkbox} label="Decline its questions and approvals at once" ...${draft.checkbox("unattended")} />
     <//>
   `;
 }

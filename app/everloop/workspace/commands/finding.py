@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import dropwhile, takewhile
 
-from everloop.workspace.commands.words import UNKNOWN
+from everloop.domain import offload
+from everloop.workspace.commands.words import UNKNOWN, filled
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _NAME_TESTS = ("-name", "-iname", "-path", "-ipath", "-wholename", "-regex", "-iregex")
@@ -16,13 +17,12 @@ _FILES_OF_GIT = (".git", ".git/HEAD", ".git/index", ".git/objects", ".git/refs",
 
 def commands(arguments: Sequence[str]) -> Iterator[list[str]]:
     """Yield the commands that it runs on what it finds. `-delete` counts as `rm`."""
-    words = iter(arguments)
+    words, paths = iter(arguments), found(arguments)
     for word in words:
         if word == "-delete":
-            yield ["rm", *found(arguments)]
+            yield ["rm", *paths]
         elif word in _RUNS and (command := list(takewhile(lambda each: each not in (";", "+"), words))):
-            for path in found(arguments):
-                yield [each.replace("{}", path) for each in command]
+            yield from (filled(command, "{}", path) for path in paths)
 
 
 def found(arguments: Sequence[str]) -> list[str]:
@@ -34,10 +34,12 @@ def found(arguments: Sequence[str]) -> list[str]:
 
 
 def _most_found(start: str, tests: list[str]) -> str:
+    offload.checkpoint()
     wanted = []
+    last_prune = max((index for index, test in enumerate(tests) if test == "-prune"), default=0)
     for index, test in enumerate(tests[:-1]):
         if test in _NAME_TESTS:
-            is_negated = bool(index and tests[index - 1] in _NEGATIONS) or "-prune" in tests[index + 2 :]
+            is_negated = bool(index and tests[index - 1] in _NEGATIONS) or index < last_prune
             if not is_negated:
                 wanted.append(tests[index + 1])
             elif ".git" in tests[index + 1]:

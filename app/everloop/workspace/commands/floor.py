@@ -168,6 +168,7 @@ class _Paths:
         # Removing a lock that a killed git left behind is routine.
         if is_scratch or path.endswith(".lock"):
             return None
+        offload.checkpoint()
         names = path.lower().split("/")
         return next((names[index + 1 :] for index, name in enumerate(names) if self._names(name, ".git")), None)
 

@@ -8,14 +8,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import dropwhile
+from itertools import chain, dropwhile
 
 from tree_sitter import Node
 
 from everloop.domain import offload
 from everloop.workspace.commands import finding, wrappers
 from everloop.workspace.commands.plain import PlainCommand, plain_commands
-from everloop.workspace.commands.syntax import MAX_CHARS, Source, Unreadable, parse
+from everloop.workspace.commands.syntax import Source, Unreadable, parse, require_size
 from everloop.workspace.commands.words import UNKNOWN, expand_braces, program, split_options, unquote, with_escapes
 from everloop.workspace.folder import MOUNT
 
@@ -23,6 +23,7 @@ MAX_NESTING = 50
 MAX_WORDS = 50_000
 
 _CPU_SECONDS = 2
+_MAX_FOLDER_CHARS = 1000
 _MAX_LOOP_VALUES = _MAX_PARENTHESES = 20
 _EXPANSIONS = (
     "simple_expansion",
@@ -96,7 +97,7 @@ def read_script(
 
 def resolve(folder: str, path: str) -> str:
     """Return the absolute form of a path, without following links."""
-    base = f"/{UNKNOWN}" if path.startswith((UNKNOWN, "~")) else folder
+    base = f"/{UNKNOWN}" if path.startswith((UNKNOWN, "~")) or len(folder) > _MAX_FOLDER_CHARS else folder
     return "/" + posixpath.normpath(posixpath.join(base, path)).lstrip("/")
 
 
@@ -108,7 +109,7 @@ class _Reader:
         self.folder = script.start
         self._variables = variables
         self._pushed: list[str] = []
-        self._depth = self._word_count = 0
+        self._depth = self._word_count = self._char_count = 0
         self._is_in_loop = False
 
     def read(self, text: str) -> str:
@@ -243,17 +244,18 @@ class _Reader:
         for node in (each for part in group for each in _expansions_in(part)):
             is_quoted = bool(node.parent and node.parent.type == "string")
             value = self._visit(source, node, UNKNOWN)
+            self._count(len(value))
             # The grammar may start an expansion at the space before it.
             start = node.end_byte - len(source.of(node).lstrip())
             written += [source.text[position:start].replace(UNKNOWN, ""), f"{UNKNOWN}{len(values)}{UNKNOWN}"]
             values.append(value if is_quoted or not splits else re.sub(r"\s+", "\1", value))
             position = node.end_byte
-        if sum(map(len, values)) > MAX_CHARS:
-            raise Unreadable(f"expands to more than {MAX_CHARS:,} characters")
         word = "".join([*written, source.text[position : group[-1].end_byte].replace(UNKNOWN, "")])
+        forms = expand_braces(word) if splits else [word]
+        self._count((len(forms) - 1) * sum(map(len, values)))
         filled = [
             re.sub(r"\0([0-9]+)\0", lambda match: "".join(values[int(match[1]) :][:1]), unquote(each))
-            for each in (expand_braces(word) if splits else [word])
+            for each in forms
         ]
         return [part for each in filled for part in each.split("\1") if part or not (values and splits)]
 
@@ -278,6 +280,7 @@ class _Reader:
             words = list(dropwhile(_KEYWORDS.__contains__, words))
         if not words:
             return ""
+        self._count(sum(map(len, words)))
         self._word_count += len(words)
         if self._word_count > MAX_WORDS:
             raise Unreadable(f"runs commands with more than {MAX_WORDS:,} words in all")
@@ -285,7 +288,7 @@ class _Reader:
         name = program(words[0])
         if UNKNOWN in name or (name != "[" and re.search(r"[*?\[]", name)):
             self.script.doubt = self.script.doubt or "runs a program whose name is known only when it runs"
-        for inner in wrappers.wrapped(words, stdin) + wrappers.run_by_tool(words):
+        for inner in chain(wrappers.wrapped(words, stdin), wrappers.run_by_tool(words)):
             with self._nested(), self._subshell(unless=name in ("eval", "builtin", "command", "time")):
                 self.folder = resolve(self.folder, inner.folder)
                 if isinstance(inner.runs, str):
@@ -331,6 +334,10 @@ class _Reader:
             case ["git", "rev-parse", "--git-dir" | "--absolute-git-dir" | "--git-common-dir"]:
                 return posixpath.join(self.script.root, ".git")
         return "" if name == "cd" else UNKNOWN
+
+    def _count(self, chars: int) -> None:
+        self._char_count += chars
+        require_size(self._char_count)
 
     @contextmanager
     def _subshell(self, unless: bool = False) -> Iterator[None]:

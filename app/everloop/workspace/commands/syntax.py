@@ -12,6 +12,7 @@ from everloop.domain import offload
 
 MAX_CHARS = 200_000
 
+_MAX_EXPANDED_CHARS = 2_000_000
 _CHUNK_BYTES = 256
 _CONTINUATION_PASSES = 3
 _KEEPS_CONTINUATION = ("comment", "raw_string", "ansi_c_string", "heredoc_body")
@@ -52,6 +53,12 @@ def parse(text: str) -> Source:
             return Source(text, root)
         text = joined
     raise Unreadable("has line continuations that cannot be told from comments")
+
+
+def require_size(chars: int) -> None:
+    """Raise if expanding a script would make this many characters. A short script can double its text on each line."""
+    if chars > _MAX_EXPANDED_CHARS:
+        raise Unreadable(f"expands to more than {_MAX_EXPANDED_CHARS:,} characters")
 
 
 def _mask_escape(match: re.Match[str]) -> str:

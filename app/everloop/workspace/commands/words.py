@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import bracex
 
+from everloop.workspace.commands.syntax import require_size
+
 UNKNOWN = "\0"
 """Stands in a word for text that is known only when the command runs. No real argument can contain it."""
 
@@ -48,6 +50,12 @@ def expand_braces(word: str) -> list[str]:
         with suppress(bracex.ExpansionLimitException, RecursionError):
             return bracex.expand(word, keep_escapes=True, limit=_MAX_EXPANSIONS)
     return [word]
+
+
+def filled(words: Sequence[str], mark: str, value: str) -> list[str]:
+    """Put a value in the place of each mark, as `find` does with `{}`."""
+    require_size(len(value) * sum(word.count(mark) for word in words))
+    return [word.replace(mark, value) for word in words]
 
 
 def program(word: str) -> str:

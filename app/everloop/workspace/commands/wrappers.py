@@ -1,12 +1,13 @@
 """Finds the commands that another command runs, as `sudo`, `xargs` and `bash -c` do."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
 from everloop.workspace.commands import finding
-from everloop.workspace.commands.words import UNKNOWN, is_option, option_names, program, split_options
+from everloop.workspace.commands.syntax import require_size
+from everloop.workspace.commands.words import UNKNOWN, filled, is_option, option_names, program, split_options
 
 SHELLS = ("bash", "sh", "dash", "zsh", "ksh", "ash")
 GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
@@ -52,7 +53,7 @@ class Inner:
     """Where it runs, from the wrapper's folder."""
 
 
-def wrapped(words: Sequence[str], stdin: str) -> list[Inner]:
+def wrapped(words: Sequence[str], stdin: str) -> Iterable[Inner]:
     """Return what this command runs, if it is a wrapper. `stdin` is its input, as far as that is known."""
     name, arguments = program(words[0]), list(words[1:])
     if name in SHELLS:
@@ -64,9 +65,9 @@ def wrapped(words: Sequence[str], stdin: str) -> list[Inner]:
     if name == "alias":
         return [Inner(each.partition("=")[2]) for each in arguments]
     if name == "find":
-        return [Inner(command) for command in finding.commands(arguments)]
+        return map(Inner, finding.commands(arguments))
     if name == "git":
-        return list(_git(arguments))
+        return _git(arguments)
     if name in ("su", "flock", "script") and (script := _value(arguments, "-c", "--command")):
         return [Inner(script)]
     if name == "env" and (split := _split_string(arguments)):
@@ -92,7 +93,7 @@ def skip_options(arguments: Sequence[str], with_value: Sequence[str]) -> list[st
     return list(arguments[index:])
 
 
-def _after_options(name: str, arguments: list[str], stdin: str) -> list[Inner]:
+def _after_options(name: str, arguments: list[str], stdin: str) -> Iterable[Inner]:
     with_value, operands = _WRAPPERS[name]
     rest = skip_options(arguments, with_value.split())
     own, command = arguments[: len(arguments) - len(rest)], rest[operands:]
@@ -106,7 +107,7 @@ def _after_options(name: str, arguments: list[str], stdin: str) -> list[Inner]:
         items = stdin.split()[:100]
         if not mark:
             return [Inner(command + items)]
-        return [Inner([word.replace(mark, item) for word in command]) for item in items or [UNKNOWN]]
+        return (Inner(filled(command, mark, item)) for item in items or [UNKNOWN])
     folder = _value(own, "-C" if name == "env" else "-D", "--chdir")
     return [Inner(command, folder or ".")]
 
@@ -128,6 +129,7 @@ def _with_parameters(script: str, parameters: list[str]) -> str:
     def value(match: re.Match[str]) -> str:
         return " ".join(parameters[1:] if match[2] in "@*" else parameters[int(match[2]) :][:1])
 
+    require_size(script.count("$") * sum(len(each) + 1 for each in parameters))
     return re.sub(r'("?)\$\{?([0-9@*])\}?\1', value, script) if parameters else script
 
 
