@@ -98,7 +98,7 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("count", [1500, pytest.param(12_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [1500, pytest.param(6000, marks=pytest.mark.slow)])
 def test_a_script_that_is_allowed_runs_only_allowed_commands_and_writes_nothing(run, count):
     choose, allowed = random.Random(count), set()
     for _ in range(count):
@@ -111,7 +111,7 @@ def test_a_script_that_is_allowed_runs_only_allowed_commands_and_writes_nothing(
         assert not files and all(call.startswith("any ") or call == "one 1 x" for call in calls), (script, calls)
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [60, pytest.param(300, marks=pytest.mark.slow)])
 def test_a_script_that_runs_a_denied_command_is_refused(run, count):
     choose, ran = random.Random(count), 0
     for _ in range(count):

@@ -71,6 +71,25 @@ def test_the_floor_covers_file_tools_nested_repositories_and_a_cd_earlier_in_the
 
 
 @pytest.mark.slow
+def test_the_floor_knows_the_folder_and_variables_that_earlier_calls_left(workshop):
+    session = workshop.api.session(WORKSPACE)
+    steps = bash("git init -q; mkdir build; d=.git"), bash("rm -r $d"), bash("cd .git"), bash("rm -r refs")
+    session.send(script(*steps, bash("cd .."), bash("cd biuld", "find . -delete")), unattended=True)
+    declined = ["Undo cannot repair this" in text for text in session.texts("tool")]
+    assert declined[:5] == [False, True, False, True, False] and sorted(declined[5:]) == [False, True]
+
+
+@pytest.mark.slow
+def test_a_background_command_can_be_allowed_and_its_input_can_only_be_denied(workshop):
+    session = workshop.api.session(WORKSPACE, permissions="ask", allow=["sh", "echo *"], deny=["touch"])
+    lines = [calls("bash", command=line, to_process=1) for line in ("touch a", "git push -f", "echo hi", "print('a")]
+    session.send(script(calls("bash", command="sh", background=True), *lines), unattended=True)
+    started, denied, forced, *others = session.messages("tool")
+    assert not started["is_error"] and "deny pattern" in denied["text"] and "on a remote" in forced["text"]
+    assert ["it needs an approval" in each["text"] for each in others] == [True, True]
+
+
+@pytest.mark.slow
 def test_a_child_is_never_looser_than_its_parent_and_may_be_stricter(workshop):
     api, loose, strict = workshop.api, unique("loose"), unique("strict")
     api.put(f"/agents/{loose}", json={"tools": [WORKSPACE], "allow": ["*"]}).raise_for_status()

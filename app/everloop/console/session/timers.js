@@ -46,6 +46,7 @@ function Row({ route, timer }) {
     timer.jitter_seconds && `jitter ${number(timer.jitter_seconds)} s`,
     timer.new_session && "opens a new session",
     timer.public && "open to the user",
+    timer.unattended && "unattended",
     SET_BY[timer.created_by],
   ];
   return html`

@@ -28,12 +28,18 @@ async def review_command(workspaces: Workspaces, call: Invocation, earlier: Sequ
     """Review a `bash` call. The round's earlier calls have not run yet, and may change the shell's folder."""
     before = [command for other in earlier if (command := _command_of(other))]
     state, root = await _shell_of(workspaces, call)
-    folder = state.folder_name or root
-    script = await offload.run(read_script, call.arguments["command"], before, folder, state.variables, root)
+    read = partial(
+        read_script, call.arguments["command"], folder=state.folder_name or root, variables=state.variables, root=root
+    )
+    script = await offload.run(read, before)
+    effect = await _irreparable(workspaces, call, script)
+    if before and not effect:
+        # An earlier call may yet be refused, or fail, and then leaves the shell as it is.
+        effect = await _irreparable(workspaces, call, await offload.run(read))
     if call.arguments.get("to_process"):
         # The process need not be a shell, so its input may mean something else, and need not parse.
         script = replace(script, plain=None, doubt=script.doubt if script.is_past_limit else None)
-    return Review(script, await _irreparable(workspaces, call, script))
+    return Review(script, effect)
 
 
 async def review_edit(workspaces: Workspaces, call: Invocation, earlier: Sequence[Call]) -> Review:

@@ -86,7 +86,8 @@ def read_script(
     with offload.allowance(_CPU_SECONDS):
         script = reader.script = Script(reader.folder, root, globs_match_dots=reader.script.globs_match_dots)
         try:
-            reader.follow(source := parse(text))
+            # A command has no input, apart from the lines that later calls write to it, which are read in their turn.
+            reader.follow(source := parse(text), stdin="")
             script.plain = plain_commands(source)
         except Unreadable as limit:
             script.doubt, script.is_past_limit = str(limit), True
@@ -115,14 +116,14 @@ class _Reader:
     def read(self, text: str) -> str:
         return self.follow(parse(text))
 
-    def follow(self, source: Source) -> str:
+    def follow(self, source: Source, stdin: str = UNKNOWN) -> str:
         if source.root.has_error:
             self.script.doubt = _NOT_PARSED
             # Bash runs the lines before a syntax error, and accepts some scripts that the grammar does not.
             for piece in re.split(r"[\n;&|()`]", source.text):
                 with self._subshell():
                     self._run([unquote(word) for word in piece.split()], UNKNOWN)
-        return self._visit(source, source.root, UNKNOWN)
+        return self._visit(source, source.root, stdin)
 
     def _visit(self, source: Source, node: Node, stdin: str, redirects: Sequence[Node] = ()) -> str:
         """The grammar hangs a command's `redirects` on the list or pipeline that it ends, so they are passed down."""
@@ -254,8 +255,7 @@ class _Reader:
         forms = expand_braces(word) if splits else [word]
         self._count((len(forms) - 1) * sum(map(len, values)))
         filled = [
-            re.sub(r"\0([0-9]+)\0", lambda match: "".join(values[int(match[1]) :][:1]), unquote(each))
-            for each in forms
+            re.sub(r"\0([0-9]+)\0", lambda match: "".join(values[int(match[1]) :][:1]), unquote(each)) for each in forms
         ]
         return [part for each in filled for part in each.split("\1") if part or not (values and splits)]
 
