@@ -12,7 +12,7 @@ def test_a_command_that_is_cancelled_closes_no_file_that_is_opened_after_it(tmp_
     null = Path(os.devnull).stat()
 
     def run(command):
-        return run_process(["bash", "-c", command], tmp_path, {"PATH": os.defpath}, ProcessLimits(60, 512, 1000, 1))
+        return run_process(["sh", "-c", command], tmp_path, {"PATH": os.defpath}, ProcessLimits(60, 512, 1000, 1))
 
     async def cancelled_then_opening(stack):
         with suppress(asyncio.CancelledError):

@@ -48,6 +48,7 @@ class Size:
 
 
 NO_CAP = Size(2**63, 2**63)
+_NOTICEABLE = Size(100 * 2**20, 10_000)
 
 
 class DiskUsage:
@@ -58,7 +59,7 @@ class DiskUsage:
         self.folder = folder
         self.cap = cap
         self._record = directory / "usage"
-        self._is_a_persons = not folder.is_relative_to(directory)
+        self.is_a_persons = not folder.is_relative_to(directory)
 
     def reserve(self, sizes: Mapping[str, int | None]) -> None:
         """Count a change to files, or raise Conflict if it passes the cap. Hold the workspace's lock.
@@ -99,7 +100,7 @@ class DiskUsage:
     def _measure(self, by_others: bool) -> tuple[Size, Size]:
         now = measure([self.folder])
         first, latest = self._load() or (now, now)
-        if by_others and self._is_a_persons:
+        if by_others and self.is_a_persons:
             # What people add to their own folder, such as a build, is not the agent's doing.
             first += (now - latest).at_least(Size())
         self._save(first, now)
@@ -146,9 +147,12 @@ class DiskWatch:
         rested = time.monotonic() - self._measured_at
         factor = 1 if filled.exceeds(self._ceiling - self._growth) else _REST_FACTOR
         is_due = self._may_have_written and rested >= factor * self._seconds
+        is_by_others = has_run is False and not self._may_have_written
+        # A command is about to run, and must not be blamed for what a person has added in the meantime.
+        is_due |= eagerly and is_by_others and self._usage.is_a_persons and filled.exceeds(_NOTICEABLE)
         if not (is_due or (eagerly and self._seconds < _CHEAP_SECONDS)):
             return None
-        self._measure()
+        self._measure(is_by_others)
         if self._growth.exceeds(self._ceiling):
             # A folder that was moved during the measurement may have been counted twice.
             self._measure()

@@ -45,7 +45,9 @@ def test_what_a_person_adds_to_their_own_folder_does_not_count(tmp_path):
     usage = DiskUsage(tmp_path / "service", folder, Size(MB, 100))
     DiskWatch(usage)
     (folder / "build").write_bytes(os.urandom(2 * MB))
-    assert DiskWatch(usage).check(has_run=True, eagerly=True) is None
+    assert (watch := DiskWatch(usage)).check(has_run=True, eagerly=True) is None
+    (folder / "build").write_bytes(os.urandom(4 * MB))
+    assert watch.check(has_run=False, eagerly=True) is watch.check(has_run=True, eagerly=True) is None
     usage.reserve({"small": 1000})
     with pytest.raises(Conflict, match="EVERLOOP_WORKSPACE_DISK_MB"):
         usage.reserve({"large": 2 * MB})

@@ -4,7 +4,7 @@ import asyncio
 import os
 import random
 import signal
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +35,7 @@ class LocalProcess:
     stdin: asyncio.StreamWriter | None
     stdout: asyncio.StreamReader | None
     stderr: asyncio.StreamReader | None
+    wait: Callable[[], Awaitable[int]]
     tree: ProcessTree
 
 
@@ -69,7 +70,7 @@ async def local_process(
             # The launcher waits for this line, so that everything it starts inherits the cores and the priority.
             tree.restrain()
             process.stdin.write(b"\n")
-            yield LocalProcess(process.stdin, process.stdout, process.stderr, tree)
+            yield LocalProcess(process.stdin, process.stdout, process.stderr, process.wait, tree)
         finally:
             if process.returncode is None:
                 tree.kill()

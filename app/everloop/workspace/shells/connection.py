@@ -124,7 +124,7 @@ class Connection:
             ending = f"The command and all that it started were stopped: {reason}."
         else:
             ending = f"Exit code {exited.status}" if exited.status or not output.strip() else ""
-        notes = *notes_on(exited, state), ending
+        notes = *notes_on(exited, state), *self.sandbox.take_notices(), ending
         return Answer.of(output, *notes, is_error=bool(reason or exited.status)), exited.state
 
     async def stop(self, job: Job, gently: bool) -> None:

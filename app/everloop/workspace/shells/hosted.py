@@ -191,7 +191,7 @@ class HostedShell:
                 await asyncio.wait_for(news, request.seconds)
             if not job.exit.done():
                 status = record.process(request.process).status
-                return Answer.of(job.take_output(), status)
+                return Answer.of(job.take_output(), *connection.sandbox.take_notices(), status)
         return await self._read_ended(request)
 
     async def _stop(self, connection: Connection, request: Stop) -> Answer:

@@ -1,0 +1,72 @@
+import shutil
+
+import pytest
+
+from tests.support.model import unique
+from tests.support.waiting import until
+from tests.workspace.bench import Bench, needs_bubblewrap, new_project, running
+
+pytestmark = [pytest.mark.slow, needs_bubblewrap]
+
+# This back end stands for a container, and has a host name of its own. Of the limits, the test needs only one.
+PLUGIN = """
+import asyncio
+from asyncio.subprocess import PIPE
+
+from everloop import SandboxRefused, sandbox_backend
+
+@sandbox_backend("boxed", honours=["limits", "no_network"])
+async def boxed(spec):
+    if (spec.folder / "closed").exists():
+        raise SandboxRefused("the box is closed today")
+    system = [word for path in ("/usr", "/bin", "/lib", "/lib64") for word in ("--ro-bind-try", path, path)]
+    process = await asyncio.create_subprocess_exec(
+        *("bwrap", "--unshare-pid", "--unshare-net", "--unshare-uts", "--die-with-parent", "--hostname", "boxed"),
+        *(*system, "--proc", "/proc"),
+        *("--dev", "/dev", "--tmpfs", "/tmp", "--bind", spec.folder, "/workspace", "--chdir", "/workspace"),
+        *("prlimit", f"--fsize={spec.limits.file_mb * 2**20}", *spec.command),
+        stdin=PIPE, stdout=PIPE, stderr=PIPE, env={"PATH": "/usr/bin", **spec.environment},
+    )
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+"""
+
+
+def in_project(api, files, **rules):
+    return Bench(api, files, new_project(api, **rules))
+
+
+def test_a_plugin_runs_a_sessions_shell_and_is_refused_what_it_does_not_honour(launch, tmp_path):
+    (tmp_path / "boxes.py").write_text(PLUGIN)
+    settings = {"plugins": tmp_path / "boxes.py", "workspace_sandbox": "boxed", "workspace_disk_mb": 1}
+    api = launch(workspace="true", data_dir=tmp_path / "data", **settings).api
+    bench = Bench(api)
+    bench.bash("WHERE=$(uname -n)")
+    assert bench.bash("echo $WHERE $PWD | tee a") == "boxed /workspace" and bench.get("a") == b"boxed /workspace\n"
+    bench.do("bash", command=f"exec -a {(name := unique())} sleep 200", background=True)
+    until(lambda: running(name))
+    assert "EVERLOOP_WORKSPACE_DISK_MB" in bench.fail("bash", command="head -c 2M /dev/urandom > big; sleep 200")
+    until(lambda: not running(name))
+    assert bench.bash("rm big; ls") == "a"
+    assert "the box is closed today" in Bench(api, {"closed": b""}).fail("bash", command="true")
+    assert "'boxed' cannot hide paths" in in_project(api, {".env": b"secret"}).fail("bash", command="cat .env")
+
+
+def test_without_a_sandbox_a_projects_own_rules_refuse_commands(launch, tmp_path):
+    api = launch(workspace="true", workspace_sandbox="off", data_dir=tmp_path).api
+    assert in_project(api, {".env": b"secret"}).bash("echo ran") == "ran"
+    refusal = in_project(api, {"kept": b"text"}, read_only=["kept"]).fail("bash", command="rm kept")
+    assert "'off' cannot keep paths read-only" in refusal
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_model_is_told_which_host_was_refused(launch, tmp_path):
+    api = launch(workspace="true", data_dir=tmp_path, workspace_network="localhost:1").api
+    bench = Bench(api)
+    refusal = "[other.example is not among the hosts that the operator lists in EVERLOOP_WORKSPACE_NETWORK.]"
+    assert refusal in bench.fail("bash", command="curl -s https://other.example")
+    assert bench.bash("echo next") == "next"
