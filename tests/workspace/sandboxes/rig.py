@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import uvloop
+
 from everloop.settings import Settings
 from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.disk import Size
@@ -40,4 +42,4 @@ class Rig:
                 output += "".join(f"{notice}\n" for notice in sandbox.take_notices())
                 return f"{output}{await sandbox.check() or ''}".strip() or await sandbox.why_ended()
 
-        return asyncio.run(main())
+        return uvloop.run(main())

@@ -1,15 +1,12 @@
 import asyncio
-import io
 import os
-import zipfile
 
 import pytest
 
 from everloop.domain.errors import Conflict
 from everloop.workspace import disk
 from everloop.workspace.disk import DiskUsage, DiskWatch, Size
-from tests.support.client import ok, problem
-from tests.workspace.bench import Bench, needs_bubblewrap
+from tests.workspace.bench import needs_bubblewrap
 from tests.workspace.sandboxes.rig import Rig
 
 MB = 2**20
@@ -28,7 +25,7 @@ def test_a_command_that_passes_the_cap_is_stopped_and_the_next_can_delete(tmp_pa
     assert f"the workspace grew by over {cause}" in rig.run(script)
     assert rig.run("ls f1") == "f1"
     assert "the workspace grew" in rig.run("head -c 1100K /dev/urandom > f0; read")
-    assert rig.run("rm f*; head -c 500K /dev/urandom > new; echo done") == "done"
+    assert rig.run("rm f*; echo done") == rig.run("head -c 500K /dev/urandom > new; echo done") == "done"
 
 
 @needs_bubblewrap
@@ -70,22 +67,3 @@ def test_an_idle_sandbox_and_a_small_write_measure_nothing(tmp_path, monkeypatch
                 await asyncio.sleep(0.05)
 
     asyncio.run(becomes_idle())
-
-
-@pytest.mark.slow
-def test_uploads_and_file_tools_are_held_to_the_cap_and_can_make_room(launch, tmp_path):
-    service = launch(workspace="true", data_dir=tmp_path, workspace_disk_mb=1, workspace_files=3)
-    bench = Bench(service.api, {"big": os.urandom(MB - 16384), "a": b"one\n"})
-    assert "EVERLOOP_WORKSPACE_DISK_MB" in problem(bench.put("more", b"x" * 20000), 409, "workspace_full")["detail"]
-    assert "EVERLOOP_WORKSPACE_DISK_MB" in bench.fail("write_file", path="more", content="x" * 20000)
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as packing:
-        packing.writestr("packed", "x" * 20000)
-    problem(bench.api.post(f"{bench.url()}-archive", content=archive.getvalue()), 409, "workspace_full")
-    bench.do("write_file", path="b", content="two\n")
-    assert "EVERLOOP_WORKSPACE_FILES" in bench.fail("write_file", path="c", content="")
-    bench.do("edit_file", path="b", old_string="two", new_string="three")
-    bench.do("apply_patch", patch="*** Delete File: b")
-    bench.do("write_file", path="c", content="")
-    ok(bench.api.delete(bench.url("big")), 204)
-    ok(bench.put("more", b"x" * 20000), 201)
-    assert list(bench.listed()) == ["a", "c", "more"]

@@ -1,8 +1,13 @@
+import io
+import os
 import shutil
+import zipfile
 
 import pytest
 
+from tests.support.client import ok, problem
 from tests.support.model import unique
+from tests.support.service import Service
 from tests.support.waiting import until
 from tests.workspace.bench import Bench, needs_bubblewrap, new_project, running
 
@@ -36,6 +41,16 @@ async def boxed(spec):
 """
 
 
+@pytest.fixture(scope="module")
+def api(postgres, usual_settings, tmp_path_factory):
+    """A service with small caps and a list of hosts."""
+    caps = {"workspace_disk_mb": 1, "workspace_files": 3, "workspace_processes": 30, "workspace_network": "localhost:1"}
+    own = {"workspace": "true", "data_dir": tmp_path_factory.mktemp("data"), **caps}
+    with Service(database_url=postgres.new_database(), **usual_settings, **own) as service:
+        yield service.api
+        assert "Traceback" not in service.output
+
+
 def in_project(api, files, **rules):
     return Bench(api, files, new_project(api, **rules))
 
@@ -63,10 +78,35 @@ def test_without_a_sandbox_a_projects_own_rules_refuse_commands(launch, tmp_path
     assert "'off' cannot keep paths read-only" in refusal
 
 
+def test_a_fork_loop_is_stopped_with_the_reason_and_spares_another_session(api):
+    bench, other = Bench(api), Bench(api)
+    other.do("bash", command=f"exec -a {(name := unique())} sleep 200", background=True)
+    until(lambda: running(name))
+    stopped = bench.fail("bash", command="for n in {1..60}; do sleep 200 & done; wait")
+    assert "limit of 30 processes and threads (EVERLOOP_WORKSPACE_PROCESSES)" in stopped
+    assert bench.bash("echo again").endswith("again") and other.bash("echo fine") == "fine" and running(name)
+
+
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_model_is_told_which_host_was_refused(launch, tmp_path):
-    api = launch(workspace="true", data_dir=tmp_path, workspace_network="localhost:1").api
+def test_the_model_is_told_which_host_was_refused(api):
     bench = Bench(api)
     refusal = "[other.example is not among the hosts that the operator lists in EVERLOOP_WORKSPACE_NETWORK.]"
     assert refusal in bench.fail("bash", command="curl -s https://other.example")
     assert bench.bash("echo next") == "next"
+
+
+def test_uploads_and_file_tools_are_held_to_the_cap_and_can_make_room(api):
+    bench = Bench(api, {"big": os.urandom(2**20 - 16384), "a": b"one\n"})
+    assert "EVERLOOP_WORKSPACE_DISK_MB" in problem(bench.put("more", b"x" * 20000), 409, "workspace_full")["detail"]
+    assert "EVERLOOP_WORKSPACE_DISK_MB" in bench.fail("write_file", path="more", content="x" * 20000)
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as packing:
+        packing.writestr("packed", "x" * 20000)
+    problem(bench.api.post(f"{bench.url()}-archive", content=archive.getvalue()), 409, "workspace_full")
+    bench.do("write_file", path="b", content="two\n")
+    assert "EVERLOOP_WORKSPACE_FILES" in bench.fail("write_file", path="c", content="")
+    bench.do("edit_file", path="b", old_string="two", new_string="three")
+    bench.do("apply_patch", patch="*** Delete File: b")
+    bench.do("write_file", path="c", content="")
+    ok(bench.api.delete(bench.url("big")), 204)
+    ok(bench.put("more", b"x" * 20000), 201)
+    assert list(bench.listed()) == ["a", "c", "more"]

@@ -128,7 +128,8 @@ class Sandboxes:
                 raise no_sandbox_error(f"the back end {self._backend.name!r} cannot {abilities}")
             files = exits.enter_context(closing(ProtectedFiles(whole, outdated)))
             writable = [mount.source for mount in whole.mounts if mount.writable]
-            disk = await asyncio.to_thread(DiskWatch, workspace.disk, writable)
+            can_write = writable or "." not in whole.read_only
+            disk = await asyncio.to_thread(DiskWatch, workspace.disk, writable) if can_write else None
             if isinstance(spec.proxy, Proxy):
                 exits.callback(spec.proxy.close)
             try:

@@ -23,8 +23,9 @@ class ProcessTree:
         self._limits = limits
         self._cores = cores
         self._niceness = min(os.getpriority(os.PRIO_PROCESS, 0) + NICENESS, 19)
-        self.activity = 0
-        """A value that stays the same from one `check` to the next only if no process ran in between."""
+        self._run_times: list[tuple[int | bytes, ...]] = []
+        self.has_run: bool | None = None
+        """Whether a process ran between the last two checks, or None if that is unknown."""
 
     def restrain(self) -> None:
         """Give the first process its cores and its low priority."""
@@ -35,7 +36,8 @@ class ProcessTree:
 
     def check(self) -> str | None:
         """Put back any process that has left its cores. Return a clause for the model if the tree is over a limit."""
-        tasks, kilobytes, run_times = 0, 0, []
+        tasks, kilobytes = 0, 0
+        run_times: list[tuple[int | bytes, ...]] = []
         for pid, threads in self._walk():
             tasks += len(threads)
             if tasks >= self._limits.processes:
@@ -48,7 +50,7 @@ class ProcessTree:
                 for thread in threads:
                     self._keep_on_cores(thread)
                 self._lower_group(pid)
-        self.activity = hash(tuple(run_times))
+        self.has_run, self._run_times = run_times != self._run_times if run_times else None, run_times
         if kilobytes > self._limits.memory_mb * 1024:
             return f"it used over {self._limits.memory_mb} MB of memory (EVERLOOP_WORKSPACE_MEMORY_MB)"
         return None

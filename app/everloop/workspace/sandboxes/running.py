@@ -19,9 +19,14 @@ class RunningSandbox:
     """The pipes of a program in a sandbox. Once `stdout` ends, `why_ended` gives the cause. Always call `stop`."""
 
     def __init__(
-        self, spec: SandboxSpec, process: SandboxProcess, exits: AsyncExitStack, files: ProtectedFiles, disk: DiskWatch
+        self,
+        spec: SandboxSpec,
+        process: SandboxProcess,
+        exits: AsyncExitStack,
+        files: ProtectedFiles,
+        disk: DiskWatch | None,
     ) -> None:
-        """Closing `exits` stops the program."""
+        """Closing `exits` stops the program. `disk` is None if the program can write nothing that lasts."""
         assert process.stdin and process.stdout
         self.spec = spec
         self.stdin = process.stdin
@@ -86,11 +91,10 @@ class RunningSandbox:
         if path := self._files.replaced():
             return f"{path}, which is hidden or read-only, was replaced from outside the sandbox"
         if self._tree:
-            before = self._tree.activity
             if reason := self._tree.check():
                 return reason
-            self.has_run = self._tree.activity != before
-        return self._disk.check(self.has_run, eagerly)
+            self.has_run = self._tree.has_run
+        return self._disk.check(self.has_run, eagerly) if self._disk else None
 
     async def _keep_errors(self, stderr: asyncio.StreamReader | None) -> None:
         with suppress(OSError):
