@@ -118,7 +118,7 @@ def test_a_project_is_its_tenants_alone_and_outlasts_the_users_who_worked_in_it(
     assert (traces(service, user), folders(service)) == (set(), before)
     assert api.get("/projects/shop/workspace/work.txt").text == "done"
     # A tenant that loses the grant can no longer use its project, but can still delete it.
-    tenant.set(grants={})
+    tenant.set(grants={"workspace": False})
     until(lambda: api.get("/projects/shop/workspace").status_code == 403)
     problem(api.post("/sessions", json={"project": "shop"}), 403, "not_granted")
     assert api.delete("/projects/shop").status_code == 204

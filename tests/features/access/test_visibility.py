@@ -33,7 +33,7 @@ SHOWN_AND_BLANK = {
     SessionView: (
         "id status pending title preview last_send queued usage agent agent_version user remembered_approvals "
         "timezone created_at last_active_at last_reply_at unread read_through opened_by",
-        "instructions replace_instructions metadata parent lineage hold",
+        "instructions replace_instructions metadata parent lineage hold project",
     ),
     SendView: (
         "session_id index status stop_reason source agent agent_version output_text output pending error abort_reason "
