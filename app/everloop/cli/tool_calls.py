@@ -46,16 +46,22 @@ def approval_lines(name: str, arguments: str, preview: str | None) -> list[Line]
     """Show all that a call would do, because the user decides from this text."""
     given = _parsed(arguments)
     if name == "bash" and preview and isinstance(command := given.get("command"), str):
-        others = {key: value for key, value in given.items() if key not in ("command", "note")}
-        lines = [*_with_visible_returns(command).split("\n"), *([f"# with {json.dumps(others)}"] if others else [])]
-        shown: list[Line] = [(f"  {'>' if number else '$'} {line}", "bold") for number, line in enumerate(lines)]
-        # What the preview has besides the command is a warning, such as that undo cannot repair it.
-        return shown + [(f"  {line}", "red") for line in preview.removesuffix(command).split("\n") if line.strip()]
+        return _command_approval(command, given, preview)
     diff = list(diff_lines(preview, "  ")) if preview else []
     # The service cuts a very long preview, and the arguments are then the only whole account.
     if name in EDITING_TOOLS and preview and "\n…\n" not in preview:
         return diff
     return [(f"  {name} {arguments}", "bold"), *diff]
+
+
+def _command_approval(command: str, given: Json, preview: str) -> list[Line]:
+    typed = _with_visible_returns(command).split("\n")
+    lines: list[Line] = [(f"  {'>' if number else '$'} {line}", "bold") for number, line in enumerate(typed)]
+    if others := {key: value for key, value in given.items() if key not in ("command", "note")}:
+        lines.append((f"  With {json.dumps(others)}", "yellow"))
+    # Besides the command, a preview has comments that restate the other arguments, and warnings.
+    warnings = (line for line in preview.removesuffix(command).split("\n") if line.strip() and line[0] != "#")
+    return lines + [(f"  {line}", "red") for line in warnings]
 
 
 def diff_lines(diff: str, indent: str = "") -> Iterator[Line]:

@@ -50,7 +50,7 @@ def test_a_cloned_folder_is_edited_with_approval_and_undone_and_configures_nothi
     steps = (
         calls("grep", pattern="price"),
         *edit("app.py", "1", "2\x1b[2J"),
-        calls("bash", command="echo made | tee new"),
+        calls("bash", command="echo made | tee new run.log"),
     )
     terminal.enter(script(*steps, {"text": "Done."}), "Approve?")
     assert "\x1b[31m  -price = 1" in terminal.output and "\x1b[32m  +price = 2\\u001b[2J" in terminal.output
@@ -59,7 +59,8 @@ def test_a_cloned_folder_is_edited_with_approval_and_undone_and_configures_nothi
     terminal.enter("y", "│ made")
     terminal.wait_for("Done.")
     assert (folder / "new").read_text() == "made\n"
-    terminal.enter("/diff", "+++ b/new")
+    terminal.enter("/diff", "Git ignores these")
+    assert "+++ b/new" in terminal.output and "+++ b/run.log" not in terminal.output
     terminal.enter("/undo", "Undid message 1")
     assert contents(folder) == before
 
@@ -90,8 +91,11 @@ def test_a_killed_chat_is_continued_with_its_undo_history_beside_another_chat(us
     second.wait_for("w4 \r" + PROMPT)
     other.wait_for(PROMPT)
     other.enter("/undo", "nothing to undo")
-    other.enter("/exit", "Come back with")
-    assert other.process.wait(90) == 0
+    (service,) = psutil.Process(other.process.pid).children()
+    service.kill()
+    until(lambda: have_ended([service]))
+    other.enter("Hello?", "service has stopped")
+    assert other.process.wait(90) == 1
 
     write(folder, {"notes.txt": "two, and mine\n", "mine.txt": "mine\n"})
     second.enter("/undo", "Discard your edits?")
@@ -107,10 +111,12 @@ def test_a_killed_chat_is_continued_with_its_undo_history_beside_another_chat(us
     second.enter("/undo", "Undid message 1")
     second.enter("/undo", "nothing to undo")
     assert git(folder, "status", "--porcelain") == "?? mine.txt\n"
-    # The mode of the killed chat does not carry over.
-    second.enter(script(calls("bash", command="touch late")), "Approve?")
+    # The mode of the killed chat does not carry over, and a yes that was typed ahead approves nothing.
+    second.type(script(calls("bash", command="touch late")) + "\ny\n")
+    second.wait_for("Approve?")
     second.type("\x04")
     second.process.wait(90)
+    assert not (folder / "late").exists()
 
 
 @pytest.mark.slow

@@ -33,7 +33,7 @@ class Chat:
         self._follower = Follower(self._transcript, self._keyboard, out if as_json else None)
         reports = notes if as_json else out
         status = Status(self._patient, self._id, reports, setup.send_fields)
-        undo = Undo(self._patient, self._id, reports, self._keyboard.confirm, setup.mirror)
+        undo = Undo(self._patient, setup, reports, self._keyboard.confirm)
         self._commands = slash.SlashCommands(reports, [*undo.commands(), *status.commands()])
         self._status = "completed"
         self._earlier_failure: str | None = None
@@ -181,6 +181,7 @@ class Chat:
         answers = []
         for call in pending:
             self._status = "waiting"
+            self._keyboard.discard_typed()
             self._transcript.pending(call)
             answers.append(cast(Answer, {"tool_call_id": call["tool_call_id"], **self._keyboard.answer(call)}))
         # While the user was deciding, someone else may have approved a call that has been interrupted since.

@@ -98,6 +98,13 @@ def blank_git(folder: Path, scratch: Path) -> Iterator[BlankGit]:
         yield BlankGit(folder, Path(git_dir))
 
 
+def ignored_in(folder: Path, scratch: Path, paths: list[str]) -> set[str]:
+    """Return those of a folder's paths that git ignores and does not track. Without git, there are none."""
+    with suppress(CommandError), blank_git(folder, scratch) as git:
+        return git.ignored(paths).difference(git.unignored())
+    return set()
+
+
 def complaint(process: "subprocess.CompletedProcess[bytes]") -> str:
     """Return the last thing that a failed git said."""
     return process.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("error: ")

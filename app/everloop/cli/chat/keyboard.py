@@ -2,6 +2,7 @@
 
 import json
 import sys
+import termios
 
 from everloop.cli.screen import Screen
 from everloop.domain.jsontext import Json
@@ -56,6 +57,11 @@ class Keyboard:
 
             self._prompt_is_hidden = False
             print(prompt + readline.get_line_buffer().rpartition("\n")[2], end="", flush=True)
+
+    def discard_typed(self) -> None:
+        """Drop what was typed ahead at a terminal, so that it cannot answer a question that has not been shown yet."""
+        if self.is_interactive:
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
     def confirm(self, question: str) -> bool:
         """Ask a yes-or-no question. Without a terminal, the answer is no."""

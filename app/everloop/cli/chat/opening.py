@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from everloop.cli.chat.agent import folder_agent, has_workspace
+from everloop.cli.chat.git import ignored_in
 from everloop.cli.chat.records import Record, Records
 from everloop.cli.chat.remote.mirror import open_mirror
 from everloop.cli.chat.search_paths import own_code_inside
@@ -100,6 +101,7 @@ def _local(request: Request, folder: Path, notes: Screen) -> Iterator[ChatSetup]
             request.send_fields(model=service.model),
             has_folder=True,
             is_private=True,
+            ignored=partial(ignored_in, folder, records.path),
             on_send=partial(records.mark_last, session_id),
             check_service=service.check_is_running,
         )
@@ -132,6 +134,7 @@ def _remote(request: Request, folder: Path, notes: Screen) -> Iterator[ChatSetup
                 request.send_fields(permissions=permissions),
                 has_folder=True,
                 mirror=mirror,
+                ignored=partial(ignored_in, folder, records.path),
                 on_send=partial(records.mark_last, record.session_id),
             )
 

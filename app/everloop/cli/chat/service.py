@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -65,6 +66,7 @@ def private_service(folder: Path, pool: str, agent: str | None, model: str | Non
             # Ctrl-C is for the chat, which then stops the reply.
             start_new_session=True,
         )
+    ready: Json = {}
     try:
         ready = _read_ready(child)
         transport = httpx2.HTTPTransport(uds=ready["socket"])
@@ -72,6 +74,17 @@ def private_service(folder: Path, pool: str, agent: str | None, model: str | Non
             yield PrivateService(client, ready["project"], ready["model"], ready["agent"], ready["warning"], child)
     finally:
         child.communicate()
+        if ready and child.returncode:
+            _clean_up_after_crash(Path(ready["socket"]), environment.get("EVERLOOP_POSTGRES_BIN"))
+
+
+def _clean_up_after_crash(socket: Path, programs: str | None) -> None:
+    from everloop.store.embedded import embedded_postgres
+
+    shutil.rmtree(socket.parent, ignore_errors=True)
+    # The last process to leave the database stops it, which the service did not live to do.
+    with embedded_postgres(trust.data_folder(), Path(programs) if programs else None):
+        pass
 
 
 def _read_ready(child: "subprocess.Popen[str]") -> Json:

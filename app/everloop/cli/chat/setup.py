@@ -46,6 +46,8 @@ class ChatSetup:
     is_private: bool = False
     """Whether the service is the chat's own, which no other command can reach."""
     mirror: Mirror = field(default_factory=InPlace)
+    ignored: Callable[[list[str]], set[str]] = lambda _: set()
+    """Returns those of the folder's paths that git ignores."""
     on_send: Callable[[], None] = lambda: None
     check_service: Callable[[], None] = lambda: None
     """Is called when the connection drops, and raises an error if waiting for the service is pointless."""

@@ -53,6 +53,6 @@ class SlashCommands:
 
     def _help(self) -> None:
         for command in self._commands.values():
-            self._out.line(f"  {f'{command.name} {command.argument}':<15} {command.summary}")
-        self._out.line(f"  {EXIT_COMMANDS[0]:<15} Leave. Ctrl-D does the same")
+            self._out.line(f"  {f'{command.name} {command.argument}':<17} {command.summary}")
+        self._out.line(f"  {EXIT_COMMANDS[0]:<17} Leave. Ctrl-D does the same")
         self._out.line(_KEYS, "dim")

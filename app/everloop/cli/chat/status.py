@@ -69,7 +69,7 @@ class Status:
         names = {"current": "the last message", "verbatim": "earlier messages", "projections": "shortened messages"}
         for source, tokens in parts.items():
             self._out.line(f"  {names.get(source, source.replace('_', ' ')):<20} about {tokens:,}", "dim")
-        self._out.line(f"The history is shortened to stay within {prompt['limits']['budget_tokens']:,} tokens.", "dim")
+        self._out.line(f"Earlier messages are shortened to fit {prompt['limits']['budget_tokens']:,} tokens.", "dim")
 
     def _cost(self) -> None:
         session = self._client.get_session(self._id)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
-from everloop.cli.chat.setup import Mirror
+from everloop.cli.chat.setup import ChatSetup
 from everloop.cli.chat.slash import Command
 from everloop.cli.errors import CommandError
 from everloop.cli.screen import Screen, one_line
@@ -14,6 +14,8 @@ from everloop_client.types import WorkspaceRestore
 
 _UNDONE = "chat_undone"
 _PATHS_SHOWN = 20
+_SECTION = re.compile(r"^(?=diff --git )", re.MULTILINE)
+_PATH = re.compile(r"diff --git a/(.+) b/\1\n")
 _BINARY = re.compile(r"^GIT binary patch\n(?:(?!diff --git ).*\n)*", re.MULTILINE)
 
 
@@ -29,35 +31,37 @@ class _Undone(NamedTuple):
 class Undo:
     """Shows and takes back what the agent did to the files, one message at a time."""
 
-    def __init__(
-        self, client: Everloop, session_id: str, out: Screen, confirm: Callable[[str], bool], mirror: Mirror
-    ) -> None:
+    def __init__(self, client: Everloop, setup: ChatSetup, out: Screen, confirm: Callable[[str], bool]) -> None:
         self._client = client
-        self._id = session_id
+        self._id, self._mirror, self._ignored = setup.session_id, setup.mirror, setup.ignored
         self._out = out
         self._confirm = confirm
-        self._mirror = mirror
 
     def commands(self) -> list[Command]:
         return [
-            Command("/diff", "Show how the files have changed in this conversation, or lately", self._diff, "[last]"),
+            Command("/diff", "Show the changes to files, or the last message's", self._diff, "[last|all]"),
             Command("/undo", "Take back the last message's changes to files. Repeat it to go further", self._undo),
             Command("/redo", "Take back the last /undo", self._redo),
         ]
 
-    def _diff(self, which: str | None = None) -> None:
-        if which is None:
-            self._mirror.push()
-            patch = self._client.get_workspace_diff(self._id)
-        elif which.lower() == "last":
+    def _diff(self, which: str = "") -> None:
+        if (which := which.lower()) not in ("", "last", "all"):
+            raise CommandError("Write /diff, /diff last for the last change, or /diff all to include ignored files.")
+        if which == "last":
             patch = next((patch for _, patch in self._changing_sends(self._history()[0])), b"")
         else:
-            raise CommandError("Write /diff, or /diff last for the last message that changed files.")
+            if self._history()[1]:
+                self._mirror.push()
+            patch = self._client.get_workspace_diff(self._id)
         if not patch:
             self._out.line("No file has changed.")
-            return
-        for line in diff_lines(_BINARY.sub("Binary files differ\n", patch.decode(errors="replace"))):
-            self._out.line(*line)
+        sections = _SECTION.split(_BINARY.sub("Binary files differ\n", patch.decode(errors="replace")))[1:]
+        paths = [found[1] if (found := _PATH.match(section)) else "" for section in sections]
+        ignored = set() if which == "all" else self._ignored([path for path in paths if path])
+        for path, section in zip(paths, sections, strict=True):
+            for line in diff_lines(section) if path not in ignored else ():
+                self._out.line(*line)
+        self._list("Git ignores these changed files, which /diff all shows:", sorted(ignored))
 
     def _undo(self) -> None:
         undone, last_send = self._history()
@@ -115,7 +119,9 @@ class Undo:
         return self._client.restore_workspace(self._id, force=True, **target)
 
     def _report(self, action: str, result: WorkspaceRestore) -> None:
-        self._list(f"{action}, which changed:", result["restored"], result["restored_count"])
+        restored = set(result["restored"])
+        outermost = [path for path in result["restored"] if path.rpartition("/")[0] not in restored]
+        self._list(f"{action}, which changed:", outermost, len(outermost) + result["restored_count"] - len(restored))
         self._list("Your own edits were kept:", result["kept"])
         left = [f"{each['path']} ({each['reason'].replace('_', ' ')})" for each in result["not_covered"]]
         self._list("Undo does not cover:", left)
