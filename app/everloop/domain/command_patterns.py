@@ -13,7 +13,7 @@ def words_of(pattern: str) -> list[str]:
     return shlex.split(pattern)
 
 
-def _validate(pattern: str) -> str:
+def validate_pattern(pattern: str) -> str:
     if found := sorted(_SHELL_SYNTAX.intersection(pattern.strip())):
         raise ValueError(f"a pattern is one command and its arguments, so it cannot contain {found[0]!r}")
     try:
@@ -25,4 +25,4 @@ def _validate(pattern: str) -> str:
     return pattern
 
 
-CommandPattern = Annotated[str, Field(max_length=500), AfterValidator(_validate)]
+CommandPattern = Annotated[str, Field(max_length=500), AfterValidator(validate_pattern)]

@@ -3,7 +3,6 @@
 It listens on a socket in a folder that only its user can open, and needs a key that only that chat is told.
 """
 
-import asyncio
 import json
 import secrets
 import socket
@@ -55,13 +54,8 @@ def serve_chat(settings: Settings, folder: Path, agent: str | None, model: str |
                 except Problem as problem:
                     raise SetupError(problem.detail) from None
 
-            def stop_at_once(stop: StopRequest) -> None:
-                asyncio.get_running_loop().remove_reader(sys.stdin)
-                running.runner.stop_all_now()
-                stop.request()
-
             def on_ready(stop: StopRequest) -> None:
-                asyncio.get_running_loop().add_reader(sys.stdin, stop_at_once, stop)
+                stop.request_when_stdin_closes()
                 with suppress(BrokenPipeError):
                     print(json.dumps(ready), file=real_stdout, flush=True)
 
@@ -80,9 +74,8 @@ def _refuse_code_in(folder: Path, settings: Settings, config: Config) -> None:
 
 def _chosen_spec(declared: dict[str, AgentSpec], name: str | None) -> AgentSpec | None:
     if name and name not in declared:
-        raise SetupError(
-            f"Your own everloop.toml and plugins declare no agent {name}: {', '.join(declared) or 'none'}."
-        )
+        others = f" They declare {', '.join(declared)}." if declared else ""
+        raise SetupError(f"Your own everloop.toml and plugins declare no agent {name}.{others}")
     return declared[name] if name else None
 
 

@@ -1,6 +1,5 @@
 """What `everloop serve`, `worker`, `migrate` and `doctor-service` do once their arguments are parsed."""
 
-import asyncio
 import json
 import os
 import sys
@@ -113,14 +112,9 @@ def serve_doctor(settings: Settings, model: str | None) -> None:
         # Only the providers and sandboxes of the user's plugins are used, so that no sink receives the doctor's events.
         async with process(settings, config, db, models, Plugins(sandboxes=plugins.sandboxes), works=True) as running:
 
-            def stop_at_once(stop: StopRequest) -> None:
-                asyncio.get_running_loop().remove_reader(sys.stdin)
-                running.runner.stop_all_now()
-                stop.request()
-
             def on_ready(stop: StopRequest) -> None:
                 print(json.dumps(ready), file=real_stdout, flush=True)
-                asyncio.get_running_loop().add_reader(sys.stdin, stop_at_once, stop)
+                stop.request_when_stdin_closes()
 
             await serve_http(running, listener, on_ready)
 

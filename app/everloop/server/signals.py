@@ -99,6 +99,17 @@ class StopRequest:
             self._runner.stop_all_now()
         self._requested.set()
 
+    def request_when_stdin_closes(self) -> None:
+        """Stop at once, without a drain, when the program that holds this process's stdin ends in any way."""
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            loop.remove_reader(sys.stdin)
+            self._runner.stop_all_now()
+            self.request()
+
+        loop.add_reader(sys.stdin, stop)
+
     async def wait(self) -> None:
         await self._requested.wait()
         if self._runner.run_count:

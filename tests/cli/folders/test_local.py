@@ -164,5 +164,10 @@ def test_nothing_that_is_trusted_may_lie_in_the_folder(user, folder):
     assert git(folder, "status", "--porcelain") == "?? everloop.toml\n"
 
 
+def test_a_bad_pattern_is_named_by_its_option(user):
+    done = user.run("Hello.", "--allow", "ls; rm *")
+    assert done.returncode == 1 and "--allow 'ls; rm *'" in done.stderr
+
+
 def test_the_code_that_everloop_runs_from_is_found_in_a_folder():
     assert Path(Path(sys.prefix).name) in own_code_inside(Path(sys.prefix).resolve().parent)

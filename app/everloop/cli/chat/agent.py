@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from everloop.cli.errors import CommandError
+from everloop.domain.command_patterns import validate_pattern
 from everloop.domain.jsontext import Json
 
 _INSTRUCTIONS = """\
@@ -32,6 +34,15 @@ def folder_agent(own: Json | None, permissions: str | None, allow: Sequence[str]
     # An agent's mode is `auto` unless it says otherwise, which must not count as the user's wish not to be asked.
     spec["permissions"] = permissions or spec.get("permissions", "ask")
     return spec | {"allow": [*spec.get("allow", ()), *allow], "deny": [*spec.get("deny", ()), *deny]}
+
+
+def check_patterns(option: str, patterns: Sequence[str]) -> None:
+    """Raise `CommandError` for a pattern that the service would refuse, in terms of the option that gave it."""
+    for pattern in patterns:
+        try:
+            validate_pattern(pattern)
+        except ValueError as error:
+            raise CommandError(f"{option} {pattern!r}: {error}.") from None
 
 
 def has_workspace(spec: Json) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from everloop.cli.chat.agent import folder_agent, has_workspace
+from everloop.cli.chat.agent import check_patterns, folder_agent, has_workspace
 from everloop.cli.chat.git import ignored_in
 from everloop.cli.chat.records import Record, Records
 from everloop.cli.chat.remote.mirror import open_mirror
@@ -64,6 +64,8 @@ class Request:
 def open_chat(request: Request, notes: Screen) -> AbstractContextManager[ChatSetup]:
     if not request.folder:
         return _plain(request)
+    check_patterns("--allow", request.allow)
+    check_patterns("--deny", request.deny)
     return (_remote if request.url else _local)(request, request.folder, notes)
 
 
