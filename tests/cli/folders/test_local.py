@@ -134,6 +134,7 @@ def test_without_a_terminal_only_allowed_commands_run_with_the_folders_toolchain
     os.close(reader), os.close(writer)
     assert (done.returncode, done.stdout) == (0, "Done.\n"), done.stderr
     assert f"│ prefix {folder}/.venv" in done.stderr and "│ app.py" in done.stderr and "│ one" not in done.stderr
+    assert done.stderr.splitlines()[-1].startswith("  "), "something followed the last tool's result"
     assert not (folder / "unasked").exists() and not (folder / "shadowed").exists()
     assert git(folder, "log", "-1", "--format=%s %an %ae") == "Empty Pat pat@example.com\n"
 

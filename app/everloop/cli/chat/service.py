@@ -69,8 +69,9 @@ def private_service(folder: Path, pool: str, agent: str | None, model: str | Non
     ready: Json = {}
     try:
         ready = _read_ready(child)
-        transport = httpx2.HTTPTransport(uds=ready["socket"])
-        with httpx2.Client(transport=transport) as http, connect("http://localhost", ready["key"], http) as client:
+        # It is never closed, because the thread that follows the events uses it until the process exits.
+        http = httpx2.Client(transport=httpx2.HTTPTransport(uds=ready["socket"]))
+        with connect("http://localhost", ready["key"], http) as client:
             yield PrivateService(client, ready["project"], ready["model"], ready["agent"], ready["warning"], child)
     finally:
         child.communicate()
