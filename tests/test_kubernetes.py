@@ -31,7 +31,7 @@ def test_a_changed_setting_does_not_change_the_pods_template():
 
 
 def test_the_advice_for_workspaces_has_the_user_namespace_that_an_unmasked_proc_needs():
-    guide = (ROOT / "docs/guides/workspace.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs/guides/sandbox.md").read_text(encoding="utf-8")
     [pod] = [yaml.safe_load(block)["spec"] for block in re.findall(r"```yaml\n(spec:.*?)```", guide, re.DOTALL)]
     assert pod["containers"][0]["securityContext"]["procMount"] == "Unmasked" and pod["hostUsers"] is False
 
