@@ -86,6 +86,8 @@ def existing(api, path):
         ok(api.put(f"/agents/{values['name']}", json={}))
     if "/workflows/{name}" in path:
         ok(api.put(f"/workflows/{values['name']}", json={"root": {"type": "agent"}}))
+    if "{project}" in path:
+        values["project"] = ok(api.post("/projects", json={"name": unique()}), 201)["name"]
     if "{run_id}" in path:
         leaf = {"type": "agent", "input": "Hello."}
         values["run_id"] = ok(api.post("/workflows/runs", json={"spec": {"root": leaf}}), 202)["id"]
