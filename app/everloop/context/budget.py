@@ -14,6 +14,8 @@ _USABLE_WINDOW_SHARE = 0.95
 _GUESS_SHARE, _GUESS_GROWTH = 0.75, 1.1
 _MIN_GUESS, _MAX_GUESS = 2048, 2**21
 _MIN_RATIO, _MAX_RATIO = 0.7, 4
+# A smaller change of the ratio is ignored, so a budget has to allow for a ratio that is this much too low.
+_RATIO_TOLERANCE = 0.02
 # This is added to both counts, because in a short prompt the chat template's own tokens would distort the ratio.
 _DAMPING_TOKENS = 100
 
@@ -40,7 +42,7 @@ def prompt_limits(
     `budget_tokens` is the agent's budget and `cap` is the limit on the reply, both in the provider's tokens. `fixed` is
     our estimate for the instructions and tools, and `inputs` is our estimate for the send's input.
     """
-    budget = int(budget_tokens / ratio)
+    budget = int(budget_tokens / (ratio + _RATIO_TOLERANCE))
     if not window or inputs > window / ratio - fixed:
         # Shortening history cannot help an input that is too large by itself.
         return PromptLimits(budget, max(budget, inputs + budget // 2), input_fits=not window)
@@ -54,7 +56,7 @@ def running_send_allowance(window: int, ratio: float, free: int) -> int:
 
     `free` is `PromptLimits.free`.
     """
-    return min(int(min(window // 2, _MAX_RUNNING_SEND_TOKENS) / ratio), free * 3 // 4)
+    return min(int(min(window // 2, _MAX_RUNNING_SEND_TOKENS) / (ratio + _RATIO_TOLERANCE)), free * 3 // 4)
 
 
 def briefing_allowance(budget_tokens: int, window: int | None, taken: int) -> int:
@@ -77,7 +79,7 @@ def widen_guess(guess: int) -> int | None:
 def corrected_ratio(ratio: float, estimated: int, counted: int) -> float:
     """Return the ratio of counted to estimated tokens. A small change is ignored, and the old ratio is kept."""
     observed = min(max((counted + _DAMPING_TOKENS) / (estimated + _DAMPING_TOKENS), _MIN_RATIO), _MAX_RATIO)
-    return round(observed, 2) if abs(observed - ratio) > 0.02 else ratio
+    return round(observed, 2) if abs(observed - ratio) > _RATIO_TOLERANCE else ratio
 
 
 def window_after_overflow(known: int | None, stated: int | None, rejected: int, cap: int | None) -> int:
