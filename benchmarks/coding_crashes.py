@@ -50,7 +50,11 @@ class Crashing:
     def calmly(self, *steps):
         """Run some calls with no kill, and return the last result."""
         self._set_hooks()
-        assert self.session.send(script(*steps, DONE))["status"] == "completed"
+        send = self.session.send(script(*steps, DONE))
+        while send["pending"]:
+            # A call whose outcome is unknown runs again only if a person says so.
+            send = self.session.approve(*send["pending"])
+        assert send["status"] == "completed"
         return self.session.texts("tool")[-1]
 
     def step(self, call):
