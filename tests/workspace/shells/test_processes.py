@@ -18,6 +18,7 @@ def in_project(api):
     bench = Bench(api)
     ok(api.post("/projects", json={"name": (name := unique())}), 201)
     bench.session = api.session(WORKSPACE, session={"project": name})
+    bench.project = f"/projects/{name}"
     return bench
 
 
@@ -128,6 +129,18 @@ def test_no_later_command_sees_a_hidden_file_that_is_created_or_replaced(worksho
         assert bench.bash("cat .env 2>/dev/null; echo $A") == "kept"
         assert not running(name)
     assert str(next_prompt(bench, model)).count("hidden or read-only") == 2
+
+
+@pytest.mark.slow
+def test_changing_a_projects_rules_or_deleting_it_ends_its_processes(workshop):
+    bench = in_project(workshop.api)
+    name = sleeper(bench)
+    ok(bench.api.patch(bench.project, json={"read_only": ["docs"]}))
+    until(lambda: not running(name))
+    name = sleeper(bench)
+    ok(bench.api.delete(bench.project), 204)
+    until(lambda: not running(name))
+    bench.session.assert_still_works()
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ class ShellsFeature(Feature):
         self._is_enabled = core.workspaces.enabled
         if self._is_enabled:
             # The first job needs no database, so idle processes also end during an outage.
-            works = self._shells.close_expired, self.close_unneeded_shells
+            works = self._shells.close_expired, self.close_unneeded_shells, self._shells.close_in_changed_projects
             self.jobs = [Job(work, every_seconds=1, is_chore=True) for work in works]
 
     def hooks(self, agent: AgentSpec) -> Hooks:

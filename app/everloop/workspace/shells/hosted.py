@@ -4,9 +4,9 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
-from everloop.domain.errors import Conflict, Problem
+from everloop.domain.errors import Conflict, NotFound, Problem
 from everloop.domain.log import log
 from everloop.domain.session import Session
 from everloop.workspace.sandboxes.backend import SandboxSpec
@@ -34,8 +34,9 @@ class HostedShell:
         self._store, self._launcher, self._on_closed = store, launcher, on_closed
         self._name = secrets.token_hex(6)
         self._spec: SandboxSpec | None = None
+        self._rules: object = None
         self._connection: Connection | None = None
-        self._server: asyncio.Server | None = None
+        self._serving = AsyncExitStack()
         self._processes: dict[int, tuple[Job, asyncio.Task[None]]] = {}
         """The running background processes, each with the task that will store its end."""
         self._stopped: set[int] = set()
@@ -82,11 +83,23 @@ class HostedShell:
             await self.close(TAKEN_OVER)
         return record
 
+    async def close_if_project_changed(self) -> None:
+        """End the background processes if their project has been deleted, or has new rules for its paths."""
+        if not self._processes:
+            return
+        try:
+            if await self._launcher.rules(self.session) != self._rules:
+                await self.close("the project's hidden or read-only paths were changed")
+        except (NotFound, Conflict):
+            await self.close("the project's files are gone")
+
     async def _open(self) -> Connection:
+        self._rules = await self._launcher.rules(self.session)
         self._spec = await self._launcher.describe(self.session)
         await self._launcher.on_disk(self._store.make)
         try:
-            self._server = await peers.serve(self._store.path / f"{self._name}.sock", self._handle_for_peer)
+            socket = self._store.path / f"{self._name}.sock"
+            await self._serving.enter_async_context(peers.serving(socket, self._handle_for_peer))
         except OSError as error:
             log.warning("other processes will not reach a session's shell", cause=str(error))
         if not await self._launcher.on_disk(lambda: self._store.claim(self._name)):
@@ -103,9 +116,8 @@ class HostedShell:
             with suppress(Problem):
                 await self._launcher.on_disk(lambda: self._store.release(self._name, reason))
         finally:
-            if self._server:
-                self._server.close()
             self._on_closed()
+            await self._serving.aclose()
 
     async def _ready(self, runs_code: bool) -> tuple[Connection, Record]:
         """Return the connection and the record, or close the shell if its sandbox may no longer be used."""

@@ -38,6 +38,12 @@ class Launcher:
         command = supervisor_command(self.sandboxes.confines)
         return await self.in_workspace(session, lambda workspace: self.sandboxes.describe(workspace, command))
 
+    async def rules(self, session: Session) -> object:
+        """Return a value that changes with the path rules of the session's project, if it has one."""
+        if session.project_id is None:
+            return None
+        return await self.in_workspace(session, lambda workspace: workspace.scanner and workspace.scanner.rules)
+
     async def connect(self, session: Session, spec: SandboxSpec) -> Connection:
         """Start a sandbox with a supervisor, or raise Conflict."""
         workspace = await self.in_workspace(session, lambda workspace: workspace)

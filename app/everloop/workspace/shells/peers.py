@@ -5,14 +5,14 @@ The host greets, the caller sends one request, and the host sends one answer. Ha
 
 import asyncio
 import os
-import socket
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from everloop.domain.errors import Conflict
 from everloop.workspace.shells.requests import Answer, AnyRequest, Released
 
 _GREETING_SECONDS = 10
@@ -30,15 +30,13 @@ class HungUp(Exception):
     """The host took the request, and went away without an answer."""
 
 
-async def serve(path: Path, handle: Handler) -> asyncio.Server:
-    listener = socket.socket(socket.AF_UNIX)
-    try:
-        with _address(path) as address:
-            listener.bind(address)
-    except OSError:
-        listener.close()
-        raise
-    return await asyncio.start_unix_server(partial(_answer, handle), sock=listener, limit=_MAX_LINE_BYTES)
+@asynccontextmanager
+async def serving(path: Path, handle: Handler) -> AsyncIterator[None]:
+    """Take requests until the block ends. Those that are under way are still answered."""
+    # The event loop uses the address again when it closes the server.
+    with _address(path) as address:
+        with closing(await asyncio.start_unix_server(partial(_answer, handle), address, limit=_MAX_LINE_BYTES)):
+            yield
 
 
 async def ask(path: Path, request: AnyRequest) -> Answer:
@@ -48,6 +46,8 @@ async def ask(path: Path, request: AnyRequest) -> Answer:
             reader, writer = await asyncio.open_unix_connection(address, limit=_MAX_LINE_BYTES)
     except (ConnectionError, FileNotFoundError):
         raise Unreachable from None
+    except OSError as error:
+        raise Conflict("workspace_unusable", f"The session's shell cannot be reached: {error.strerror}.") from None
     with closing(writer):
         try:
             await asyncio.wait_for(reader.readexactly(1), _GREETING_SECONDS)

@@ -104,6 +104,10 @@ class Shells:
             elif not (shell.calls or shell.has_processes) and shell.used_at < as_of:
                 await shell.close(UNUSED)
 
+    async def close_in_changed_projects(self) -> None:
+        for shell in list(self._hosted.values()):
+            await shell.close_if_project_changed()
+
     async def close_in(self, workspace_name: str) -> None:
         """Close the shells of a root session and its descendants, whose directory is about to be deleted."""
         shells = [shell for shell in self._hosted.values() if shell.session.workspace_name == workspace_name]
