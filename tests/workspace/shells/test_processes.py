@@ -1,5 +1,6 @@
 """Tests background processes within one service process."""
 
+import socket
 from itertools import pairwise
 
 import psutil
@@ -152,6 +153,16 @@ def test_sandboxes_are_bounded_and_an_idle_session_holds_none(launch, tmp_path, 
     names = [sleeper(bench) for bench in benches]
     assert [bool(running(name)) for name in names] == [False, True, True]
     assert "limit on sandboxes" in str(next_prompt(benches[0], model))
+
+
+@pytest.mark.slow
+def test_a_result_names_a_host_that_the_sandbox_refused(launch, tmp_path):
+    bench = Bench(launch(workspace="true", data_dir=tmp_path, workspace_network="packages.test").api)
+    with socket.create_server(("127.0.0.1", 0)) as unlisted:
+        url = f"http://127.0.0.1:{unlisted.getsockname()[1]}"
+        fetch = f"no_proxy= NO_PROXY= python3 -c 'import urllib.request as r; r.urlopen(\"{url}\")' 2>/dev/null"
+        assert "127.0.0.1" in bench.fail("bash", command=fetch).splitlines()[0]
+        assert "127.0.0.1" in bench.fail("read_process", id=start(bench, fetch), until_exit=True).split("[Process")[0]
 
 
 @pytest.mark.slow

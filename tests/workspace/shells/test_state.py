@@ -48,6 +48,13 @@ def test_no_way_of_ending_a_command_breaks_the_next(bench):
 
 
 @pytest.mark.slow
+def test_a_variable_that_keeps_programs_from_starting_can_be_unset(bench):
+    poison = "mkdir lib; echo broken > lib/libc.so.6; export LD_LIBRARY_PATH=$PWD/lib"
+    _, broken, _, mended = results(bench, poison, "ls", "unset LD_LIBRARY_PATH", "set -x; ls")
+    assert "libc.so.6" in broken and mended == "++ ls\nlib"
+
+
+@pytest.mark.slow
 def test_a_virtualenv_stays_active_until_it_is_deactivated(bench):
     prefix = "python3 -c 'import sys; print(sys.prefix)'"
     _, inside, _, outside = results(

@@ -124,7 +124,7 @@ class Connection:
             ending = f"The command and all that it started were stopped: {reason}."
         else:
             ending = f"Exit code {exited.status}" if exited.status or not output.strip() else ""
-        notes = *notes_on(exited, state), *self.sandbox.take_notices(), ending
+        notes = *self.sandbox.take_notices(), *_notes_on(exited, state), ending
         return Answer.of(output, *notes, is_error=bool(reason or exited.status)), exited.state
 
     async def stop(self, job: Job, gently: bool) -> None:
@@ -193,7 +193,7 @@ class Connection:
             self._note(Exited(job_id, 137, self.end_reason))
 
 
-def notes_on(exited: Exited, state: ShellState) -> list[str]:
+def _notes_on(exited: Exited, state: ShellState) -> list[str]:
     """Return what the model would not expect of a command that began with this state."""
     notes = []
     if exited.lost_folder:

@@ -177,11 +177,12 @@ class HostedShell:
             ending, failed = "was stopped", False
         else:
             ending, failed = f"exited with code {exited.status}", bool(exited.status)
-        output = job.take_output()
+        assert self._connection
+        output = Answer.of(job.take_output(), *self._connection.sandbox.take_notices()).text
 
         def store() -> None:
             self._store.end_process(self._name, process_id, ending, failed, output)
-            if exited.state:
+            if exited.lost_folder and exited.state:
                 self._store.save_state(self._name, exited.state)
 
         with suppress(Problem):

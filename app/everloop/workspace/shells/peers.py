@@ -35,7 +35,8 @@ async def serving(path: Path, handle: Handler) -> AsyncIterator[None]:
     """Take requests until the block ends. Those that are under way are still answered."""
     # The event loop uses the address again when it closes the server.
     with _address(path) as address:
-        with closing(await asyncio.start_unix_server(partial(_answer, handle), address, limit=_MAX_LINE_BYTES)):
+        server = await asyncio.start_unix_server(partial(_answer, handle), address, limit=_MAX_LINE_BYTES)
+        with closing(server):
             yield
 
 

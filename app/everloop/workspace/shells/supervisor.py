@@ -47,17 +47,21 @@ _SET_BY_BASH = re.compile(
 _SCRIPT = " ".join(
     r"""
     __shell_save() {
-        set +eu; [[ $__shell_file ]] || return 0; local IFS=$'\n' __shell_name; umask 077;
+        set +eux; [[ $__shell_file ]] || return 0; local IFS=$'\n' __shell_name; umask 077;
         {
             builtin printf '%s\0' "$PWD"; compgen -e; builtin printf '\0'; compgen -A arrayvar; builtin printf '\0';
             for __shell_name in $(compgen -v); do builtin printf '%s\0' "$__shell_name" "${!__shell_name}"; done;
             builtin printf end;
         } >| "$__shell_file"; __shell_file=;
     };
+    export -n __shell_command __shell_file __shell_names __shell_exported;
+    for __shell_name in $__shell_names; do
+        eval "$__shell_name=\$__shell_of_$__shell_name"; unset "__shell_of_$__shell_name";
+    done;
+    [[ $__shell_exported ]] && export $__shell_exported;
     [[ $VIRTUAL_ENV ]] && deactivate() {
         PATH=${_OLD_VIRTUAL_PATH:-$PATH}; unset VIRTUAL_ENV VIRTUAL_ENV_PROMPT _OLD_VIRTUAL_PATH;
     };
-    export -n __shell_command __shell_file __shell_unexported $__shell_unexported;
     trap '{ __shell_save; } 2>/dev/null' EXIT;
     eval -- "$__shell_command";
     { __shell_status=$?; __shell_save; } 2>/dev/null; exit "$__shell_status"
@@ -198,16 +202,20 @@ def _become_keeper(request: dict[str, Any], bash: str, state_file: str, stdin: i
 
 def _spawn(request: dict[str, Any], bash: str, state_file: str) -> int:
     state = request["state"]
-    environment = {name: value for name, value in _first_variables().items() if name not in state["unset"]}
-    environment.update(state["exported"], **state["unexported"])
     try:
         os.chdir(state["folder"].encode("latin-1") or ".")
     except OSError:
         # A command such as `rm -r *` must not run in any other folder than the one that it was meant for.
         os.write(3, b"F")
         os._exit(1)
-    environment = {name: value for name, value in environment.items() if _is_kept(name)} | {"PWD": state["folder"]}
-    environment.update(__shell_file=state_file, __shell_unexported=" ".join(filter(_is_kept, state["unexported"])))
+    own = {name: value for name, value in (state["exported"] | state["unexported"]).items() if _is_kept(name)}
+    left_out = {*own, *state["unset"]}
+    environment = {name: value for name, value in _first_variables().items() if _is_kept(name) and name not in left_out}
+    # The script sets these once bash is running. Otherwise a bad LD_PRELOAD would keep every later bash from starting.
+    later = {name for name in own if not _SET_BY_BASH.fullmatch(name)}
+    environment |= {f"__shell_of_{name}" if name in later else name: value for name, value in own.items()}
+    environment |= {"PWD": state["folder"], "__shell_file": state_file, "__shell_names": " ".join(later)}
+    environment["__shell_exported"] = " ".join(name for name in later if name in state["exported"])
     encoded = {name.encode(): value.encode("latin-1") for name, value in environment.items()}
     encoded[b"__shell_command"] = request["command"].encode()
     defaults = signal.SIGPIPE, signal.SIGXFSZ
@@ -282,7 +290,7 @@ def _read_state(path: str) -> tuple[dict[str, Any] | None, list[str]]:
     for name, value in sorted(values.items(), key=lambda item: len(item[1])):
         if first.get(name) == value if name in is_exported else _SET_BY_BASH.fullmatch(name):
             continue
-        if (room := room - len(name) - len(value)) < 0:
+        if (room := room - len(name) - len(value) - 16) < 0:
             dropped.append(name)
         else:
             state["exported" if name in is_exported else "unexported"][name] = value
