@@ -70,7 +70,8 @@ def test_every_error_is_a_problem_and_every_code_is_listed(operations):
     # A bulk call gives this one in its report, as a reason for a skip.
     in_reports = {"already_ended"}
     to_the_model = {"bad_edit", "bad_patch", "bad_pattern", "file_exists", "no_sandbox", "not_read", "not_text"}
-    to_the_model |= {"path_hidden", "path_read_only"}
+    to_the_model |= {"path_hidden", "path_read_only", "not_utf8"}
+    to_the_model |= {"process_not_found", "too_many_processes", "shells_busy", "shell_unstable"}
     assert raised - described == in_reports | to_the_model | {"past_the_end", "too_long"}, (
         "add the code to the feature's error_codes, or to CODES in app/everloop/api/problems.py"
     )
