@@ -14,6 +14,7 @@ from everloop.domain.errors import Conflict, NotFound
 from everloop.workspace.checkpoints import scan
 from everloop.workspace.checkpoints.comparison import compare
 from everloop.workspace.checkpoints.git_patch import file_patch
+from everloop.workspace.checkpoints.restore import listed
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.journal import Journal
 from tests.workspace.undo.trees import Desk, as_git_sees_it, change_at_random, tree
@@ -65,7 +66,12 @@ def test_a_users_random_changes_are_kept_or_refused_and_force_can_be_taken_back(
         except Conflict as refusal:
             assert refusal.code == "workspace_changed" and tree(desk.root) == latest
             plan = desk.restore(desk.sends - 1, force=True)
-            assert tree(desk.root) == wanted and plan.overwritten
+            now = tree(desk.root)
+            assert listed(plan.overwritten) == refusal.extra["paths"]
+            assert all(now.get(path) == wanted.get(path) for path in plan.entries)
+            assert all(now.get(path) == latest.get(path) for path in by_user - set(plan.overwritten))
+            desk.restore(desk.sends - 1, force="all")
+            assert tree(desk.root) == wanted
             desk.restore(plan.before, "checkpoint")
             assert tree(desk.root) == latest
         else:
@@ -143,7 +149,7 @@ def test_what_is_not_covered_is_reported_and_survives_even_a_forced_restore(tmp_
         os.mkfifo(root / "pipe")
         left = tree(root)
         (root / "new/file").write_text("goes")
-    plan = desk.restore(0, force=True)
+    plan = desk.restore(0, force="all")
     assert tree(desk.root) == left and (desk.root / "new/.git/objects").exists()
     assert plan.not_covered == {
         "grows": "too_large",
@@ -166,7 +172,7 @@ def test_a_path_that_is_hidden_now_or_was_then_is_neither_restored_nor_named(des
     (folder / "config/.env").write_text("secret")
     desk.bind(folder, hidden=["is_hidden"])
     expected = tree(folder) | {"plain": ((folder / "plain").stat().st_mode, b"old")}
-    plan = desk.restore(0, force=True)
+    plan = desk.restore(0, force="all")
     assert (tree(folder), list(plan.entries), plan.not_covered) == (expected, ["plain"], {"config": "not_empty"})
 
 
@@ -227,6 +233,24 @@ def test_a_users_change_that_force_has_discarded_is_protected_again_once_it_is_b
     with pytest.raises(Conflict):
         desk.restore(0)
     assert (desk.root / "a").read_text() == "user"
+
+
+def test_force_overwrites_only_what_the_refusal_names(desk):
+    (desk.root / "gone").mkdir()
+    for name in ("gone/a", "gone/b", "was_file"):
+        (desk.root / name).write_text("old")
+    with desk.send() as root:
+        for name in ("gone/a", "was_file"):
+            (root / name).unlink()
+        for name in ("was_file", "new"):
+            (root / name).mkdir()
+    shutil.rmtree(root / "gone")
+    for name in ("was_file/user", "new/user", "notes"):
+        (root / name).write_text("user")
+    with pytest.raises(Conflict) as refusal:
+        desk.restore(0)
+    assert desk.restore(0, force=True).overwritten == refusal.value.extra["paths"] == ["gone", "was_file/user"]
+    assert set(tree(root)) == {"gone", "gone/a", "was_file", "new", "new/user", "notes"}
 
 
 def test_a_file_that_is_saved_while_a_restore_is_prepared_is_not_overwritten(desk, monkeypatch):

@@ -65,7 +65,8 @@ def test_a_users_upload_is_kept_or_named_and_force_can_be_taken_back(bench):
     refusal = problem(restore(bench.session, send_index=0), 409, "workspace_changed")
     assert (refusal["paths"], refusal["kept"], set(bench.listed())) == (["a"], ["notes"], {"a", "b", "notes"})
     forced = ok(restore(bench.session, send_index=0, force=True))
-    assert (forced["overwritten"], bench.listed()) == (["a", "notes"], {})
+    assert (forced["overwritten"], forced["kept"], set(bench.listed())) == (["a"], ["notes"], {"notes"})
+    assert (ok(restore(bench.session, send_index=0, force="all"))["overwritten"], bench.listed()) == (["notes"], {})
     ok(restore(bench.session, checkpoint=forced["before_checkpoint"]))
     assert (bench.get("a"), bench.get("b"), bench.get("notes")) == (b"user", b"agent", b"user")
     assert ok(restore(bench.session, send_index=1))["kept"] == ["a", "notes"]
@@ -169,7 +170,7 @@ def test_sessions_of_a_project_undo_only_their_own_work_and_never_protected_path
     assert problem(restore(ann.session, send_index=0), 409, "workspace_changed")["paths"] == ["shared"]
     assert ok(restore(bob.session, send_index=0))["restored"] == ["bob", "shared"]
     assert b"protected" not in diff(ann.session) and b".env" not in diff(ann.session)
-    result = ok(restore(ann.session, send_index=0, force=True))
+    result = ok(restore(ann.session, send_index=0, force="all"))
     assert (result["restored"], result["overwritten"], result["not_covered"]) == (["shared", name], [], [])
     assert set(tree(root)) == {".env", "vendor", "vendor/lib"}
 

@@ -84,7 +84,7 @@ class NewSend(Delivery):
         False, description="With `after_send`, also puts the workspace's files back as they were before those sends."
     )
     force_restore: bool = Field(
-        False, description="With `restore_files`, also discards what anybody else has changed since then."
+        False, description="With `restore_files`, overwrites the paths that `workspace_changed` would name."
     )
     options_of: int | None = Field(
         None, ge=1, le=MAX_INDEX, description="The index of a send whose options this one has, apart from those given."

@@ -112,7 +112,6 @@ class Undo:
                 raise
             problem = cast(dict[str, list[str]], error.problem)
         self._list("These files have your own edits as well as the agent's:", problem["paths"])
-        self._list("Going back would also discard your edits to:", problem["kept"])
         if not self._confirm("Discard your edits? /redo can bring them back."):
             raise CommandError("Nothing was restored, so that your edits stay.")
         self._mirror.push()

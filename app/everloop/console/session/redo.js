@@ -21,7 +21,7 @@ function RestoreChoice({ route, send, choice, onChange }) {
     ${
       choice.restore_files &&
       html`<${Checkbox}
-        label="Also discard what anybody else has changed since"
+        label="Overwrite files that somebody else has also changed"
         checked=${Boolean(choice.force_restore)}
         onInput=${({ target }) => onChange({ ...choice, force_restore: target.checked })}
       />`

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from everloop.api.schemas.views import View, one_of
 from everloop.domain.fields import MAX_INDEX, StrictModel
 from everloop.workspace.checkpoints.entry import Reason
-from everloop.workspace.checkpoints.restore import Plan, listed
+from everloop.workspace.checkpoints.restore import Force, Plan, listed
 from everloop.workspace.checkpoints.store import CheckpointKind
 from everloop.workspace.checkpoints.targets import Target
 
@@ -26,7 +26,11 @@ class WorkspaceRestore(StrictModel):
         None, description="Restores the files as they were just before this send first changed any."
     )
     checkpoint: _Number | None = Field(None, description="Restores the checkpoint with this id.")
-    force: bool = Field(False, description="If true, what anybody else has changed since then is discarded too.")
+    force: Force = Field(
+        False,
+        description="If true, the paths that `workspace_changed` would name are overwritten. "
+        "`all` also discards what somebody else has changed in any other path.",
+    )
 
     @property
     def targets(self) -> list[Target]:

@@ -18,7 +18,7 @@ from everloop.workspace.checkpoints.comparison import compare
 from everloop.workspace.checkpoints.entry import Reason
 from everloop.workspace.checkpoints.git_patch import file_patch
 from everloop.workspace.checkpoints.history import History
-from everloop.workspace.checkpoints.restore import Plan, plan_restore, restore
+from everloop.workspace.checkpoints.restore import Force, Plan, plan_restore, restore
 from everloop.workspace.checkpoints.store import Checkpoint, Label
 from everloop.workspace.checkpoints.targets import Target, resolve
 from everloop.workspace.workspaces import Workspaces
@@ -51,7 +51,7 @@ class UndoService:
         has_more, found = len(found) > paging.limit, found[: paging.limit]
         return Page(found, urlsafe_b64encode(b"%d" % found[-1].id).decode() if has_more else None)
 
-    async def restore(self, caller: Caller, public_id: str, target: Target, force: bool) -> Plan:
+    async def restore(self, caller: Caller, public_id: str, target: Target, force: Force) -> Plan:
         """Put the files back as they were at the target. Raise `Conflict` while the session has work to do."""
         session, loop = await self._session(caller, public_id), asyncio.get_running_loop()
         await self._require_idle(session)

@@ -19,6 +19,10 @@ class Difference:
         """Everyone whose work is in the later state and not in the earlier one."""
         return self.authors_by_state[self.new]
 
+    @property
+    def is_new_folder(self) -> bool:
+        return is_folder(self.new) and not is_folder(self.old)
+
     def add(self, change: Change) -> None:
         # A restore brings back a state together with its authors.
         goes_back = change.after == self.old or (change.is_restore and change.after in self.authors_by_state)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from stat import S_IWUSR
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -25,6 +26,9 @@ from everloop.workspace.journal import File, Folder, Link
 MAX_LISTED = 1000
 _MAX_NAMED = 20
 
+Force = bool | Literal["all"]
+"""Whether to discard others' changes where they conflict with the session's. `all` discards the rest of them too."""
+
 
 @dataclass(slots=True)
 class Plan:
@@ -34,39 +38,33 @@ class Plan:
     """The paths to change, and what each will hold."""
     kept: list[str] = field(default_factory=list)
     """The paths that only somebody else has changed, which stay as they are."""
-    conflicts: list[str] = field(default_factory=list)
-    """The paths where the session's work cannot be undone without losing somebody else's."""
     overwritten: list[str] = field(default_factory=list)
-    """The paths where a forced restore discards somebody else's work."""
+    """The paths to change that hold somebody else's work, which only a forced restore discards."""
     not_covered: dict[str, Reason] = field(default_factory=dict)
     before: int | None = None
     """The checkpoint that has the files as they were just before the restore, once it has been made."""
 
 
-def plan_restore(history: History, session: int, target: Target, force: bool) -> Plan:
+def plan_restore(history: History, session: int, target: Target, force: Force) -> Plan:
     """Scan the files, and work out a restore. Raise `Conflict` if it would lose a change that is not the session's."""
     latest = history.record()
     comparison = compare(history, resolve(history, session, target), latest)
-    plan = Plan(not_covered=comparison.not_covered)
-    for path, difference in comparison.covered.items():
-        if force or difference.authors == {session}:
-            plan.entries[path] = difference.old
-        elif difference.authors.isdisjoint({session, UNSURE}):
-            plan.kept.append(path)
-        else:
-            plan.conflicts.append(path)
-    _keep_folders_in_use(plan, comparison)
-    if not plan.conflicts:
-        plan.conflicts = [
-            path for path, entry in plan.entries.items() if entry and _has_no_place(path, plan, comparison)
-        ]
-    if plan.conflicts:
-        raise _conflict(sorted(plan.conflicts), plan.kept)
-    plan.overwritten = [path for path in plan.entries if comparison.covered[path].authors != {session}]
+    covered, plan = comparison.covered, Plan(not_covered=comparison.not_covered)
+    paths = {path for path, each in covered.items() if force == "all" or each.authors & {session, UNSURE}}
+    others = covered.keys() - paths
+    paths -= _folders_with_uncovered(paths, comparison, plan)
+    paths |= _in_the_way(paths, others, comparison)
+    plan.kept = sorted(others - paths)
+    # A new folder stays if somebody else has put something in it.
+    paths -= {parent for path in plan.kept for parent in parents(path) if parent in paths and not covered[parent].old}
+    plan.entries = {path: covered[path].old for path in sorted(paths)}
+    plan.overwritten = [path for path in plan.entries if covered[path].authors != {session}]
+    if plan.overwritten and not force:
+        raise _conflict(plan.overwritten, plan.kept)
     return plan
 
 
-def restore(history: History, label: Label, target: Target, force: bool) -> Plan:
+def restore(history: History, label: Label, target: Target, force: Force) -> Plan:
     """Restore the files, whole or not at all, between two new checkpoints. `label` is that of the second."""
     plan, store = plan_restore(history, label.session, target, force), history.store
     plan.before = store.add(Label(label.session, "before_restore", label.send_index), [])
@@ -91,27 +89,24 @@ def restore(history: History, label: Label, target: Target, force: bool) -> Plan
     return plan
 
 
-def _keep_folders_in_use(plan: Plan, comparison: Comparison) -> None:
-    """Take out of the plan the removal of each folder in which something stays."""
-    with_kept = {parent for path in plan.kept for parent in parents(path)}
+def _folders_with_uncovered(paths: set[str], comparison: Comparison, plan: Plan) -> set[str]:
+    """Return the folders that cannot go, since they hold something that is not covered. Note them in the plan."""
     with_uncovered = {parent for path, each in comparison.left_out.items() if each.new for parent in parents(path)}
     with_reported = {parent for path in plan.not_covered for parent in parents(path)}
-    for path in sorted((with_kept | with_uncovered) & plan.entries.keys()):
-        difference = comparison.covered[path]
-        if not is_folder(difference.new) or is_folder(difference.old):
-            continue
-        del plan.entries[path]
-        if path in with_uncovered:
-            if difference.old or path not in with_reported:
-                plan.not_covered[path] = "not_empty"
-        elif difference.old:
-            plan.conflicts.append(path)
+    folders = {path for path in with_uncovered & paths if comparison.covered[path].is_new_folder}
+    for path in sorted(folders):
+        if comparison.covered[path].old or path not in with_reported:
+            plan.not_covered[path] = "not_empty"
+    return folders
 
 
-def _has_no_place(path: str, plan: Plan, comparison: Comparison) -> bool:
-    """Return whether somebody has removed the folder that a path would go back into."""
-    parent = path.rpartition("/")[0]
-    return parent in comparison.covered and parent not in plan.entries and not is_folder(comparison.covered[parent].new)
+def _in_the_way(paths: set[str], others: set[str], comparison: Comparison) -> set[str]:
+    """Return which of the others' changes have to be undone too, so that the paths can go back."""
+    covered = comparison.covered
+    needed = {parent for path in paths if covered[path].old for parent in parents(path)}
+    removed_folders = {path for path in needed & others if not is_folder(covered[path].new)}
+    replaced = {path for path in paths if covered[path].old and covered[path].is_new_folder}
+    return removed_folders | {path for path in others if not replaced.isdisjoint(parents(path))}
 
 
 def _read_only_parents(plan: Plan, store: Store) -> dict[str, Entry | None]:
@@ -148,7 +143,7 @@ def _stage(store: Store, folder: Path, number: int, entry: Entry | None) -> File
 def _conflict(paths: list[str], kept: list[str]) -> Conflict:
     detail = (
         f"Somebody else has changed {named(paths)}, so nothing was restored. "
-        "Forcing the restore discards their changes, there and in any other file."
+        "Forcing the restore discards their changes to these paths, and keeps the rest."
     )
     return Conflict("workspace_changed", detail, paths=listed(paths), kept=listed(kept))
 

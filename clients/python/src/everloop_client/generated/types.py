@@ -934,8 +934,10 @@ class ArchivedWorkspaceRestore(TypedDict):
     """Restores the files as they were just before this send first changed any."""
     checkpoint: NotRequired[int | None]
     """Restores the checkpoint with this id."""
-    force: NotRequired[bool]
-    """If true, what anybody else has changed since then is discarded too."""
+    force: NotRequired[bool | Literal["all"]]
+    """If true, the paths that `workspace_changed` would name are overwritten. `all` also discards what somebody
+    else has changed in any other path.
+    """
 
 
 class Ask(TypedDict):
@@ -2385,7 +2387,7 @@ class NewSend(TypedDict):
     restore_files: NotRequired[bool]
     """With `after_send`, also puts the workspace's files back as they were before those sends."""
     force_restore: NotRequired[bool]
-    """With `restore_files`, also discards what anybody else has changed since then."""
+    """With `restore_files`, overwrites the paths that `workspace_changed` would name."""
     options_of: NotRequired[int | None]
     """The index of a send whose options this one has, apart from those given."""
     model: NotRequired[str | None]
@@ -3360,7 +3362,7 @@ class SendFields(TypedDict):
     restore_files: NotRequired[bool]
     """With `after_send`, also puts the workspace's files back as they were before those sends."""
     force_restore: NotRequired[bool]
-    """With `restore_files`, also discards what anybody else has changed since then."""
+    """With `restore_files`, overwrites the paths that `workspace_changed` would name."""
     options_of: NotRequired[int | None]
     """The index of a send whose options this one has, apart from those given."""
     model: NotRequired[str | None]
