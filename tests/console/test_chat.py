@@ -75,7 +75,7 @@ def test_an_edit_can_restore_the_files_and_names_a_change_that_it_would_lose(tab
     page.get_by_label("Restore the workspace's files").check()
     button(page, "Send again").click()
     expect(page.get_by_role("dialog")).to_contain_text('Somebody else has changed "a.txt"')
-    page.get_by_label("Also discard").check()
+    page.get_by_label("Overwrite files").check()
     button(page, "Send again").click()
     expect(replies(page)).to_have_text(["Instead."])
     assert session.get("/workspace")["data"] == []

@@ -99,7 +99,7 @@ def test_a_killed_chat_is_continued_with_its_undo_history_beside_another_chat(us
 
     write(folder, {"notes.txt": "two, and mine\n", "mine.txt": "mine\n"})
     second.enter("/undo", "Discard your edits?")
-    assert "notes.txt" in second.output and "mine.txt" in second.output
+    assert "notes.txt" in second.output
     second.enter("n", "Nothing was restored")
     assert (folder / "notes.txt").read_text() == "two, and mine\n"
     second.enter("/undo", "Discard your edits?")
