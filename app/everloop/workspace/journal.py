@@ -7,12 +7,13 @@ change and deleted after the last, so a plan that is found later means that its 
 import hashlib
 import json
 import os
-import shutil
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from io import BufferedReader, BytesIO
+from functools import partial
+from io import BufferedReader
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Literal, cast
 from unicodedata import normalize
@@ -22,12 +23,14 @@ from everloop.domain.jsontext import Json
 from everloop.workspace.folder import ConfinedFolder
 
 _PLAN = "plan.json"
+_PIECE_BYTES = 2**20
+_THREADS = 32
 
 
 @dataclass(frozen=True, slots=True)
 class File:
-    content: bytes | Path
-    """The bytes, or a file outside the workspace that has them."""
+    content: bytes | Path | Iterator[bytes]
+    """The bytes, whole or in pieces, or a file outside the workspace that has them."""
     mode: int = 0o644
 
 
@@ -90,11 +93,12 @@ class Journal:
         self._path.mkdir()
         try:
             steps = self._prepare(contents)
+            _store([json.dumps([asdict(step) for step in steps]).encode()], self._path / "plan.new", 0o600)
+            self._for_each_file(_flush)
             if when_ready:
                 when_ready()
-            _store(BytesIO(json.dumps([asdict(step) for step in steps]).encode()), self._path / "plan.new", 0o600)
             (self._path / "plan.new").rename(self._path / _PLAN)
-            _sync_folder(self._path)
+            _flush(self._path)
             self._make_writable(steps)
             for step in reversed(steps):
                 if step.clears_path:
@@ -148,9 +152,13 @@ class Journal:
 
     def _stage(self, new: File | Link | Folder | None, number: int) -> _State | None:
         match new:
-            case File(content, mode):
-                with content.open("rb") if isinstance(content, Path) else BytesIO(content) as source:
-                    return _State("file", mode, _store(source, self._path / f"{number}.new", mode))
+            case File(Path() as path, mode):
+                with path.open("rb") as source:
+                    return self._stage(File(_pieces(source), mode), number)
+            case File(bytes() as data, mode):
+                return self._stage(File(iter([data]), mode), number)
+            case File(Iterator() as pieces, mode):
+                return _State("file", mode, _store(pieces, self._path / f"{number}.new", mode))
             case Link(target):
                 return _State("link", value=target)
             case Folder(mode):
@@ -170,7 +178,7 @@ class Journal:
             if resolved.is_directory or not hashed:
                 return _State("folder" if resolved.is_directory else "file", mode)
             with resolved.open() as file:
-                return _State("file", mode, _store(file, copy, mode) if copy else _digest(file))
+                return _State("file", mode, _store(_pieces(file), copy, mode) if copy else _digest(file))
 
     def _has_folder_above(self, path: str) -> bool:
         return self._is_folder(path.rpartition("/")[0])
@@ -209,9 +217,15 @@ class Journal:
     def _close(self) -> None:
         with suppress(FileNotFoundError):
             (self._path / _PLAN).unlink()
-            _sync_folder(self._path)
+            _flush(self._path)
         with suppress(FileNotFoundError):
-            shutil.rmtree(self._path)
+            self._for_each_file(Path.unlink)
+            self._path.rmdir()
+
+    def _for_each_file(self, work: Callable[[Path], None]) -> None:
+        """Flushing and deleting wait for the disk, which serves many requests at once faster than in turn."""
+        with ThreadPoolExecutor(_THREADS) as threads:
+            list(threads.map(work, self._path.iterdir()))
 
 
 def _is_closed(state: _State | None) -> bool:
@@ -222,23 +236,33 @@ def _parse_step(number: int, path: str, before: Json | None, after: Json | None)
     return _Step(number, path, _State(**before) if before else None, _State(**after) if after else None)
 
 
-def _store(source: BinaryIO, path: Path, mode: int) -> str:
-    """Copy a stream to a new file on the disk, and return the hash of its content."""
-    with path.open("x+b") as file:
-        shutil.copyfileobj(source, file)
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    return iter(partial(file.read, _PIECE_BYTES), b"")
+
+
+def _store(pieces: Iterable[bytes], path: Path, mode: int) -> str:
+    """Write a new file, and return the hash of its content. It still has to be flushed, unless it is unreadable."""
+    digest = hashlib.sha256()
+    with path.open("xb") as file:
+        for piece in pieces:
+            file.write(piece)
+            digest.update(piece)
         file.flush()
-        file.seek(0)
         os.fchmod(file.fileno(), mode)
-        os.fsync(file.fileno())
-        return _digest(file)
+        if not mode & stat.S_IRUSR:
+            os.fsync(file.fileno())
+    return digest.hexdigest()
 
 
 def _digest(file: BinaryIO) -> str:
     return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
 
 
-def _sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+def _flush(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except PermissionError:
+        return
     try:
         os.fsync(descriptor)
     finally:

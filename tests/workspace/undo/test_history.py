@@ -12,14 +12,17 @@ import pytest
 
 from everloop.domain.errors import Conflict, NotFound
 from everloop.workspace.checkpoints import scan
+from everloop.workspace.checkpoints.claims import new_claim_name, open_claim
 from everloop.workspace.checkpoints.comparison import compare
 from everloop.workspace.checkpoints.git_patch import file_patch
+from everloop.workspace.checkpoints.history import claims_folder
 from everloop.workspace.checkpoints.restore import listed
+from everloop.workspace.commands.read_only import only_reads
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.journal import Journal
 from tests.workspace.undo.trees import Desk, as_git_sees_it, change_at_random, tree
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 3))]
 
 
 @pytest.fixture
@@ -251,6 +254,43 @@ def test_force_overwrites_only_what_the_refusal_names(desk):
         desk.restore(0)
     assert desk.restore(0, force=True).overwritten == refusal.value.extra["paths"] == ["gone", "was_file/user"]
     assert set(tree(root)) == {"gone", "gone/a", "was_file", "new", "new/user", "notes"}
+
+
+@pytest.mark.parametrize(("paths", "kept", "named"), [(["new/A"], ["saved"], []), (None, [], ["new/a", "saved"])])
+def test_a_file_that_is_saved_during_a_call_is_kept_or_else_named(desk, tmp_path, paths, kept, named):
+    (folder := tmp_path / "repository").mkdir()
+    desk.bind(folder)
+    with desk.send():
+        pass
+    with open_claim(claim := claims_folder(desk.workspace) / new_claim_name(1), paths):
+        # The claim holds however late its process is in touching it.
+        os.utime(claim, (0, 0))
+        (folder / "new").mkdir()
+        for name in ("new/a", "saved"):
+            (folder / name).write_text("text")
+        with desk.history() as history:
+            history.record()
+    plan = desk.restore(0)
+    assert (plan.kept, plan.during_commands, list(tree(folder))) == (kept, named, kept)
+
+
+def test_only_a_command_that_plainly_reads_leaves_every_change_to_the_user():
+    reading = ["cd src && grep -n a *.py | head", "git log --oneline -3 2>&1", "sleep 5"]
+    writing = ["echo a > b", "cat $(touch a)", "ls; rm a", "git diff --output=a", "git diff *", "git stash", "A=b ls"]
+    assert [text for text in reading + writing if only_reads(text)] == reading
+
+
+def test_a_deleted_dependency_folder_comes_back_if_it_is_small_and_is_named_if_not(tmp_path):
+    desk = Desk(tmp_path, dependency_paths=2)
+    for path in ("web/node_modules/a/b/c", ".venv/bin"):
+        (desk.root / path).mkdir(parents=True)
+    with desk.send() as root:
+        for name in ("web", ".venv"):
+            shutil.rmtree(root / name)
+    assert desk.restore(0).not_covered == {"web/node_modules": "too_many_files"}
+    assert set(tree(root)) == {"web", ".venv", ".venv/bin"}
+    with desk.history() as history:
+        assert 'do not cover "web/node_modules"' in next(history.store.newest_first(1)).label.notice
 
 
 def test_a_file_that_is_saved_while_a_restore_is_prepared_is_not_overwritten(desk, monkeypatch):

@@ -1,7 +1,9 @@
 """Tests restores, diffs and the list of checkpoints through the service."""
 
 import json
+import os
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -114,6 +116,50 @@ def test_what_a_background_process_writes_after_its_send_is_the_sessions(bench):
     bench.do("stop_process", id=1)
 
 
+@needs_bubblewrap
+def test_a_file_that_is_saved_while_a_command_only_reads_is_the_users(bench, root_of):
+    root = root_of(bench)
+    os.mkfifo(root / "gate")
+    (root / "gate").chmod(0o644)
+    bench.session.start(script(writes("a"), calls("bash", command="cat gate")))
+
+    def open_gate():
+        with suppress(OSError):
+            return os.open(root / "gate", os.O_WRONLY | os.O_NONBLOCK)
+
+    with os.fdopen(until(open_gate), "w"):
+        (root / "saved").write_text("user")
+    bench.session.wait(1)
+    result = ok(restore(bench.session, send_index=0))
+    assert (result["restored"], result["kept"]) == (["a"], ["saved"])
+
+
+def test_a_file_tools_changes_are_undone_under_whatever_name_it_gave(bench, root_of):
+    bench.put("real/a", b"a\n")
+    (root := root_of(bench)).joinpath("link").symlink_to("real")
+    before = tree(root)
+    patch = "*** Begin Patch\n*** Update File: link/a\n*** Move to: ./new/deep/b\n@@\n-a\n+b\n*** End Patch"
+    steps = calls("read_file", path="link/a"), calls("apply_patch", patch=patch), writes("/workspace/link/c")
+    bench.session.send(script(*steps))
+    assert ok(restore(bench.session, send_index=0))["restored"] == ["new", "new/deep", "new/deep/b", "real/a", "real/c"]
+    assert tree(root) == before
+
+
+def test_a_send_that_changed_nothing_was_dropped_or_was_replaced_can_be_restored(bench, model):
+    session = bench.session
+    session.start(script(writes("a"), {"text": "Done.", "hold": [gate := unique(), 0]}))
+    session.start("Dropped")
+    ok(session.post("/sends/2/abort"))
+    model.release(gate)
+    session.wait(1)
+    session.send("No tools")
+    session.send(script(writes("b")))
+    session.send(script(writes("c")), after_send=3)
+    for index, files in ((2, {"a"}), (4, {"a", "b"}), (3, {"a"})):
+        ok(restore(session, send_index=index))
+        assert set(bench.listed()) == files
+
+
 def test_sends_that_fail_or_are_aborted_while_they_wait_have_checkpoints(workshop):
     bench = Bench(workshop.api)
     bench.session = session = workshop.api.session(WORKSPACE, {"type": "client", "name": "pick"})
@@ -223,9 +269,10 @@ def test_a_crash_neither_loses_a_commands_changes_nor_repeats_an_edits_restore(l
     text = script(calls("bash", command="touch second; while [ ! -e ../stop ]; do sleep 0.1; done"), {"text": "Done."})
     bench.session.start(text, after_send=0, restore_files=True)
     until((root / "second").exists)
+    (claim,) = tmp_path.glob("*/checkpoints/claims/*")
+    until(lambda: claim.stat().st_mtime > (root / "second").stat().st_ctime)
     service.kill()
     (root.parent / "stop").touch()
-    (claim,) = tmp_path.glob("*/checkpoints/claims/*")
     # A change counts as the user's from a second after the last sign of life.
     until(lambda: (root / "saved").touch() or (root / "saved").stat().st_ctime > claim.stat().st_mtime + 1.01)
 

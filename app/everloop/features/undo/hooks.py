@@ -77,6 +77,10 @@ class CheckpointHooks:
             raise SendFailed("hook_failed", f"The files could not be restored. {problem.detail}") from None
         if plan and plan.kept:
             _warn(context, Notice("changes_kept", f"The restore kept others' changes to {named(plan.kept)}."))
+        if plan and plan.during_commands:
+            text = f"The restore undid changes to {named(plan.during_commands)} that were made while a command ran."
+            advice = f"If you saved one of them just then, checkpoint {plan.before} has your version."
+            _warn(context, Notice("changes_undone", f"{text} {advice}"))
         if plan and plan.not_covered:
             paths = named(list(plan.not_covered))
             _warn(context, Notice("not_restored", f"Checkpoints do not cover {paths}, so the restore left them."))

@@ -88,6 +88,10 @@ class WorkspaceRestoreView(View):
     restored_count: int
     kept: list[str] = Field(description="The paths that only somebody else had changed, which were left as they are.")
     overwritten: list[str] = Field(description="The restored paths where `force` discarded somebody else's change.")
+    during_commands: list[str] = Field(
+        description="The restored files of a folder on the host that were written while a command ran. "
+        "If somebody saved one just then, their version is in `before_checkpoint`."
+    )
     not_covered: list[NotCoveredView] = Field(description="What checkpoints do not cover, and was left as it is.")
     before_checkpoint: int = Field(description="Restore this checkpoint to take the restore back.")
 
@@ -100,6 +104,7 @@ class WorkspaceRestoreView(View):
             restored_count=len(plan.entries),
             kept=listed(plan.kept),
             overwritten=listed(plan.overwritten),
+            during_commands=listed(plan.during_commands),
             not_covered=[NotCoveredView(path=path, reason=reason) for path, reason in not_covered],
             before_checkpoint=plan.before,
         )

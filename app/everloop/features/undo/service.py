@@ -55,7 +55,8 @@ class UndoService:
         """Put the files back as they were at the target. Raise `Conflict` while the session has work to do."""
         session, loop = await self._session(caller, public_id), asyncio.get_running_loop()
         await self._require_idle(session)
-        await self._prepare(session, target)
+        await self._take_late_checkpoints(session)
+        target = await self._checked(session, target)
 
         def work(history: History) -> Plan:
             # A send that starts after this second check waits for the workspace's lock.
@@ -67,7 +68,8 @@ class UndoService:
     async def diff(self, caller: Caller, public_id: str, start: Target, end: Target | None) -> Diff:
         """Return the changes from one checkpoint to another, or to the files as they are now."""
         session = await self._session(caller, public_id)
-        await self._prepare(session, start, *([end] if end else []))
+        await self._take_late_checkpoints(session)
+        start, end = await self._checked(session, start), end and await self._checked(session, end)
         return await self._checkpoints.run(session, partial(_diff, session.id, start, end))
 
     async def check_send(self, caller: Caller, public_id: str, options: Options) -> None:
@@ -79,7 +81,7 @@ class UndoService:
         if not has_workspace((await self._writer.agents.for_next_send(self._writer.db, session)).spec):
             raise Invalid(("restore_files", "the session's agent does not have the workspace tools"))
         first_replaced = await sends.get(self._writer.db, session.id, options.after_send + 1)
-        await self._prepare(await self._writer.get_session(caller, public_id))
+        await self._take_late_checkpoints(await self._writer.get_session(caller, public_id))
 
         def rehearse(history: History) -> None:
             # The sends that a copy or an earlier release stored have no checkpoints.
@@ -106,11 +108,17 @@ class UndoService:
             raise Conflict("session_busy", detail)
         return fresh
 
-    async def _prepare(self, session: Session, *targets: Target) -> None:
-        """Check that the targets' sends exist, and take the checkpoints of ended sends that a worker has yet to."""
-        for target in targets:
-            if target.by != "checkpoint" and target.number:
-                await require_send(self._writer.db, session, target.number)
+    async def _checked(self, session: Session, target: Target) -> Target:
+        """Check that the target's send exists. One that was dropped from the queue stands for the send before it."""
+        while target.by != "checkpoint" and target.number:
+            send = await require_send(self._writer.db, session, target.number)
+            if send.first_seq is not None or not send.has_ended:
+                break
+            target = Target("send_index", target.number - 1)
+        return target
+
+    async def _take_late_checkpoints(self, session: Session) -> None:
+        """Take the checkpoints of ended sends that a worker has yet to."""
         for index in session.loose_ends:
             label = end_label(session, await require_send(self._writer.db, session, index))
             await self._checkpoints.run(session, partial(History.end_send_unless_done, label=label))

@@ -79,20 +79,23 @@ async def _irreparable(workspaces: Workspaces, call: Invocation, script: Script)
 
 
 def _path_in_git(arguments: Json, workspace: WorkspaceDirectory) -> str | None:
-    """Return the first path of the call that leads into a `.git`, with links followed."""
+    return next((path for path in edited_paths(arguments, workspace) if any(map(is_dot_git, path.split("/")))), None)
+
+
+def edited_paths(arguments: Json, workspace: WorkspaceDirectory) -> list[str]:
+    """Return the paths that a call of a file tool names, with links followed."""
 
     def exists(path: str) -> bool:
         with suppress(Problem), workspace.folder.locate(path) as resolved:
             return resolved.status is not None
         return False
 
-    if "patch" in arguments:
-        files = parse_patch(arguments["patch"], exists) if len(arguments["patch"]) <= MAX_FILE_BYTES else []
-        paths = [path for file in files for path in (file.path, file.move_to) if path]
-    else:
-        paths = [arguments["path"]]
-    for path in paths:
+    named, paths = [arguments["path"]] if "path" in arguments else [], []
+    if "patch" in arguments and len(arguments["patch"]) <= MAX_FILE_BYTES:
+        with suppress(Problem):
+            files = parse_patch(arguments["patch"], exists)
+            named += [path for file in files for path in (file.path, file.move_to) if path]
+    for path in named:
         with suppress(Problem), workspace.folder.locate(path) as resolved:
-            if any(map(is_dot_git, resolved.parts)):
-                return resolved.path
-    return None
+            paths.append(resolved.path)
+    return paths

@@ -6,18 +6,27 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import BinaryIO, Protocol, TypeVar
 
 from everloop.domain.errors import Problem
 from everloop.domain.log import log
 from everloop.domain.session import Session
-from everloop.workspace.checkpoints.claims import RENEW_SECONDS, lasting_claim_name, new_claim_name, read_claims
+from everloop.workspace.checkpoints.claims import (
+    RENEW_SECONDS,
+    lasting_claim_name,
+    new_claim_name,
+    open_claim,
+    read_claims,
+)
 from everloop.workspace.checkpoints.entry import USER
 from everloop.workspace.checkpoints.history import History, claims_folder, has_history
 from everloop.workspace.checkpoints.scan import Limits
 from everloop.workspace.directory import WorkspaceDirectory
 
 T = TypeVar("T")
+
+FindPaths = Callable[[WorkspaceDirectory], list[str]]
+"""Returns the only paths that a call can change."""
 
 
 class InWorkspace(Protocol):
@@ -46,14 +55,17 @@ class Checkpoints:
         return await self._in_workspace(session, lambda home: self._run_locked(work, home) if has_history(home) else [])
 
     @asynccontextmanager
-    async def claimed(self, session: Session, send_index: int, runner: int) -> AsyncIterator[None]:
+    async def claimed(
+        self, session: Session, send_index: int, runner: int, paths: FindPaths | None = None
+    ) -> AsyncIterator[None]:
         """Put what changes during the block down to the session's root. `runner` is the session that runs the call.
 
         The block runs even if no checkpoint can be taken, since it may be what frees a full disk.
         """
         has_begun, has_ended = asyncio.Event(), asyncio.Event()
         # The claim has a task of its own, so that an abort cannot leave it open.
-        task = asyncio.create_task(self._keep_claim(session, send_index, has_begun, has_ended))
+        begin = partial(_claim, session, send_index, paths)
+        task = asyncio.create_task(self._keep_claim(session, begin, has_begun, has_ended))
         self._claims[task] = runner
         task.add_done_callback(self._claims.pop)
         task.add_done_callback(lambda _: has_begun.set())
@@ -97,18 +109,19 @@ class Checkpoints:
             return work(history)
 
     async def _keep_claim(
-        self, session: Session, send_index: int, has_begun: asyncio.Event, has_ended: asyncio.Event
+        self, session: Session, begin: Callable[[History], BinaryIO], has_begun: asyncio.Event, has_ended: asyncio.Event
     ) -> None:
         try:
-            claim = await self.run(session, partial(_claim, session, send_index))
-            has_begun.set()
-            while not has_ended.is_set():
-                with suppress(OSError):
-                    await asyncio.to_thread(os.utime, claim)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(has_ended.wait(), RENEW_SECONDS)
-            has_processes = await self._has_processes(session)
-            await self._in_workspace(session, partial(self._release, session, claim, has_processes))
+            with await self.run(session, begin) as file:
+                claim = Path(file.name)
+                has_begun.set()
+                while not has_ended.is_set():
+                    with suppress(OSError):
+                        await asyncio.to_thread(os.utime, claim)
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(has_ended.wait(), RENEW_SECONDS)
+                has_processes = await self._has_processes(session)
+                await self._in_workspace(session, partial(self._release, session, claim, has_processes))
         except Problem as problem:
             log.warning("a checkpoint failed", session=session.public_id, cause=problem.detail)
 
@@ -126,11 +139,10 @@ class Checkpoints:
                 lasting.unlink(missing_ok=True)
 
 
-def _claim(session: Session, send_index: int, history: History) -> Path:
+def _claim(session: Session, send_index: int, paths: FindPaths | None, history: History) -> BinaryIO:
     if session.parent_id:
         history.record()
     else:
         history.start_send(session.id, send_index)
     claim = claims_folder(history.workspace) / new_claim_name(session.root_id or session.id)
-    claim.touch()
-    return claim
+    return open_claim(claim, paths(history.workspace) if paths else None)

@@ -13,6 +13,12 @@ class Difference:
     old: Entry | None
     new: Entry | None
     authors_by_state: dict[Entry | None, frozenset[int]]
+    guessed: set[Entry | None] = field(default_factory=set)
+    """The states that hold a change whose author is a guess."""
+
+    @property
+    def is_guess(self) -> bool:
+        return self.new in self.guessed
 
     @property
     def authors(self) -> frozenset[int]:
@@ -28,6 +34,8 @@ class Difference:
         goes_back = change.after == self.old or (change.is_restore and change.after in self.authors_by_state)
         if not goes_back:
             self.authors_by_state[change.after] = self.authors | {change.author}
+            if change.is_guess or self.is_guess:
+                self.guessed.add(change.after)
         self.new = change.after
 
 

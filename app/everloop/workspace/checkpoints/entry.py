@@ -55,6 +55,8 @@ class Change:
     after: Entry | None
     author: int
     is_restore: bool = False
+    is_guess: bool = False
+    """Whether it counts as a command's only by its time, in a folder where a person may have saved the file."""
 
 
 def parents(path: str) -> Iterator[str]:

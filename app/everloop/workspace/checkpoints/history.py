@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from everloop.workspace.checkpoints.claims import author_of, read_claims
+from everloop.workspace.checkpoints.claims import attributed, read_claims
 from everloop.workspace.checkpoints.entry import Change
 from everloop.workspace.checkpoints.scan import Found, Limits, Scan
 from everloop.workspace.checkpoints.store import Checkpoint, CheckpointKind, Label, Store
 from everloop.workspace.directory import WorkspaceDirectory
+
+_CHEAP_READ_BYTES = 2**18
 
 
 def claims_folder(workspace: WorkspaceDirectory) -> Path:
@@ -47,15 +49,19 @@ class History:
         """Store all that has changed since the last scan, and return the id of the checkpoint that has it."""
         store, folder = self.store, claims_folder(self.workspace)
         started_at = _file_system_time(folder)
-        found = Scan(store, self._limits, self.is_protected, started_at).run(self.workspace.folder.root)
+        scan = Scan(store, self._limits, self.is_protected, started_at)
+        found = scan.run(self.workspace.folder.root)
         # The claims are read last, so that a live one covers what changed while the scan ran.
         claims = read_claims(folder)
-        found = self._record_restore(found)
-        changes = [Change(os.fsdecode(each.path), each.before, each.after, author_of(each, claims)) for each in found]
+        # A flush costs more than reading a few fresh files again, so their stamps wait for a later one.
+        is_worth_a_flush = store.has_intent or scan.bytes_read > _CHEAP_READ_BYTES
+        changes = [attributed(each, claims, self.workspace.is_bound) for each in self._record_restore(found)]
         if label or changes or not store.last_id:
             store.add(label, changes)
             store.expire(self._limits.total_bytes)
-        store.commit()
+            is_worth_a_flush = True
+        if is_worth_a_flush:
+            store.commit()
         for claim in claims:
             if claim.ends_at < started_at and not claim.is_lasting:
                 claim.path.unlink(missing_ok=True)

@@ -1,12 +1,7 @@
 """Puts a workspace's files back as they were at a checkpoint. Everything here blocks."""
 
 import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
 from stat import S_IWUSR
 from typing import Literal
 
@@ -40,6 +35,8 @@ class Plan:
     """The paths that only somebody else has changed, which stay as they are."""
     overwritten: list[str] = field(default_factory=list)
     """The paths to change that hold somebody else's work, which only a forced restore discards."""
+    during_commands: list[str] = field(default_factory=list)
+    """The files to change that were written in a person's folder while a command ran, perhaps by that person."""
     not_covered: dict[str, Reason] = field(default_factory=dict)
     before: int | None = None
     """The checkpoint that has the files as they were just before the restore, once it has been made."""
@@ -61,6 +58,7 @@ def plan_restore(history: History, session: int, target: Target, force: Force) -
     plan.overwritten = [path for path in plan.entries if covered[path].authors != {session}]
     if plan.overwritten and not force:
         raise _conflict(plan.overwritten, plan.kept)
+    plan.during_commands = [path for path in plan.entries if covered[path].is_guess]
     return plan
 
 
@@ -80,11 +78,9 @@ def restore(history: History, label: Label, target: Target, force: Force) -> Pla
         store.intend(Intent(label, {os.fsencode(path): entry for path, entry in plan.entries.items()}))
         store.commit()
 
-    with _staging_folder(history) as folder, swept_afterwards(history.workspace):
-        stage = partial(_stage, store, folder)
+    with swept_afterwards(history.workspace):
         entries = _read_only_parents(plan, store) | plan.entries
-        contents = {path: stage(number, entry) for number, (path, entry) in enumerate(entries.items())}
-        history.workspace.unguarded_journal.apply(contents, begin)
+        history.workspace.unguarded_journal.apply({path: _content(store, e) for path, e in entries.items()}, begin)
     history.record()
     return plan
 
@@ -115,29 +111,14 @@ def _read_only_parents(plan: Plan, store: Store) -> dict[str, Entry | None]:
     return {path: entry for path, entry in entries.items() if entry and is_folder(entry) and not entry.mode & S_IWUSR}
 
 
-@contextmanager
-def _staging_folder(history: History) -> Iterator[Path]:
-    folder = history.workspace.path / "checkpoints" / "staging"
-    # A process that died may have left one.
-    with suppress(FileNotFoundError):
-        shutil.rmtree(folder)
-    folder.mkdir()
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _stage(store: Store, folder: Path, number: int, entry: Entry | None) -> File | Link | Folder | None:
+def _content(store: Store, entry: Entry | None) -> File | Link | Folder | None:
     if entry is None:
         return None
     if entry.kind == "folder":
         return Folder(entry.mode)
     if entry.kind == "link":
         return Link(os.fsdecode(b"".join(store.content(entry))))
-    with (folder / str(number)).open("xb") as file:
-        file.writelines(store.content(entry))
-    return File(folder / str(number), entry.mode)
+    return File(store.content(entry), entry.mode)
 
 
 def _conflict(paths: list[str], kept: list[str]) -> Conflict:
@@ -154,6 +135,8 @@ def _notice(plan: Plan, target: Target) -> str:
     notice = f"The user has restored the workspace's files to {target}. This changed {named(list(plan.entries))}."
     if plan.kept:
         notice += f" Their own changes to {named(plan.kept)} were kept."
+    if plan.not_covered:
+        notice += f" Checkpoints do not cover {named(list(plan.not_covered))}, so the restore left them."
     return f"{notice} Git's history was not restored. Read a file again before you rely on it."
 
 

@@ -19,6 +19,7 @@ from everloop.workspace.folder import MAX_DEPTH
 DEPENDENCY_FOLDERS = (b"node_modules", b".venv", b"venv")
 
 _CHUNK_BYTES = 2**20
+_BLOCK_BYTES = 4096
 _MAX_PATH_BYTES = 4096
 _SECOND = 10**9
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -63,6 +64,8 @@ class Scan:
         self._bytes_left = limits.total_bytes - store.covered_bytes()
         self._folder_times: dict[bytes, int] = {}
         self._found: list[Found] = []
+        self.bytes_read = 0
+        """Roughly how much the scan has read, where a path counts as one block at least."""
 
     def run(self, root: Path) -> list[Found]:
         """Bring the store's picture of the files up to date, and return the differences."""
@@ -167,6 +170,7 @@ class Scan:
 
     def _note(self, path: bytes, entry: Entry | None, stamp: int | None, changed_at: int) -> None:
         before = self._store.entry(path)
+        self.bytes_read += max(entry.size, _BLOCK_BYTES) if entry and not entry.reason else 0
         if entry != before:
             self._found.append(Found(path, before, entry, changed_at))
         if entry != before or stamp != self._unvisited.get(path):

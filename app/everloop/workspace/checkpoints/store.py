@@ -31,7 +31,7 @@ CREATE TABLE checkpoints (
 CREATE INDEX checkpoints_by_session ON checkpoints (session);
 CREATE TABLE changes (
     checkpoint INTEGER NOT NULL, path BLOB NOT NULL, old BLOB, new BLOB, author INTEGER NOT NULL,
-    is_restore INTEGER NOT NULL, PRIMARY KEY (checkpoint, path)
+    is_restore INTEGER NOT NULL, is_guess INTEGER NOT NULL, PRIMARY KEY (checkpoint, path)
 ) WITHOUT ROWID;
 CREATE TABLE intent (body BLOB NOT NULL);
 PRAGMA user_version = 1;
@@ -157,8 +157,11 @@ class Store:
         )
         id_ = self.last_id
         self._db.executemany(
-            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)",
-            ((id_, os.fsencode(c.path), _pack(c.before), _pack(c.after), c.author, c.is_restore) for c in changes),
+            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (
+                (id_, os.fsencode(c.path), _pack(c.before), _pack(c.after), c.author, c.is_restore, c.is_guess)
+                for c in changes
+            ),
         )
         return id_
 
@@ -175,8 +178,8 @@ class Store:
     def changes(self, after: int, through: int) -> Iterator[Change]:
         """Yield the changes between two checkpoints, oldest first."""
         query = "SELECT * FROM changes WHERE checkpoint > ? AND checkpoint <= ? ORDER BY checkpoint"
-        for _, path, before, new, author, is_restore in self._db.execute(query, (after, through)):
-            yield Change(os.fsdecode(path), unpack(before), unpack(new), author, bool(is_restore))
+        for _, path, before, new, author, is_restore, is_guess in self._db.execute(query, (after, through)):
+            yield Change(os.fsdecode(path), unpack(before), unpack(new), author, bool(is_restore), bool(is_guess))
 
     def intend(self, intent: Intent) -> None:
         self._db.execute("INSERT INTO intent VALUES (?)", (msgspec.msgpack.encode(intent),))

@@ -4181,6 +4181,10 @@ class WorkspaceRestore(TypedDict):
     """The paths that only somebody else had changed, which were left as they are."""
     overwritten: list[str]
     """The restored paths where `force` discarded somebody else's change."""
+    during_commands: list[str]
+    """The restored files of a folder on the host that were written while a command ran. If somebody saved one just
+    then, their version is in `before_checkpoint`.
+    """
     not_covered: list[NotCovered]
     """What checkpoints do not cover, and was left as it is."""
     before_checkpoint: int
