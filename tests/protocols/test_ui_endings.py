@@ -24,6 +24,8 @@ def ending_by(reason, model):
             return {"limits": {"max_rounds": 1}}, [ADD] * 3
         case "budget":
             return {"limits": {"max_total_tokens": 1}}, [ADD] * 3
+        case "session_budget":
+            return {"limits": {"max_session_tokens": 1}}, [ADD] * 3
         case "stuck":
             return {}, [ADD] * 20
         case "hook":
