@@ -16,6 +16,8 @@ DEFAULT_HIDDEN = (
     *(".aws/", ".azure/", ".kube/", "kubeconfig", ".s3cfg", ".boto", "**/.config/gcloud/", "**/.docker/config.json"),
     *("credentials.json", "*_credentials.json", "client_secret*.json", "service[_-]account*.json"),
     *("serviceAccountKey.json", "*.tfstate", "*.tfstate.backup", "**/.cargo/credentials*", "**/.streamlit/secrets.*"),
+    # An Everloop project keeps its database here, which an undo must never put back while it runs.
+    ".everloop/",
     # Installed packages are public, and need their certificates. A git branch may have any name.
     *("!**/node_modules/**", "!**/site-packages/**", "!**/.git/**"),
 )
