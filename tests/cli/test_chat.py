@@ -144,6 +144,13 @@ def test_lines_from_a_file_are_inputs_and_answers(api, run):
     assert done.returncode == 0, done.stderr
     assert session.texts("user") == [first, "Thanks"]
     assert session.texts("tool") == ["The call was denied and did not run. Reason: yes, but later", "Coffee"]
+    assert "\n  Which?\n  1. Tea\n  2. Coffee\n" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_character_that_the_terminal_lacks_is_escaped(run):
+    done = run("chat", script({"text": "Done ✓"}), PYTHONIOENCODING="latin-1")
+    assert (done.returncode, done.stdout) == (0, "Done \\u2713\n"), done.stderr
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import gc
 import json
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -222,6 +223,9 @@ def _load_server_settings() -> "Settings":
 
 def main() -> None:
     """Run the command line, and print expected errors without a traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A model may write a character that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli()
     except SetupError as error:

@@ -13,7 +13,11 @@ WIDTH = 160
 EDITING_TOOLS = ("write_file", "edit_file", "apply_patch")
 
 _OUTPUT_HEAD, _OUTPUT_TAIL, _OUTPUT_WIDTH = 8, 16, 400
-_SUBJECTS = {"read_file": "path", "write_file": "path", "edit_file": "path", "glob": "pattern", "grep": "pattern"}
+_SUBJECTS = {
+    **dict.fromkeys(("read_file", "write_file", "edit_file"), "path"),
+    **dict.fromkeys(("glob", "grep"), "pattern"),
+    "ask_user": "question",
+}
 _DIFF_HEADERS = ("diff --git ", "--- ", "+++ ")
 
 
@@ -40,6 +44,12 @@ def result_lines(name: str, text: str, is_error: bool) -> list[Line]:
         lines[_OUTPUT_HEAD:-_OUTPUT_TAIL] = [f"[… {omitted:,} more lines]"]
     cut = (line if len(line) <= _OUTPUT_WIDTH else f"{line[:_OUTPUT_WIDTH]}…" for line in lines)
     return [(f"  │ {line}", "red" if is_error and line.startswith("[") else "plain") for line in cut]
+
+
+def question_lines(arguments: str) -> list[Line]:
+    given = _parsed(arguments)
+    options: list[Line] = [(f"  {n}. {option}", "plain") for n, option in enumerate(given.get("options") or (), 1)]
+    return [(f"  {given.get('question', arguments)}", "bold"), *options]
 
 
 def approval_lines(name: str, arguments: str, preview: str | None) -> list[Line]:

@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from everloop.cli.screen import Screen, Style, one_line
-from everloop.cli.tool_calls import EDITING_TOOLS, WIDTH, Line, approval_lines, call_lines, result_lines
+from everloop.cli.tool_calls import (
+    EDITING_TOOLS,
+    WIDTH,
+    Line,
+    approval_lines,
+    call_lines,
+    question_lines,
+    result_lines,
+)
 from everloop_client.types import Event, Message, Parking, Pending, ReplyFile, Send
 
 
@@ -116,7 +124,10 @@ class Transcript:
         """Print a pending call in full, because the user decides from this text."""
         kind = call["kind"].replace("_", " ").capitalize()
         self.note(f"{kind} {call['tool_call_id']}" if self._names_commands else f"{kind}:", "yellow")
-        self.lines(approval_lines(call["name"], call["arguments"], call["preview"]))
+        if call["kind"] == "question":
+            self.lines(question_lines(call["arguments"]))
+        else:
+            self.lines(approval_lines(call["name"], call["arguments"], call["preview"]))
         self._tool_names[call["tool_call_id"]] = call["name"]
         self._shown_previews[call["tool_call_id"]] = call["preview"]
         if call.get("interruption"):

@@ -6,6 +6,8 @@ import pytest
 from tests.cli.conftest import Terminal
 from tests.support.service import EVERLOOP, environment
 
+TOO_LARGE_FOR_A_PATCH = "truncate -s 90M 1.log 2.log 3.log"
+
 
 def git(folder, *arguments):
     command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]

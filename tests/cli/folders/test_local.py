@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from everloop.cli.chat.search_paths import own_code_inside
-from tests.cli.folders.conftest import contents, git, plant_git_programs, write
+from tests.cli.folders.conftest import TOO_LARGE_FOR_A_PATCH, contents, git, plant_git_programs, write
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
 
@@ -40,6 +40,7 @@ def test_a_cloned_folder_is_edited_with_approval_and_undone_and_configures_nothi
     planted = f"open({str(mark)!r}, 'w')\n"
     write(folder, dict.fromkeys(["planted.py", "httpx2.py", "platformdirs.py", "regex.py"], planted))
     write(folder, {"everloop.toml": 'plugins = ["planted.py"]\n', "git": f"#!/bin/sh\n: > {mark}\n"})
+    write(folder, {".everloop/postgres/base": "price of a private conversation\n"})
     write(folder, {".env": f"EVERLOOP_URL={model.url}\nEVERLOOP_MODEL=demo\nEVERLOOP_PLUGINS=planted\n"})
     (folder / "git").chmod(0o755)
     plant_git_programs(folder, mark)
@@ -48,13 +49,16 @@ def test_a_cloned_folder_is_edited_with_approval_and_undone_and_configures_nothi
     terminal = user.chat(NO_COLOR=None, PYTHONPATH=".", PATH=f".:{folder}:{os.environ['PATH']}")
     terminal.wait_for("> ")
     steps = (
+        calls("bash", command="cat .everloop/postgres/base"),
         calls("grep", pattern="price"),
         *edit("app.py", "1", "2\x1b[2J"),
         calls("bash", command="echo made | tee new run.log"),
     )
     terminal.enter(script(*steps, {"text": "Done."}), "Approve?")
     assert "\x1b[31m  -price = 1" in terminal.output and "\x1b[32m  +price = 2\\u001b[2J" in terminal.output
-    assert contents(folder) == before
+    assert contents(folder) == before and "private conversation" not in terminal.output
+    terminal.enter("/diff", "No file has changed")
+    terminal.wait_for("Approve?")
     terminal.enter("y", "Approve?")
     terminal.enter("y", "│ made")
     terminal.wait_for("Done.")
@@ -88,7 +92,8 @@ def test_a_killed_chat_is_continued_with_its_undo_history_beside_another_chat(us
     model.release(gate)
 
     second, other = user.chat("--continue"), user.chat()
-    second.wait_for("w4 \r" + PROMPT)
+    second.wait_for("Session chat-")
+    second.wait_for("w4")
     other.wait_for(PROMPT)
     other.enter("/undo", "nothing to undo")
     (service,) = psutil.Process(other.process.pid).children()
@@ -99,12 +104,12 @@ def test_a_killed_chat_is_continued_with_its_undo_history_beside_another_chat(us
 
     write(folder, {"notes.txt": "two, and mine\n", "mine.txt": "mine\n"})
     second.enter("/undo", "Discard your edits?")
-    assert "notes.txt" in second.output
+    assert "  notes.txt" in second.output and "mine.txt" not in second.output
     second.enter("n", "Nothing was restored")
     assert (folder / "notes.txt").read_text() == "two, and mine\n"
     second.enter("/undo", "Discard your edits?")
     second.enter("y", "Undid message 2")
-    assert (folder / "notes.txt").read_text() == "one\n"
+    assert (folder / "notes.txt").read_text() == "one\n" and (folder / "mine.txt").exists()
     second.enter("/redo", "Redid message 2")
     assert (folder / "notes.txt").read_text() == "two, and mine\n"
     write(folder, {"notes.txt": "one\n"})
@@ -114,7 +119,7 @@ def test_a_killed_chat_is_continued_with_its_undo_history_beside_another_chat(us
     # The mode of the killed chat does not carry over, and a yes that was typed ahead approves nothing.
     second.type(script(calls("bash", command="touch late")) + "\ny\n")
     second.wait_for("Approve?")
-    second.type("\x04")
+    second.enter("/exit", "Come back with")
     second.process.wait(90)
     assert not (folder / "late").exists()
 
@@ -137,6 +142,19 @@ def test_without_a_terminal_only_allowed_commands_run_with_the_folders_toolchain
     assert done.stderr.splitlines()[-1].startswith("  "), "something followed the last tool's result"
     assert not (folder / "unasked").exists() and not (folder / "shadowed").exists()
     assert git(folder, "log", "-1", "--format=%s %an %ae") == "Empty Pat pat@example.com\n"
+
+
+@pytest.mark.slow
+def test_a_subfolder_is_worked_on_from_a_pipe_and_a_change_too_large_for_a_patch_is_undone(user, folder, model):
+    write(folder, {"part/a.txt": "a\n"})
+    message = script(calls("bash", command=TOO_LARGE_FOR_A_PATCH), {"text": (word := unique())})
+    (lines := user.home / "lines").write_text(f"{message}\ny\n/undo\n")
+    with lines.open() as stdin:
+        done = user.run("--dir=part", stdin=stdin)
+    assert done.returncode == 0 and "Undid message 1" in done.stdout, done.stderr
+    assert f"cannot use git here, since the repository is in {folder}." in done.stderr
+    assert contents(folder / "part") == {"a.txt": b"a\n"}
+    assert "shorten_results" in {tool["function"]["name"] for tool in model.requests(word)[0]["tools"]}
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.folders.conftest import contents, git, plant_git_programs, write
+from tests.cli.folders.conftest import TOO_LARGE_FOR_A_PATCH, contents, git, plant_git_programs, write
 from tests.support.model import calls, script, unique
 from tests.support.service import Service
 
@@ -70,6 +70,23 @@ def test_a_patch_that_meets_the_users_edit_is_saved_and_none_of_it_is_applied(us
     assert "+price = 2" in Path(re.search(r"--reject (\S+)", terminal.output)[1]).read_text()
     terminal.enter(bash("cat app.py notes.txt"), "│ price = 1\r\n  │ mine")
     assert model.requests("could not be applied to my folder")
+
+
+@pytest.mark.slow
+def test_the_chat_goes_on_after_a_change_that_is_too_large_for_a_patch(user, folder, remote):
+    messages = bash(f"echo two > notes.txt; {TOO_LARGE_FOR_A_PATCH}"), bash("echo three >> notes.txt")
+    (lines := user.home / "lines").write_text("\n".join(messages))
+    with lines.open() as stdin:
+        done = user.run("--permissions", "auto", stdin=stdin, url=remote.url)
+    assert done.returncode == 1 and "too large for a patch" in done.stderr
+    assert (folder / "notes.txt").read_text() == "one\nthree\n"
+
+
+@pytest.mark.slow
+def test_a_folder_that_its_repository_ignores_is_refused_and_not_taken_for_empty(user, folder, remote):
+    write(folder, {".gitignore": "scratch/\n", "scratch/app.py": ""})
+    done = user.run("Hello.", "--dir", "scratch", url=remote.url)
+    assert done.returncode == 1 and f"{folder} ignores {folder}/scratch" in done.stderr
 
 
 @pytest.mark.slow

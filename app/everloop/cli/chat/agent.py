@@ -52,7 +52,7 @@ def has_workspace(spec: Json) -> bool:
 def _built_in() -> Json:
     return {
         "instructions": _INSTRUCTIONS,
-        "tools": [{"type": "builtin", "name": name} for name in ("workspace", "ask_user")],
+        "tools": [{"type": "builtin", "name": name} for name in ("workspace", "context", "ask_user")],
         "limits": {"max_rounds": 500},
         "allow": _HARMLESS,
     }

@@ -183,7 +183,8 @@ class Chat:
             self._status = "waiting"
             self._keyboard.discard_typed()
             self._transcript.pending(call)
-            answers.append(cast(Answer, {"tool_call_id": call["tool_call_id"], **self._keyboard.answer(call)}))
+            answer = self._keyboard.answer(call, self._run_command)
+            answers.append(cast(Answer, {"tool_call_id": call["tool_call_id"], **answer}))
         # While the user was deciding, someone else may have approved a call that has been interrupted since.
         unchanged = {call["tool_call_id"] for call in self._pending() if call in pending} if pending else ()
         if still_pending := [answer for answer in answers if answer["tool_call_id"] in unchanged]:

@@ -84,6 +84,10 @@ class BlankGit:
                 paths.append(name)
         return paths
 
+    def ignores_everything(self) -> bool:
+        """Return whether a repository around the folder ignores the folder itself, and tracks nothing in it."""
+        return self._top != self._folder and bool(self.ignored(["."])) and not self.unignored()
+
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Return those of the folder's paths that a pattern ignores. They need not exist."""
         names = {f"./{(self._folder / path).relative_to(self._top)}": path for path in paths}
@@ -96,6 +100,11 @@ class BlankGit:
 def blank_git(folder: Path, scratch: Path) -> Iterator[BlankGit]:
     with TemporaryDirectory(dir=scratch) as git_dir:
         yield BlankGit(folder, Path(git_dir))
+
+
+def outer_repository(folder: Path) -> Path | None:
+    """Return the top of the repository that the folder is only a part of, if there is one."""
+    return next((each.work_tree for each in enclosing(folder)[:1] if each.work_tree != folder), None)
 
 
 def ignored_in(folder: Path, scratch: Path, paths: list[str]) -> set[str]:

@@ -3,7 +3,9 @@
 import json
 import sys
 import termios
+from collections.abc import Callable
 
+from everloop.cli.chat import slash
 from everloop.cli.screen import Screen
 from everloop.domain.jsontext import Json
 from everloop_client.types import Pending
@@ -67,33 +69,43 @@ class Keyboard:
         """Ask a yes-or-no question. Without a terminal, the answer is no."""
         return self.is_interactive and self.read(f"{question} [y/N] ").lower() in ("y", "yes")
 
-    def answer(self, call: Pending) -> Json:
-        """Ask the user about a pending call, and return the answer for the API. Only an explicit yes approves."""
+    def answer(self, call: Pending, run_command: Callable[[str], None]) -> Json:
+        """Ask the user about a pending call, and return the answer for the API. Only an explicit yes approves.
+
+        At a yes-or-no question, a command is run and the question is asked again. Any other answer may be a path.
+        """
         if call["kind"] == "approval":
-            return self._decide("Approve?", "approve", call["remember"] or False)
+            return self._decide("Approve?", "approve", run_command, call["remember"] or False)
         if call["kind"] == "interrupted":
-            decision = self._decide("It may have taken effect. Run it again?", "rerun")
+            decision = self._decide("It may have taken effect. Run it again?", "rerun", run_command)
             return decision | {"interruption": call["interruption"]}
         if call["kind"] != "question":
             return {"output": self._read_nonempty("Result: ")}
         options = dict(enumerate(json.loads(call["arguments"]).get("options") or (), 1))
-        for number, option in options.items():
-            self._notes.line(f"  {number}. {option}")
         line = self._read_nonempty("Answer: ")
         by_number = {str(number): option for number, option in options.items()}
         return {"output": line if line in options.values() else by_number.get(line, line)}
 
-    def _decide(self, question: str, field: str, remember: bool | str = False) -> Json:
+    def _decide(
+        self, question: str, field: str, run_command: Callable[[str], None], remember: bool | str = False
+    ) -> Json:
         """Ask a yes-or-no question, and return the answer in `field`. `remember` is what "always" would remember."""
         always = {False: "", True: " [a]lways,", "arguments": " [a]lways (with these arguments),"}[remember]
         prompt = f"{question} [y]es,{always} [n]o, or a reason to refuse: "
-        while (line := self._read_nonempty(prompt)).lower() in ("a", "always"):
-            if remember:
+        while True:
+            word = (line := self._read_nonempty(prompt)).lower()
+            if word in slash.EXIT_COMMANDS:
+                raise EOFError
+            if slash.is_command(line):
+                run_command(line)
+            elif word in ("y", "yes"):
+                return {field: True}
+            elif word not in ("a", "always"):
+                return {field: False, "reason": None if word in ("n", "no") else slash.as_message(line)}
+            elif remember:
                 return {field: True, "remember": remember}
-            self._notes.line("This answer cannot be remembered.")
-        if line.lower() in ("y", "yes"):
-            return {field: True}
-        return {field: False, "reason": None if line.lower() in ("n", "no") else line}
+            else:
+                self._notes.line("This answer cannot be remembered.")
 
     def _read_nonempty(self, prompt: str) -> str:
         while not (line := self.read(prompt)):

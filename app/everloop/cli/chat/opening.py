@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from everloop.cli.chat.agent import check_patterns, folder_agent, has_workspace
-from everloop.cli.chat.git import ignored_in
+from everloop.cli.chat.git import blank_git, ignored_in, outer_repository
 from everloop.cli.chat.records import Record, Records
 from everloop.cli.chat.remote.mirror import open_mirror
 from everloop.cli.chat.search_paths import own_code_inside
@@ -94,6 +94,10 @@ def _local(request: Request, folder: Path, notes: Screen) -> Iterator[ChatSetup]
         _introduce(notes, request, f"{service.model} works in {folder}", spec["permissions"])
         if own_code:
             notes.line(f"Everloop itself runs from {', '.join(map(str, own_code))}, so that stays read-only.", "yellow")
+        if top := outer_repository(folder):
+            notes.line(
+                f"The agent cannot use git here, since the repository is in {top}. --dir can name that.", "yellow"
+            )
         if service.warning:
             notes.line(service.warning, "yellow")
         yield ChatSetup(
@@ -117,6 +121,12 @@ def _remote(request: Request, folder: Path, notes: Screen) -> Iterator[ChatSetup
     agent = earlier.agent if earlier else request.agent
     if agent and (request.allow or request.deny):
         raise CommandError(f"The service's agent {agent} has its own allow and deny. Leave out --allow and --deny.")
+    with blank_git(folder, records.path) as git:
+        if git.ignores_everything():
+            raise CommandError(
+                f"The repository in {outer_repository(folder)} ignores {folder}, so nothing would be uploaded or come "
+                "back. Run `git init` in the folder, or work locally."
+            )
     with connect(request.url) as client:
         spec = folder_agent(None, request.permissions, request.allow, request.deny)
         permissions = spec["permissions"]

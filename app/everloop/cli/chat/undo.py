@@ -48,7 +48,7 @@ class Undo:
         if (which := which.lower()) not in ("", "last", "all"):
             raise CommandError("Write /diff, /diff last for the last change, or /diff all to include ignored files.")
         if which == "last":
-            patch = next((patch for _, patch in self._changing_sends(self._history()[0])), b"")
+            patch = next(filter(None, map(self._patch_of, self._sends(self._history()[0]))), b"")
         else:
             if self._history()[1]:
                 self._mirror.push()
@@ -65,7 +65,7 @@ class Undo:
 
     def _undo(self) -> None:
         undone, last_send = self._history()
-        for index, _ in self._changing_sends(undone):
+        for index in filter(self._has_changed_files, self._sends(undone)):
             result = self._restore(before_send=index)
             undone.append(_Undone(index, result["before_checkpoint"], last_send))
             self._save(undone)
@@ -93,14 +93,24 @@ class Undo:
     def _save(self, undone: list[_Undone]) -> None:
         self._client.update_session(self._id, metadata={_UNDONE: [list(each) for each in undone] or None})
 
-    def _changing_sends(self, undone: list[_Undone]) -> Iterator[tuple[int, bytes]]:
-        """Yield each send that changed files and has not been undone, newest first, with its patch."""
+    def _sends(self, undone: list[_Undone]) -> Iterator[int]:
+        """Yield each send that may have changed files and has not been undone, newest first."""
         skipped = {each.send for each in undone}
         for checkpoint in self._client.list_checkpoints(self._id, order="desc"):
-            if checkpoint["kind"] != "start" or (index := checkpoint["send_index"]) in skipped:
-                continue
-            if patch := self._client.get_workspace_diff(self._id, before_send=index, to_send=index):
-                yield index, patch
+            if checkpoint["kind"] == "start" and checkpoint["send_index"] not in skipped:
+                yield checkpoint["send_index"]
+
+    def _patch_of(self, send: int) -> bytes:
+        return self._client.get_workspace_diff(self._id, before_send=send, to_send=send)
+
+    def _has_changed_files(self, send: int) -> bool:
+        try:
+            return bool(self._patch_of(send))
+        except ApiError as error:
+            # What is too large for a patch can still be restored.
+            if error.code == "workspace_too_large":
+                return True
+            raise
 
     def _restore(self, **target: Any) -> WorkspaceRestore:
         """Restore the files. If that would lose the user's own edits, ask first."""

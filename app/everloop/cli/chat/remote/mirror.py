@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from everloop.cli.chat.git import BlankGit, blank_git
 from everloop.cli.chat.records import Record, read_json, write_json
@@ -24,6 +25,10 @@ from everloop_client import ApiError, Everloop
 
 _UNKNOWN = ""
 _NAMES_SHOWN = 5
+_NO_PATCH = {
+    "workspace_too_large": "they are too large for a patch, counting the files that git ignores",
+    "checkpoint_expired": "the service's history no longer has them",
+}
 _NOT_APPLIED = (
     "[Your last changes to files could not be applied to my folder. The workspace now has my files, so read a file "
     "again before you rely on it.]"
@@ -94,10 +99,19 @@ class RemoteMirror:
         self._notes.line(f"[Uploaded {_count(len(ready.packed) + len(ready.gone))}]", "dim")
 
     def pull(self) -> bool:
-        texts, checkpoint = self._new_patches()
+        spans, checkpoint = self._new_spans()
         if checkpoint == self._state.checkpoint:
             return True
-        is_applied = self._apply_or_save([text for text in texts if text], checkpoint)
+        try:
+            texts = [self._client.get_workspace_diff(self._id, **span) for span in spans]
+        except ApiError as error:
+            if error.code not in _NO_PATCH:
+                raise
+            # Asking again would fail in the same way, and so would every later message.
+            self._refuse(_NO_PATCH[error.code], list(self._state.shared))
+            is_applied = False
+        else:
+            is_applied = self._apply_or_save([text for text in texts if text], checkpoint)
         self._state.checkpoint = checkpoint
         self._save()
         return is_applied
@@ -109,9 +123,10 @@ class RemoteMirror:
         self._save()
         return f"{message}\n\n{_NOT_APPLIED}"
 
-    def _new_patches(self) -> tuple[list[bytes], int]:
-        """Return the patch of each send and restore since the last pull, and the checkpoint that they reach."""
-        newer, texts, reached, before_restore = [], [], self._state.checkpoint, None
+    def _new_spans(self) -> tuple[list[dict[str, Any]], int]:
+        """Return the ends of each send and restore since the last pull, and the checkpoint that they reach."""
+        spans: list[dict[str, Any]] = []
+        newer, reached, before_restore = [], self._state.checkpoint, None
         for each in self._client.list_checkpoints(self._id, order="desc"):
             if each["id"] <= reached:
                 break
@@ -120,15 +135,14 @@ class RemoteMirror:
             if each["kind"] == "start":
                 if not self._client.get_send(self._id, index := each["send_index"])["ended_at"]:
                     break
-                texts.append(self._client.get_workspace_diff(self._id, before_send=index, to_send=index))
+                spans.append({"before_send": index, "to_send": index})
             elif each["kind"] == "before_restore":
                 before_restore = each["id"]
                 continue
             elif each["kind"] == "restore" and before_restore:
-                diff = self._client.get_workspace_diff
-                texts.append(diff(self._id, from_checkpoint=before_restore, to_checkpoint=each["id"]))
+                spans.append({"from_checkpoint": before_restore, "to_checkpoint": each["id"]})
             reached = each["id"]
-        return texts, reached
+        return spans, reached
 
     def _apply_or_save(self, texts: list[bytes], number: int) -> bool:
         if not texts:
@@ -140,9 +154,9 @@ class RemoteMirror:
                 patches += map(patcher.parse, texts)
                 self._write(changes := patcher.changes(patches), patcher)
         except (Refused, Problem, OSError) as error:
-            self._keep(b"".join(texts), number, error.detail if isinstance(error, Problem) else str(error))
-            self._state.shared |= {path: _UNKNOWN for patch in patches for path in patch.paths}
-            self._state.is_model_behind = True
+            reason = error.detail if isinstance(error, Problem) else str(error)
+            self._refuse(reason, [path for patch in patches for path in patch.paths])
+            self._keep(b"".join(texts), number)
             return False
         self._mention("Left on the service", {path: "git ignores it" for patch in patches for path in patch.ignored})
         if changes:
@@ -166,9 +180,14 @@ class RemoteMirror:
                 for parent in PurePosixPath(path).parents[:-1]:
                     (self._files.root / parent).rmdir()
 
-    def _keep(self, patch: bytes, number: int, reason: str) -> None:
-        (saved := self._path / f"changes-{number}.patch").write_bytes(patch)
+    def _refuse(self, reason: str, paths: list[str]) -> None:
+        """Tell the user, and have the next message upload `paths` again and tell the model."""
         self._notes.line(f"[The agent's changes were not applied: {one_line(reason.rstrip('.'), 400)}]", "red")
+        self._state.shared |= dict.fromkeys(paths, _UNKNOWN)
+        self._state.is_model_behind = True
+
+    def _keep(self, patch: bytes, number: int) -> None:
+        (saved := self._path / f"changes-{number}.patch").write_bytes(patch)
         self._notes.line("Your files are as you left them. The patch is saved. Read it before you apply it with:")
         self._notes.line(f"  git apply --reject {shlex.quote(str(saved))}")
 
