@@ -57,6 +57,14 @@ def test_in_a_folder_of_roots_the_kernel_holds_processes_and_devices_stay_as_the
 
 
 @needs_root
+def test_in_a_folder_of_roots_nothing_of_the_kernel_or_the_system_is_writable(tmp_path):
+    rig = Rig(tmp_path)
+    os.chown(rig.root, 0, 0)
+    paths = "/proc/sys/kernel/core_pattern /proc/sys/vm/swappiness /proc/sysrq-trigger /etc/passwd /etc /usr /dev /"
+    assert rig.run(f"id -u | cat > /dev/stdout; find {paths} -maxdepth 0 -writable 2>/dev/null") == "0"
+
+
+@needs_root
 def test_under_a_root_service_commands_run_as_the_folders_owner(tmp_path):
     rig = Rig(tmp_path)
     os.chown(rig.root, 4321, 4322)

@@ -69,10 +69,13 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
         **(PROXY_ENVIRONMENT if spec.proxy else {}),
         **spec.environment,
     }
+    is_root = os.geteuid() == owner.st_uid == 0
     return [
-        *(_restraints_on_root(spec.limits.processes) if os.geteuid() == owner.st_uid == 0 else ()),
+        *(_restraints_on_root(spec.limits.processes) if is_root else ()),
         *(bwrap_path, *isolation, *privileges, "--die-with-parent", "--hostname", "localhost"),
-        *("--proc", "/proc", "--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
+        # Root needs no capability to change the kernel's settings, some of which name programs for it to run.
+        *("--proc", "/proc", *(("--remount-ro", "/proc") if is_root else ())),
+        *("--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
         *workspace,
         *mount_arguments([*mounts, *toolchain.mounts]),
         *toolchain.arguments(),
