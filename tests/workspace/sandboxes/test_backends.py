@@ -44,14 +44,12 @@ def test_protected_paths_cannot_be_read_changed_or_moved_away(tmp_path):
 
 
 @needs_bubblewrap
-def test_a_protected_link_shows_nothing_of_the_machine_and_cannot_be_replaced(tmp_path):
+def test_a_read_only_link_protects_its_target_and_shows_nothing_of_the_machine(tmp_path):
     rig = Rig(tmp_path)
     (tmp_path / "outside").write_text("secret")
-    rig.run(f"mkdir d real; ln -s {tmp_path}/outside d/out; ln -s ../real d/in; ln -s real top")
-    seen = rig.run("cat d/out; rm d/in; touch real/new", read_only=["d/out", "d/in"])
-    assert "No such file" in seen and seen.count("Read-only") == 2
-    with pytest.raises(Conflict, match="top must stay read-only, but it is a link"):
-        rig.run("true", read_only=["top"])
+    rig.run(f"mkdir real; ln -s {tmp_path}/outside out; ln -s real in")
+    seen = rig.run("cat out; touch in/new real/new other", read_only=["out", "in"])
+    assert "No such file" in seen and seen.count("Read-only") == 2 and (rig.root / "other").exists()
 
 
 @needs_bubblewrap

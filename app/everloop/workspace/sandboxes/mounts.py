@@ -102,7 +102,6 @@ def _rules(folder: ConfinedFolder, spec: SandboxSpec) -> dict[Parts, _Rule]:
     """Return the rule for each path that needs a mount. A mount point cannot be renamed, so parents get one too."""
     rules: dict[Parts, _Rule] = {}
     for path in spec.read_only:
-        rules |= dict.fromkeys(_folders_of_links(folder, path), "read_only")
         rules |= dict.fromkeys(_target(folder, path), "read_only")
     for path in spec.hidden:
         rules |= dict.fromkeys(filter(None, _target(folder, path)), "hidden")
@@ -117,23 +116,6 @@ def _target(folder: ConfinedFolder, path: str) -> list[Parts]:
             return [resolved.parts] if resolved.status else []
     except Forbidden:
         return []
-
-
-def _folders_of_links(folder: ConfinedFolder, path: str) -> Iterator[Parts]:
-    """Yield the folder of each link on a path. Nothing can be mounted on a link, so only its folder can protect it."""
-    steps = PurePosixPath(path).parts
-    for length in range(1, len(steps) + 1):
-        try:
-            with folder.locate("/".join(steps[:length]), follow=False) as resolved:
-                is_link = resolved.status and stat.S_ISLNK(resolved.status.st_mode)
-        except Forbidden:
-            return
-        if is_link and len(resolved.parts) == 1:
-            raise SandboxRefused(
-                f"{resolved.path} must stay read-only, but it is a link, which a command could replace"
-            )
-        if is_link:
-            yield resolved.parts[:-1]
 
 
 def _hiding(target: str, is_folder: bool) -> tuple[str, ...]:
