@@ -1,14 +1,18 @@
 """Starts sandboxes without a service, as the user who runs the tests or as an ordinary one."""
 
 import asyncio
+import shutil
 from contextlib import asynccontextmanager
 
+import pytest
 import uvloop
 
 from everloop.settings import Settings
 from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.disk import Size
 from everloop.workspace.sandboxes.manager import Sandboxes
+
+needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 
 
 class Rig:

@@ -9,7 +9,7 @@ import pytest
 from everloop.workspace.sandboxes.process_tree import NICENESS, ProcessTree
 from tests.support.service import ROOT
 from tests.workspace.bench import needs_bubblewrap
-from tests.workspace.sandboxes.rig import Rig
+from tests.workspace.sandboxes.rig import Rig, needs_curl
 
 pytestmark = needs_bubblewrap
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="the tests are running as an ordinary user")
@@ -61,7 +61,7 @@ def test_in_a_folder_of_roots_nothing_of_the_kernel_or_the_system_is_writable(tm
     rig = Rig(tmp_path)
     os.chown(rig.root, 0, 0)
     paths = "/proc/sys/kernel/core_pattern /proc/sys/vm/swappiness /proc/sysrq-trigger /etc/passwd /etc /usr /dev /"
-    assert rig.run(f"id -u | cat > /dev/stdout; find {paths} -maxdepth 0 -writable 2>/dev/null") == "0"
+    assert rig.run(f"id -u > /dev/stdout | cat; find {paths} -maxdepth 0 -writable 2>/dev/null") == "0"
 
 
 @needs_root
@@ -102,7 +102,7 @@ with tempfile.TemporaryDirectory(dir="/tmp") as folder:
     os.system("chown -R 4321:4321 ."), os.setgroups([]), os.setgid(4321), os.setuid(4321)
     rig.run("mkdir d; echo secret > d/.env; touch d/config")
     print(rig.run("id -u; nproc; cat d/.env; rm d/config; mv d e", hidden=["d/.env"], read_only=["d/config"]))
-    print(rig.run("curl -s http://other.example"), rig.run(FILL), rig.run("head -c 2M /dev/urandom > big"))
+    print(rig.run("curl -s http://other.example"), rig.run(FILL), rig.run("head -c 2M /dev/urandom > big; read"))
     ProcessTree.check = lambda _: None
     print(*asyncio.run(fill_two_sandboxes(rig)))
 """
@@ -110,6 +110,7 @@ with tempfile.TemporaryDirectory(dir="/tmp") as folder:
 
 @pytest.mark.slow
 @needs_root
+@needs_curl
 def test_the_caps_and_protections_also_hold_for_an_ordinary_user():
     run = subprocess.run([sys.executable, "-c", AS_A_USER], cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

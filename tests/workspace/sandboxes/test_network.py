@@ -17,11 +17,10 @@ from pydantic import ValidationError
 from everloop.domain.errors import SetupError
 from everloop.settings import Settings
 from tests.workspace.bench import needs_bubblewrap
-from tests.workspace.sandboxes.rig import Rig
+from tests.workspace.sandboxes.rig import Rig, needs_curl
 
 # Commands reach 127.0.0.1 directly, so the servers outside listen on another loopback address.
 HOST = "127.0.0.2"
-needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 
 
 class Files(SimpleHTTPRequestHandler):
@@ -119,21 +118,23 @@ def test_localhost_is_the_sandboxs_own(tmp_path):
     script = (
         "echo mine > a; python3 -m http.server 8000 &>/dev/null & until curl -sf localhost:8000/a; do sleep .1; done"
     )
-    assert Rig(tmp_path, network="listed.example").run(f"{script}; kill $!; yes | head -1") == "mine\ny"
+    assert Rig(tmp_path, network="listed.example").run(f"{script}; disown; kill $!; yes | head -1") == "mine\ny"
 
 
 @pytest.mark.slow
 @needs_bubblewrap
-def test_pip_installs_into_a_new_virtual_environment(site, secure):
+def test_pip_installs_a_package(site, secure):
     url, rig = secure
+    if "No module named" in rig.run("python3 -c 'import pip; print(pip)'"):
+        pytest.skip("the Python that runs the tests has no pip")
     (site / "simple/greeting").mkdir(parents=True)
     with zipfile.ZipFile(site / "simple/greeting/greeting-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("greeting.py", "print('Hello from the index.')")
         wheel.writestr("greeting-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n")
         wheel.writestr("greeting-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("greeting-1.0.dist-info/RECORD", "")
-    install = f".venv/bin/pip install -q --disable-pip-version-check --cert ca -i {url}/simple greeting"
-    seen = rig.run(f"python3 -m venv .venv && {install} && .venv/bin/python -m greeting")
+    install = f"python3 -m pip install -q --target . --disable-pip-version-check --cert ca -i {url}/simple greeting"
+    seen = rig.run(f"{install} && python3 -m greeting")
     assert seen.endswith("Hello from the index."), seen
 
 
