@@ -84,6 +84,11 @@ class DiskUsage:
         first, latest = self._measure(by_others)
         return latest - first
 
+    def is_full(self) -> bool:
+        """Return whether the workspace is over its cap on bytes. It is measured only if it was so the last time."""
+        first, latest = self._load() or (Size(), Size())
+        return (latest - first).bytes > self.cap.bytes and self.growth(by_others=True).bytes > self.cap.bytes
+
     def limit_passed(self, growth: Size, ceiling: Size) -> str:
         """Name the cap that `growth` passes, with its setting."""
         if growth.bytes > ceiling.bytes:

@@ -29,6 +29,25 @@ def test_a_command_that_passes_the_cap_is_stopped_and_the_next_can_delete(tmp_pa
 
 
 @needs_bubblewrap
+def test_over_the_cap_a_retry_adds_little_until_files_are_deleted(tmp_path):
+    rig = Rig(tmp_path, disk_mb=3)
+    for name in ("first", "retry"):
+        assert "the workspace grew" in rig.run(f"head -c 5M /dev/urandom > {name}; read")
+    assert (rig.root / "retry").stat().st_size <= MB
+    assert rig.run("rm first retry; echo done") == rig.run("head -c 2M /dev/urandom > new && echo done") == "done"
+
+
+@needs_bubblewrap
+def test_a_command_can_take_space_only_by_writing_to_it(tmp_path):
+    rig = Rig(tmp_path)
+    (rig.root / "a").touch()
+    (rig.root / "a").chmod(0o666)
+    reserve = "import os; os.posix_fallocate(os.open('b', os.O_RDWR | os.O_CREAT), 0, 9000)"
+    assert "support" in rig.run(f'fallocate -l 2M a; fallocate --keep-size -l 2M a; python3 -Sc "{reserve}"')
+    assert (rig.root / "a").stat().st_blocks == 0 and (rig.root / "b").stat().st_size == 9000
+
+
+@needs_bubblewrap
 def test_what_the_folder_held_at_first_does_not_count(tmp_path):
     rig = Rig(tmp_path, disk_mb=1)
     (rig.root / "old").write_bytes(os.urandom(3 * MB))
@@ -36,7 +55,8 @@ def test_what_the_folder_held_at_first_does_not_count(tmp_path):
     assert "the workspace grew" in rig.run("cp a d; read")
 
 
-def test_what_a_person_adds_to_their_own_folder_does_not_count(tmp_path):
+def test_what_a_person_adds_to_their_own_folder_does_not_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk, "_CHEAP_SECONDS", float("inf"))
     (tmp_path / "service/drafts").mkdir(parents=True)
     (folder := tmp_path / "repository").mkdir()
     usage = DiskUsage(tmp_path / "service", folder, Size(MB, 100))

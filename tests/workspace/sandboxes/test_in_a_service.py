@@ -1,6 +1,5 @@
 import io
 import os
-import shutil
 import zipfile
 
 import pytest
@@ -10,6 +9,7 @@ from tests.support.model import unique
 from tests.support.service import Service
 from tests.support.waiting import until
 from tests.workspace.bench import Bench, needs_bubblewrap, new_project, running
+from tests.workspace.sandboxes.rig import needs_curl
 
 pytestmark = [pytest.mark.slow, needs_bubblewrap]
 
@@ -87,12 +87,19 @@ def test_a_fork_loop_is_stopped_with_the_reason_and_spares_another_session(api):
     assert bench.bash("echo again").endswith("again") and other.bash("echo fine") == "fine" and running(name)
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+@needs_curl
 def test_the_model_is_told_which_host_was_refused(api):
     bench = Bench(api)
     refusal = "[other.example is not among the hosts that the operator lists in EVERLOOP_WORKSPACE_NETWORK.]"
     assert refusal in bench.fail("bash", command="curl -s https://other.example")
     assert bench.bash("echo next") == "next"
+
+
+def test_a_shell_that_deletes_what_passed_the_cap_gets_its_usual_limit_back(api):
+    bench = Bench(api)
+    assert "EVERLOOP_WORKSPACE_DISK_MB" in bench.fail("bash", command="head -c 2M /dev/urandom > big; sleep 200")
+    assert bench.bash("rm big; ulimit -f").endswith("1024")
+    assert bench.bash("ulimit -f").endswith("1048576")
 
 
 def test_uploads_and_file_tools_are_held_to_the_cap_and_can_make_room(api):

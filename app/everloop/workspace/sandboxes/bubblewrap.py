@@ -19,6 +19,7 @@ from everloop.workspace.sandboxes.backend import Backend, Part, SandboxProcess, 
 from everloop.workspace.sandboxes.local import local_process
 from everloop.workspace.sandboxes.mounts import mount_arguments, system_mounts, workspace_arguments
 from everloop.workspace.sandboxes.proxy_port import PROXY_ENVIRONMENT, opening_command, serving
+from everloop.workspace.sandboxes.system_calls import open_filter
 from everloop.workspace.sandboxes.toolchain import Toolchain, find_toolchain
 
 _SEARCH_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -60,6 +61,7 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
     privileges, change_user = _user_arguments(owner := spec.folder.stat())
     scratch = ("--perms", "1777", "--size", str(spec.limits.memory_mb * 2**20), "--tmpfs")
     workspace, descriptors = workspace_arguments(spec, opened)
+    opened.callback(os.close, seccomp := open_filter())
     mounts = [*system_mounts(spec.network, private), *spec.mounts]
     toolchain = find_toolchain(spec.folder, mounts, private) if spec.is_bound else Toolchain()
     environment = {
@@ -72,7 +74,16 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
     is_root = os.geteuid() == owner.st_uid == 0
     return [
         *(_restraints_on_root(spec.limits.processes) if is_root else ()),
-        *(bwrap_path, *isolation, *privileges, "--die-with-parent", "--hostname", "localhost"),
+        *(
+            bwrap_path,
+            *isolation,
+            *privileges,
+            "--seccomp",
+            str(seccomp),
+            "--die-with-parent",
+            "--hostname",
+            "localhost",
+        ),
         # Root needs no capability to change the kernel's settings, some of which name programs for it to run.
         *("--proc", "/proc", *(("--remount-ro", "/proc") if is_root else ())),
         *("--dev", "/dev", *scratch, "/dev/shm", *scratch, "/tmp"),
@@ -84,7 +95,7 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
         *("prlimit", f"--nproc={spec.limits.processes}", "--"),
         # The folder and the variables are set last, so that they affect no program that still has privileges.
         *("env", f"--chdir={MOUNT}", "--", *(f"{name}={value}" for name, value in environment.items())),
-    ], descriptors
+    ], [*descriptors, seccomp]
 
 
 def _user_arguments(folder: os.stat_result) -> tuple[list[str], list[str]]:

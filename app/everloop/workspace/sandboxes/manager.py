@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from everloop.config import DEFAULT_PATH
@@ -105,7 +106,8 @@ class Sandboxes:
         return SandboxSpec(
             tuple(command),
             folder,
-            self._limits,
+            # Each new sandbox may write until it is first measured, so retries would otherwise fill the disk.
+            replace(self._limits, file_mb=1) if workspace.disk.is_full() else self._limits,
             _ENVIRONMENT | dict(environment or {}),
             hidden=tuple(sorted({*hidden, *private, *of_project.hidden})),
             read_only=tuple(sorted({*read_only, *of_project.read_only})),
@@ -146,6 +148,6 @@ def no_sandbox_error(reason: str) -> Conflict:
     return Conflict(
         "no_sandbox",
         f"The command was not run, because there is no sandbox: {reason.rstrip('.')}. The operator chooses the sandbox "
-        "with EVERLOOP_WORKSPACE_SANDBOX. The default needs bubblewrap, and EVERLOOP_WORKSPACE_SANDBOX=off runs "
-        "commands unconfined.",
+        "with EVERLOOP_WORKSPACE_SANDBOX. The default needs bubblewrap (0.10 or later, or 0.8 with its security "
+        "updates), and EVERLOOP_WORKSPACE_SANDBOX=off runs commands unconfined.",
     )

@@ -128,7 +128,10 @@ class HostedShell:
             await self.close(UNUSED)
             raise
         if runs_code and was_open and not self._closing:
-            if await self._launcher.describe(self.session) != self._spec:
+            spec = await self._launcher.describe(self.session)
+            if self._spec and spec.limits != self._spec.limits:
+                await self.close("the sandbox had to restart when the workspace went over or under its cap on disk")
+            elif spec != self._spec:
                 await self.close("the sandbox had to restart when the hidden or read-only files changed")
             elif reason := await connection.sandbox.check():
                 await self.close(reason)
