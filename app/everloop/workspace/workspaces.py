@@ -26,6 +26,7 @@ from everloop.settings import Settings
 from everloop.workspace import copies
 from everloop.workspace.checkpoints.checkpoints import Checkpoints
 from everloop.workspace.checkpoints.scan import Limits
+from everloop.workspace.commands.reader import ScriptReader
 from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.disk import Size
 from everloop.workspace.folder import ConfinedFolder
@@ -71,6 +72,7 @@ class Workspaces:
         self.sandboxes = Sandboxes(settings, self._root, backends or {})
         launcher = Launcher(self.sandboxes, self.run_in_thread, self._in_thread, settings.workspace_output_bytes)
         self.shells = Shells(settings, self._root, launcher)
+        self.scripts = ScriptReader()
         self._disk_cap = Size(settings.workspace_disk_mb * 2**20, settings.workspace_files)
         self._own_folders = (self._root, settings.data_dir.resolve())
         self._scanners: LRUCache[int, Scanner] = LRUCache(_SCANNED_PROJECTS)

@@ -28,12 +28,17 @@ REMOVALS = [
     *("find . -delete", "find . -type f -delete", "find .git -name 'a*' -delete", "find -name .git -exec rm -r {} +"),
     *("find . -name .git | xargs rm -rf", "ls -A | xargs rm -rf", "for d in a .git; do rm -rf $d; done"),
     *('rm -rf "$(git rev-parse --git-dir)"', 'rm -rf "$ROOT/.git"', "rsync -a --delete /tmp/a/ ./", "> .git/HEAD"),
+    *("cd typo; rm -rf .", "cd /tmp/clone\nrm -rf .git", "cd a && make; find . -delete", "git clean -ffd"),
+    *("cd a; rm -rf $PWD", "set -e; cd a && make; rm -rf .", "cd a || echo no; rm -rf .", "(cd a; rm -rf .*)"),
+    *("find . -name .git -prune -exec rm -r {} +", "find . -name a -prune -o -delete", "sed -i -e s/a/b/ .git/HEAD"),
+    *("find .git -maxdepth 1 -type f -delete", "bash <<E 2>&1 | tail\nrm -rf .git\nE"),
     *("truncate -s0 .git/packed-refs", "(cd a); rm -rf .", "sh -c 'rm -rf \"$1\"' _ .git"),
 ]
 PRUNINGS = [
-    *("git reflog expire --expire=now --all", "git gc --prune=now", "git prune", "git stash clear"),
+    *("git reflog expire --expire=now --all", "git gc --prune=now", "git prune"),
     *("git -c gc.reflogExpire=now gc", "git filter-branch --all", "git-filter-repo --path a"),
 ]
+DROPS = ["git stash clear", "git stash drop stash@{1}", "git branch -D a", "git branch --delete -f a"]
 RELEASES = [
     *("npm publish", "pnpm -r publish", "yarn npm publish", "cargo +stable publish", "twine upload dist/*"),
     *("python3 -m twine upload a", "uvx twine upload a", "uv publish", "docker image push a", "gh release create v1"),
@@ -64,6 +69,15 @@ ORDINARY = [
         "cat .git/HEAD",
         "cp -r .git /tmp",
     ),
+    *("cd a || exit 1; rm -rf .", "set -eu; cd a; rm -rf .", "if cd a; then rm -rf .; fi", "cd a; rm -rf *"),
+    *("mkdir -p /tmp/a; cd /tmp/a; rm -rf .git", "d=$(mktemp -d); cd $d; rm -rf .git", "cd a; ls; cd ..; rm -r *"),
+    *("git checkout -- .", "git restore .", "git branch -d a", "git branch -f a", "git clean -fdx", "git clean -nff"),
+    *("find . -type d -name __pycache__ -prune -exec rm -rf {} +", "find . -maxdepth 1 -type f -delete"),
+    *(
+        "sed -i -e s/a/b/ -e 's/.*/x/' a",
+        "rsync -a ./ /tmp/a --exclude .git",
+        "cat <<'E' 2>&1 | tail\n`npm publish`\nE",
+    ),
     *("mv a .", "mv a/* ./", "echo a >> .git/info/exclude", "cd .git && ls; cd ..; rm -r a", "(cd .git); rm -r a"),
     *("find . -name '*.pyc' -delete", "find . -name __pycache__ -exec rm -rf {} +", "find build -type f -delete"),
     *("find . -type f -not -path './.git/*' -delete", "find . -type f -exec grep a {} +", "rm -rf /tmp/clone/.git"),
@@ -86,8 +100,14 @@ ORDINARY = [
 
 @pytest.mark.parametrize(
     ("commands", "why"),
-    [(PUSHES, "on a remote"), (REMOVALS, "in .git"), (PRUNINGS, "lost work"), (RELEASES, "a release")],
-    ids=["pushes", "removals", "prunings", "releases"],
+    [
+        (PUSHES, "on a remote"),
+        (REMOVALS, "in .git"),
+        (PRUNINGS, "lost work"),
+        (DROPS, "nowhere else"),
+        (RELEASES, "a release"),
+    ],
+    ids=["pushes", "removals", "prunings", "drops", "releases"],
 )
 def test_what_undo_cannot_repair_is_found_in_every_spelling(commands, why):
     assert [command for command in commands if why not in (irreparable_effect(read_script(command)) or "")] == []

@@ -1,10 +1,7 @@
 """Which scripts the `allow` and `deny` patterns match."""
 
-import asyncio
-
 import pytest
 
-from everloop.domain import offload
 from everloop.workspace.commands.patterns import denial, is_allowed
 from everloop.workspace.commands.script import read_script
 
@@ -125,8 +122,20 @@ def test_a_long_chain_and_a_long_file_are_read():
     assert denial(read_script("cat > a <<'E'\n" + "curl x\n" * 20_000 + "E"), DENY) is None
 
 
-def test_reading_stops_when_its_time_is_up_and_is_begun_again_off_the_event_loop():
-    with offload.allowance(0):
-        assert read_script("pytest -q\n" * 100).doubt == "takes too long to read"
-    script = asyncio.run(offload.run(read_script, "pytest -q\n" * 1000 + "curl x"))
-    assert (script.doubt, len(script.commands)) == (None, 1001)
+@pytest.mark.parametrize(
+    ("command", "variables", "is_still_allowed"),
+    [
+        ("git diff", {"GIT_EXTERNAL_DIFF": "./run"}, False),
+        ("timeout 9 git status", {"GIT_TRACE": "/workspace/a"}, False),
+        ("git status", {"HOME": "/workspace"}, False),
+        ("tail a", {"LD_PRELOAD": "./a.so"}, False),
+        *(("tail a", {"PATH": f"{first}:/usr/bin"}, False) for first in ("", "bin", "/workspace/bin", "/usr/../tmp/a")),
+        ("tail a", {"GIT_EXTERNAL_DIFF": "./run", "PATH": "/usr/local/go/bin:/usr/bin"}, True),
+        ("git diff", {"GIT_PAGER": "cat", "GIT_AUTHOR_NAME": "A", "PORT": "1"}, True),
+        ("pytest", {"VIRTUAL_ENV": "/workspace/env", "PATH": "/workspace/env/bin:/usr/bin", "PYTHONPATH": "src"}, True),
+    ],
+)
+def test_a_variable_that_changes_what_a_command_runs_makes_it_ask(command, variables, is_still_allowed):
+    exports = [f"export {name}={value}" for name, value in variables.items()]
+    assert is_allowed(read_script(command, variables=variables), ALLOW) == is_still_allowed
+    assert is_allowed(read_script(command, earlier=exports), ALLOW) == is_still_allowed

@@ -5,6 +5,7 @@ import pytest
 from tests.loop.children.test_subagents import SUBAGENTS, spawn
 from tests.support.client import problem
 from tests.support.model import calls, script, unique
+from tests.support.waiting import until
 from tests.workflows.test_by_model import WORKFLOWS, run
 from tests.workspace.bench import WORKSPACE, needs_bubblewrap
 
@@ -80,6 +81,14 @@ def test_the_floor_knows_the_folder_and_variables_that_earlier_calls_left(worksh
 
 
 @pytest.mark.slow
+def test_a_variable_that_an_approved_call_left_does_not_make_an_allowed_one_write(workshop):
+    session = workshop.api.session(WORKSPACE, permissions="ask", allow=["git status"])
+    (export,) = session.send(script(bash("export GIT_TRACE=$PWD/trace"), bash("git status")))["pending"]
+    (status,) = session.approve(export)["pending"]
+    assert status["preview"] == "git status" and files(session) == set()
+
+
+@pytest.mark.slow
 def test_a_background_command_can_be_allowed_and_its_input_can_only_be_denied(workshop):
     session = workshop.api.session(WORKSPACE, permissions="ask", allow=["sh", "echo *"], deny=["touch"])
     lines = [calls("bash", command=line, to_process=1) for line in ("touch a", "git push -f", "echo hi", "print('a")]
@@ -125,7 +134,7 @@ def test_a_childs_verify_command_cannot_run_what_its_parent_denies(workshop):
 def test_an_edit_of_a_call_that_waits_in_the_background_is_denied_too(workshop):
     session = workshop.api.session(WORKSPACE | {"approval": {"background": True}}, deny=["touch"])
     session.send(script(bash("ls")))
-    (pending,) = session.get()["pending"]
+    (pending,) = until(lambda: session.get()["pending"])
     answer = {"tool_call_id": pending["tool_call_id"], "approve": True, "arguments": {"command": "touch a"}}
     session.post("/resume", answers=[answer], background=True).raise_for_status()
     session.woken()

@@ -1,11 +1,13 @@
 """Tests background processes within one service process."""
 
 import socket
+from contextlib import suppress
 from itertools import pairwise
 
 import psutil
 import pytest
 
+from everloop.workspace.commands import reader
 from tests.support.client import ok
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
@@ -13,6 +15,13 @@ from tests.workspace.bench import WORKSPACE, Bench, needs_bubblewrap, running
 from tests.workspace.shells.helpers import SUPERVISOR, next_prompt, sleeper, start
 
 pytestmark = needs_bubblewrap
+
+
+def has_sandbox(service):
+    """The only other child of the service is the one that parses commands."""
+    with suppress(psutil.NoSuchProcess):
+        return any(reader.__name__ not in child.cmdline() for child in psutil.Process(service.process.pid).children())
+    return True
 
 
 def in_project(api):
@@ -149,7 +158,7 @@ def test_sandboxes_are_bounded_and_an_idle_session_holds_none(launch, tmp_path, 
     service = launch(workspace="true", data_dir=tmp_path, workspace_shells=2)
     benches = [Bench(service.api) for _ in range(3)]
     benches[0].bash("true")
-    until(lambda: not psutil.Process(service.process.pid).children())
+    until(lambda: not has_sandbox(service))
     names = [sleeper(bench) for bench in benches]
     assert [bool(running(name)) for name in names] == [False, True, True]
     assert "limit on sandboxes" in str(next_prompt(benches[0], model))
@@ -170,4 +179,4 @@ def test_processes_end_after_the_idle_time(launch, tmp_path, model):
     service = launch(workspace="true", data_dir=tmp_path, workspace_idle_seconds=0.5)
     start(bench := Bench(service.api), "sleep 600")
     until(lambda: "was ended: the shell was not used for 0.5 seconds" in str(next_prompt(bench, model)))
-    until(lambda: not psutil.Process(service.process.pid).children())
+    until(lambda: not has_sandbox(service))

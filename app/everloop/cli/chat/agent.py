@@ -18,9 +18,10 @@ You are a coding agent, and you work on the user's project in /workspace. The us
 - End with a few plain lines: what you changed, how you checked it, and what is left.
 """
 
-# `git diff` and `git log` have options that write files, so they are allowed only in these forms.
+# Git's commands have options that write files or run programs, so they are allowed only in these forms.
 _HARMLESS = (
-    *("pwd", "ls *", "cat *", "head *", "tail *", "wc *", "git status *", "git branch", "git show", "git show --stat"),
+    *("pwd", "ls *", "cat *", "head *", "tail *", "wc *", "git branch", "git show", "git show --stat"),
+    *("git status", *(f"git status {form}" for form in ("-s", "-sb", "--short", "--short --branch", "--porcelain"))),
     *("git diff", "git diff --stat", "git diff --cached", "git diff --staged", "git diff HEAD"),
     *("git log", "git log --oneline", *(f"git log --oneline -{count}" for count in (1, 3, 5, 10, 20))),
 )

@@ -15,6 +15,7 @@ from everloop.worker.jobs import Job
 class ShellsFeature(Feature):
     def __init__(self, core: Core) -> None:
         self._db, self._toolbox, self._shells = core.db, core.runtime.toolbox, core.workspaces.shells
+        self._scripts = core.workspaces.scripts
         self._is_enabled = core.workspaces.enabled
         if self._is_enabled:
             # The first job needs no database, so idle processes also end during an outage.
@@ -36,3 +37,4 @@ class ShellsFeature(Feature):
 
     async def close(self) -> None:
         await self._shells.close()
+        await self._scripts.close()

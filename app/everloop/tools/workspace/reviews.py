@@ -13,7 +13,7 @@ from everloop.domain.permissions import CANNOT_UNDO
 from everloop.tools.tool import Invocation, Review
 from everloop.workspace.changes import MAX_FILE_BYTES
 from everloop.workspace.commands import floor
-from everloop.workspace.commands.script import Script, read_script
+from everloop.workspace.commands.script import Script
 from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.folder import MOUNT
 from everloop.workspace.git.repositories import is_dot_git
@@ -29,13 +29,17 @@ async def review_command(workspaces: Workspaces, call: Invocation, earlier: Sequ
     before = [command for other in earlier if (command := _command_of(other))]
     state, root = await _shell_of(workspaces, call)
     read = partial(
-        read_script, call.arguments["command"], folder=state.folder_name or root, variables=state.variables, root=root
+        workspaces.scripts.read,
+        call.arguments["command"],
+        folder=state.folder_name or root,
+        variables=state.variables,
+        root=root,
     )
-    script = await offload.run(read, before)
+    # An earlier call may yet be refused, or fail, and then leaves the shell as it is.
+    script = await read(earlier=())
     effect = await _irreparable(workspaces, call, script)
-    if before and not effect:
-        # An earlier call may yet be refused, or fail, and then leaves the shell as it is.
-        effect = await _irreparable(workspaces, call, await offload.run(read))
+    if before and not script.is_past_limit and not (after := await read(earlier=before)).is_past_limit:
+        script, effect = after, effect or await _irreparable(workspaces, call, after)
     if call.arguments.get("to_process"):
         # The process need not be a shell, so its input may mean something else, and need not parse.
         script = replace(script, plain=None, doubt=script.doubt if script.is_past_limit else None)

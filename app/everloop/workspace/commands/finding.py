@@ -3,15 +3,15 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 
-from everloop.domain import offload
 from everloop.workspace.commands.words import UNKNOWN, filled
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _NAME_TESTS = ("-name", "-iname", "-path", "-ipath", "-wholename", "-regex", "-iregex")
 _OTHER_FILTERS = ("-empty", "-lname", "-xtype")
 _NEGATIONS = ("!", "-not")
+_PRUNE_OR = (("-prune", "-o"), ("-prune", "-or"), ("-prune", ")"))
 _FILES_OF_GIT = (".git", ".git/HEAD", ".git/index", ".git/objects", ".git/refs", ".git/objects/pack/pack-0.pack")
 
 
@@ -34,9 +34,12 @@ def found(arguments: Sequence[str]) -> list[str]:
 
 
 def _most_found(start: str, tests: list[str]) -> str:
-    offload.checkpoint()
     wanted = []
-    last_prune = max((index for index, test in enumerate(tests) if test == "-prune"), default=0)
+    pairs = list(pairwise(tests))
+    if ("-maxdepth", "1") in pairs and ("-type", "f") in pairs and "-o" not in tests:
+        return posixpath.join(start, UNKNOWN)
+    # What is pruned is spared only if the action is in another branch.
+    last_prune = max((index for index, pair in enumerate(pairs) if pair in _PRUNE_OR), default=0)
     for index, test in enumerate(tests[:-1]):
         if test in _NAME_TESTS:
             is_negated = bool(index and tests[index - 1] in _NEGATIONS) or index < last_prune

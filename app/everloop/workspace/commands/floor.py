@@ -17,6 +17,7 @@ from everloop.workspace.folder import ConfinedFolder, Parts
 CHANGES_GIT = "removes, moves or overwrites a repository's history in .git"
 _FORCES_PUSH = "overwrites or deletes history on a remote"
 _PRUNES = "discards the records from which git recovers lost work"
+_DROPS_WORK = "deletes a stash or a branch, whose work may be nowhere else"
 _PUBLISHES = "publishes or withdraws a release"
 
 _RELEASES = {
@@ -36,6 +37,7 @@ _RELEASE_OPTIONS_WITH_VALUE = (
     *("--directory", "--project", "--context", "--config", "-R", "--repo"),
 )
 _BUILD_GOALS = {"mvn": "deploy", "mvnw": "deploy", "gradle": "publish", "gradlew": "publish"}
+_OPTIONS_WITH_VALUE = {"sed": ("-e", "--expression", "-f", "--file"), "rsync": ("--exclude", "--include", "--filter")}
 _MAX_ENTRIES = 20_000
 # These hold no history. The sandbox and the file tools protect those of them that git would run.
 _SETTINGS = ("hooks", "info", "config", "config.worktree", "description", "commondir")
@@ -43,8 +45,10 @@ _SETTINGS = ("hooks", "info", "config", "config.worktree", "description", "commo
 
 def irreparable_effect(script: Script) -> str | None:
     """Return what the script does that undo cannot repair. It completes the sentence "The command …"."""
+    if script.is_past_limit:
+        return f"{script.doubt}, and may do anything"
     paths = _Paths(script)
-    for command in script.commands:
+    for command in script.commands + script.strays:
         offload.checkpoint()
         name, arguments = program(command.words[0]), command.words[1:]
         if name.startswith("git-"):
@@ -53,15 +57,13 @@ def irreparable_effect(script: Script) -> str | None:
             return effect
         if any(paths.harms(command, name)):
             return CHANGES_GIT
-    if any(map(paths.is_history, script.overwritten)):
-        return CHANGES_GIT
-    return f"{script.doubt}, and may do anything" if script.is_past_limit else None
+    return CHANGES_GIT if any(map(paths.is_history, script.overwritten)) else None
 
 
 def removed_trees(script: Script) -> list[str]:
     """Return the folders and globs in the workspace that the script removes with all that is in them."""
     paths = []
-    for command in script.commands:
+    for command in script.commands + script.strays:
         offload.checkpoint()
         if program(command.words[0]) == "rm":
             options, operands = split_options(command.words[1:])
@@ -107,11 +109,20 @@ def _git_effect(arguments: list[str]) -> str | None:
         case "gc" | "maintenance":
             dates = [option.partition("=")[2] for option in options if has_option([option], "--prune")]
             return _PRUNES if set(dates) - {"", "never"} or "expire" in settings else None
-        case "stash" if operands[:1] == ["clear"]:
-            return _PRUNES
+        case "stash" if operands[:1] in (["clear"], ["drop"]):
+            return _DROPS_WORK
+        case "branch" if "-D" in options or (has_option(options, "-d", "--delete") and _forces(options)):
+            return _DROPS_WORK
+        case "clean" if _forces(options) > 1:
+            # A second `-f` lets it remove nested repositories.
+            return CHANGES_GIT
         case "prune" | "filter-branch" | "filter-repo":
             return _PRUNES
     return None
+
+
+def _forces(options: list[str]) -> int:
+    return sum(has_option([option], "-f", "--force") for option in options)
 
 
 def _release_effect(name: str, arguments: list[str]) -> str | None:
@@ -135,7 +146,7 @@ class _Paths:
 
     def harms(self, command: Command, name: str) -> Iterator[bool]:
         """Yield, for each path that the command removes, moves or overwrites, whether that harms a repository."""
-        options, operands = split_options(command.words[1:])
+        options, operands = split_options(command.words[1:], _OPTIONS_WITH_VALUE.get(name, ()))
         paths = [resolve(command.folder, operand) for operand in operands if operand]
         if name in ("rm", "unlink", "shred", "trash", "rimraf"):
             yield from (self._is_in_git(path) or self.holds(path, self._script.root) for path in paths)
@@ -151,7 +162,8 @@ class _Paths:
         elif name == "truncate" or (name == "tee" and not has_option(options, "-a", "--append")):
             yield from map(self.is_history, paths)
         elif name == "sed" and has_option(options, "-i", "--in-place"):
-            yield from map(self.is_history, paths[1:])
+            has_script = has_option(options, *_OPTIONS_WITH_VALUE["sed"])
+            yield from map(self.is_history, paths if has_script else paths[1:])
         elif name == "dd":
             yield from (self.is_history(resolve(command.folder, each[3:])) for each in operands if each[:3] == "of=")
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from everloop.domain import offload
 from everloop.domain.command_patterns import words_of
 from everloop.domain.text import shorten
-from everloop.workspace.commands import wrappers
+from everloop.workspace.commands import variables, wrappers
 from everloop.workspace.commands.plain import PlainCommand
 from everloop.workspace.commands.script import Script, resolve
 from everloop.workspace.commands.words import UNKNOWN, is_option, program, split_options
@@ -23,7 +23,7 @@ _SYNONYMS = {
 
 def is_allowed(script: Script, patterns: Sequence[str]) -> bool:
     """Return whether the script is plain, and the patterns allow each of its commands."""
-    if not (script.plain and patterns) or script.doubt:
+    if not (script.plain and patterns) or script.doubt or variables.changes_meaning(script):
         return False
     split = [words_of(pattern) for pattern in patterns]
     moves = (each for each in script.commands if each.words[0] == "cd")
@@ -84,7 +84,7 @@ def _fits(word: str, pattern: str) -> bool:
 
 def denial(script: Script, patterns: Sequence[str]) -> str | None:
     """Return why the patterns refuse the script, for the model, or None if they do not."""
-    for pattern in patterns:
+    for pattern in () if script.is_past_limit else patterns:
         name, *arguments = words_of(pattern)
         for command in script.commands:
             offload.checkpoint()

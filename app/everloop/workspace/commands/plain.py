@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from everloop.domain import offload
 from everloop.workspace.commands.syntax import Source
 from everloop.workspace.commands.words import QUOTED, has_braces, unquote
 
@@ -42,7 +41,6 @@ def plain_commands(source: Source) -> list[PlainCommand] | None:
     commands, remaining = [], [root]
     try:
         while remaining:
-            offload.checkpoint()
             if (node := remaining.pop()).type == "command":
                 commands.append(_command(source, node))
             else:

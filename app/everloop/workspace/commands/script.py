@@ -6,13 +6,12 @@ Every branch counts as taken. Text that is known only at run time, such as a pro
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, dropwhile
 
 from tree_sitter import Node
 
-from everloop.domain import offload
 from everloop.workspace.commands import finding, wrappers
 from everloop.workspace.commands.plain import PlainCommand, plain_commands
 from everloop.workspace.commands.syntax import Source, Unreadable, parse, require_size
@@ -22,7 +21,6 @@ from everloop.workspace.folder import MOUNT
 MAX_NESTING = 50
 MAX_WORDS = 50_000
 
-_CPU_SECONDS = 2
 _MAX_FOLDER_CHARS = 1000
 _MAX_LOOP_VALUES = _MAX_PARENTHESES = 20
 _EXPANSIONS = (
@@ -35,6 +33,8 @@ _EXPANSIONS = (
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _WORDS = ("word", "number", "string", "raw_string", "ansi_c_string", "concatenation", "brace_expression", *_EXPANSIONS)
 _KEYWORDS = ("if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!")
+_MOVES = ("cd", "pushd")
+_OR_EXITS = re.compile(r"\|\|[^|]*\b(exit|return)\b")
 _NOT_PARSED = "could not be parsed"
 _OVERWRITES = (">", "&>", ">|", ">&")
 _SUBSTITUTION = re.compile(r"\\.|\$\(|`((?:[^`\\]|\\.)*+)`", re.DOTALL)
@@ -56,8 +56,12 @@ class Script:
     """The folder in which it starts."""
     root: str
     """The workspace's folder, as commands see it."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """The variables that earlier commands have set."""
     commands: list[Command] = field(default_factory=list)
     """Every command, including those that others run."""
+    strays: list[Command] = field(default_factory=list)
+    """The commands as they would run if each `cd` failed and the script went on."""
     overwritten: list[str] = field(default_factory=list)
     """The paths that its redirections overwrite."""
     plain: list[PlainCommand] | None = None
@@ -77,22 +81,23 @@ def read_script(
 ) -> Script:
     """Read a script that runs in a shell with this folder and these variables, after the `earlier` scripts have.
 
-    Call it through `offload.run`.
+    This may take any amount of time and memory, so the service calls it through a `ScriptReader`.
     """
-    reader = _Reader(Script(folder, root), dict(variables or {}))
-    with offload.allowance(_CPU_SECONDS), suppress(Unreadable, offload.OutOfTime):
+    script = Script(folder, root)
+    try:
+        shell = _Reader(script, dict(variables or {}))
         for before in earlier:
-            reader.read(before)
-    with offload.allowance(_CPU_SECONDS):
-        script = reader.script = Script(reader.folder, root, globs_match_dots=reader.script.globs_match_dots)
-        try:
-            # A command has no input, apart from the lines that later calls write to it, which are read in their turn.
-            reader.follow(source := parse(text), stdin="")
-            script.plain = plain_commands(source)
-        except Unreadable as limit:
-            script.doubt, script.is_past_limit = str(limit), True
-        except offload.OutOfTime:
-            script.doubt, script.is_past_limit = "takes too long to read", True
+            shell.read(before)
+        script = Script(shell.folder, root, shell.variables, globs_match_dots=script.globs_match_dots)
+        # A command has no input, apart from the lines that later calls write to it, which are read in their turn.
+        _Reader(script, dict(shell.variables)).follow(source := parse(text), stdin="")
+        script.plain = plain_commands(source)
+        if any(command.words[0] in _MOVES for command in script.commands):
+            astray = Script(script.start, root, overwritten=script.overwritten)
+            _Reader(astray, dict(shell.variables), cd_fails=True).follow(source, stdin="")
+            script.strays = astray.commands
+    except Unreadable as limit:
+        script.doubt, script.is_past_limit = str(limit), True
     return script
 
 
@@ -105,13 +110,15 @@ def resolve(folder: str, path: str) -> str:
 class _Reader:
     """Walks syntax trees with a shell's state. The methods that visit return what is printed, if that is known."""
 
-    def __init__(self, script: Script, variables: dict[str, str]) -> None:
+    def __init__(self, script: Script, variables: dict[str, str], cd_fails: bool = False) -> None:
         self.script = script
         self.folder = script.start
-        self._variables = variables
+        self.variables = variables
         self._pushed: list[str] = []
         self._depth = self._word_count = self._char_count = 0
-        self._is_in_loop = False
+        self._is_in_loop = self._exits_on_error = False
+        self._cd_fails = cd_fails
+        self._existing = {script.root, "/tmp", f"/tmp/{UNKNOWN}"}
 
     def read(self, text: str) -> str:
         return self.follow(parse(text))
@@ -154,7 +161,7 @@ class _Reader:
                         return self._visit_all(source, children, stdin)
                 case "variable_assignment":
                     name, _, value = self._text(source, [node], splits=False)[0].partition("=")
-                    self._variables[name.removesuffix("+")] = UNKNOWN if value.startswith("(") else value
+                    self.variables[name.removesuffix("+")] = UNKNOWN if value.startswith("(") else value
                     return ""
                 case "for_statement":
                     return self._loop(source, node, stdin)
@@ -165,7 +172,20 @@ class _Reader:
             return self._visit_all(source, children, stdin)
 
     def _visit_all(self, source: Source, nodes: Sequence[Node], stdin: str) -> str:
-        return "\n".join(filter(None, [self._visit(source, node, stdin) for node in nodes]))
+        printed = []
+        for node in nodes:
+            folder = self.folder
+            printed.append(self._visit(source, node, stdin))
+            if self._cd_fails and self.folder != folder and not self._has_surely_moved(source, node):
+                self.folder = folder
+        return "\n".join(filter(None, printed))
+
+    def _has_surely_moved(self, source: Source, statement: Node) -> bool:
+        """Return whether what follows a statement runs only if the `cd` in it succeeded."""
+        is_condition = statement.parent and statement in statement.parent.children_by_field_name("condition")
+        # `set -e` ignores a failure before `&&`.
+        exits = (self._exits_on_error and statement.type != "list") or _OR_EXITS.search(source.of(statement))
+        return bool(self.folder in self._existing or is_condition or exits)
 
     def _loop(self, source: Source, node: Node, stdin: str) -> str:
         name, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
@@ -176,7 +196,7 @@ class _Reader:
         was_in_loop, self._is_in_loop = self._is_in_loop, True
         for value in values:
             if name and body:
-                self._variables[source.of(name)] = value
+                self.variables[source.of(name)] = value
                 self._visit(source, body, stdin)
         self._is_in_loop = was_in_loop
         return UNKNOWN
@@ -239,7 +259,6 @@ class _Reader:
 
     def _text(self, source: Source, group: Sequence[Node], splits: bool) -> list[str]:
         """Expand one word. With `splits`, braces and the spaces in an unquoted value make several of it."""
-        offload.checkpoint()
         values: list[str] = []
         written, position = [], group[0].start_byte
         for node in (each for part in group for each in _expansions_in(part)):
@@ -263,7 +282,7 @@ class _Reader:
         text = source.of(node).strip()
         if match := _VARIABLE.fullmatch(text):
             default = unquote(match[3]) if match[2] in ("-", "=") else UNKNOWN
-            return self.folder if match[1] == "PWD" else self._variables.get(match[1], default)
+            return self.folder if match[1] == "PWD" else self.variables.get(match[1], default)
         with self._subshell():
             if text.startswith("`"):
                 return self.read(_BACKTICK_ESCAPE.sub(r"\1", text[1:-1])).strip()
@@ -299,15 +318,19 @@ class _Reader:
         return self._printed(name, words[1:], stdin)
 
     def _change_state(self, name: str, arguments: list[str]) -> None:
-        if name in ("cd", "pushd"):
+        if name in _MOVES:
             target = next(iter(split_options(arguments)[1]), self.script.root)
-            target = self._variables.get("OLDPWD", UNKNOWN) if target == "-" else target
+            target = self.variables.get("OLDPWD", UNKNOWN) if target == "-" else target
             self._pushed += [self.folder] if name == "pushd" else []
-            self._variables["OLDPWD"], self.folder = self.folder, resolve(self.folder, target)
+            self.variables["OLDPWD"], self.folder = self.folder, resolve(self.folder, target)
         elif name == "popd" and self._pushed:
             self.folder = self._pushed.pop()
+        elif name == "mkdir":
+            self._existing.update(resolve(self.folder, path) for path in split_options(arguments)[1])
+        elif name == "set":
+            self._exits_on_error |= "-e" in split_options(arguments)[0] or "errexit" in arguments
         elif name == "read":
-            self._variables |= dict.fromkeys(arguments, UNKNOWN)
+            self.variables |= dict.fromkeys(arguments, UNKNOWN)
         elif name == "shopt" and "dotglob" in arguments:
             self.script.globs_match_dots |= "-s" in arguments
 
@@ -341,14 +364,13 @@ class _Reader:
 
     @contextmanager
     def _subshell(self, unless: bool = False) -> Iterator[None]:
-        folder, variables = self.folder, dict(self._variables)
+        folder, variables = self.folder, dict(self.variables)
         yield
         if not unless:
-            self.folder, self._variables = folder, variables
+            self.folder, self.variables = folder, variables
 
     @contextmanager
     def _nested(self) -> Iterator[None]:
-        offload.checkpoint()
         if self._depth >= MAX_NESTING:
             raise Unreadable("is nested too deeply")
         self._depth += 1

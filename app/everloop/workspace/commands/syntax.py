@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import tree_sitter_bash
-from tree_sitter import Language, Node, Parser, Point
-
-from everloop.domain import offload
+from tree_sitter import Language, Node, Parser
 
 MAX_CHARS = 200_000
 
 _MAX_EXPANDED_CHARS = 2_000_000
-_CHUNK_BYTES = 256
 _CONTINUATION_PASSES = 3
 _KEEPS_CONTINUATION = ("comment", "raw_string", "ansi_c_string", "heredoc_body")
-# Bash takes these as parts of a word. The grammar takes some for spaces, and crashes on an emoji after a brace.
+# Bash takes these as parts of a word. The grammar takes some for spaces, and its scanner passes a code point to
+# `isdigit`, which reads outside its table for one above 255.
 _ORDINARY = re.compile(r"[^\t\n -~]")
 _ESCAPE = re.compile(r"(<<-?[ \t]*\\)|\\[^\n]")
+# The grammar takes a redirection or a pipe after a here-document's delimiter, but not both.
+_ERRORS_INTO_PIPE = re.compile(r"(<<-?[ \t]*[\w'\"]+[ \t]+)2>&1(?=[ \t]*\|)")
 
 
 class Unreadable(Exception):
@@ -48,7 +48,8 @@ def parse(text: str) -> Source:
         raise Unreadable(f"has more than {MAX_CHARS:,} characters")
     for _ in range(_CONTINUATION_PASSES):
         masked = _ESCAPE.sub(_mask_escape, _ORDINARY.sub("_", text))
-        root = _tree(masked.encode())
+        masked = _ERRORS_INTO_PIPE.sub(r"\1    ", masked)
+        root = Parser(Language(tree_sitter_bash.language())).parse(masked.encode("ascii")).root_node
         if (joined := _join_lines(text, masked, root)) == text:
             return Source(text, root)
         text = joined
@@ -67,21 +68,9 @@ def _mask_escape(match: re.Match[str]) -> str:
     return match[0] if match[1] or match[0][1] in "'\"`" else "__"
 
 
-def _tree(data: bytes) -> Node:
-    # The parser holds the interpreter's lock, so reading in chunks is what lets other threads run and time it.
-    def read(offset: int, _: Point) -> bytes:
-        return b"" if offload.is_time_up() else data[offset : offset + _CHUNK_BYTES]
-
-    tree = Parser(Language(tree_sitter_bash.language())).parse(read)
-    # The parser mishandles an exception in `read`, so the input is cut short there and the work is stopped here.
-    offload.checkpoint()
-    return tree.root_node
-
-
 def _join_lines(text: str, masked: str, root: Node) -> str:
     kept, start = [], 0
     for match in re.finditer(r"\\\n", masked):
-        offload.checkpoint()
         node = root.descendant_for_byte_range(match.start(), match.start() + 1)
         if not (node and node.type in _KEEPS_CONTINUATION):
             kept.append(text[start : match.start()])
