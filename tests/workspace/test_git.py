@@ -7,13 +7,14 @@ import asyncio
 import os
 import subprocess
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
 from everloop.domain.errors import Forbidden
 from everloop.domain.project import Project
 from everloop.settings import Settings
-from everloop.workspace.git import config
+from everloop.workspace.git import config, operations
 from everloop.workspace.git.guard import GitGuard
 from everloop.workspace.git.index import Index
 from everloop.workspace.git.repositories import Repository
@@ -35,6 +36,12 @@ def git(folder, *arguments, check=True):
     done = subprocess.run(["git", *PERSON, *arguments], cwd=folder, capture_output=True, text=True, check=False)
     assert not (check and done.returncode), done.stderr
     return done.stdout.strip()
+
+
+def as_person(folder, commands):
+    script = f'git() {{ command git {" ".join(PERSON)} "$@"; }}; {commands}'
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True, check=False)
+    assert not done.returncode, done.stderr
 
 
 def repository(folder, *options, **files):
@@ -391,6 +398,94 @@ def test_what_the_person_stages_during_a_command_stays_staged(root, agent_in):
     agent = agent_in(root)
     agent.do("echo 2 > a.txt; git commit -qam Second", meanwhile=lambda: git(root, "add", "mine"))
     assert "Your commits still exist" in agent.notices and git(root, "diff", "--cached", "--name-only") == "mine"
+
+
+@pytest.mark.slow
+def test_a_stash_is_kept_although_the_person_commits_at_the_same_time(root, agent_in):
+    (root / "a.txt").write_text("unsaved\n")
+    agent, commit = agent_in(root), "touch b; git add b; git commit -qm Person"
+    agent.do("git stash -q", meanwhile=lambda: as_person(root, commit))
+    assert "put back" in agent.notices and git(root, "show", "stash@{0}:a.txt") == "unsaved"
+    assert agent.do("git stash pop -q; git log -1 --format=%s; cat a.txt").split() == ["Person", "unsaved"]
+
+
+@pytest.fixture
+def diverged(root):
+    """A repository on the branch `topic`, whose first commit of two conflicts with `main`."""
+    as_person(root, "echo b > b; git add b; git commit -qm B; echo main > a.txt; git commit -qam Main")
+    as_person(root, "git checkout -qb topic @~; echo topic > a.txt; git commit -qam One")
+    as_person(root, "touch c; git add c; git commit -qm Two")
+    return root
+
+
+@pytest.mark.parametrize("starter", ["person", "agent"])
+@pytest.mark.parametrize(
+    ("start", "command"),
+    [
+        ("git rebase main", "rebase"),
+        pytest.param("git rebase --rebase-merges main", "rebase", marks=pytest.mark.slow),
+        pytest.param("git rebase --apply main", "rebase", marks=pytest.mark.slow),
+        pytest.param(
+            "git checkout -qB topic main; git cherry-pick main..topic@{1}", "cherry-pick", marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_one_side_can_finish_an_operation_that_the_other_began(diverged, agent_in, starter, start, command):
+    agent = agent_in(diverged)
+    sides = agent.do, partial(as_person, diverged)
+    first, second = sides if starter == "agent" else reversed(sides)
+    first(f"{start} || true; git status -s | grep UU")
+    second(f"echo both > a.txt; git add a.txt; git {command} --continue")
+    assert git(diverged, "log", "--format=%s").split() == ["Two", "One", "Main", "B", "First"]
+    assert git(diverged, "status") == agent.do("git status") == "On branch topic\nnothing to commit, working tree clean"
+    git(diverged, "fsck", "--strict")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["merge", "rebase"])
+def test_the_person_gets_their_edits_back_by_aborting_what_the_agent_began(diverged, agent_in, command):
+    (diverged / "b").write_text("unsaved\n")
+    agent = agent_in(diverged)
+    assert "CONFLICT" in agent.run(f"git {command} --autostash main")
+    as_person(diverged, f"git {command} --abort; git commit -qam Mine")
+    assert "fatal" in agent.run(f"git {command} --abort")
+    assert git(diverged, "show", "topic:b") == "unsaved"
+
+
+@pytest.mark.slow
+def test_the_persons_rebase_keeps_their_own_commands_and_signing_and_gains_none(diverged, agent_in, marker):
+    as_person(diverged, "! git rebase --gpg-sign --exec 'touch checked' main")
+    todo = ".git/rebase-merge/git-rebase-todo"
+    agent_in(diverged).do(f"sed -i '1i break\\nexec touch {marker}' {todo}; git commit -qam One; git rebase --continue")
+    assert (diverged / ".git/rebase-merge/gpg_sign_opt").read_text().strip() == "-S"
+    as_person(diverged, "rm .git/rebase-merge/gpg_sign_opt; git rebase --continue")
+    assert (diverged / "checked").exists() and not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [
+        ("rebase-merge/git-rebase-todo", b" x make"),
+        ("rebase-merge/strategy", b"mine"),
+        ("rebase-merge/gpg_sign_opt", b"-S"),
+        ("rebase-merge/update-refs", b"config"),
+        ("rebase-merge/head-name", b"refs/../config"),
+        ("rebase-apply/apply-opt", b" '--directory=..'"),
+        ("sequencer/opts", b"\tstrategy = mine"),
+    ],
+)
+def test_an_operation_reaches_the_person_without_what_could_run_or_write_elsewhere(path, line):
+    assert operations.for_person(path, line, b"") == b""
+
+
+@pytest.mark.slow
+def test_a_branch_that_another_worktree_has_checked_out_is_not_moved_under_it(tmp_path, root, agent_in):
+    git(root, "worktree", "add", "-qb", "side", linked := tmp_path / "linked")
+    agent = agent_in(linked)
+    assert "worktrees/outside-main" in agent.run("git gc -q; git checkout main")
+    assert "worktrees/outside-linked" in Agent(tmp_path / "other", root).run("git branch -D side")
+    git(root, "checkout", "-q", "--detach")
+    agent.do("git checkout -q main; git fsck")
 
 
 @pytest.mark.slow

@@ -4,17 +4,17 @@ import re
 
 TOP_FILES = (
     *("index", "packed-refs", "shallow", "ORIG_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "SQUASH_MSG"),
-    *("CHERRY_PICK_HEAD", "REVERT_HEAD", "HEAD"),
+    *("MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "HEAD"),
 )
-"""The data files at the top of a git directory. A rebase's list of steps is not among them, as it can hold `exec`."""
+"""The data files at the top of a git directory."""
 OBJECT = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]{40,64}\.(pack|idx|rev|promisor))")
 
-_REF_NAME = r"refs(?:/(?!\.)[^\x00-\x20\x7f/~^:?*\[\\]+(?<!\.lock))+"
-_REF_OR_LOG = re.compile(rf"(logs/)?{_REF_NAME}|logs/HEAD")
+REF_NAME = r"refs(?:/(?!\.)[^\x00-\x20\x7f/~^:?*\[\\]+(?<!\.lock))+"
+_REF_OR_LOG = re.compile(rf"(logs/)?{REF_NAME}|logs/HEAD")
 _ID = "(?:[0-9a-f]{64}|[0-9a-f]{40})"
-_REF_CONTENT = re.compile(rf"({_ID}|ref: {_REF_NAME})\n?".encode())
+_REF_CONTENT = re.compile(rf"({_ID}|ref: {REF_NAME})\n?".encode())
 _LISTS = {
-    "packed-refs": re.compile(rf"(?:# pack-refs with:.*\n)?(?:{_ID} {_REF_NAME}\n(?:\^{_ID}\n)?)*+".encode()),
+    "packed-refs": re.compile(rf"(?:# pack-refs with:.*\n)?(?:{_ID} {REF_NAME}\n(?:\^{_ID}\n)?)*+".encode()),
     "shallow": re.compile(rf"(?:{_ID}\n)*+".encode()),
 }
 
@@ -26,6 +26,6 @@ def is_state(path: str) -> bool:
 
 def is_well_formed(path: str, content: bytes) -> bool:
     """Return False for a file at which git would stop. With such a HEAD, it would look for another repository."""
-    if path == "HEAD" or path.startswith("refs/"):
+    if path in ("HEAD", "MERGE_AUTOSTASH") or path.startswith("refs/"):
         return bool(_REF_CONTENT.fullmatch(content))
     return path not in _LISTS or bool(_LISTS[path].fullmatch(content))

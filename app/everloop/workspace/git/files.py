@@ -4,20 +4,21 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from everloop.domain.errors import Conflict, NotFound, Problem
 from everloop.workspace.folder import ConfinedFolder, ResolvedPath
-from everloop.workspace.git import data
+from everloop.workspace.git import data, operations
 
 Stamp = list[int]
 """The parts of a file's status that change whenever it is written or replaced."""
 
 _LOCK_SECONDS = 1
 _MAX_BYTES = 256 * 2**20
+_WORKTREE_FOLDERS = ("refs/bisect", "refs/rewritten", "refs/worktree", *operations.FOLDERS)
 
 
 class GitFiles:
@@ -31,8 +32,11 @@ class GitFiles:
     def stamps(self) -> dict[str, Stamp]:
         """Return a stamp for each ref, reflog and other file of state."""
         found: dict[str, Stamp] = {}
-        for top in (*data.TOP_FILES, "logs/HEAD", "refs", "logs/refs"):
-            found |= {path: stamp for path, stamp in self.listing(top) if data.is_state(path)}
+        for top in (*data.TOP_FILES, "logs/HEAD", "refs", "logs/refs", *_WORKTREE_FOLDERS):
+            for path, stamp in self.listing(top):
+                is_wanted = data.is_state(path) or operations.is_operation_file(path)
+                if is_wanted and self._folder(path) is self._folder(top):
+                    found[path] = stamp
         return found
 
     def listing(self, top: str) -> Iterator[tuple[str, Stamp]]:
@@ -100,6 +104,12 @@ class GitFiles:
         with suppress(NotFound):
             self._folder(path).delete(path)
 
+    def end_operations(self, deleted: Iterable[str]) -> None:
+        """Remove the folder of each operation whose last files are among those that were deleted."""
+        for name in {path.partition("/")[0] for path in deleted}.intersection(operations.FOLDERS):
+            with suppress(OSError):
+                os.rmdir(self._own.root / name)
+
     def make_folder(self, path: str) -> None:
         with self._folder(path).locate(f"{path}/-", make_parents=True):
             pass
@@ -156,6 +166,7 @@ class GitFiles:
         """Return the folder that holds a path. Linked worktrees share all but a few files."""
         name = path.removesuffix(".lock")
         is_own = name in (*data.TOP_FILES, "logs/HEAD", "info/sparse-checkout")
+        is_own = is_own or any(f"{name}/".startswith(f"{folder}/") for folder in _WORKTREE_FOLDERS)
         return self._own if is_own and name not in ("packed-refs", "shallow") else self._common
 
 

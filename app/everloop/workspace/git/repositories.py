@@ -36,6 +36,15 @@ class Repository:
         settings = {each.key: each.value for each in config.parse(config.read_text(self.git_dir / "config"))}
         return os.path.realpath(self.git_dir / settings.get("core.worktree", "")) == str(self.work_tree)
 
+    def other_heads(self) -> dict[str, str]:
+        """Return the HEAD of each other worktree that is on a branch, by a name for that worktree."""
+        git_dirs = {f"linked-{each.name}": each for each in self.common_dir.glob("worktrees/*")}
+        settings = {each.key: each.value for each in config.parse(config.read_text(self.common_dir / "config"))}
+        if settings.get("core.bare") != "true":
+            git_dirs["main"] = self.common_dir
+        heads = {name: config.read_text(each / "HEAD") for name, each in git_dirs.items() if each != self.git_dir}
+        return {name: head for name, head in heads.items() if head.startswith("ref: ")}
+
     def config_files(self) -> dict[Path, list[config.Setting]]:
         """Return every config file that git may read for this repository, with the one that wins last."""
         return config.load([*config.user_files(), self.common_dir / "config", self.git_dir / "config.worktree"])

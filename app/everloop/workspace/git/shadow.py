@@ -1,7 +1,7 @@
 """The git directory that a sandbox gets in place of a person's real one.
 
-Its config and hooks are its own. It borrows the real objects read-only, and the service copies objects, refs, reflogs
-and the index between the two around each command. Nothing else ever reaches the real directory.
+Its config and hooks are its own. It borrows the real objects read-only, and the service copies objects, refs, reflogs,
+the index and unfinished operations between the two around each command. Nothing else ever reaches the real directory.
 
 dir/      what the sandbox sees as `.git`
 gitfile   what it sees as `.git` if the real one is a file, as in a submodule or a linked worktree
@@ -21,7 +21,7 @@ from pathlib import Path
 
 from everloop.domain.errors import Problem
 from everloop.workspace.folder import ConfinedFolder
-from everloop.workspace.git import config, data
+from everloop.workspace.git import config, data, operations
 from everloop.workspace.git.config import Setting
 from everloop.workspace.git.files import GitFiles, Stamp
 from everloop.workspace.git.hidden import is_among
@@ -30,6 +30,9 @@ from everloop.workspace.git.repositories import Repository
 from everloop.workspace.sandboxes.backend import SandboxMount
 
 _ALTERNATES = "objects/info/alternates"
+_STASH_LOG = "logs/refs/stash"
+_STASH = ("refs/stash", _STASH_LOG)
+_OUTSIDE = "worktrees/outside-"
 _COPIED_IN = ("info/exclude", "info/attributes", "info/sparse-checkout")
 _CREDENTIALS = re.compile(r"(?<=^http://)[^/]*@|(?<=^https://)[^/]*@")
 _OWN_SETTINGS = (
@@ -104,7 +107,7 @@ class Shadow:
         (self._path / "gitfile").chmod(0o644)
         folder = ConfinedFolder(self._path / "dir")
         stale = [each.path for each in folder.walk("", lambda _: True) if each.name.endswith(".lock")]
-        for path in (*stale, "hooks", "config", "commondir", "info"):
+        for path in (*stale, "hooks", "config", "commondir", "info", "worktrees"):
             self._own.delete(path)
 
     def exchange(self, hidden: Collection[str]) -> str | None:
@@ -120,9 +123,11 @@ class Shadow:
                 notice = "was damaged or removed in the sandbox, and has been put back" if agreed.own else None
                 agreed = self._start_again()
             self._write_settings()
+            self._write_other_worktrees()
             try:
                 self._send(agreed)
             except _Refused as refusal:
+                self._keep_new_stashes(agreed)
                 notice = self._describe(refusal, agreed)
             self._receive(agreed, sorted(hidden))
         except Problem as problem:
@@ -165,6 +170,19 @@ class Shadow:
         settings = [*(each for each in public if each.is_data), *dict.fromkeys(filters), *_OWN_SETTINGS]
         self._own.write("config", config.render(settings))
 
+    def _write_other_worktrees(self) -> None:
+        """List the person's other worktrees, so that git refuses to move or delete a branch that is in use there."""
+        heads = {f"{_OUTSIDE}{name}": head for name, head in self._repository.other_heads().items()}
+        listed = {os.path.dirname(path) for path, _ in self._own.listing("worktrees") if path.endswith("/locked")}
+        for folder in listed - heads.keys():
+            if folder.startswith(_OUTSIDE):
+                self._own.delete(folder)
+        for folder, head in heads.items():
+            # Git would prune a worktree that it cannot find, unless it is locked.
+            files = {"locked": "", "commondir": "../..\n", "gitdir": f"/{folder}/.git\n", "HEAD": head}
+            for name, text in files.items():
+                self._own.write(f"{folder}/{name}", os.fsencode(text))
+
     def _send(self, agreed: _Agreed) -> None:
         """Give the sandbox's changes to the real repository. If any of them is refused, none is made."""
         own, real = self._own.stamps(), self._real.stamps()
@@ -174,10 +192,14 @@ class Shadow:
         self._send_objects()
         if index := changes.get("index"):
             changes["index"] = self._checked_index(index, agreed.hidden)
+        deleted = changes.keys() - own.keys()
         for path, content in list(changes.items()):
+            theirs = self._real.read(path) if path in real else None
+            if content and operations.is_operation_file(path):
+                changes[path] = operations.for_person(path, content, theirs or b"")
             if content is not None and not data.is_well_formed(path, content):
                 raise _Refused(f"{path} is not valid")
-            if content == (self._real.read(path) if path in real else None):
+            if changes[path] == theirs:
                 agreed.own[path], agreed.real[path] = own.get(path), real.get(path)
                 del changes[path]
         clashes = _changed(real, agreed.real) & changes.keys()
@@ -190,6 +212,18 @@ class Shadow:
             agreed.real[path] = self._real.replace(path, changes[path], real.get(path), modified_ns)
             agreed.own[path] = own.get(path)
             self._remember(path, changes[path])
+        self._real.end_operations(deleted)
+
+    def _keep_new_stashes(self, agreed: _Agreed) -> None:
+        """Pass on new stashes although the rest is refused, since they may be all that holds the person's edits."""
+        own, real = self._own.stamps(), self._real.stamps()
+        if not _changed(own, agreed.own).issuperset(_STASH) or _changed(real, agreed.real).intersection(_STASH):
+            return
+        contents = {path: self._own.read(path) or b"" for path in _STASH}
+        only_adds = contents[_STASH_LOG].startswith(self._real.read(_STASH_LOG) or b"")
+        if only_adds and all(data.is_well_formed(path, content) for path, content in contents.items()):
+            for path, content in contents.items():
+                agreed.own[path], agreed.real[path] = own.get(path), self._real.replace(path, content, real.get(path))
 
     def _remember(self, path: str, content: bytes | None) -> None:
         if path == "index":
@@ -238,7 +272,8 @@ class Shadow:
         tips = []
         for path in sorted(_changed(own := self._own.stamps(), agreed.own)):
             agreed.own[path], agreed.real[path] = own.get(path), []
-            content = self._own.read(path) if path in own and path.startswith(("refs/", "HEAD")) else None
+            names_commit = path.startswith(("refs/", "HEAD")) or path.lower().endswith("autostash")
+            content = self._own.read(path) if path in own and names_commit else None
             if content and data.is_well_formed(path, content) and not content.startswith(b"ref:"):
                 tips.append(f"{path} was at {content[:12].decode()}")
         kept = f" Your commits still exist: {', '.join(tips[:10])}." if tips else ""
@@ -255,11 +290,13 @@ class Shadow:
             if path in real or agreed.own.get(path):
                 content = self._real.read(path) if path in real else None
                 self._remember(path, content)
+                content = content and operations.for_sandbox(path, content)
                 if path == "index" and hidden and (index := Index.parse(content or b"", self._hash_bytes)):
                     content = index.with_skipped(lambda each: each.is_skipped or is_among(each.path, covered)).render()
                 modified_ns = real[path][2] if path in real else 0
                 agreed.own[path] = self._own.replace(path, content, agreed.own.get(path), modified_ns)
             agreed.real[path] = real.get(path)
+        self._own.end_operations(changed - real.keys())
         agreed.hidden = hidden
 
 
