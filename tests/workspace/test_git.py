@@ -14,6 +14,7 @@ import pytest
 from everloop.domain.errors import Forbidden
 from everloop.domain.project import Project
 from everloop.settings import Settings
+from everloop.workspace.briefing.git_state import read_git_state
 from everloop.workspace.git import config, operations
 from everloop.workspace.git.guard import GitGuard
 from everloop.workspace.git.index import Index
@@ -26,10 +27,13 @@ from tests.support.model import calls, script
 from tests.support.postgres import sql
 from tests.support.waiting import until
 from tests.workspace.bench import Bench, needs_bubblewrap
+from tests.workspace.undo.trees import tree
 
 pytestmark = needs_bubblewrap
 
 PERSON = ("-c", "user.name=Person", "-c", "user.email=person@example.com", "-c", "protocol.file.allow=always")
+# Newer versions of git would go on writing in the background after a commit.
+PERSON += ("-c", "maintenance.auto=false")
 
 
 def git(folder, *arguments, check=True):
@@ -133,6 +137,7 @@ def use_git(folder):
         "add -A",
         "commit --allow-empty -m Mine",
         "rebase --continue",
+        "cherry-pick --continue",
         "checkout -B x",
     ):
         git(folder, *command.split(), check=False)
@@ -223,6 +228,10 @@ TRAPS = {
     "nested bare": "git init -q --bare sub; git -C sub config core.bare false; git -C sub config core.worktree .; "
     "setting sub/config",
     "nested rebase": f"git init -q sub; cd sub; for n in 1 2; do git commit -qm $n --allow-empty; done; {REBASE}",
+    "nested strategy": "git init -q sub; cd sub; hook git-merge-x/y; for n in 1 2 3; do echo $n > f$n; git add .; "
+    "git commit -qm $n; done; git reset -q --hard @~2; mkdir .git/sequencer; git rev-parse @ > .git/sequencer/head; "
+    "git log --format='pick %h' @..ORIG_HEAD > .git/sequencer/todo; "
+    "git config -f .git/sequencer/opts options.strategy x/y",
     "index": 'hook x; mkdir -p _git/hooks; mv x _git/hooks/pre-commit; git add _git; python3 -c "import hashlib; '
     "d = open('.git/index', 'rb').read()[:-20].replace(b'_git/', b'.git/'); "
     "open('.git/index', 'wb').write(d + hashlib.sha1(d).digest())\"",
@@ -325,6 +334,53 @@ def test_a_new_repository_works_and_keeps_only_harmless_settings(tmp_path, agent
     assert "sub/.git/config" in agent.notices and "fsmonitor" in (root / "sub/.git/config.disabled").read_text()
     assert git(root, "log", "--format=%s %an").splitlines() == ["Two Everloop", "One Everloop"]
     assert git(root, "remote") == "origin"
+
+
+@pytest.mark.slow
+def test_an_ordinary_clone_that_appears_during_a_command_is_not_touched(tmp_path, root, agent_in):
+    git(tmp_path, "clone", "-q", root, clone := tmp_path / "clone")
+    as_person(clone, "git remote set-url origin https://example.com/a.git; git config remote.origin.gh-resolved base")
+    git(clone, "config", "branch.main.vscode-merge-base", "origin/main")
+    before, agent = tree(clone / ".git"), agent_in(root)
+    agent.do("true", meanwhile=lambda: clone.rename(root / "clone"))
+    assert not agent.notices and before and tree(root / "clone/.git") == before
+
+
+@pytest.mark.slow
+def test_an_undo_does_not_bring_back_a_trap(tmp_path, launch, database, root, marker):
+    api = launch(workspace="true", data_dir=tmp_path / "data").api
+    ok(api.post("/projects", json={"name": "mine"}), 201)
+    sql(database, "UPDATE everloop.projects SET folder = $1", str(root))
+    bench = Bench(api, project="mine")
+    bench.bash(with_trap("mkdir hooks; hook hooks/pre-commit", marker))
+    bench.bash("mv hooks old")
+    # The shell's own last sweep must not do the undo's work.
+    [state] = tmp_path.glob("data/workspaces/*/git")
+    until(lambda: not (state / "survey").exists())
+    git(root, "config", "core.hooksPath", "hooks")
+    ok(bench.session.post("/workspace/restore", send_index=1))
+    assert not springs(root, marker) and (root / "hooks.disabled/pre-commit").exists()
+
+
+UNSUPPORTED = {
+    "subfolder of a git repository": "mkdir inner",
+    "its .git is a link": "mv .git ../data.git; ln -s ../data.git .git",
+    "borrows objects": "git clone -q --shared . inner",
+    "its index is split": "git update-index --split-index",
+    # Older versions of git cannot make a reftable, and this setting is what marks one.
+    "in a reftable": "git config extensions.refStorage reftable",
+}
+
+
+@pytest.mark.parametrize("reason", UNSUPPORTED)
+def test_the_model_is_told_why_git_does_not_work_and_the_repository_is_not_changed(root, agent_in, reason):
+    as_person(root, UNSUPPORTED[reason])
+    folder = root / "inner" if (root / "inner").exists() else root
+    agent, git_dir = agent_in(folder), Repository.at(folder if (folder / ".git").exists() else root).git_dir
+    before = tree(git_dir)
+    [told] = asyncio.run(read_git_state(agent.workspaces, agent.project))
+    assert reason in told and "fatal" in agent.run("git commit --allow-empty -m Second")
+    assert before and tree(git_dir) == before
 
 
 @pytest.mark.slow

@@ -35,6 +35,7 @@ def changes(folder, tmp_path):
         new_file(".git/hooks/pre-commit"),
         new_file("sub/.GIT/config"),
         new_file("hooks/pre-commit"),
+        new_file("bare/HEAD") + new_file("bare/objects/x") + new_file("bare/refs/x"),
         new_file("../beside"),
         new_file("out/through"),
         new_file(".envrc"),

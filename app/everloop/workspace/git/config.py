@@ -23,8 +23,8 @@ _DATA_KEYS = re.compile(
     r"""core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks
         |autocrlf|eol|safecrlf|sparsecheckout|sparsecheckoutcone)
     | extensions\.(objectformat|refstorage|partialclone) | index\.sparse | user\.(name|email) | init\.defaultbranch
-    | pull\.(rebase|ff) | push\.default | branch\..+\.(merge|rebase) | submodule\..+\.active
-    | remote\..+\.(fetch|promisor|partialclonefilter|tagopt)""",
+    | pull\.(rebase|ff) | push\.default | branch\..+\.(merge|rebase|vscode-merge-base) | submodule\..+\.active
+    | remote\..+\.(fetch|promisor|partialclonefilter|tagopt|gh-resolved) | lfs\.repositoryformatversion""",
     re.VERBOSE,
 )
 _REMOTE_KEYS = re.compile(r"(remote|submodule)\..+\.(url|pushurl)|branch\..+\.remote")

@@ -225,7 +225,7 @@ class GitGuard:
             named = ", ".join(changed[:_MAX_NAMED]) + ", …" * (len(changed) > _MAX_NAMED)
             self._tell(
                 f"These could make the user's own git run programs, so each was renamed to NAME.disabled: {named}. "
-                "A repository under /tmp can have any hooks and settings"
+                "If one may be the user's own, tell them. A repository under /tmp can have any hooks and settings"
             )
         self._update(survey)
         self._exchange(survey, hidden)

@@ -79,6 +79,15 @@ def why_protected(root: Path, path: str) -> str | None:
     return None
 
 
+def new_bare_repository(root: Path, paths: Iterable[str]) -> str | None:
+    """Return a folder that these paths would together make a bare repository, which no one of them may do alone."""
+    added: dict[Path, set[str]] = {}
+    for path in map(Path, paths):
+        for each in (path, *path.parents[:-1]):
+            added.setdefault(each.parent, set()).add(each.name)
+    return next((str(folder) for folder, names in added.items() if is_git_dir([*_names(root / folder), *names])), None)
+
+
 def _used_by(repository: Repository) -> Iterator[Path]:
     files, top = repository.config_files(), repository.work_tree
     yield from (top / ".git", repository.git_dir, repository.common_dir, *files)

@@ -11,15 +11,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from everloop.workspace.git import config, index
+from everloop.workspace.git import config, index, operations
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_BYTES = 256 * 2**20
 _MAX_STEM_BYTES = 200
-# These lead git to another folder's settings, or name a program that a rebase runs.
-_NEVER_KEPT = re.compile(r"commondir|config\.worktree|hooks/[^/]+(?<!\.sample)|(remotes|branches)/.+|.+/strategy")
-_STEPS = re.compile(r"rebase-merge/git-rebase-todo|sequencer/todo")
-_EXEC = re.compile(rb"^\s*(x|exec)\s", re.MULTILINE)
+# These are programs, or lead git to another folder's settings.
+_NEVER_KEPT = re.compile(r"commondir|config\.worktree|hooks/[^/]+(?<!\.sample)|(remotes|branches)/.+")
 _DISABLED = re.compile(r"\.disabled(-\d+)?(/|$)")
 
 
@@ -107,10 +105,10 @@ def _disarm_folders(top: int, hash_bytes: int) -> Iterator[str]:
 def _is_armed(directory: int, name: str, path: str, hash_bytes: int) -> bool:
     if path == "index":
         return not index.is_safe(_read(directory, name), hash_bytes)
-    if _STEPS.fullmatch(path):
-        return bool(_EXEC.search(steps := _read(directory, name))) or len(steps) == _MAX_BYTES
-    if path.endswith("/strategy") and _read(directory, name).strip() in (b"ort", b"recursive"):
-        return False
+    if operations.is_operation_file(path):
+        return (
+            len(content := _read(directory, name)) == _MAX_BYTES or operations.for_person(path, content, b"") != content
+        )
     return bool(_NEVER_KEPT.fullmatch(path)) and not (_DISABLED.search(path) or path.startswith(("refs/", "logs/")))
 
 

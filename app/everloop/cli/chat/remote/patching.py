@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from everloop.cli.chat.git import BlankGit, complaint
 from everloop.cli.chat.remote.files import Content, Secrets, read
 from everloop.workspace.folder import ConfinedFolder
-from everloop.workspace.git.protected import why_protected
+from everloop.workspace.git.protected import new_bare_repository, why_protected
 
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 # The user's own settings could otherwise have git change whitespace, or match lines that differ in it.
@@ -78,6 +78,8 @@ class Patcher:
         for path, change in changes.items():
             if change.after and change.after.is_link:
                 self._check_link(path, os.fsdecode(change.after.data))
+        if bare := new_bare_repository(self._folder.root, (path for path, change in changes.items() if change.after)):
+            raise Refused(f"it would make {bare} a git repository, whose settings could run programs")
         return changes
 
     def overtaken(self, changes: dict[str, Change]) -> str | None:
