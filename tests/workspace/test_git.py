@@ -6,6 +6,7 @@ Each trap only creates a marker file in the test's own folder. The person's git 
 import asyncio
 import os
 import subprocess
+import sys
 from datetime import UTC, datetime
 from functools import partial
 
@@ -16,6 +17,7 @@ from everloop.domain.project import Project
 from everloop.settings import Settings
 from everloop.workspace.briefing.git_state import read_git_state
 from everloop.workspace.git import config, operations
+from everloop.workspace.git.files import GitFiles
 from everloop.workspace.git.guard import GitGuard
 from everloop.workspace.git.index import Index
 from everloop.workspace.git.repositories import Repository
@@ -463,6 +465,25 @@ def test_a_stash_is_kept_although_the_person_commits_at_the_same_time(root, agen
     agent.do("git stash -q", meanwhile=lambda: as_person(root, commit))
     assert "put back" in agent.notices and git(root, "show", "stash@{0}:a.txt") == "unsaved"
     assert agent.do("git stash pop -q; git log -1 --format=%s; cat a.txt").split() == ["Person", "unsaved"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("after", ["packed-refs", "refs"])
+def test_a_branch_that_the_person_packs_during_an_exchange_is_not_set_back(root, agent_in, monkeypatch, after):
+    as_person(root, "git pack-refs --all; git commit -qm Second --allow-empty")
+    agent, listing, packed = agent_in(root), GitFiles.listing, []
+    agent.do("true")
+    git(root, "commit", "-qm", "Third", "--allow-empty")
+
+    def pack_after_listing(files, top):
+        found = list(listing(files, top))
+        if top == after and sys._getframe(2).f_code.co_name == "_receive" and not packed:
+            packed.append(git(root, "pack-refs", "--all"))
+        return found
+
+    monkeypatch.setattr(GitFiles, "listing", pack_after_listing)
+    agent.do("git commit -qm Agent --allow-empty")
+    assert packed and "Third" in git(root, "log")
 
 
 @pytest.fixture

@@ -32,7 +32,8 @@ class GitFiles:
     def stamps(self) -> dict[str, Stamp]:
         """Return a stamp for each ref, reflog and other file of state."""
         found: dict[str, Stamp] = {}
-        for top in (*data.TOP_FILES, "logs/HEAD", "refs", "logs/refs", *_WORKTREE_FOLDERS):
+        # Packed refs come after loose ones, so a ref that `git gc` packs meanwhile is seen in one of the two.
+        for top in ("refs", "logs/refs", "logs/HEAD", *_WORKTREE_FOLDERS, *data.TOP_FILES):
             for path, stamp in self.listing(top):
                 is_wanted = data.is_state(path) or operations.is_operation_file(path)
                 if is_wanted and self._folder(path) is self._folder(top):

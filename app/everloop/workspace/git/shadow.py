@@ -19,7 +19,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from everloop.domain.errors import Problem
+from everloop.domain.errors import Conflict, Problem
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.git import config, data, operations
 from everloop.workspace.git.config import Setting
@@ -187,6 +187,8 @@ class Shadow:
         """Give the sandbox's changes to the real repository. If any of them is refused, none is made."""
         own, real = self._own.stamps(), self._real.stamps()
         contents = {path: self._own.read(path) for path in _changed(own, agreed.own) if path in own}
+        if gone := [path for path, content in contents.items() if content is None]:
+            raise Conflict("bad_path", f"{gone[0]} has just been changed.")
         changes = dict.fromkeys(_changed(own, agreed.own)) | contents
         # The refs were read first, so every object that they name is among these.
         self._send_objects()
@@ -289,6 +291,9 @@ class Shadow:
         for path in sorted(changed, key=lambda path: (path != "packed-refs", path in real, path)):
             if path in real or agreed.own.get(path):
                 content = self._real.read(path) if path in real else None
+                if content is None and path in real:
+                    # The person's git has just packed or removed it, and the next exchange shows which.
+                    continue
                 self._remember(path, content)
                 content = content and operations.for_sandbox(path, content)
                 if path == "index" and hidden and (index := Index.parse(content or b"", self._hash_bytes)):
