@@ -45,6 +45,14 @@ def test_the_floor_asks_in_auto_mode_says_why_and_is_never_remembered(workshop):
 
 
 @pytest.mark.slow
+def test_a_command_that_exhausts_the_parser_asks_and_the_service_goes_on(workshop):
+    session = workshop.api.session(WORKSPACE)
+    assert session.send(script(bash("a|" * 8000, "echo {😀")), unattended=True)["status"] == "completed"
+    costly, ordinary = session.texts("tool")
+    assert "too much time or memory" in costly and ordinary == "{😀"
+
+
+@pytest.mark.slow
 def test_a_remembered_approval_covers_neither_the_floor_nor_a_denied_command(workshop):
     session = workshop.api.session(WORKSPACE, permissions="ask", approvals={"remember": True}, deny=["touch"])
     (first,) = session.send(script(bash("echo 1"), bash("echo 2"), bash("touch a"), bash("npm publish")))["pending"]
