@@ -47,6 +47,14 @@ def edit(tmp_path):
             "if y {\n\t\t\tz()\n\t\t}",
         ),
         (TABS, "    return", "    for {\n      z()\n    }", "return", "for {\n\t\t\tz()\n\t\t}"),
+        (CODE, "  return 0", "  if y:\n    return 0", "return 0", "if y:\n            return 0"),
+        (CODE, "\treturn 0", "\tif y:\n\t\treturn 0", "return 0", "if y:\n            return 0"),
+        (CODE, "    return 0", "    f(a,\n       b)", "return 0", "f(a,\n           b)"),
+        (CODE, "    return 0", "return 0", "    return 0", "return 0"),
+        (CODE, "  return max", "  ", "return max", ""),
+        (CODE, "    return 0\n", "", "        return 0\n", ""),
+        (TABS, "  }\n}", "  }\n}\nif a {\n  b()\n}", "\t}\n}", "\t}\n}\nif a {\n\tb()\n}"),
+        (TABS, "  func f() {", "  func f() {\n    a()", "f() {", "f() {\n\ta()"),
         (TABS.replace("\n", "\r\n"), "if x {\n  return", "if x {\n  y()\n  return", "return", "y()\r\n\t\treturn"),
     ],
 )
@@ -88,9 +96,11 @@ def test_a_wrong_name_shows_the_nearest(tmp_path, path):
         changed(tmp_path, files, "edit", path, "x", "y")
 
 
-def test_reading_says_what_is_nearest_and_what_is_not_utf8(bench):
+def test_reading_and_searching_say_what_is_nearest_and_what_is_not_utf8(bench):
     bench.put("src/parser.py", JAPANESE.encode("shift_jis"))
     assert bench.fail("read_file", path="parser.py").endswith("The nearest: src/parser.py")
+    assert bench.fail("grep", pattern="x", path="parser.py").endswith("The nearest: src/parser.py")
+    assert bench.fail("glob", pattern="*", path="srcs").endswith("The nearest: src")
     assert "not in UTF-8" in bench.do("read_file", path="src/parser.py")
 
 
@@ -121,6 +131,11 @@ def test_a_file_in_another_encoding_takes_only_ascii(tmp_path, saved):
 def test_text_that_could_not_be_read_is_not_damaged(tmp_path, change, cause):
     with pytest.raises(Problem, match=cause):
         changed(tmp_path, {"f": JAPANESE.encode("shift_jis")}, *change)
+
+
+@pytest.mark.parametrize("heading", ["# Vibe coding: tips", "# coding: UTF-8", "# coding=utf-8-sig"])
+def test_a_heading_that_names_no_other_encoding_restricts_nothing(edit, heading):
+    assert edit(f"{heading}\nx\n", "\nx", "\n円") == f"{heading}\n円\n"
 
 
 def test_a_file_can_be_replaced_whole_with_utf8(tmp_path):

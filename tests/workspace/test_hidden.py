@@ -45,7 +45,8 @@ def test_the_file_tools_neither_show_nor_change_a_hidden_file_by_any_name(bench,
 
     assert bench.do("grep", pattern="value") == "code.py:1:value"
     assert bench.do("glob", pattern="**") == "code.py\nconf/\nconf/prod/\ndocs/\ndocs/a.md\nshortcut\nsoft"
-    assert "db.yml" not in bench.fail("read_file", path="conf/prod/db.yaml").replace("db.yaml", "")
+    for tool, arguments in {"read_file": {}, "grep": {"pattern": "."}, "glob": {"pattern": "*"}}.items():
+        assert bench.fail(tool, path="conf/prod/db.yaml", **arguments).endswith("has no conf/prod/db.yaml.")
     assert (root / ".env").read_text() == SECRET and not (root / "new").exists()
 
 

@@ -101,6 +101,24 @@ def test_an_envelope_adds_moves_and_deletes(patched):
     assert patched(patch, {"m.py": CODE, "gone": ""}) == {"a/b": "one\n\ntwo\n", "n.py": IN_G}
 
 
+def test_an_anchor_that_the_file_has_twice_chooses_no_place(patched):
+    text = "".join(f"class {name}:\n  def f():\n    x = 1\n" for name in "AB")
+    with pytest.raises(Problem, match="fits at line 3 and at line 6"):
+        patched(f"*** Update File: m.py\n@@ def f():\n{BARE}", {"m.py": text})
+    after = patched(f"*** Update File: m.py\n@@ class A:\n@@ def f():\n{BARE}", {"m.py": text})
+    assert after == {"m.py": text.replace("1", "2", 1)}
+
+
+def test_subversions_names_have_no_prefix(patched):
+    patch = f"Index: b/n\n{'=' * 67}\n--- b/n\t(nonexistent)\n+++ b/n\t(working copy)\n@@ -0,0 +1 @@\n+new\n"
+    assert patched(patch) == {"m.py": CODE, "b/n": "new\n"}
+
+
+def test_a_folder_that_keeps_a_file_is_not_replaced(patched):
+    with pytest.raises(Problem, match="d is a folder"):
+        patched("*** Delete File: d/gone\n*** Add File: d\n+x", {"d/gone": "", "d/e/kept": ""})
+
+
 def test_hunks_may_come_out_of_order(patched):
     patch = f"{HEAD}@@\n{HUNK}@@\n-def f():\n+def e():\n"
     assert patched(patch) == {"m.py": IN_G.replace("def f", "def e")}

@@ -62,12 +62,30 @@ def trees(tmp_path_factory):
         "git format-patch --stdout -C -2",
         "git format-patch --stdout --signature=Thanks -2",
         "git log -p --reverse -2",
+        "git diff --no-index before after",
         "diff -ruN before after",
         "TZ=EST5 diff -rcN before after",
     ],
 )
 def test_a_patch_gives_every_byte_of_the_tree_that_it_was_made_from(tmp_path, trees, command):
     assert changed(tmp_path, BEFORE, "patch", run(trees, command)) == AFTER
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ({"x": b"file\n"}, {"x/y/z": b"folder\n", "x/empty": b""}),
+        ({"x": LONG}, {"x/y": LONG}),
+        ({"x": LONG}, {"x/y": b"new\n", "z": LONG}),
+    ],
+)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_file_becomes_a_folder_and_a_folder_a_file(tmp_path, pair, direction):
+    before, after = pair[::direction]
+    for name, files in {"before": before, "after": after}.items():
+        write_tree(tmp_path / name, files)
+        run(tmp_path, f"git init -q && git --work-tree={name} add -A && git commit -qm {name}")
+    assert changed(tmp_path / "workspace", before, "patch", run(tmp_path, "git diff @~ @")) == after
 
 
 @pytest.mark.parametrize(

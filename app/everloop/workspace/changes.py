@@ -4,11 +4,13 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from everloop.domain.errors import Conflict, Problem
 from everloop.workspace.directory import SeenFiles, WorkspaceDirectory
 from everloop.workspace.encodings import check_one_encoding
-from everloop.workspace.journal import File
+from everloop.workspace.folder import MAX_DEPTH, ResolvedPath
+from everloop.workspace.journal import File, Folder
 from everloop.workspace.near_misses import missing_file
 from everloop.workspace.patches.file_patch import FilePatch
 from everloop.workspace.patches.hunks import apply_hunks
@@ -56,6 +58,8 @@ class ChangeSet:
         self._workspace = workspace
         self._seen = seen
         self._changes: dict[str, FileChange] = {}
+        self._folders: dict[str, Folder | None] = {}
+        """The folders that take a deleted file's place, and, as None, those that make way for a new file."""
         self._loaded_bytes = self._lines_scanned = 0
 
     def write(self, path: str, content: str) -> None:
@@ -95,10 +99,10 @@ class ChangeSet:
     def commit(self) -> None:
         """Write all the changes to disk, or raise Conflict and write none."""
         after = {change.path: change.after for change in self._effective_changes()}
-        contents = {path: File(new.text.data, new.mode) if new else None for path, new in after.items()}
+        files = {path: File(new.text.data, new.mode) if new else self._folders.get(path) for path, new in after.items()}
         self._workspace.disk.reserve({path: len(new.text.data) if new else None for path, new in after.items()})
         try:
-            self._workspace.journal.apply(contents)
+            self._workspace.journal.apply({**self._folders, **files})
         except Problem as problem:
             raise Conflict(problem.code, f"No file was changed. {problem.detail}") from None
         for path, new in after.items():
@@ -142,13 +146,15 @@ class ChangeSet:
 
     def _change_for(self, path: str, follow: bool = True) -> FileChange:
         """Return the change for a path, and load the file if this is its first use."""
+        if change := self._below_deleted_file(PurePosixPath(path)):
+            return change
         with self._workspace.folder.locate(path, follow) as resolved:
             self._workspace.folder.require_writable(resolved)
             if resolved.status and stat.S_ISLNK(resolved.status.st_mode):
                 raise Conflict("not_a_file", f"{path} is a link. Move or delete it with bash.")
             if resolved.path not in self._changes:
                 before = None
-                if resolved.status:
+                if resolved.status and not (resolved.is_directory and self._remove_if_emptied(resolved.path)):
                     with resolved.open() as file:
                         data = file.read(MAX_FILE_BYTES + 1)
                     self._check_editable(resolved.path, data)
@@ -157,6 +163,28 @@ class ChangeSet:
                     raise Conflict("not_a_file", f"{path} names a folder, not a file.")
                 self._changes[resolved.path] = FileChange(resolved.path, before, before)
             return self._changes[resolved.path]
+
+    def _below_deleted_file(self, path: PurePosixPath) -> FileChange | None:
+        """Return the change for a path whose folder is still a file on the disk, if the changes delete that file."""
+        above = (self._changes.get(str(parent)) for parent in path.parents[-MAX_DEPTH:])
+        deleted = next((change for change in above if change and change.before and not change.after), None)
+        if not deleted or ".." in path.parts:
+            return None
+        self._workspace.folder.require_writable(ResolvedPath(path.parts, None, path.name, None))
+        self._folders[deleted.path] = Folder()
+        return self._changes.setdefault(str(path), FileChange(str(path), None, None))
+
+    def _remove_if_emptied(self, folder: str) -> bool:
+        """Plan to remove a folder and return True, if it has files and the changes delete them all."""
+        subfolders, has_files = [], False
+        for found in self._workspace.folder.walk(folder, lambda _: True):
+            if found.is_directory:
+                subfolders.append(found.path)
+            elif found.path not in self._changes or self._changes[found.path].after:
+                return False
+            has_files |= not found.is_directory
+        self._folders |= dict.fromkeys(subfolders if has_files else ())
+        return has_files
 
     def _check_editable(self, path: str, data: bytes) -> None:
         """Raise Conflict unless the file is text, is small enough, and has been read as it is now."""

@@ -1,11 +1,14 @@
 """Gives new lines the file's indentation, when the model quoted the old lines with another."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from fractions import Fraction
-from itertools import pairwise
+from itertools import chain, pairwise
 
 _TAB_WIDTH = 4
+# Any other step in the model's lines is alignment, which stays as it is.
+_LEVEL_WIDTHS = (2, 4)
+_SAMPLED_LINES = 1000
 
 
 def indent_of(line: str) -> str:
@@ -15,15 +18,17 @@ def indent_of(line: str) -> str:
 class Reindenter:
     """Learns from some lines, as the model quoted them and as the file has them, how the two indentations relate."""
 
-    def __init__(self, quoted: list[str], actual: list[str], new: list[str]) -> None:
+    def __init__(self, file: list[str], quoted: list[str], actual: list[str], new: list[str]) -> None:
         """`quoted` and `actual` differ only in white space. `new` has the lines that will be indented."""
+        self._sample = [line for line in file[:_SAMPLED_LINES] if line.strip()]
         self._quoted, self._actual = [*map(indent_of, quoted)], [*map(indent_of, actual)]
         self._filled = [index for index, line in enumerate(quoted) if line.strip()]
         self._by_indent: dict[str, list[int]] = defaultdict(list)
         for index in self._filled:
             self._by_indent[self._quoted[index]].append(index)
         theirs = sorted({*self._by_indent, *(indent_of(line) for line in new if line.strip())}, key=len)
-        self._fill = "".join([*(self._actual[index] for index in self._filled), *theirs, " "])[0]
+        indents = chain((self._actual[index] for index in self._filled), map(indent_of, self._sample), theirs)
+        self._fill = next(filter(None, indents), " ")[0]
         self._scale = self._find_scale(theirs)
 
     def indent(self, line: str, near: int) -> str:
@@ -44,12 +49,28 @@ class Reindenter:
         for (quoted, actual), (deeper_quoted, deeper_actual) in reversed([*pairwise(levels)]):
             if deeper_quoted > quoted + (self._fill == "\t") and deeper_actual > actual:
                 return Fraction(deeper_actual - actual, deeper_quoted - quoted)
-        if "".join(theirs)[:1] in ("", self._fill):
-            return Fraction(1)
-        if levels and all(levels[0]):
-            return Fraction(levels[0][1], levels[0][0])
-        steps = [len(deeper) - len(indent) for indent, deeper in pairwise(theirs) if len(deeper) > len(indent) + 1]
-        return Fraction(1, min(steps, default=_TAB_WIDTH)) if self._fill == "\t" else Fraction(_TAB_WIDTH)
+        return self._guess_scale([*map(len, theirs)], "".join(theirs)[:1], *(levels or [(0, 0)])[0])
+
+    def _guess_scale(self, widths: list[int], their_fill: str, quoted: int, actual: int) -> Fraction:
+        """Compare one level of the file's with one of the model's, since the quoted lines are all at one depth."""
+        ours = 1 if self._fill == "\t" else _level_width(self._sample)
+        if their_fill == "\t":
+            return Fraction(ours)
+        steps = [(shallower, deeper - shallower) for shallower, deeper in pairwise(widths)]
+        # A line that goes in goes by one level, but one that goes out may go by several.
+        guesses = [step for shallower, step in steps if shallower >= quoted]
+        guesses += [quoted // actual] if self._fill == "\t" and actual and not quoted % actual else []
+        guesses += sorted(step for _, step in steps)
+        usual = _LEVEL_WIDTHS if self._fill == " " else (*_LEVEL_WIDTHS, 8)
+        default = ours if self._fill == " " else _TAB_WIDTH
+        return Fraction(ours, next((guess for guess in guesses if guess in usual), default))
+
+
+def _level_width(lines: list[str]) -> int:
+    """Return the number of spaces by which a file's lines most often go in."""
+    widths = (len(indent_of(line)) for line in lines)
+    steps = Counter(deeper - width for width, deeper in pairwise(widths) if deeper > width + 1)
+    return max(steps, key=lambda step: (steps[step], -step), default=_TAB_WIDTH)
 
 
 def _nearest(indexes: list[int], near: int) -> int:

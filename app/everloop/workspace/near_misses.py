@@ -51,6 +51,13 @@ def nearest_lines(lines: list[str], wanted: list[str]) -> str | None:
     return "The nearest text is:\n" + "\n".join(f"{number}\t{line[:_SHOWN_LINE_CHARS]}" for number, line in rows)
 
 
+def require_path(folder: ConfinedFolder, path: str) -> None:
+    """Raise `missing_file` unless there is a file or folder at the path."""
+    with folder.locate(path) as resolved:
+        if not resolved.status:
+            raise missing_file(folder, path)
+
+
 def missing_file(folder: ConfinedFolder, path: str) -> NotFound:
     """Return the error for a path that does not exist, with the nearest paths that do."""
     found = islice(folder.walk("", lambda parts: parts[-1] not in SKIPPED_BY_GLOBSTAR), _SEARCHED_NAMES)

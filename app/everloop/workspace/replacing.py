@@ -21,14 +21,22 @@ def replace_once(file: Text, old: str, new: str) -> Text:
         if old[0] != new[:1]:
             check_whole_characters(file, line_start[-1:] + old[0])
         if line_start.isspace() and indent_of(old) and "\n" not in old.strip():
-            # The model quoted one line with too little indentation, so its further lines have too little as well.
-            new = re.sub(r"\n(?=.)", "\n" + line_start, new)
+            return file.with_content(_replace_in_indent(text, at, line_start, old, new))
         return file.with_content(text[:at] + new + text[at + len(old) :])
     lines, old_lines = text.split("\n"), old.split("\n")
     if old.strip() and (place := _find_reindented(lines, old_lines)):
         return file.with_content("\n".join(_replace_reindented(lines, *place, old_lines, new.split("\n"))))
     advice = nearest_lines(lines, old_lines) or "Copy it exactly, and without line numbers."
     raise Conflict("bad_edit", f"old_string is not in the file. {advice}")
+
+
+def _replace_in_indent(text: str, at: int, missing: str, old: str, new: str) -> str:
+    """Replace one line that was quoted without the `missing` part of its indentation, which the new lines lack too."""
+    rest = "" if "\n" in old else text[at + len(old) :].partition("\n")[0]
+    old, new_lines = old + rest, (new + rest).split("\n")
+    reindenter = Reindenter(text.split("\n"), [old], [missing + old], new_lines)
+    new = "\n".join(reindenter.indent(line, 0) for line in new_lines)
+    return text[: at - len(missing)] + new + text[at + len(old) :]
 
 
 def _find_once(text: str, wanted: str) -> int | None:
@@ -67,7 +75,7 @@ def _replace_reindented(lines: list[str], row: int, column: int, old: list[str],
     tail = last.lstrip()[len(old[-1].strip()) + column * (len(old) == 1) :] if old[-1].strip() else last
     actual[-1] = last.removesuffix(tail)
     actual[0] = actual[0].removeprefix(head)
-    reindenter = Reindenter(["", *old[1:]] if head else old, actual, new)
+    reindenter = Reindenter(lines, ["", *old[1:]] if head else old, actual, new)
     result: list[str] = []
     for _, start, end, since, until in LineMatcher(_stripped(old), _stripped(new)).get_opcodes():
         for offset, line in enumerate(new[since:until]):

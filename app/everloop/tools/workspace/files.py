@@ -12,6 +12,7 @@ from everloop.tools.workspace.reviews import review_edit
 from everloop.workspace.changes import ChangeSet
 from everloop.workspace.directory import SeenFiles, WorkspaceDirectory
 from everloop.workspace.globs import SKIPPED_BY_GLOBSTAR, glob
+from everloop.workspace.near_misses import require_path
 from everloop.workspace.reading import PAGE_LINES, read_file
 from everloop.workspace.workspaces import Workspaces
 
@@ -127,7 +128,13 @@ async def _change(plan: PlanChanges, commit: bool, workspaces: Workspaces, call:
     return Result.of(diff or "Nothing changes: the content is the same.")
 
 
+async def _require_search_path(workspaces: Workspaces, call: Invocation) -> None:
+    if path := call.arguments.get("path"):
+        await workspaces.run_in_thread(call.session, lambda workspace: require_path(workspace.folder, path))
+
+
 async def _glob(workspaces: Workspaces, call: Invocation) -> Result:
+    await _require_search_path(workspaces, call)
     folder, arguments = await workspaces.folder(call.session), call.arguments
     return Result.of(
         await workspaces.run_in_thread(
@@ -137,6 +144,7 @@ async def _glob(workspaces: Workspaces, call: Invocation) -> Result:
 
 
 async def _grep(workspaces: Workspaces, call: Invocation) -> Result:
+    await _require_search_path(workspaces, call)
     arguments = call.arguments
     found = await workspaces.grep(
         call.session,

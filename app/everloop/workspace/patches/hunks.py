@@ -77,11 +77,12 @@ def _apply(text: str, hunks: list[Hunk], exactly: bool) -> str:
         except LookupError as error:
             raise Conflict("bad_patch", f"Hunk {number} {error}") from None
         first, actual = position, lines[position : position + len(hunk.old)]
-        reindenter = Reindenter(hunk.old, actual, [line for _, line in hunk.lines])
-        is_reindented = [*map(str.rstrip, actual)] != [*map(str.rstrip, hunk.old)]
+        reindenter = None
+        if [*map(str.rstrip, actual)] != [*map(str.rstrip, hunk.old)]:
+            reindenter = Reindenter(lines, hunk.old, actual, [line for _, line in hunk.lines])
         for mark, line in hunk.lines:
             if mark == "+":
-                fitted = reindenter.indent(line, position - first - 1) if is_reindented else line
+                fitted = reindenter.indent(line, position - first - 1) if reindenter else line
                 added.setdefault(position, []).append(fitted)
                 continue
             if mark == "-":
@@ -147,7 +148,7 @@ def _locate_hunk(hunk: Hunk, lines: list[str], views: list[_SearchableLines], po
         if hunk.start and file.has_at(wanted, hunk.start - 1):
             return hunk.start - 1
         found = file.find_first_two(wanted, position) or ([] if hunk.anchors else file.find_first_two(wanted, 0))
-        if len(found) > 1 and not hunk.anchors:
+        if len(found) > 1 and _has_anchors_between(lines, hunk.anchors, *found):
             raise LookupError(f"fits at line {found[0] + 1} and at line {found[1] + 1}. Give it more context.")
         if found:
             return found[0]
@@ -155,6 +156,12 @@ def _locate_hunk(hunk: Hunk, lines: list[str], views: list[_SearchableLines], po
     absent = [line for line in old if views[-1].simplify(line) not in present]
     cause = f"no line {absent[0][:200]!r}" if absent else "its lines, but not together and in that order"
     raise LookupError(f"does not fit: the file has {cause}. {nearest_lines(lines, old) or ''}".strip())
+
+
+def _has_anchors_between(lines: list[str], anchors: list[str], first: int, second: int) -> bool:
+    """Return whether the anchors come again on the way to a second match, and so choose neither."""
+    between = (line.strip() for line in lines[first + 1 : second + 1])
+    return all(anchor in between for anchor in anchors)
 
 
 def _locate_anchor(lines: list[str], anchor: str, position: int) -> int:

@@ -10,10 +10,12 @@ Exists = Callable[[str], bool]
 """Says whether the workspace has a file or folder at a path."""
 
 _NO_FILE = "/dev/null"
+_SUBVERSION_NOTE = re.compile(r"\((?:revision \d+|working copy|nonexistent)\)")
 # A note follows a tab. If copying turned the tab into spaces, it is known by its form.
-_NOTE = re.compile(r"\t| (?=\d{4}-\d\d-\d\d \d\d:|\((?:revision \d+|working copy|nonexistent)\))")
+_NOTE = re.compile(rf"\t| (?=\d{{4}}-\d\d-\d\d \d\d:|{_SUBVERSION_NOTE.pattern})")
 _ABSENT = re.compile(r"\b(?:1970|1969)\b|\(nonexistent\)")
 _BACKUP = re.compile(r"(?:[.-](?:orig|old|bak)|~)(?=/|$)")
+_TWO_FOLDERS = re.compile(r"a/([^/]+/)(\S+) b/([^/]+/)\2")
 _EDITED_COPY = re.compile(r"\.(?:new|modified|patched)$")
 
 
@@ -26,14 +28,22 @@ def from_git_line(names: str) -> str:
     return ""
 
 
+def compared_folders(names: str) -> tuple[str, ...]:
+    """Return the two folders if `git diff --no-index` wrote this `diff --git` line for a file that both have."""
+    found = _TWO_FOLDERS.fullmatch(names[:8200])
+    return (found[1], found[3]) if found and found[1] != found[3] else ()
+
+
 def from_header(old_line: str, new_line: str, hunk_header: str, exists: Exists) -> FilePatch:
     """Infer from the `---` and `+++` lines whether a file is added, deleted, changed or moved."""
     (old, _), (new, new_note) = _name_and_note(old_line), _name_and_note(new_line)
+    # Subversion puts no prefix before a name, unless it imitates git.
+    is_bare = old == new and bool(_SUBVERSION_NOTE.match(new_note))
     if old == _NO_FILE:
         return FilePatch("add", new.removeprefix("b/"))
     if new == _NO_FILE:
         return FilePatch("delete", old.removeprefix("a/"))
-    if old != new or not exists(old):
+    if not is_bare and (old != new or not exists(old)):
         old, new = _without_prefixes(old, new)
     # `diff` notes the files' times, and never means a move. A model that writes two names does.
     is_copy = _BACKUP.sub("", old) == new or _EDITED_COPY.sub("", new) == old

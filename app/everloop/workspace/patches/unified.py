@@ -1,7 +1,10 @@
 """Parses unified diffs, with what git, Mercurial, Subversion and `diff -r` write around them."""
 
 import re
+from itertools import pairwise
+from pathlib import PurePosixPath
 
+from everloop.workspace.folder import MAX_DEPTH
 from everloop.workspace.patches import names
 from everloop.workspace.patches.file_patch import FilePatch, bad_patch
 from everloop.workspace.patches.hunks import HUNK_START, Hunk
@@ -14,7 +17,7 @@ _BINARY = ("Binary files ", "Binary file ", "GIT binary patch", "Cannot display:
 
 
 def parse(lines: list[str], exists: Exists) -> list[FilePatch]:
-    """Return the files of each commit in turn. Its copies come first, since they copy a file as it was before."""
+    """Return the files of each commit in turn."""
     commits: list[list[str]] = [[]]
     for line in lines:
         if _COMMIT.match(line):
@@ -23,9 +26,33 @@ def parse(lines: list[str], exists: Exists) -> list[FilePatch]:
     files: list[FilePatch] = []
     first_line = 1
     for commit in commits:
-        files += sorted(_parse_commit(commit, first_line, exists), key=lambda file: file.action != "copy")
+        files += _in_order(_parse_commit(commit, first_line, exists))
         first_line += len(commit)
     return files
+
+
+def _in_order(files: list[FilePatch]) -> list[FilePatch]:
+    """Put copies first, since they copy a file as it was. A file comes after the files or folders that it replaces."""
+    gone = [PurePosixPath(file.path) for file in files if file.action == "delete" or file.move_to]
+    gone_files, gone_folders = set(gone), {folder for path in gone for folder in path.parents[:MAX_DEPTH]}
+
+    def replaces_another(file: FilePatch) -> bool:
+        path = PurePosixPath(file.move_to or file.path)
+        return path in gone_folders or not gone_files.isdisjoint(path.parents[:MAX_DEPTH])
+
+    return sorted(files, key=lambda file: (file.action != "copy", replaces_another(file)))
+
+
+def _drop_compared_folders(files: list[FilePatch], lines: list[str], exists: Exists) -> None:
+    """`git diff --no-index old new` names a file that only one folder has with that folder, as if it were here."""
+    for line, below in pairwise(lines):
+        is_change = line.startswith("diff --git ") and below.startswith("index ")
+        if is_change and (folders := names.compared_folders(line.removeprefix("diff --git "))):
+            if not any(exists(folder) for folder in folders):
+                for file in files:
+                    file.path = file.path.removeprefix(folders[file.action == "add"])
+                    file.move_to = file.move_to and file.move_to.removeprefix(folders[1])
+            return
 
 
 def _parse_commit(lines: list[str], first_line: int, exists: Exists) -> list[FilePatch]:
@@ -62,6 +89,7 @@ def _parse_commit(lines: list[str], first_line: int, exists: Exists) -> list[Fil
             raise bad_patch(f"Line {first_line + index} of the patch is in no hunk. Put an `@@` line before it.")
     if any(not file.path for file in files):
         raise bad_patch("A `diff --git` line has two names. Follow it with `rename from` and `rename to` lines.")
+    _drop_compared_folders(files, lines, exists)
     return files
 
 
