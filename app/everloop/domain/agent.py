@@ -229,13 +229,17 @@ class Limits(StrictModel):
         return bool(self.max_session_tokens or self.max_session_cost)
 
 
+MAX_CHILD_LIMIT = 10**10
+"""A child's limits are stored as floats, which a model's number must not overflow."""
+
+
 class ChildLimits(StrictModel):
     """Limits on one sub-agent. They can only lower what its parent may still use."""
 
     max_rounds: int | None = Field(None, ge=1, le=10_000)
-    max_total_tokens: int | None = Field(None, ge=1)
-    max_seconds: float | None = Field(None, gt=0)
-    max_cost: float | None = Field(None, gt=0, description="In US dollars.")
+    max_total_tokens: int | None = Field(None, ge=1, le=MAX_CHILD_LIMIT)
+    max_seconds: float | None = Field(None, gt=0, le=MAX_CHILD_LIMIT)
+    max_cost: float | None = Field(None, gt=0, le=MAX_CHILD_LIMIT, description="In US dollars.")
 
     def applied_to(self, limits: dict[str, float]) -> dict[str, float]:
         """Return the limits, given by name, with these added. Of two with the same name, the lower one counts."""

@@ -5,7 +5,7 @@ Their calls are handled in `loop/children/subagents.py` and `workflows/run_workf
 The tools count as read-only, because they change nothing themselves and the child asks for its own approvals.
 """
 
-from everloop.domain.agent import AgentSpec
+from everloop.domain.agent import MAX_CHILD_LIMIT, AgentSpec
 from everloop.tools.builtin import object_schema
 from everloop.tools.tool import Tool
 from everloop.tools.tool_set import ToolSet
@@ -13,9 +13,9 @@ from everloop.tools.tool_set import ToolSet
 _TEXT = {"type": "string"}
 _CHILD_LIMITS = object_schema(
     max_rounds={"type": "integer", "minimum": 1, "maximum": 10_000},
-    max_total_tokens={"type": "integer", "minimum": 1},
-    max_seconds={"type": "number", "minimum": 1},
-    max_cost={"type": "number", "minimum": 0.0001, "description": "US dollars."},
+    max_total_tokens={"type": "integer", "minimum": 1, "maximum": MAX_CHILD_LIMIT},
+    max_seconds={"type": "number", "minimum": 1, "maximum": MAX_CHILD_LIMIT},
+    max_cost={"type": "number", "minimum": 0.0001, "maximum": MAX_CHILD_LIMIT, "description": "US dollars."},
 ) | {"additionalProperties": False, "description": "Only to give it less than its share of your own."}
 
 

@@ -55,6 +55,21 @@ def test_a_running_background_child_counts_and_is_stopped_with_its_root(api, mod
     assert tokens(session.get()["usage"]) == tokens(started["usage"]) + tokens(child.get()["usage"])
 
 
+def test_a_detached_child_keeps_the_limit_after_its_parent_is_deleted(api):
+    session = api.session(SUBAGENTS, ADD, limits={"max_session_tokens": 3000}, subagents={"lifecycle": "detached"})
+    session.send(script(spawn({"text": "Done."})))
+    (child,) = session.children()
+    ok(api.delete(session.path), 204)
+    assert child.send(script(*SUMS))["stop_reason"] == "session_budget"
+
+
+@pytest.mark.parametrize("name", ["max_total_tokens", "max_seconds", "max_cost"])
+def test_a_limit_too_large_to_store_is_refused_and_fails_no_send(api, name):
+    session = api.session(SUBAGENTS)
+    assert session.send(script(spawn(limits={name: 10**400}), {"text": "Done."}))["stop_reason"] == "end_turn"
+    assert f"limits.{name}" in session.texts("tool")[0]
+
+
 def test_a_model_with_no_price_is_refused_under_a_session_cost_limit(api):
     priced = {"model": "priced", "limits": {"max_session_cost": 1000}}
     for spec in (

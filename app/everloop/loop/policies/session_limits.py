@@ -26,7 +26,8 @@ async def enforce(db: Database, root_limits: Limits | None, point: SendPoint) ->
 
 async def reached(db: Database, session: Session, own: Limits, root_limits: Limits | None) -> Notice | None:
     """Return a notice of a session limit that is reached, or None. `root_limits` are those of a child's root."""
-    of_family = root_limits if session.root_id else own
+    # A detached child becomes a root when its parent is deleted, and keeps the limits that it had.
+    of_family = root_limits or (None if session.root_id else own)
     if of_family and of_family.limits_session:
         used = await retry_on_outage(partial(session_usage.with_descendants, db, session.root_id or session.id))
         if notice := _notice(of_family, used):
