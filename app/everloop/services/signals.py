@@ -143,9 +143,16 @@ async def _apply_report(locked: LockedSession, report: ChildReport) -> None:
         elif origin and lineage.node:
             attaching.attach(origin, state.writes, await copy_from_child(locked.tx, report, state.session.id), None)
     if report.is_spent and (child := await sessions.get(locked.tx, report.child_key)):
-        await children.promote_detached_to_roots(locked.tx, child)
-        await outcomes.hand_to_parent(locked.tx, child)
-        await sessions.delete(locked.tx, child)
+        await _delete_spent(locked, child)
+
+
+async def _delete_spent(locked: LockedSession, child: Session) -> None:
+    # After an abort, the usage of the child's own children comes late. The child reports again when it passes that on.
+    if await children.has_reports_to_come(locked.tx, child):
+        return
+    await children.promote_detached_to_roots(locked.tx, child)
+    await outcomes.hand_to_parent(locked.tx, child)
+    await sessions.delete(locked.tx, child)
 
 
 async def _wake_with_result(

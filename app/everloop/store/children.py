@@ -32,7 +32,7 @@ from everloop.store.paging import fetch_page
 from everloop.store.query import Query, Row, RowReader
 from everloop.store.sessions import read_session
 from everloop.store.sizes import size_of_overview
-from everloop.store.tables import sessions, tool_calls
+from everloop.store.tables import sessions, signals, tool_calls
 
 
 def _lineage_field(name: str) -> ColumnElement[Any]:
@@ -70,6 +70,7 @@ _DETACHED = Query(select(sessions).where(_of_root, _lineage_field("lifecycle") =
 _subtree = select(sessions.c.id).where(sessions.c.id == bindparam("child")).cte("below", recursive=True)
 _subtree = _subtree.union_all(select(sessions.c.id).join(_subtree, sessions.c.parent_id == _subtree.c.id))
 _is_subtree_root = sessions.c.id == bindparam("child")
+_SIGNAL_IN_SUBTREE = Query(select(signals.c.id).where(signals.c.target.in_(select(_subtree.c.id))).limit(1))
 # Incrementing the revision makes each session's owner reload it.
 _MAKE_ROOT = Query(
     update(sessions)
@@ -91,6 +92,13 @@ async def unfinished_descendants(db: Executor, session: Session) -> list[Session
     """Return the session's running and waiting descendants, at any depth."""
     rows = await db.all(_UNFINISHED, root=session.root_id or session.id) if session.has_children else []
     return [found for found in map(read_session, rows) if is_descendant(found, session)]
+
+
+async def has_reports_to_come(db: Executor, session: Session) -> bool:
+    """Return whether a descendant still runs, or has made a report that has not reached the session yet."""
+    if not session.has_children:
+        return False
+    return bool(await unfinished_descendants(db, session) or await db.first(_SIGNAL_IN_SUBTREE, child=session.id))
 
 
 async def pending_calls_of_descendants(db: Executor, parents: Sequence[Session]) -> dict[int, list[Pending]]:

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.client import ok, problem
 from tests.support.model import calls, script, unique
+from tests.support.waiting import until
 
 SUBAGENTS = {"type": "builtin", "name": "subagents"}
 ADD = {"type": "python", "name": "add"}
@@ -68,6 +69,19 @@ def test_a_limit_too_large_to_store_is_refused_and_fails_no_send(api, name):
     session = api.session(SUBAGENTS)
     assert session.send(script(spawn(limits={name: 10**400}), {"text": "Done."}))["stop_reason"] == "end_turn"
     assert f"limits.{name}" in session.texts("tool")[0]
+
+
+def test_what_an_aborted_grandchild_used_counts_although_its_parent_is_ephemeral(api, model):
+    gate, user = model.endpoint("gate", hold=1), unique()
+    session = api.session(SUBAGENTS, gate.tool(), subagents={"lifecycle": "ephemeral"}, session={"user": user})
+    session.start(script(spawn(spawn(calls("gate")))))
+    gate.wait_for_call()
+    session.post("/abort")
+    until(lambda: not session.children())
+    until(lambda: len(api.all("/usage/charges", user=user)) == 3)
+    charges = api.all("/usage/charges", user=user)
+    until(lambda: tokens(session.get()["usage"]) == sum(map(tokens, charges)))
+    gate.release()
 
 
 def test_a_model_with_no_price_is_refused_under_a_session_cost_limit(api):
