@@ -65,7 +65,7 @@ def test_a_cloned_folder_is_edited_with_approval_and_undone_and_configures_nothi
     assert (folder / "new").read_text() == "made\n"
     terminal.enter("/diff", "Git ignores these")
     assert "+++ b/new" in terminal.output and "+++ b/run.log" not in terminal.output
-    terminal.enter("/undo", "Undid message 1")
+    terminal.enter("/undo", "/redo has your version")
     assert contents(folder) == before
 
     (service,) = psutil.Process(terminal.process.pid).children()

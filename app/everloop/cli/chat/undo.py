@@ -71,7 +71,7 @@ class Undo:
             self._save(undone)
             # If nothing came back, the changes were the user's own, or are gone already.
             if result["restored_count"]:
-                return self._report(f"Undid message {index}", result)
+                return self._report(f"Undid message {index}", result, is_undo=True)
         self._out.line("There is nothing to undo.")
 
     def _redo(self) -> None:
@@ -127,10 +127,13 @@ class Undo:
         self._mirror.push()
         return self._client.restore_workspace(self._id, force=True, **target)
 
-    def _report(self, action: str, result: WorkspaceRestore) -> None:
+    def _report(self, action: str, result: WorkspaceRestore, is_undo: bool = False) -> None:
         restored = set(result["restored"])
         outermost = [path for path in result["restored"] if path.rpartition("/")[0] not in restored]
         self._list(f"{action}, which changed:", outermost, len(outermost) + result["restored_count"] - len(restored))
+        if is_undo and (unsure := result["during_commands"]):
+            heading = "These changed while a command ran. If you saved one just then, /redo has your version:"
+            self._list(heading, sorted(set(unsure) - self._ignored(unsure)))
         self._list("Your own edits were kept:", result["kept"])
         left = [f"{each['path']} ({each['reason'].replace('_', ' ')})" for each in result["not_covered"]]
         self._list("Undo does not cover:", left)
