@@ -160,7 +160,7 @@ class Settings(BaseSettings):
     workspace_read_only: CommaSeparated = Field([], description="Comma-separated extra paths that commands may read")
     workspace_seconds: float = Field(300, gt=0, le=86400, description="How long a command may run")
     workspace_idle_seconds: float = Field(
-        1800, gt=0, le=604_800, description="How long background processes last after their shell was last used"
+        1800, gt=0, le=604_800, description="How long background processes and /tmp last after their shell's last use"
     )
     workspace_shells: int = Field(100, ge=1, le=10_000, description="How many sandboxes one service process keeps")
     workspace_memory_mb: int = Field(2048, ge=32, le=2**24, description="The memory that a command may use")

@@ -66,14 +66,6 @@ def test_a_timeout_ends_the_whole_tree_and_keeps_the_output(bench):
     until(lambda: not running(name))
 
 
-@needs_bubblewrap
-def test_what_a_command_leaves_running_ends_with_it(bench):
-    name = unique()
-    command = f"setsid bash -c 'touch up; exec -a {name} sleep 200' & until [ -e up ]; do sleep 0.01; done"
-    assert "start it with `background`" in bench.bash(command)
-    assert not running(name)
-
-
 @pytest.mark.slow
 @needs_bubblewrap
 def test_an_abort_ends_the_whole_tree(bench):

@@ -43,6 +43,40 @@ def test_a_later_send_reaches_a_server_and_stops_it(bench):
     assert "refused" in bench.fail("bash", command=fetch)
 
 
+def test_what_a_command_leaves_running_becomes_a_process(bench):
+    command = "A=kept; echo now; (until [ -e go ]; do sleep 0.02; done; echo later; exit 6) & exit 2"
+    left = "[What the command left running goes on as process {}.]".format
+    assert bench.fail("bash", command=command) == f"now\n[Exit code 2]\n{left(1)}"
+    detach = f"nohup setsid bash -c 'exec -a {(name := unique())} sleep 600' &>/dev/null &"
+    assert bench.bash(f"touch go; echo $A; {detach}") == f"kept\n{left(2)}"
+    ended = bench.fail("read_process", id=1, until_exit=True)
+    assert ended.startswith("later\n[Process 1 ") and ended.endswith("exited with code 6.]")
+    until(lambda: running(name))
+    bench.do("stop_process", id=2)
+    assert not running(name)
+
+
+@pytest.mark.slow
+def test_nothing_is_left_running_past_the_limit_on_processes(bench):
+    steps = [calls("bash", command=f"sleep 60{n}", background=True) for n in range(16)]
+    leave = f"bash -c 'touch up; exec -a {(name := unique())} sleep 600' & until [ -e up ]; do sleep 0.02; done"
+    bench.session.send(script(*steps, calls("bash", command=leave), {"text": "Done."}))
+    assert "was stopped. 16 processes are running already" in bench.session.texts("tool")[-1]
+    assert not running(name)
+    assert "Stop one first" in bench.fail("bash", command="true", background=True)
+
+
+@pytest.mark.slow
+def test_a_sub_agents_processes_end_when_it_and_its_parent_are_idle(workshop):
+    session = workshop.api.session(WORKSPACE, {"type": "builtin", "name": "subagents"})
+    serve = calls("bash", command=f"exec -a {(name := unique())} sleep 600", background=True)
+    wait = calls("bash", command="touch waiting; until [ -e go ]; do sleep 0.02; done")
+    session.start(script(calls("spawn_agent", task=script(serve, {"text": "Done."})), wait, {"text": "Done."}))
+    until(lambda: workshop.api.get(f"{session.path}/workspace/waiting").is_success and running(name))
+    ok(workshop.api.put(f"{session.path}/workspace/go", content=b""), 201)
+    until(lambda: not running(name))
+
+
 def test_a_process_is_written_to_and_each_read_gives_only_what_is_new(bench):
     process = start(bench, "cat; echo end; exit 4")
     for line in ("one", "é $(two)"):
@@ -142,6 +176,15 @@ def test_no_later_command_sees_a_hidden_file_that_is_created_or_replaced(worksho
 
 
 @pytest.mark.slow
+def test_a_command_that_makes_a_hidden_file_is_told_what_follows(workshop, model):
+    sleeper(bench := in_project(workshop.api))
+    warning = bench.bash("echo A=1 > .env")
+    assert 'make ".env" hidden' in warning and "next command restarts the sandbox" in warning
+    assert bench.bash("echo next") == "next"
+    assert 'restart when ".env" became hidden' in str(next_prompt(bench, model))
+
+
+@pytest.mark.slow
 def test_changing_a_projects_rules_or_deleting_it_ends_its_processes(workshop):
     bench = in_project(workshop.api)
     name = sleeper(bench)
@@ -162,6 +205,21 @@ def test_sandboxes_are_bounded_and_an_idle_session_holds_none(launch, tmp_path, 
     names = [sleeper(bench) for bench in benches]
     assert [bool(running(name)) for name in names] == [False, True, True]
     assert "limit on sandboxes" in str(next_prompt(benches[0], model))
+
+
+@pytest.mark.slow
+def test_tmp_outlasts_a_send_and_the_model_is_told_once_when_it_is_lost(launch, tmp_path):
+    service = launch(workspace="true", data_dir=tmp_path, workspace_shells=2)
+    bench, others = Bench(service.api), [Bench(service.api) for _ in range(2)]
+    bench.bash("echo kept > ~/note")
+    others[0].bash("true")
+    # The sandbox that was used later has been closed, so this one has had its turn.
+    until(lambda: len(psutil.Process(service.process.pid).children()) < 2)
+    assert bench.bash("cat /tmp/note") == "kept"
+    for other in others:
+        sleeper(other)
+    assert bench.bash("ls /tmp; echo none").startswith("none\n[/tmp and ~ were emptied")
+    assert bench.bash("echo next") == "next"
 
 
 @pytest.mark.slow

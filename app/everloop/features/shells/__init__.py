@@ -28,12 +28,12 @@ class ShellsFeature(Feature):
         return Hooks().plus(ModelBeforePoint, partial(remind_of_shell, self._db, self._shells), brief=True)
 
     async def close_unneeded_shells(self) -> None:
-        """Close the shells of sessions that any process has deleted, and the empty shells of idle sessions."""
+        """Close the shells of sessions that any process has deleted, and those that idle sessions do not need."""
         if hosted := self._shells.hosted_sessions:
             asked_at = time.monotonic()
-            has_send = await queries.has_send(self._db, hosted)
+            has_send = await queries.has_send(self._db, list(hosted))
             idle = {session_id for session_id, is_busy in has_send.items() if not is_busy}
-            await self._shells.close_unneeded(set(hosted) - has_send.keys(), idle, asked_at)
+            await self._shells.close_unneeded(hosted - has_send.keys(), idle, asked_at)
 
     async def close(self) -> None:
         await self._shells.close()

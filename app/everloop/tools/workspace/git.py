@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from everloop.domain.call import Result
 from everloop.domain.errors import Problem
+from everloop.domain.text import clean
 from everloop.tools.tool import Invocation, Tool
 from everloop.workspace.workspaces import Workspaces
 
@@ -32,6 +33,6 @@ def with_git(workspaces: Workspaces, tool: Tool) -> Tool:
             notices = await asyncio.shield(finish(call))
         if not notices:
             return result
-        return Result.of("\n".join((result.text, *(f"[{notice}]" for notice in notices))), is_error=result.is_error)
+        return replace(result, text=clean("\n".join((result.text, *(f"[{notice}]" for notice in notices)))))
 
     return replace(tool, run=run_with_git)

@@ -35,7 +35,7 @@ def shell_tools(workspaces: Workspaces) -> list[Tool]:
                 "command",
                 command={"type": "string", "minLength": 1},
                 timeout_seconds=_SECONDS | {"description": f"At most {seconds:g}, the default."},
-                background={"type": "boolean", "description": "Leave it running, as for a server. Not `&`."},
+                background={"type": "boolean", "description": "Leave it running, as for a server."},
                 to_process=_ID | {"description": "Send `command` as a line of input to this process. ^D ends input."},
             ),
             bind(workspaces, _bash),

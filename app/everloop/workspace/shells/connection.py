@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -47,6 +47,8 @@ class Exited(_Event):
     """The variables that were too long to keep."""
     lost_folder: bool = False
     left_processes: bool = False
+    has_scratch: bool | None = None
+    """Whether commands have put anything in the sandbox's /tmp, or None if that is unknown."""
 
 
 @dataclass(slots=True)
@@ -55,10 +57,13 @@ class Job:
 
     id: int
     output: supervisor.Output
+    is_background: bool
     exit: asyncio.Future[Exited] = field(default_factory=asyncio.Future)
     has_news: asyncio.Event = field(default_factory=asyncio.Event)
     """Set while there is unread output, and once the command has ended."""
     receipts: list[asyncio.Future[str | None]] = field(default_factory=list)
+    rest: "Job | None" = None
+    """What a foreground command left running."""
 
     def take_output(self) -> str:
         self.has_news.clear()
@@ -66,9 +71,20 @@ class Job:
         return (head + (f"\n[… {cut} bytes cut …]\n".encode() if cut else b"") + tail).decode(errors="replace")
 
 
+class Outcome(NamedTuple):
+    """What a foreground command came to."""
+
+    answer: Answer
+    state: ShellState | None
+    """The state that it left, if it got as far as saving one."""
+    rest: Job | None
+    """What it left running."""
+
+
 def supervisor_command(confines: bool) -> list[str]:
     # The source follows on standard input. As an argument, it would match most patterns of `pkill -f`.
-    return ["python3" if confines else sys.executable, "-I", "-S", "-B", "-c", "exec(eval(input()))"]
+    options = ["-I", "-S", "-B", "-c", "exec(eval(input()))"]
+    return ["python3", *options, "confined"] if confines else [sys.executable, *options]
 
 
 class Connection:
@@ -78,6 +94,8 @@ class Connection:
         self.sandbox = sandbox
         self.end_reason: str | None = None
         """Why the sandbox has ended or is ending, as a clause for the model."""
+        self.has_scratch = False
+        """Whether /tmp held files when a command last ended. They go with the sandbox."""
         self._output_bytes = output_bytes
         self._jobs: dict[int, Job] = {}
         self._ids = count(1)
@@ -102,30 +120,34 @@ class Connection:
     def start(self, command: str, state: ShellState, background: bool) -> Job:
         if self.end_reason:
             raise Released
-        job = Job(next(self._ids), supervisor.Output(self._output_bytes))
+        job = Job(next(self._ids), supervisor.Output(self._output_bytes), background)
         self._jobs[job.id] = job
         self._send("start", job, command=command, state=state, background=background, output_bytes=self._output_bytes)
         return job
 
-    async def run(self, command: str, state: ShellState, seconds: float) -> tuple[Answer, ShellState | None]:
-        """Run a command to its end. Return its result, and the state that it left if it got as far as saving one."""
-        job, reason = self.start(command, state, background=False), None
+    async def run(self, command: str, state: ShellState, seconds: float) -> Outcome:
+        """Run a command to its end. If that is cut short, all that it started is stopped too."""
+        job = self.start(command, state, background=False)
         try:
             await asyncio.wait([job.exit], timeout=seconds)
+            if job.exit.done():
+                reason = job.exit.result().reason or await self.sandbox.check()
+            else:
+                reason = f"it timed out after {seconds:g} seconds"
+            if reason:
+                await self.stop(job, gently=False)
         except asyncio.CancelledError:
-            self._send("stop", job, gently=False)
-            raise
-        if not job.exit.done():
-            reason = f"it timed out after {seconds:g} seconds"
+            # The checkpoint that follows must come after the command's last write.
             await self.stop(job, gently=False)
+            raise
         exited, output = job.exit.result(), job.take_output()
-        reason = reason or exited.reason or await self.sandbox.check()
         if reason:
             ending = f"The command and all that it started were stopped: {reason}."
         else:
             ending = f"Exit code {exited.status}" if exited.status or not output.strip() else ""
         notes = *self.sandbox.take_notices(), *_notes_on(exited, state), ending
-        return Answer.of(output, *notes, is_error=bool(reason or exited.status)), exited.state
+        answer = Answer.of(output, *notes, is_error=bool(reason or exited.status))
+        return Outcome(answer, exited.state, None if reason else job.rest)
 
     async def stop(self, job: Job, gently: bool) -> None:
         """Return once the command has ended. If it cannot be stopped alone, the whole sandbox is."""
@@ -133,6 +155,8 @@ class Connection:
         await asyncio.wait([job.exit], timeout=_REPLY_SECONDS)
         if not job.exit.done():
             await self.close("a process could be stopped only together with its sandbox")
+        elif job.rest:
+            await self.stop(job.rest, gently)
 
     async def write(self, job: Job, text: str) -> str | None:
         """Write to a command's input, or close it if the text is empty. Return the reason if that is refused."""
@@ -187,6 +211,10 @@ class Connection:
             case Exited():
                 self._jobs.pop(job.id).exit.set_result(event)
                 job.has_news.set()
+                if event.has_scratch is not None:
+                    self.has_scratch = event.has_scratch
+                if event.left_processes and not job.is_background:
+                    job.rest = self._jobs[job.id] = Job(job.id, supervisor.Output(self._output_bytes), True)
 
     def _end_jobs(self) -> None:
         for job_id in list(self._jobs):
@@ -198,8 +226,6 @@ def _notes_on(exited: Exited, state: ShellState) -> list[str]:
     notes = []
     if exited.lost_folder:
         notes.append(f"{state.quoted_folder} is gone, so the command did not run. The next starts in the workspace.")
-    if exited.left_processes:
-        notes.append("What the command left running was stopped. To keep a process, start it with `background`.")
     if exited.dropped:
         notes.append(f"These variables are too long to carry over: {', '.join(exited.dropped)}.")
     return notes

@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 
 from everloop.domain.errors import Conflict, NotFound, Problem
+from everloop.domain.jsontext import dump
 from everloop.domain.log import log
 from everloop.domain.session import Session
+from everloop.domain.text import clean, shorten
 from everloop.workspace.sandboxes.backend import SandboxSpec
 from everloop.workspace.shells import peers
 from everloop.workspace.shells.connection import Connection, Job
@@ -19,6 +21,7 @@ from everloop.workspace.shells.requests import Answer, AnyRequest, Probe, Read, 
 MAX_PROCESSES = 16
 TAKEN_OVER = "the service crashed, froze or moved the session to another machine"
 UNUSED = "the shell was not in use"
+_SCRATCH_LOST = "/tmp and ~ were emptied before this command, when the sandbox restarted. Only the workspace lasts."
 
 
 class HostedShell:
@@ -46,6 +49,11 @@ class HostedShell:
     @property
     def has_processes(self) -> bool:
         return bool(self._processes)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether closing the shell would lose neither a process nor a file in /tmp."""
+        return not (self._processes or (self._connection and self._connection.has_scratch))
 
     async def handle(self, request: AnyRequest) -> Answer:
         if isinstance(request, Probe):
@@ -128,11 +136,11 @@ class HostedShell:
             await self.close(UNUSED)
             raise
         if runs_code and was_open and not self._closing:
-            spec = await self._launcher.describe(self.session)
-            if self._spec and spec.limits != self._spec.limits:
-                await self.close("the sandbox had to restart when the workspace went over or under its cap on disk")
-            elif spec != self._spec:
-                await self.close("the sandbox had to restart when the hidden or read-only files changed")
+            if not self._processes:
+                # A change of rules ends only the processes that were started before it.
+                self._rules = await self._launcher.rules(self.session)
+            if (spec := await self._launcher.describe(self.session)) != self._spec:
+                await self.close(f"the sandbox had to restart when {self._change_to(spec)}")
             elif reason := await connection.sandbox.check():
                 await self.close(reason)
         record = await self.close_if_lost()
@@ -143,7 +151,7 @@ class HostedShell:
 
     async def _handle_for_peer(self, request: AnyRequest) -> Answer:
         # A command is better off in the process that runs its send, where no other's restart can end it.
-        if not (self.calls or self._processes or isinstance(request, Probe)):
+        if self.is_empty and not (self.calls or isinstance(request, Probe)):
             await self.close(UNUSED)
         try:
             return await self.handle(request)
@@ -151,24 +159,77 @@ class HostedShell:
             return Answer(problem.detail, is_error=True)
 
     async def _run(self, connection: Connection, record: Record, request: Run) -> Answer:
-        answer, state = await connection.run(request.command, record.state, request.seconds)
+        answer, state, rest = await connection.run(request.command, record.state, request.seconds)
+        notes: list[str | None] = []
+        if rest:
+            notes.append(await asyncio.shield(self._adopt(connection, record, request.command, rest)))
         try:
             if state and state != record.state:
                 await self._launcher.on_disk(lambda: self._store.save_state(self._name, state))
+            notes += await self._note_scratch(connection, record), await self._note_protected_paths()
             await self.close_if_lost()
         except Problem as problem:
-            return Answer.of(answer.text, f"The folder and variables were not kept. {problem.detail}", is_error=True)
-        return answer
+            failure = f"The folder and variables were not kept. {problem.detail}"
+            return Answer.of(answer.text, *notes, failure, is_error=True)
+        return answer.with_notes(*notes)
+
+    async def _adopt(self, connection: Connection, record: Record, command: str, rest: Job) -> str:
+        """Make a background process of what a command left running, as with `server &`. Return what became of it."""
+        try:
+            process_id = await self._add_process(command)
+        except (Problem, Released) as error:
+            await connection.stop(rest, gently=False)
+            cause = error.detail if isinstance(error, Problem) else "The sandbox has ended."
+            return f"What the command left running was stopped. {cause}"
+        self._watch(process_id, rest, record)
+        return f"What the command left running goes on as process {process_id}."
+
+    async def _note_scratch(self, connection: Connection, record: Record) -> str | None:
+        """Store whether /tmp holds files. Return a note if those of an earlier sandbox are gone."""
+        if (scratch_host := self._name if connection.has_scratch else None) != record.scratch_host:
+            await self._launcher.on_disk(lambda: self._store.save_scratch_host(self._name, scratch_host))
+        return None if record.scratch_host in (None, self._name) else _SCRATCH_LOST
+
+    async def _note_protected_paths(self) -> str | None:
+        """Return a warning if the command has made a hidden or read-only path, as `cp .env.example .env` does."""
+        if self.session.project_id is None:
+            return None
+        with suppress(Problem):
+            if added := self._added_paths(await self._launcher.describe(self.session)):
+                loss = "" if self.is_empty else " The next command restarts the sandbox, without its processes or /tmp."
+                advice = "For a file of your own, use /tmp or another name."
+                return f"The project's patterns make {added} hidden or read-only from now on.{loss} {advice}"
+        return None
+
+    def _change_to(self, spec: SandboxSpec) -> str:
+        """Return a clause that says why the session needs another sandbox than the running one."""
+        assert self._spec
+        if spec.limits != self._spec.limits:
+            return "the workspace went over or under its cap on disk"
+        added = self._added_paths(spec)
+        return f"{added} became hidden or read-only" if added else "the hidden or read-only files changed"
+
+    def _added_paths(self, spec: SandboxSpec) -> str:
+        """Return the names of the paths that `spec` protects, and the running sandbox does not."""
+        assert self._spec
+        added = {*spec.hidden, *spec.read_only} - {*self._spec.hidden, *self._spec.read_only}
+        return shorten(", ".join(dump(clean(path)) for path in sorted(added)), 200)
 
     async def _start(self, connection: Connection, record: Record, request: Start) -> Answer:
+        note = await self._note_scratch(connection, record)
+        process_id = await self._add_process(request.command)
+        self._watch(process_id, connection.start(request.command, record.state, background=True), record)
+        return Answer.of("", note, f"Started as process {process_id}.")
+
+    async def _add_process(self, command: str) -> int:
         if len(self._processes) >= MAX_PROCESSES:
             raise Conflict("too_many_processes", f"{MAX_PROCESSES} processes are running already. Stop one first.")
-        process_id = await self._launcher.on_disk(lambda: self._store.add_process(self._name, request.command))
-        if process_id is None:
+        if (process_id := await self._launcher.on_disk(lambda: self._store.add_process(self._name, command))) is None:
             raise Released
-        job = connection.start(request.command, record.state, background=True)
+        return process_id
+
+    def _watch(self, process_id: int, job: Job, record: Record) -> None:
         self._processes[process_id] = job, asyncio.create_task(self._store_end(process_id, job, record))
-        return Answer.of("", f"Started as process {process_id}.")
 
     async def _store_end(self, process_id: int, job: Job, record: Record) -> None:
         exited = await job.exit

@@ -41,8 +41,10 @@ class Shells:
         self._running_alone = 0
 
     @property
-    def hosted_sessions(self) -> list[int]:
-        return list(self._hosted)
+    def hosted_sessions(self) -> set[int]:
+        """The sessions whose shells this process hosts, and their parents."""
+        parents = (shell.session.parent_id for shell in self._hosted.values())
+        return {*self._hosted, *filter(None, parents)}
 
     async def ask(self, session: Session, request: AnyRequest) -> Answer:
         """Have the session's shell carry out a request, wherever it is. Raise a `Problem` if it cannot."""
@@ -58,7 +60,7 @@ class Shells:
         try:
             connection = await self._launcher.connect(session, await self._launcher.describe(session))
             try:
-                return (await connection.run(command, ShellState(), seconds))[0]
+                return (await connection.run(command, ShellState(), seconds)).answer
             finally:
                 await connection.close(UNUSED)
         finally:
@@ -88,21 +90,28 @@ class Shells:
         async def tend(shell: HostedShell) -> None:
             with suppress(Problem):
                 await shell.close_if_lost()
-            limit = self._idle_seconds if shell.has_processes else min(self._idle_seconds, _LINGER_SECONDS)
+            limit = min(self._idle_seconds, _LINGER_SECONDS) if shell.is_empty else self._idle_seconds
             if not shell.calls and time.monotonic() - shell.used_at > limit:
                 await shell.close(f"the shell was not used for {limit:g} seconds")
 
         await asyncio.gather(*map(tend, self._hosted.values()))
 
     async def close_unneeded(self, deleted: Collection[int], idle: Collection[int], as_of: float) -> None:
-        """Close the shells of deleted sessions, and the empty ones of those that had no send at this monotonic time."""
+        """Close the shells of deleted sessions, and the needless ones of those that had no send at this monotonic time.
+
+        A sub-agent's processes end once its parent is idle too, since nobody else can read or stop them.
+        """
         for session_id in (*deleted, *idle):
             if not (shell := self._hosted.get(session_id)):
                 continue
             if session_id in deleted:
                 await shell.close(_DELETED)
-            elif not (shell.calls or shell.has_processes) and shell.used_at < as_of:
+            elif shell.calls or shell.used_at >= as_of:
+                continue
+            elif shell.is_empty:
                 await shell.close(UNUSED)
+            elif shell.session.parent_id in idle:
+                await shell.close("your task and your parent's were over")
 
     async def close_in_changed_projects(self) -> None:
         for shell in list(self._hosted.values()):
@@ -154,7 +163,7 @@ class Shells:
         while len(self._hosted) + self._running_alone >= self._capacity:
             if unused := [shell for shell in self._hosted.values() if not shell.calls]:
                 held = Counter(shell.session.tenant_id for shell in self._hosted.values())
-                shell = min(unused, key=lambda each: (each.has_processes, -held[each.session.tenant_id], each.used_at))
+                shell = min(unused, key=partial(_worth, held))
                 await shell.close("the service reached its limit on sandboxes, and needed this one's place")
             elif time.monotonic() < deadline:
                 await asyncio.sleep(0.1)
@@ -163,3 +172,8 @@ class Shells:
 
     def _store(self, session: Session) -> RecordStore:
         return RecordStore(self._root / session.workspace_name / "shells" / str(session.id))
+
+
+def _worth(held: Counter[str], shell: HostedShell) -> tuple[bool, bool, int, float]:
+    """Return a key by which the shell that can best be spared comes first. `held` counts each tenant's shells."""
+    return shell.has_processes, not shell.is_empty, -held[shell.session.tenant_id], shell.used_at

@@ -82,6 +82,8 @@ class Record(msgspec.Struct):
     state: ShellState = ShellState()
     host: str | None = None
     """Names the sandbox that a service process keeps for the session. A host that is no longer named has to stop."""
+    scratch_host: str | None = None
+    """The host in whose /tmp the model last knew that it had files."""
     last_id: int = 0
     processes: list[Process] = []
 
@@ -148,6 +150,11 @@ class RecordStore:
             if record.host == host:
                 record.state = state
 
+    def save_scratch_host(self, host: str, scratch_host: str | None) -> None:
+        with self.changing() as record:
+            if record.host == host:
+                record.scratch_host = scratch_host
+
     def add_process(self, host: str, command: str) -> int | None:
         """Return the id of a new process, or None if `host` has been replaced."""
         with self.changing() as record:
@@ -162,7 +169,8 @@ class RecordStore:
             return record.last_id
 
     def end_process(self, host: str, process_id: int, ending: str, failed: bool, output: str) -> None:
-        with self.changing() as record:
+        # Another service process may have deleted the session.
+        with suppress(FileNotFoundError), self.changing() as record:
             if record.host == host:
                 process = record.process(process_id)
                 process.ending, process.failed = ending, failed

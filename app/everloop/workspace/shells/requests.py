@@ -57,6 +57,9 @@ class Answer(msgspec.Struct, frozen=True):
         lines = [output.removesuffix("\n"), *(f"[{note}]" for note in notes if note)]
         return cls("\n".join(filter(None, lines)), is_error)
 
+    def with_notes(self, *notes: str | None) -> "Answer":
+        return Answer.of(self.text, *notes, is_error=self.is_error) if any(notes) else self
+
 
 class Released(Exception):
     """The shell has left its host without acting on the request, which can therefore be made again."""

@@ -4,7 +4,8 @@ It reads requests from standard input and writes events to standard output, as l
 other end. The sandbox's own `python3` runs this file, so it may use only the standard library of Python 3.9.
 
 Each command is a new bash under a keeper, a process that adopts whatever the command detaches. Stopping one command
-therefore finds all of its processes, and none of another's. Bytes travel as Latin-1 text.
+therefore finds all of its processes, and none of another's. A command that leaves processes running is reported to
+exit twice: once when its bash does, and again when they have. Bytes travel as Latin-1 text.
 """
 
 from __future__ import annotations
@@ -100,7 +101,7 @@ class Output:
 class Job:
     """A command that has been started, with the pipes to it and the socket to its keeper."""
 
-    def __init__(self, request: dict[str, Any], bash: str) -> None:
+    def __init__(self, request: dict[str, Any], bash: str, first_scratch: set[str] | None) -> None:
         self.id: int = request["id"]
         self.input = b""
         self.closes_input = not request["background"]
@@ -108,7 +109,8 @@ class Job:
         self._room = float("inf") if request["background"] else _MAX_PRINTED_BYTES
         self._state_file = "" if request["background"] else f"/tmp/.shell-{os.urandom(12).hex()}"
         self._state: dict[str, Any] = request["state"]
-        self._report = b""
+        self._first_scratch = first_scratch
+        self._lost_folder = False
         stdin, self.stdin = os.pipe()
         self.stdout, stdout = os.pipe()
         self.keeper, lifeline = socket.socketpair()
@@ -159,19 +161,30 @@ class Job:
         """Read from the keeper. If it has ended, report the command's end and return True."""
         with suppress(ConnectionError):
             if data := self.keeper.recv(16):
-                self._report += data
+                self._lost_folder = data == b"F"
+                if data.isdigit():
+                    self._report_exit(int(data), left_processes=True)
+                    self._room = float("inf")
                 return False
-        status = _exit_code(os.waitpid(self._pid, 0)[1])
+        self._report_exit(_exit_code(os.waitpid(self._pid, 0)[1]), left_processes=False)
+        self._close()
+        return True
+
+    def _report_exit(self, status: int, left_processes: bool) -> None:
         self.collect()
         self.flush()
-        self._close()
         state, dropped = _read_state(self._state_file)
-        if b"F" in self._report:
-            state = self._state | {"folder": ""}
-        reason = f"it printed over {_MAX_PRINTED_BYTES // 2**20} MB" if self._room < 0 else None
-        flags = {"lost_folder": b"F" in self._report, "left_processes": b"L" in self._report}
-        _emit(type="exited", id=self.id, status=status, reason=reason, state=state, dropped=dropped, **flags)
-        return True
+        _emit(
+            type="exited",
+            id=self.id,
+            status=status,
+            reason=f"it printed over {_MAX_PRINTED_BYTES // 2**20} MB" if self._room < 0 else None,
+            state=self._state | {"folder": ""} if self._lost_folder else state,
+            dropped=dropped,
+            lost_folder=self._lost_folder,
+            left_processes=left_processes,
+            has_scratch=self._first_scratch is not None and bool(_scratch() - self._first_scratch),
+        )
 
     def _close(self) -> None:
         self.keeper.close()
@@ -223,32 +236,37 @@ def _spawn(request: dict[str, Any], bash: str, state_file: str) -> int:
 
 
 def _keep(pid: int, is_background: bool, woken: int) -> int:
-    """Reap the command's processes until none is left, and return its status. Kill them when the lifeline closes."""
-    status, kill_at, is_stopped, heard = None, float("inf"), False, [woken, 3]
+    """Reap the command's processes until none is left, and return its status. Kill them when the lifeline closes.
+
+    If some outlast a foreground command, its status goes down the lifeline, and that of the last of them is returned.
+    """
+    never = float("inf")
+    status, has_left, leave_at, kill_at, heard = 0, False, never, never, [woken, 3]
     while True:
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == pid:
+                if ended[0] == pid or has_left:
                     status = _exit_code(ended[1])
-                    kill_at = kill_at if is_background else min(kill_at, time.monotonic() + _LINGER_SECONDS)
+                if ended[0] == pid and not (is_background or has_left):
+                    leave_at = time.monotonic() + _LINGER_SECONDS
         except ChildProcessError:
             # Only Linux lets a keeper adopt orphans. Elsewhere, the process group is the best that can be done.
             if sys.platform != "linux":
                 _signal_all(pid, signal.SIGKILL)
-            return status or 0
+            return status
         if time.monotonic() >= kill_at:
-            if not is_stopped:
-                with suppress(OSError):
-                    os.write(3, b"L")
-            is_stopped = True
             _signal_all(pid, signal.SIGKILL)
-        for source in select.select(heard, [], [], None if kill_at == float("inf") else 0.02)[0]:
+        elif time.monotonic() >= leave_at:
+            has_left, leave_at = True, never
+            with suppress(OSError):
+                os.write(3, b"%d" % status)
+        for source in select.select(heard, [], [], None if min(leave_at, kill_at) == never else 0.02)[0]:
             order = b""
             with suppress(ConnectionError):
                 order = os.read(source, 4096)
             if source == woken:
                 continue
-            is_stopped, kill_at = True, min(kill_at, time.monotonic() + (_TERM_SECONDS if order else 0))
+            kill_at = min(kill_at, time.monotonic() + (_TERM_SECONDS if order else 0))
             _signal_all(pid, signal.SIGTERM) if order else heard.remove(source)
 
 
@@ -297,6 +315,13 @@ def _read_state(path: str) -> tuple[dict[str, Any] | None, list[str]]:
     return state, dropped[:20]
 
 
+def _scratch() -> set[str]:
+    """Return the names in /tmp, which is also the home folder."""
+    with suppress(OSError):
+        return {path.name for path in Path("/tmp").iterdir()}
+    return set()
+
+
 def _first_variables() -> dict[str, str]:
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in os.environb.items()}
 
@@ -320,11 +345,11 @@ def _emit(**event: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def _obey(request: dict[str, Any], jobs: dict[int, Job], bash: str) -> None:
+def _obey(request: dict[str, Any], jobs: dict[int, Job], bash: str, first_scratch: set[str] | None) -> None:
     job = jobs.get(request["id"])
     if request["type"] == "start":
         try:
-            jobs[request["id"]] = Job(request, bash)
+            jobs[request["id"]] = Job(request, bash, first_scratch)
         except OSError as error:
             _emit(type="exited", id=request["id"], status=126, reason=f"it could not start: {error.strerror}")
     elif request["type"] == "stop" and job:
@@ -347,6 +372,8 @@ def main() -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     bash = next(path for folder in os.get_exec_path() if os.access(path := f"{folder}/bash", os.X_OK))
+    # Without a sandbox, /tmp is the machine's, and outlasts this process.
+    first_scratch = _scratch() if "confined" in sys.argv else None
     jobs: dict[int, Job] = {}
     unread, flushed_at = b"", 0.0
     signal.alarm(SILENCE_SECONDS)
@@ -373,7 +400,7 @@ def main() -> None:
             signal.alarm(SILENCE_SECONDS)
             *lines, unread = (unread + data).split(b"\n")
             for line in lines:
-                _obey(json.loads(line), jobs, bash)
+                _obey(json.loads(line), jobs, bash, first_scratch)
 
 
 if __name__ == "__main__":
