@@ -6,7 +6,6 @@ import os
 import secrets
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,7 @@ from typing import TypeVar
 from cachetools import LRUCache
 
 from everloop.domain.clock import now
-from everloop.domain.errors import Conflict, NotFound, Problem, SetupError
+from everloop.domain.errors import NotFound, Problem, SetupError
 from everloop.domain.log import log
 from everloop.domain.project import Project, project_deleted
 from everloop.domain.session import Session
@@ -39,13 +38,13 @@ from everloop.workspace.sandboxes.backend import Backend
 from everloop.workspace.sandboxes.manager import Sandboxes
 from everloop.workspace.shells.launcher import Launcher
 from everloop.workspace.shells.pool import Shells
+from everloop.workspace.threads import Threads
 
 T = TypeVar("T")
 
 DISABLED_REASON = "the workspace is off; the operator switches it on with EVERLOOP_WORKSPACE=true"
 """The reason given when something needs the workspace and it is disabled."""
 
-_THREADS = 8
 _SCANNED_PROJECTS = 64
 _CHECK_SECONDS = 30
 _INCOMING = "incoming-"
@@ -70,14 +69,13 @@ class Workspaces:
         if self.enabled:
             self._make_root()
         self.sandboxes = Sandboxes(settings, self._root, backends or {})
-        launcher = Launcher(self.sandboxes, self.run_in_thread, self._in_thread, settings.workspace_output_bytes)
+        self._threads = Threads()
+        launcher = Launcher(self.sandboxes, self.run_in_thread, self._threads.run, settings.workspace_output_bytes)
         self.shells = Shells(settings, self._root, launcher)
         self.scripts = ScriptReader()
         self._disk_cap = Size(settings.workspace_disk_mb * 2**20, settings.workspace_files)
         self._own_folders = (self._root, settings.data_dir.resolve())
         self._scanners: LRUCache[int, Scanner] = LRUCache(_SCANNED_PROJECTS)
-        # A separate pool keeps a slow disk from delaying the rest of the service.
-        self._threads = ThreadPoolExecutor(_THREADS, "workspace")
         covered = Limits(settings.workspace_checkpoint_mb * 2**20)
         self.checkpoints = Checkpoints(self.run_in_thread, self._has_processes, covered)
 
@@ -138,7 +136,7 @@ class Workspaces:
         self, name: str, work: Callable[[WorkspaceDirectory], T], is_deleted: Callable[[], bool] | None = None
     ) -> T:
         workspace = WorkspaceDirectory(self._root / name, self.sandboxes.owner, is_deleted, self._disk_cap)
-        return await self._in_thread(partial(work, workspace))
+        return await self._threads.run_in(name, partial(work, workspace))
 
     async def _project(self, project_id: int) -> Project | None:
         return await self._get_project(project_id) if self._get_project else None
@@ -164,14 +162,7 @@ class Workspaces:
             workspace.make()
             return _settled(work, workspace)
 
-        return await self._in_thread(make_and_work)
-
-    async def _in_thread(self, work: Callable[[], T]) -> T:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
-        except OSError as error:
-            log.warning("a workspace's disk failed", cause=str(error))
-            raise Conflict("workspace_unusable", f"The workspace's disk refused: {error.strerror}.") from None
+        return await self._threads.run_in(project.workspace_name, make_and_work)
 
     async def folder(self, session: Session) -> ConfinedFolder:
         """Return the session's folder, creating it if needed."""

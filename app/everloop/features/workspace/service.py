@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from typing import IO, BinaryIO
+from weakref import WeakValueDictionary
 
 from everloop.domain.caller import Caller
 from everloop.domain.page import Page, Paging
@@ -26,7 +27,7 @@ class WorkspaceService:
     def __init__(self, writer: SessionWriter, workspaces: Workspaces) -> None:
         self._writer = writer
         self._workspaces = workspaces
-        self._unpacking = asyncio.Semaphore(_UNPACKING_AT_ONCE)
+        self._unpacking: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def of_session(self, caller: Caller, public_id: str) -> "WorkspaceFiles":
         """Check that the caller may use the files that a session works on, and return them."""
@@ -37,14 +38,15 @@ class WorkspaceService:
 
     async def _open(self, caller: Caller, user: Session | Project) -> "WorkspaceFiles":
         await require_workspace(self._workspaces, self._writer.tenants, caller)
-        return WorkspaceFiles(self._workspaces, user, self._unpacking)
+        unpacking = self._unpacking.setdefault(caller.tenant_id, asyncio.Semaphore(_UNPACKING_AT_ONCE))
+        return WorkspaceFiles(self._workspaces, user, unpacking)
 
 
 class WorkspaceFiles:
     """The files of one workspace, for a caller who may use them."""
 
     def __init__(self, workspaces: Workspaces, user: Session | Project, unpacking: asyncio.Semaphore) -> None:
-        """`unpacking` keeps archives from taking all the threads that the tools need."""
+        """`unpacking` keeps a tenant's archives from taking all the threads that its tools need."""
         self._run, self._user = workspaces.run_in_thread, user
         self._by_user = workspaces.checkpoints.by_user
         self._unpacking = unpacking
