@@ -17,11 +17,13 @@ from everloop.server.database import database_address, open_database
 from everloop.settings import Settings
 from everloop.store.tenants import TenantStore
 from everloop.workspace.project_directory import new_scanner
+from everloop.workspace.sandboxes import mounts
 from everloop.workspace.workspaces import Workspaces
 from tests.support.client import ok, problem
 from tests.support.service import SECRET_KEY
 from tests.workspace.archives import tar_of
 from tests.workspace.bench import Bench, needs_bubblewrap
+from tests.workspace.test_git import Agent
 
 OWNERS = [os.geteuid(), *[4321] * (os.geteuid() == 0)]
 
@@ -89,6 +91,19 @@ def test_a_folder_has_one_project_and_is_not_made_again_once_it_has_gone(worksho
     problem(workshop.api.put(f"/projects/{project.name}/workspace/a", content=b""), 409, "workspace_unusable")
     assert "is not on this machine" in Bench(workshop.api, project=project.name).fail("read_file", path="a")
     assert not folder.exists()
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize("place", ["under the system", "under a shared path", "a shared path"])
+def test_a_folder_keeps_its_secrets_under_its_path_on_the_host(tmp_path, monkeypatch, place):
+    (folder := tmp_path / "src/app").mkdir(parents=True)
+    (folder / ".env").write_text("secret\n")
+    (folder / "a.py").write_text("code\n")
+    if place == "under the system":
+        monkeypatch.setattr(mounts, "_SYSTEM", (*mounts._SYSTEM, str(folder.parent)))
+    shared = {"under a shared path": [str(folder.parent)], "a shared path": [str(folder)]}.get(place, [])
+    agent = Agent(tmp_path / "data", folder, workspace_read_only=shared)
+    assert agent.run(f"cat .env {folder}/.env {folder}/a.py 2> /dev/null") == "code"
 
 
 def test_the_services_own_data_is_hidden_inside_a_folder(tmp_path):

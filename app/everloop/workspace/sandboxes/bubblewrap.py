@@ -62,7 +62,7 @@ def _command_line(spec: SandboxSpec, private: Sequence[Path], opened: ExitStack)
     scratch = ("--perms", "1777", "--size", str(spec.limits.memory_mb * 2**20), "--tmpfs")
     workspace, descriptors = workspace_arguments(spec, opened)
     opened.callback(os.close, seccomp := open_filter())
-    mounts = [*system_mounts(spec.network, private), *spec.mounts]
+    mounts = [*system_mounts(spec.network, [*private, spec.folder]), *spec.mounts]
     toolchain = find_toolchain(spec.folder, mounts, private) if spec.is_bound else Toolchain()
     environment = {
         "PATH": ":".join([*toolchain.first, _search_path(spec), *toolchain.last]),

@@ -99,7 +99,10 @@ class Sandboxes:
         """
         workspace.make()
         folder = workspace.folder.root
-        shared = [SandboxMount(path, str(path), hidden=private_under(path, self._private)) for path in self._shared]
+        # A shared path must not be a second way into the folder, on which nothing is hidden.
+        outside = [path for path in self._shared if not path.resolve().is_relative_to(folder)]
+        closed = [*self._private, folder]
+        shared = [SandboxMount(path, str(path), hidden=private_under(path, closed)) for path in outside]
         private = private_under(folder, self._private) if self.confines else ()
         # Turning the sandbox off gives up the default protections. A project's own rules are refused, not dropped.
         of_project = workspace.restrictions() if self.confines or workspace.has_own_rules else Restrictions()

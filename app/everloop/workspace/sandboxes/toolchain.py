@@ -16,6 +16,7 @@ from everloop.workspace.sandboxes.mounts import private_under
 
 _VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 _SPECIAL = ("/proc", "/dev", "/sys", "/run", MOUNT)
+_MAX_STAND_IN_LINKS = 200
 _BASICS_FOLDER = "/run/everloop/bin"
 # These often run without approval, so a file of the same name in the folder must not take their place.
 _BASICS = ("bash", "sh", "env", "git", "ls", "cat", "head", "tail", "wc", "grep", "rg", "find", "diff", "sort", "sed")
@@ -32,13 +33,17 @@ class Toolchain:
     """The folders that come first on `PATH`."""
     last: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
+    stand_in: Path | None = None
+    """A folder inside a mount. No link can replace it, so it is covered with an empty one that takes links."""
 
     def arguments(self) -> Iterator[str]:
         """Yield bubblewrap's arguments for the links."""
+        yield from ("--tmpfs", str(self.stand_in)) if self.stand_in else ()
         for path, target in self.links.items():
             for parent in reversed(Path(path).parents[:-1]):
                 yield from ("--dir", str(parent))
             yield from ("--symlink", target, path)
+        yield from ("--remount-ro", str(self.stand_in)) if self.stand_in else ()
 
 
 def find_toolchain(folder: Path, mounted: Sequence[SandboxMount], private: Sequence[Path]) -> Toolchain:
@@ -65,6 +70,9 @@ def find_toolchain(folder: Path, mounted: Sequence[SandboxMount], private: Seque
     # Installed scripts and editable packages name the folder by its path on the host.
     if not any(folder.is_relative_to(path) or path.is_relative_to(folder) for path in (*taken, *map(Path, _SPECIAL))):
         found.links |= {} if folder == Path("/tmp") else {str(folder): MOUNT}
+    elif any(Path(mount.target, path) == folder for mount in mounted for path in mount.hidden):
+        found.stand_in = folder
+        found.links |= {str(path): f"{MOUNT}/{path.name}" for path in sorted(folder.iterdir())[:_MAX_STAND_IN_LINKS]}
     return found
 
 
