@@ -4,9 +4,11 @@ import gzip
 import io
 import os
 import stat
+import struct
 import subprocess
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 
@@ -156,3 +158,20 @@ def test_archives_from_windows_and_macos_give_the_files_that_were_packed(workspa
     for archive in (unmarked, tar_of({"._top": attributes, "top/._a": attributes, "top/a": b""})):
         unpack(workspace, io.BytesIO(archive), Placement(strip_components=1))
     assert set(tree(workspace.folder.root)) == {"first.txt", "src", "src/café", "a"}
+
+
+def test_a_windows_zip_has_its_unicode_names_and_no_permissions_from_its_attributes(workspace):
+    def entry(name, attributes, extra=b""):
+        info = zipfile.ZipInfo(name)
+        info.create_system, info.external_attr, info.extra = 0, attributes, extra
+        return info
+
+    # In Shift JIS, this character ends with the byte of a backslash.
+    legacy, pinned_in_onedrive = "表".encode("shift_jis"), 0x80020
+    field = struct.pack("<HHBI", 0x7075, 8, 1, zlib.crc32(legacy)) + "表".encode()
+    archive = zip_of(
+        {entry("dir", 0x10): b"", entry("dir\\a", pinned_in_onedrive): b"a", entry("XX", 0x20, field): b"b"}
+    )
+    unpack(workspace, io.BytesIO(archive.replace(b"XX", legacy)), Placement())
+    unpacked = tree(workspace.folder.root)
+    assert (unpacked["dir/a"], unpacked["表"]) == ((stat.S_IFREG | 0o644, b"a"), (stat.S_IFREG | 0o644, b"b"))

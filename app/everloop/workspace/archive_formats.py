@@ -26,6 +26,7 @@ _TAR_PADDING_BYTES = 16 * 2**20
 _ZIP_INDEX_BYTES = 24 * 2**20
 _MAX_LINK_BYTES = 4096
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_ZIP_UNIX, _ZIP_UNICODE_PATH, _DOS_FOLDER = 3, 0x7075, 0x10
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,12 +99,12 @@ def _zip_entries(file: IO[bytes]) -> Iterator[Entry]:
         # Entries can overlap, so that the same bytes are read many times over.
         metered.allowance = 2 * file.seek(0, 2)
         for info in archive.infolist():
-            name, mode = _zip_name(info), info.external_attr >> 16
+            name, mode = _zip_name(info), _zip_mode(info)
             if info.flag_bits & _ZIP_ENCRYPTED or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise bad_entry(name, "is encrypted, or is compressed by a method other than deflate")
             if info.header_offset < 0:
                 raise zipfile.BadZipFile("an entry starts before the file does")
-            if name.endswith("/"):
+            if name.endswith("/") or stat.S_ISDIR(mode) or info.external_attr & _DOS_FOLDER:
                 yield Entry(name, "folder", mode or 0o755)
             elif stat.S_ISLNK(mode):
                 with archive.open(info) as link:
@@ -112,10 +113,28 @@ def _zip_entries(file: IO[bytes]) -> Iterator[Entry]:
                 yield Entry(name, "file", mode or 0o644, info.file_size, open=partial(archive.open, info))
 
 
+def _zip_mode(info: zipfile.ZipInfo) -> int:
+    """Return an entry's Unix mode, or 0. Windows has attributes of its own in those bits, as for OneDrive's files."""
+    mode = info.external_attr >> 16
+    return mode if info.create_system == _ZIP_UNIX or stat.S_IFMT(mode) else 0
+
+
 def _zip_name(info: zipfile.ZipInfo) -> str:
     """Return an entry's name as it was meant. macOS writes UTF-8 without saying so, and PowerShell writes `\\`."""
     name = info.filename
     if not info.flag_bits & _ZIP_UTF8:
         with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
+            stored = name.encode("cp437")
+            name = (_unicode_path(info.extra, stored) or stored).decode()
     return name.replace("\\", "/")
+
+
+def _unicode_path(extra: bytes, stored_name: bytes) -> bytes | None:
+    """Return the UTF-8 name that some tools add to one in a legacy code page. Python reads it only from 3.12 on."""
+    start = struct.pack("<BI", 1, zlib.crc32(stored_name))
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == _ZIP_UNICODE_PATH and field.startswith(start):
+            return field.removeprefix(start)
+    return None
