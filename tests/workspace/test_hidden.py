@@ -107,7 +107,7 @@ def test_the_next_command_does_not_see_a_secret_that_a_person_adds_or_replaces(b
 
 @needs_bubblewrap
 @pytest.mark.slow
-def test_no_prompt_or_diff_has_a_secret_until_git_history_gives_it_away(bench, root):
+def test_no_prompt_or_diff_has_a_secret(bench, root):
     (root / "AGENTS.md").symlink_to(".env")
     bench.bash("git init -q && git add code.py && git commit -qm First")
     bench.put(".env", f"{SECRET} again")
@@ -116,12 +116,24 @@ def test_no_prompt_or_diff_has_a_secret_until_git_history_gives_it_away(bench, r
     diff = bench.api.get(f"{bench.session.path}/diff")
     assert diff.status_code == 200 and SECRET not in f"{prompt} {diff.text} {bench.session.texts('tool')}"
 
-    bench.put("leaked", SECRET)
-    bench.bash("git add leaked && git commit -qm Third")
-    ok(bench.api.patch(f"/projects/{bench.session.get('')['project']}", json={"hidden": ["leaked"]}))
-    assert SECRET in bench.bash("git show HEAD:leaked")
-    ok(bench.api.patch(f"/projects/{bench.session.get('')['project']}", json={"hidden": ["leaked", ".git/"]}))
-    assert SECRET not in bench.fail("bash", command="git show HEAD:leaked")
+
+@needs_bubblewrap
+def test_git_does_not_show_a_secret_that_has_been_committed(workshop):
+    api, project = workshop.api, new_project(workshop.api, hide_secrets=False)
+    secrets = (".env", "api/Gone.ENV", 'my "data"/deep/a.csv', "conf/db.yml")
+    bench = Bench(api, dict.fromkeys(secrets, SECRET) | {".env.example": "sample\n", "db.yml": "public\n"}, project)
+    bench.bash("git init -q && git add -A && git commit -qm First && git rm -qr api my* && git commit -qm Second")
+    ok(api.patch(f"/projects/{project}", json={"hide_secrets": True, "hidden": ['my "data"/', "./conf/db.yml"]}))
+
+    shown = bench.bash("git log -p --text; git diff HEAD~; git show; git grep s3 HEAD~; git blame HEAD -- .env")
+    assert SECRET not in shown and "+sample" in shown and "+public" in shown and "is hidden" in shown
+    for command in ("git show HEAD:.env | cat", "cd conf && git cat-file -p HEAD~:./db.yml"):
+        assert "so is its history" in bench.fail("bash", command=command)
+    assert bench.bash("git show HEAD:db.yml") == "public"
+
+    # Only hiding the repository stops a command that goes for the objects themselves.
+    ok(api.patch(f"/projects/{project}", json={"hidden": [".git/"]}))
+    assert SECRET not in bench.fail("bash", command="git archive HEAD")
 
 
 @pytest.mark.slow
@@ -147,7 +159,7 @@ async def main(home):
     (home / "shop/conf").mkdir(parents=True)
     (home / "shop/conf/.env").write_text("secret")
     shells = Workspaces(settings.model_copy(update={"data_dir": home / "data"}), get_project=get_project).shells
-    session = types.SimpleNamespace(id=1, workspace_name="one", project_id=1)
+    session = types.SimpleNamespace(id=1, root_id=None, workspace_name="one", project_id=1)
     for command in ("cat conf/.env; chmod 100 conf", "chmod 700 conf; cat conf/.env"):
         print((await shells.run_alone(session, f"({command}) 2> /dev/null; id -u", 30)).text)
 

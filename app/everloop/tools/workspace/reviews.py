@@ -7,12 +7,13 @@ from functools import partial
 
 from everloop.domain import jsontext, offload
 from everloop.domain.call import Call
-from everloop.domain.errors import Problem
+from everloop.domain.errors import Forbidden, Problem
 from everloop.domain.jsontext import Json
 from everloop.domain.permissions import CANNOT_UNDO
 from everloop.tools.tool import Invocation, Review
 from everloop.workspace.changes import MAX_FILE_BYTES
 from everloop.workspace.commands import floor
+from everloop.workspace.commands.revisions import shown_files
 from everloop.workspace.commands.script import Script
 from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.folder import MOUNT
@@ -52,6 +53,26 @@ async def review_edit(workspaces: Workspaces, call: Invocation, earlier: Sequenc
         if path := await workspaces.run_in_thread(call.session, partial(_path_in_git, call.arguments)):
             return Review(irreparable=f"{CANNOT_UNDO} the call changes {path!r}, which is inside .git.")
     return Review()
+
+
+async def refuse_hidden_history(workspaces: Workspaces, call: Invocation) -> None:
+    """Raise Forbidden if a `bash` call asks git for a hidden file. No setting of git keeps it from printing one."""
+    if call.session.project_id is None or "git" not in (command := call.arguments["command"]) or ":" not in command:
+        return
+    state, root = await _shell_of(workspaces, call)
+    folder = state.folder_name or root
+    script = await workspaces.scripts.read(command, earlier=(), folder=folder, variables=state.variables, root=root)
+    paths = await offload.run(shown_files, script)
+
+    def first_hidden(workspace: WorkspaceDirectory) -> str | None:
+        return next(("/".join(parts) for parts in paths if workspace.folder.is_hidden(parts)), None)
+
+    if paths and (path := await workspaces.run_in_thread(call.session, first_hidden)):
+        raise Forbidden(
+            "path_hidden",
+            f"The command was not run, because {path} is hidden in this project, and so is its history. "
+            "If you need something from it, ask the user.",
+        )
 
 
 async def _shell_of(workspaces: Workspaces, call: Invocation) -> tuple[ShellState, str]:

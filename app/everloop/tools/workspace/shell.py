@@ -11,7 +11,7 @@ from everloop.domain.jsontext import Json
 from everloop.tools.builtin import object_schema
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.workspace.actions import as_preview, bind
-from everloop.tools.workspace.reviews import review_command
+from everloop.tools.workspace.reviews import refuse_hidden_history, review_command
 from everloop.workspace.shells.requests import Answer, Read, Run, Start, Stop, Write
 from everloop.workspace.workspaces import Workspaces
 
@@ -72,6 +72,7 @@ async def _bash(workspaces: Workspaces, call: Invocation) -> Result:
     seconds = min(arguments.get("timeout_seconds") or shells.seconds, shells.seconds)
     if call.is_check:
         return _result(await shells.run_alone(call.session, command, seconds))
+    await refuse_hidden_history(workspaces, call)
     request: Run | Start | Write
     if process_id := arguments.get("to_process"):
         line = command.removesuffix("\n")
@@ -88,6 +89,7 @@ async def _preview(workspaces: Workspaces, call: Invocation) -> Result:
     command, record = _command_of(call), await workspaces.shells.stored(call.session)
     if process_id := call.arguments.get("to_process"):
         return Result.of(f"# Input for process {record.process(int(process_id)).label}\n{command}")
+    await refuse_hidden_history(workspaces, call)
     await workspaces.shells.check(call.session)
     lines = [f"# In {record.state.quoted_folder}"] if record.state.folder else []
     lines += ["# Left running in the background"] if call.arguments.get("background") else []

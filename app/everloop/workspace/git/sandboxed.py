@@ -15,7 +15,7 @@ from everloop.workspace.directory import WorkspaceDirectory
 from everloop.workspace.git import config
 from everloop.workspace.git.config import Setting
 from everloop.workspace.git.guard import GitGuard
-from everloop.workspace.git.hidden import ignore_patterns, skip_tracked
+from everloop.workspace.git.hidden import DIFF_SETTINGS, diff_attributes, ignore_patterns, skip_tracked
 from everloop.workspace.sandboxes.backend import SandboxMount, SandboxSpec
 
 _SETTINGS = "/etc/git"
@@ -100,11 +100,21 @@ class SandboxedGit:
             Setting("safe", None, "directory", "*"),
             Setting("init", None, "defaultbranch", "main"),
             Setting("core", None, "excludesfile", f"{_SETTINGS}/ignore"),
+            Setting("core", None, "attributesfile", f"{_SETTINGS}/attributes"),
+            *DIFF_SETTINGS,
         ]
-        ignored = [_users_ignore_file() * workspace.is_bound, *ignore_patterns(workspace.folder.root, hidden), ""]
+        present = list(ignore_patterns(workspace.folder.root, hidden))
+        ignored = [_users_ignore_file() * workspace.is_bound, *present, ""]
+        # The history may have files that the patterns match and that are no longer in the folder.
+        attributes = diff_attributes([*(workspace.scanner.rules.hidden if workspace.scanner else ()), *present])
+        contents = {
+            "config": config.render(settings),
+            "ignore": os.fsencode("\n".join(ignored)),
+            "attributes": os.fsencode("\n".join(attributes)),
+        }
         (folder := _state(workspace) / "settings").mkdir(exist_ok=True)
         folder.chmod(0o755)
-        for name, content in (("config", config.render(settings)), ("ignore", os.fsencode("\n".join(ignored)))):
+        for name, content in contents.items():
             with workspace.draft(content, durable=False) as draft:
                 draft.replace(folder / name)
         return folder
