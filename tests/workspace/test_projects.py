@@ -1,5 +1,9 @@
 """Projects through the API: who shares their files, and what removes them."""
 
+import sqlite3
+import zlib
+from contextlib import closing
+
 import pytest
 
 from tests.support.client import ok, problem
@@ -28,6 +32,28 @@ def test_sessions_of_a_project_share_its_files_and_deleting_one_keeps_them(works
     second.put(".env", b"KEY=secret")
     assert "hidden" in second.fail("read_file", path=".env")
     assert second.do("grep", pattern="secret|one") == "src/a.py:1:one"
+
+
+def test_a_deleted_sessions_checkpoints_go_and_the_others_still_restore(workshop, root_of):
+    api, project = workshop.api, new_project(workshop.api)
+    staying, leaving = Bench(api, {"a": b"first"}, project), Bench(api, project=project)
+    store = root_of(staying).parent / "checkpoints/store.sqlite"
+
+    def stored():
+        with closing(sqlite3.connect(store)) as db:
+            return {zlib.decompress(data) for (data,) in db.execute("SELECT data FROM chunks")}
+
+    staying.do("read_file", path="a")
+    staying.do("write_file", path="a", content="second")
+    leaving.do("write_file", path="address", content="private")
+    assert api.delete(staying.url("address")).status_code == 204
+    assert b"private" in stored()
+    assert api.delete(leaving.session.path).status_code == 204
+    assert stored() == {b"first", b"second"}
+    ok(staying.session.post("/workspace/restore", send_index=0))
+    assert staying.get("a") == b"first"
+    assert api.delete(staying.session.path).status_code == 204
+    assert stored() == {b"first"}
 
 
 def test_deleting_a_project_removes_its_files_and_leaves_its_sessions_readable(workshop, shared):

@@ -1,14 +1,16 @@
 """The directory of a project, which differs from a session's own in three ways.
 
 `files/` is missing if the files are a folder on the host. `seen/` is in each session's directory, so that it goes with
-the session. `links` records the other names that hidden files have had.
+the session, beside a note `project` for its deletion. `links` records the other names that hidden files have had.
 """
 
+import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from everloop.domain.errors import Conflict, session_deleted
+from everloop.domain.errors import Conflict, NotFound, session_deleted
 from everloop.domain.project import Project, project_deleted
 from everloop.domain.text import clean
 from everloop.workspace.directory import WorkspaceDirectory, make_unless_deleted
@@ -39,10 +41,11 @@ class ProjectDirectory(WorkspaceDirectory):
         self.has_own_rules = any(not each.startswith("!") for each in (*project.hidden, *project.read_only))
         self.folder = GuardedFolder(scanner, path / "stray", self.is_bound)
         self._is_session_deleted: Callable[[], bool] | None = None
+        self._root_id: int | None = None
 
-    def use_from(self, session_path: Path, is_deleted: Callable[[], bool]) -> None:
-        """Name the directory of the session that is working in the project."""
-        self.session_path, self._is_session_deleted = session_path, is_deleted
+    def use_from(self, session_path: Path, root_id: int, is_deleted: Callable[[], bool]) -> None:
+        """Name the directory of the session that is working in the project, and the id of its root."""
+        self.session_path, self._root_id, self._is_session_deleted = session_path, root_id, is_deleted
 
     def make(self) -> None:
         root = self.folder.root
@@ -61,7 +64,26 @@ class ProjectDirectory(WorkspaceDirectory):
             (self.path / "lock").touch()
         if self._is_session_deleted and not (seen := self.session_path / "seen").exists():
             make_unless_deleted(self.session_path, self._is_session_deleted, session_deleted())
+            with self.draft(json.dumps([self.project.id, self._root_id]).encode()) as note:
+                note.replace(self.session_path / "project")
             seen.mkdir(exist_ok=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with super().locked():
+            # A session that was deleted during the wait must not add a checkpoint, which nothing would remove.
+            self.make()
+            yield
+
+
+def leave_project(session_directory: WorkspaceDirectory) -> tuple[int, int] | None:
+    """Keep a deleted session from working in its project, if it has done so. Return the project's id and its own."""
+    with suppress(FileNotFoundError):
+        project_id, session_id = json.loads((session_directory.path / "project").read_bytes())
+        with suppress(NotFound):
+            ConfinedFolder(session_directory.path).delete("seen")
+        return project_id, session_id
+    return None
 
 
 def new_scanner(project: Project, path: Path, own_folders: Sequence[Path]) -> Scanner:

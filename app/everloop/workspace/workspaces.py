@@ -31,7 +31,7 @@ from everloop.workspace.disk import Size
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.guarded import GuardedFolder
 from everloop.workspace.process import ProcessLimits, ProcessResult, run_process
-from everloop.workspace.project_directory import ProjectDirectory, check_host_folder, new_scanner
+from everloop.workspace.project_directory import ProjectDirectory, check_host_folder, leave_project, new_scanner
 from everloop.workspace.reading import files_in_use
 from everloop.workspace.restrictions import Scanner
 from everloop.workspace.sandboxes.backend import Backend
@@ -156,7 +156,8 @@ class Workspaces:
             project, path, self.sandboxes.owner, scanner, _for_threads(project_was_deleted), self._disk_cap
         )
         if session:
-            workspace.use_from(self._root / session.workspace_name, _for_threads(lambda: self._was_deleted(session)))
+            is_deleted = _for_threads(lambda: self._was_deleted(session))
+            workspace.use_from(self._root / session.workspace_name, session.root_id or session.id, is_deleted)
 
         def make_and_work() -> T:
             workspace.make()
@@ -201,8 +202,20 @@ class Workspaces:
     async def delete(self, name: str) -> None:
         """Delete a workspace if it exists. Raise a `Problem` if the disk refuses."""
         await self.shells.close_in(name)
+        await self._forget_checkpoints(name)
         with suppress(NotFound):
             await self._run(name, lambda _: ConfinedFolder(self._root).delete(name))
+
+    async def _forget_checkpoints(self, name: str) -> None:
+        """If the directory is that of a session in a project, drop the session's checkpoints there."""
+        if not (ids := await self._run(name, leave_project)) or not (project := await self._project(ids[0])):
+            return
+        try:
+            await self.run_in_thread(project, partial(self.checkpoints.forget, ids[1]))
+        except Problem:
+            # A folder on the host may be gone for good, and must not keep the session's own files from going.
+            if not project.folder:
+                raise
 
     async def remove(self, name: str) -> bool:
         """Delete a workspace, and return whether it is gone. A failure is only logged, as its session is already gone.

@@ -85,6 +85,14 @@ class Checkpoints:
         """Wrap a change that a request makes, so that it is not put down to a tool that is running."""
         return partial(self._run_as_user, work)
 
+    def forget(self, session_id: int, workspace: WorkspaceDirectory) -> None:
+        """Drop a deleted session's checkpoints from a project's history. This blocks."""
+        if has_history(workspace):
+            with History.locked(workspace, self._limits) as history:
+                history.record()
+                history.store.forget(session_id)
+                history.store.commit()
+
     def _run_as_user(self, work: Callable[[WorkspaceDirectory], T], workspace: WorkspaceDirectory) -> T:
         claim = claims_folder(workspace) / new_claim_name(USER)
 

@@ -3,7 +3,8 @@
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -94,6 +95,7 @@ class Store:
             with closing(sqlite3.connect(path)) as db:
                 if not db.execute("PRAGMA user_version").fetchone()[0]:
                     db.executescript(_SCHEMA)
+                db.execute("PRAGMA secure_delete = ON")
                 yield cls(db)
         except sqlite3.DatabaseError as error:
             raise OSError(None, f"the checkpoints cannot be used ({error})") from error
@@ -210,9 +212,27 @@ class Store:
         self._db.execute("UPDATE checkpoints SET added_bytes = 0, is_expired = id < ?1 WHERE id <= ?1", (oldest,))
         self._delete_unused_chunks()
 
+    def forget(self, session: int) -> None:
+        """Drop a session's checkpoints, with the contents that neither the files nor another checkpoint have."""
+        self._db.execute("UPDATE checkpoints SET session = NULL, label = NULL WHERE session = ?", (session,))
+        rows = self._db.execute("SELECT id FROM checkpoints WHERE label IS NOT NULL AND NOT is_expired ORDER BY id")
+        kept = [id_ for (id_,) in rows]
+        oldest = kept[0] if kept else self.last_id
+        self._db.execute("DELETE FROM changes WHERE checkpoint <= ?", (oldest,))
+        self._db.execute("DELETE FROM checkpoints WHERE id < ? AND label IS NULL", (oldest,))
+        self._db.execute("UPDATE checkpoints SET added_bytes = 0 WHERE id <= ?", (oldest,))
+        # A state lasted from the path's previous change until the one that started from it.
+        states = self._db.execute(
+            "SELECT old, lag(checkpoint, 1, 0) OVER (PARTITION BY path ORDER BY checkpoint), checkpoint FROM changes"
+        )
+        held = [(old,) for old, since, until in states if bisect_left(kept, since) < bisect_left(kept, until)]
+        self._keep_only_chunks_of([*self._db.execute("SELECT entry FROM files"), *held])
+
     def _delete_unused_chunks(self) -> None:
         # Each state that a change led to is either current, or is what a later change started from.
-        rows = self._db.execute("SELECT entry FROM files UNION ALL SELECT old FROM changes")
+        self._keep_only_chunks_of(self._db.execute("SELECT entry FROM files UNION ALL SELECT old FROM changes"))
+
+    def _keep_only_chunks_of(self, rows: Iterable[tuple[bytes | None]]) -> None:
         used = {digest for (packed,) in rows if (entry := unpack(packed)) for digest in entry.chunks}
         unused = [row for row in self._db.execute("SELECT hash FROM chunks") if row[0] not in used]
         self._db.executemany("DELETE FROM chunks WHERE hash = ?", unused)
