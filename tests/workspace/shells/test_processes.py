@@ -7,7 +7,6 @@ from itertools import pairwise
 import psutil
 import pytest
 
-from everloop.workspace.commands import reader
 from tests.support.client import ok
 from tests.support.model import calls, script, unique
 from tests.support.waiting import until
@@ -17,11 +16,13 @@ from tests.workspace.shells.helpers import SUPERVISOR, next_prompt, sleeper, sta
 pytestmark = needs_bubblewrap
 
 
-def has_sandbox(service):
-    """The only other child of the service is the one that parses commands."""
-    with suppress(psutil.NoSuchProcess):
-        return any(reader.__name__ not in child.cmdline() for child in psutil.Process(service.process.pid).children())
-    return True
+def count_sandboxes(service):
+    """Count the service's children that are sandboxes. It has others too."""
+    count = 0
+    for child in psutil.Process(service.process.pid).children():
+        with suppress(psutil.Error):
+            count += any(word.endswith("/bwrap") for word in child.cmdline())
+    return count
 
 
 def in_project(api):
@@ -201,9 +202,10 @@ def test_sandboxes_are_bounded_and_an_idle_session_holds_none(launch, tmp_path, 
     service = launch(workspace="true", data_dir=tmp_path, workspace_shells=2)
     benches = [Bench(service.api) for _ in range(3)]
     benches[0].bash("true")
-    until(lambda: not has_sandbox(service))
+    until(lambda: not count_sandboxes(service))
     names = [sleeper(bench) for bench in benches]
     assert [bool(running(name)) for name in names] == [False, True, True]
+    assert count_sandboxes(service) == 2
     assert "limit on sandboxes" in str(next_prompt(benches[0], model))
 
 
@@ -214,7 +216,7 @@ def test_tmp_outlasts_a_send_and_the_model_is_told_once_when_it_is_lost(launch, 
     bench.bash("echo kept > ~/note")
     others[0].bash("true")
     # The sandbox that was used later has been closed, so this one has had its turn.
-    until(lambda: len(psutil.Process(service.process.pid).children()) < 2)
+    until(lambda: count_sandboxes(service) < 2)
     assert bench.bash("cat /tmp/note") == "kept"
     for other in others:
         sleeper(other)
@@ -237,4 +239,4 @@ def test_processes_end_after_the_idle_time(launch, tmp_path, model):
     service = launch(workspace="true", data_dir=tmp_path, workspace_idle_seconds=0.5)
     start(bench := Bench(service.api), "sleep 600")
     until(lambda: "was ended: the shell was not used for 0.5 seconds" in str(next_prompt(bench, model)))
-    until(lambda: not has_sandbox(service))
+    until(lambda: not count_sandboxes(service))
