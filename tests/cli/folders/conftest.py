@@ -54,7 +54,8 @@ class User:
 
     def __init__(self, home, folder, stack, **settings):
         self.home, self._folder, self._stack = home, folder, stack
-        self._settings = {"HOME": home, "XDG_CONFIG_HOME": home / ".config", "dotenv": "on"} | settings
+        own = {"HOME": home, "XDG_CONFIG_HOME": home / ".config", "GIT_CONFIG_GLOBAL": home / ".gitconfig"}
+        self._settings = own | {"dotenv": "on"} | settings
 
     def chat(self, *arguments, **settings):
         terminal = Terminal("chat", "--dir", ".", *arguments, cwd=self._folder, **self._settings | settings)
