@@ -18,6 +18,7 @@ from everloop.workspace.checkpoints.git_patch import file_patch
 from everloop.workspace.checkpoints.history import claims_folder
 from everloop.workspace.checkpoints.restore import listed
 from everloop.workspace.commands.read_only import only_reads
+from everloop.workspace.commands.script import read_script
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.journal import Journal
 from tests.workspace.undo.trees import Desk, as_git_sees_it, change_at_random, tree
@@ -277,7 +278,7 @@ def test_a_file_that_is_saved_during_a_call_is_kept_or_else_named(desk, tmp_path
 def test_only_a_command_that_plainly_reads_leaves_every_change_to_the_user():
     reading = ["cd src && grep -n a *.py | head", "git log --oneline -3 2>&1", "sleep 5"]
     writing = ["echo a > b", "cat $(touch a)", "ls; rm a", "git diff --output=a", "git diff *", "git stash", "A=b ls"]
-    assert [text for text in reading + writing if only_reads(text)] == reading
+    assert [text for text in reading + writing if only_reads(read_script(text))] == reading
 
 
 def test_a_deleted_dependency_folder_comes_back_if_it_is_small_and_is_named_if_not(tmp_path):

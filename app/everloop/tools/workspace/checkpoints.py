@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from everloop.domain import offload
 from everloop.domain.call import Result
 from everloop.tools.tool import Invocation, Tool
 from everloop.tools.workspace.reviews import edited_paths
 from everloop.workspace.commands.read_only import only_reads
+from everloop.workspace.folder import MOUNT
 from everloop.workspace.workspaces import Workspaces
 
 
@@ -17,7 +17,7 @@ def with_checkpoints(tool: Tool, workspaces: Workspaces) -> Tool:
         return tool
 
     async def run_between_checkpoints(call: Invocation) -> Result:
-        if await _is_reading_command(call):
+        if await _is_reading_command(workspaces, call):
             return await run(call)
         paths = partial(edited_paths, call.arguments) if tool.edits_files else None
         runner = call.claim[0] if call.claim else call.session.id
@@ -27,8 +27,8 @@ def with_checkpoints(tool: Tool, workspaces: Workspaces) -> Tool:
     return replace(tool, run=run_between_checkpoints)
 
 
-async def _is_reading_command(call: Invocation) -> bool:
+async def _is_reading_command(workspaces: Workspaces, call: Invocation) -> bool:
     arguments = call.arguments
     if "command" not in arguments or arguments.get("background") or arguments.get("to_process"):
         return False
-    return await offload.run(only_reads, arguments["command"])
+    return only_reads(await workspaces.scripts.read(arguments["command"], (), MOUNT, {}, MOUNT))

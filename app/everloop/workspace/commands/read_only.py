@@ -1,16 +1,14 @@
 """Recognises a script that changes no file, so that what changes while it runs is somebody else's work."""
 
 from everloop.workspace.commands.plain import PlainCommand
-from everloop.workspace.commands.script import read_script
+from everloop.workspace.commands.script import Script
 
 _PROGRAMS = frozenset(("cat", "cd", "diff", "du", "echo", "grep", "head", "ls", "nl", "pwd", "sleep", "tail", "wc"))
 _GIT_COMMANDS = frozenset(("blame", "diff", "grep", "log", "ls-files", "show", "status"))
 
 
-def only_reads(text: str) -> bool:
-    """Call it through `offload.run`."""
-    commands = read_script(text).plain
-    return commands is not None and all(map(_only_reads, commands))
+def only_reads(script: Script) -> bool:
+    return script.plain is not None and all(map(_only_reads, script.plain))
 
 
 def _only_reads(command: PlainCommand) -> bool:

@@ -17,7 +17,7 @@ from contextlib import suppress
 from everloop.domain import offload
 from everloop.domain.log import log
 from everloop.domain.party import current_party
-from everloop.workspace.commands.script import Script, read_script
+from everloop.workspace.commands.script import Script, read_script  # noqa: TID251
 
 _CPU_SECONDS = 1
 _MEMORY_BYTES = 512 * 2**20
