@@ -98,11 +98,6 @@ def checkpoint() -> None:
         raise OutOfTime
 
 
-def is_time_up() -> bool:
-    """Return whether `checkpoint` would stop the work. This is for a callback that must not raise."""
-    return time.thread_time() > min(_on_loop_until.get(), _allowed_until.get())
-
-
 def leave_loop() -> None:
     """Give up an attempt on the event loop, before a long step that has no checkpoints."""
     if is_on_loop():

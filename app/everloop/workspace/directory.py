@@ -15,16 +15,20 @@ import fcntl
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from everloop.domain.errors import Problem, session_deleted
+from everloop.domain.session import Session
 from everloop.workspace.disk import NO_CAP, DiskUsage, Size
 from everloop.workspace.folder import ConfinedFolder
 from everloop.workspace.journal import Journal
 from everloop.workspace.restrictions import Restrictions, Scanner
+
+T = TypeVar("T")
 
 _MAX_SEEN_FILES = 2000
 
@@ -122,6 +126,12 @@ def make_unless_deleted(path: Path, is_deleted: Callable[[], bool] | None, error
         with suppress(OSError):
             path.rmdir()
         raise error
+
+
+class InWorkspace(Protocol):
+    """Runs blocking work on a session's workspace, in a thread."""
+
+    def __call__(self, session: Session, work: Callable[[WorkspaceDirectory], T], /) -> Awaitable[T]: ...
 
 
 class SeenFiles:

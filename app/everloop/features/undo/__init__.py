@@ -5,7 +5,7 @@ from typing import ClassVar
 from everloop.domain.agent import AgentSpec
 from everloop.features.base import Core, Feature
 from everloop.features.undo import routes
-from everloop.features.undo.hooks import CheckpointHooks, has_workspace
+from everloop.features.undo.hooks import CheckpointHooks
 from everloop.features.undo.service import UndoService
 from everloop.hooks.dispatch import Hooks
 
@@ -24,4 +24,4 @@ class UndoFeature(Feature):
         core.sends.add_check(service.check_send)
 
     def hooks(self, agent: AgentSpec) -> Hooks:
-        return self._hooks if self._is_enabled and has_workspace(agent) else Hooks()
+        return self._hooks if self._is_enabled and agent.has_tool_set("workspace") else Hooks()

@@ -6,7 +6,6 @@ Only a root session has checkpoints. What its descendants change counts as its o
 from collections.abc import Callable
 from functools import partial
 
-from everloop.domain.agent import AgentSpec
 from everloop.domain.errors import Problem, SendFailed
 from everloop.domain.log import log
 from everloop.domain.reminder import Reminder
@@ -30,10 +29,6 @@ from everloop.workspace.checkpoints.targets import Target
 _STOP_SECONDS = 5
 _MAX_NOTICES = 5
 _NOTICES = "restore notices"
-
-
-def has_workspace(agent: AgentSpec) -> bool:
-    return any((entry.type, entry.name) == ("builtin", "workspace") for entry in agent.tools)
 
 
 def end_label(session: Session, send: Send) -> Label:

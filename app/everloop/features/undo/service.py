@@ -10,7 +10,7 @@ from everloop.domain.errors import BadRequest, Conflict, Invalid, session_delete
 from everloop.domain.page import Page, Paging
 from everloop.domain.send import Options
 from everloop.domain.session import Session
-from everloop.features.undo.hooks import end_label, has_workspace
+from everloop.features.undo.hooks import end_label
 from everloop.services.session_writer import SessionWriter, require_send
 from everloop.services.workspace_access import require_workspace
 from everloop.store import children, sends, sessions
@@ -78,7 +78,7 @@ class UndoService:
             return
         caller.require_operator("restore the workspace's files")
         session, target = await self._session(caller, public_id), Target("after_send", options.after_send)
-        if not has_workspace((await self._writer.agents.for_next_send(self._writer.db, session)).spec):
+        if not (await self._writer.agents.for_next_send(self._writer.db, session)).spec.has_tool_set("workspace"):
             raise Invalid(("restore_files", "the session's agent does not have the workspace tools"))
         first_replaced = await sends.get(self._writer.db, session.id, options.after_send + 1)
         await self._take_late_checkpoints(await self._writer.get_session(caller, public_id))

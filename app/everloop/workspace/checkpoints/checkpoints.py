@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar
+from typing import BinaryIO, TypeVar
 
 from everloop.domain.errors import Problem
 from everloop.domain.log import log
@@ -21,16 +21,12 @@ from everloop.workspace.checkpoints.claims import (
 from everloop.workspace.checkpoints.entry import USER
 from everloop.workspace.checkpoints.history import History, claims_folder, has_history
 from everloop.workspace.checkpoints.scan import Limits
-from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.directory import InWorkspace, WorkspaceDirectory
 
 T = TypeVar("T")
 
 FindPaths = Callable[[WorkspaceDirectory], list[str]]
 """Returns the only paths that a call can change."""
-
-
-class InWorkspace(Protocol):
-    def __call__(self, session: Session, work: Callable[[WorkspaceDirectory], T], /) -> Awaitable[T]: ...
 
 
 class Checkpoints:

@@ -6,16 +6,12 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from everloop.domain.session import Session
-from everloop.workspace.directory import WorkspaceDirectory
+from everloop.workspace.directory import InWorkspace
 from everloop.workspace.sandboxes.backend import SandboxSpec
 from everloop.workspace.sandboxes.manager import Sandboxes
 from everloop.workspace.shells.connection import Connection, supervisor_command
 
 T = TypeVar("T")
-
-
-class InWorkspace(Protocol):
-    def __call__(self, session: Session, work: Callable[[WorkspaceDirectory], T], /) -> Awaitable[T]: ...
 
 
 class OnDisk(Protocol):
